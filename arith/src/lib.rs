@@ -1,0 +1,1 @@
+//! Integer expressions, ranges, a simplifier and a prover.

@@ -1,0 +1,1 @@
+//! Graph passes, fusion, schedules, the memory plan and bytecode emission.

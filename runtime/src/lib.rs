@@ -1,0 +1,1 @@
+//! Tensors, artifacts and the virtual machine that runs them.

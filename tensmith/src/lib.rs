@@ -1,0 +1,1 @@
+//! A deep-learning compiler: a trained model in, one file of fast native code out.
