@@ -1,0 +1,93 @@
+//! Checked access to a builtin's arguments, in order.
+
+use std::sync::Arc;
+
+use crate::error::invalid;
+use crate::tensor::Shape;
+use crate::{DType, Result, Tensor, Value};
+
+/// Each method takes the next input or the next integer.
+pub(super) struct Args<'a> {
+    inputs: std::vec::IntoIter<Value>,
+    ints: &'a [i64],
+}
+
+impl<'a> Args<'a> {
+    pub(super) fn new(inputs: Vec<Value>, ints: &'a [i64]) -> Self {
+        Self { inputs: inputs.into_iter(), ints }
+    }
+
+    pub(super) fn has_input(&self) -> bool {
+        self.inputs.len() > 0
+    }
+
+    pub(super) fn value(&mut self) -> Result<Value> {
+        self.inputs.next().ok_or_else(|| invalid!("a builtin was given too few inputs"))
+    }
+
+    pub(super) fn tensor(&mut self) -> Result<Tensor> {
+        self.value()?.into_tensor()
+    }
+
+    pub(super) fn sequence(&mut self) -> Result<Arc<Vec<Tensor>>> {
+        match self.value()? {
+            Value::Sequence(elements) => Ok(elements),
+            other => Err(invalid!("expected a sequence, got {}", other.describe())),
+        }
+    }
+
+    pub(super) fn has_int(&self) -> bool {
+        !self.ints.is_empty()
+    }
+
+    pub(super) fn int(&mut self) -> Result<i64> {
+        let next = self.ints.split_off_first().copied();
+        next.ok_or_else(|| invalid!("a builtin was given too few integers"))
+    }
+
+    /// The next integer or, when there is none left, the next input's only element.
+    pub(super) fn int_or_scalar(&mut self) -> Result<i64> {
+        if self.has_int() {
+            return self.int();
+        }
+        let tensor = self.tensor()?;
+        match integers(&tensor)?[..] {
+            [only] => Ok(only),
+            _ => Err(invalid!("expected one integer, got a tensor of shape {:?}", tensor.shape())),
+        }
+    }
+
+    pub(super) fn dtype(&mut self) -> Result<DType> {
+        let code = self.int()?;
+        let known = usize::try_from(code).ok().and_then(|code| DType::ALL.get(code));
+        known.copied().ok_or_else(|| invalid!("{code} is not the code of an element type"))
+    }
+
+    /// All the integers that are left, as sizes.
+    pub(super) fn shape(&mut self) -> Result<Shape> {
+        std::mem::take(&mut self.ints).iter().map(|&int| size(int)).collect()
+    }
+}
+
+pub(super) fn size(int: i64) -> Result<usize> {
+    usize::try_from(int).map_err(|_| invalid!("a size must not be negative, got {int}"))
+}
+
+/// The elements of an integer tensor, saturated to `i64`.
+pub(super) fn integers(tensor: &Tensor) -> Result<Vec<i64>> {
+    let dtype = tensor.dtype();
+    if !dtype.is_int() {
+        return Err(invalid!("expected a tensor of integers, got one of {dtype}"));
+    }
+    let element = |index| dtype.decode_int(tensor.bits(index)).min(i64::MAX.into()) as i64;
+    Ok((0..tensor.len()).map(element).collect())
+}
+
+/// An index below `len`, counted from the end if negative. `what` names it in the error.
+pub(super) fn index(what: &str, index: i64, len: usize) -> Result<usize> {
+    let len = len as i64;
+    if !(-len..len).contains(&index) {
+        return Err(invalid!("{what} {index} is out of range for a length of {len}"));
+    }
+    Ok(if index < 0 { index + len } else { index } as usize)
+}

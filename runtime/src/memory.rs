@@ -1,0 +1,152 @@
+//! Fallible aligned allocation, and a bounded pool that keeps freed pages warm.
+
+use std::alloc::{self, Layout};
+use std::collections::VecDeque;
+use std::ptr::{self, NonNull};
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+use crate::{Error, Result};
+
+/// The alignment of every block, and the number of readable bytes after its end.
+pub(crate) const ALIGNMENT: usize = 64;
+/// Blocks of this size come straight from the kernel, which zeroes their pages on first use.
+const MAPPED_FROM: usize = 128 << 10;
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 2 << 20;
+/// The allocator recycles smaller blocks well enough by itself.
+const POOLED_FROM: usize = 16 << 10;
+const MAX_POOLED_BLOCKS: usize = 512;
+
+static PHYSICAL_MEMORY: LazyLock<usize> = LazyLock::new(|| {
+    // SAFETY: `sysconf` only reads system constants.
+    let sizes = unsafe { [libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)] };
+    match sizes.map(usize::try_from) {
+        [Ok(pages), Ok(page_size)] => pages.saturating_mul(page_size),
+        _ => isize::MAX as usize / 2,
+    }
+});
+
+/// Refuses a size that overcommit would grant and the out-of-memory killer then punish.
+pub(crate) fn check_available(bytes: usize) -> Result<()> {
+    if bytes > *PHYSICAL_MEMORY { Err(Error::OutOfMemory { bytes }) } else { Ok(()) }
+}
+
+/// Aligned, initialised bytes.
+pub(crate) struct Block {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: a block owns its bytes, as a `Box<[u8]>` does.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub(crate) fn zeroed(bytes: usize) -> Result<Self> {
+        check_available(bytes)?;
+        let refused = || Error::OutOfMemory { bytes };
+        let layout =
+            Layout::from_size_align(bytes + ALIGNMENT, ALIGNMENT).map_err(|_| refused())?;
+        let start = if layout.size() < MAPPED_FROM {
+            // SAFETY: the layout's size is not zero.
+            unsafe { alloc::alloc_zeroed(layout) }
+        } else {
+            map_pages(layout.size())
+        };
+        Ok(Self { start: NonNull::new(start).ok_or_else(refused)?, layout })
+    }
+
+    /// A block of at least `bytes` with arbitrary contents, to be given to [`Block::recycle`].
+    pub(crate) fn recycled(bytes: usize) -> Result<Self> {
+        if bytes < POOLED_FROM {
+            return Self::zeroed(bytes);
+        }
+        check_available(bytes)?;
+        match lock_pool().and_then(|mut pool| pool.take(bytes)) {
+            Some(block) => Ok(block),
+            None => Self::with_room_to_grow(bytes),
+        }
+    }
+
+    /// Rounds the size up geometrically, so that a growing value seldom needs a new block.
+    pub(crate) fn with_room_to_grow(bytes: usize) -> Result<Self> {
+        check_available(bytes)?;
+        let step = (bytes.next_power_of_two() / 8).max(ALIGNMENT);
+        Self::zeroed(bytes.next_multiple_of(step)).or_else(|_| Self::zeroed(bytes))
+    }
+
+    pub(crate) fn recycle(self) {
+        if self.capacity() >= POOLED_FROM
+            && let Some(mut pool) = lock_pool()
+        {
+            pool.put(self);
+        }
+    }
+
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.layout.size() - ALIGNMENT
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: the bytes are released once, in the way that `zeroed` got them.
+        unsafe {
+            if self.layout.size() < MAPPED_FROM {
+                alloc::dealloc(self.start.as_ptr(), self.layout);
+            } else {
+                libc::munmap(self.start.as_ptr().cast(), self.layout.size());
+            }
+        }
+    }
+}
+
+/// Fresh zero pages, or null.
+fn map_pages(bytes: usize) -> *mut u8 {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
+    // SAFETY: a new anonymous mapping disturbs no existing memory.
+    let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
+    if start == libc::MAP_FAILED {
+        return ptr::null_mut();
+    }
+    #[cfg(target_os = "linux")]
+    if bytes >= HUGE_PAGE {
+        // SAFETY: the range is the mapping above, and the advice does not change its contents.
+        unsafe { libc::madvise(start, bytes, libc::MADV_HUGEPAGE) };
+    }
+    start.cast()
+}
+
+/// Freed blocks, oldest first.
+struct Pool {
+    blocks: VecDeque<Block>,
+    bytes: usize,
+}
+
+/// Never waits for long: in a forked child, the lock's holder may not exist.
+fn lock_pool() -> Option<MutexGuard<'static, Pool>> {
+    static POOL: Mutex<Pool> = Mutex::new(Pool { blocks: VecDeque::new(), bytes: 0 });
+    (0..100).find_map(|_| POOL.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
+}
+
+impl Pool {
+    fn take(&mut self, bytes: usize) -> Option<Block> {
+        let fits = |block: &Block| (bytes..=2 * bytes).contains(&block.capacity());
+        let block = self.blocks.remove(self.blocks.iter().rposition(fits)?)?;
+        self.bytes -= block.capacity();
+        Some(block)
+    }
+
+    fn put(&mut self, block: Block) {
+        self.bytes += block.capacity();
+        self.blocks.push_back(block);
+        while self.blocks.len() > MAX_POOLED_BLOCKS || self.bytes > *PHYSICAL_MEMORY / 16 {
+            self.bytes -= self.blocks.pop_front().map_or(0, |oldest| oldest.capacity());
+        }
+    }
+}

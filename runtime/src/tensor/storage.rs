@@ -1,0 +1,96 @@
+//! The bytes behind a tensor, and who owns them.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::Element;
+use crate::Result;
+use crate::memory::Block;
+
+/// Reads as NaN in the usual float types, and as -1 in the signed integers.
+pub(crate) const POISON: u8 = 0xff;
+
+pub(super) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+enum Owner {
+    Block { _block: Block },
+    Pooled { block: Option<Block>, poison_on_drop: bool },
+    Vec { _elements: Box<dyn Send + Sync> },
+    Shared { _owner: SharedBytes },
+}
+
+pub(super) struct Storage {
+    start: NonNull<u8>,
+    len: usize,
+    owner: Owner,
+}
+
+// SAFETY: `start` points into `owner`, which is `Send`.
+unsafe impl Send for Storage {}
+// SAFETY: `owner` is `Sync`, and shared references only read.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    pub(super) fn zeroed(len: usize) -> Result<Self> {
+        let block = Block::zeroed(len)?;
+        Ok(Self { start: block.start(), len, owner: Owner::Block { _block: block } })
+    }
+
+    pub(super) fn pooled(len: usize, poisoned: bool) -> Result<Self> {
+        let block = Block::recycled(len)?;
+        let start = block.start();
+        let owner = Owner::Pooled { block: Some(block), poison_on_drop: poisoned };
+        let mut storage = Self { start, len, owner };
+        storage.poison_if_asked();
+        Ok(storage)
+    }
+
+    pub(super) fn from_vec<T: Element>(mut elements: Vec<T>) -> Self {
+        let len = size_of_val(elements.as_slice());
+        let start = NonNull::from(elements.as_mut_slice()).cast();
+        Self { start, len, owner: Owner::Vec { _elements: Box::new(elements) } }
+    }
+
+    /// `None` if the range is not within the owner's bytes.
+    pub(super) fn shared(owner: SharedBytes, range: Range<usize>) -> Option<Self> {
+        let window = (*owner).as_ref().get(range)?;
+        let (start, len) = (NonNull::from(window).cast(), window.len());
+        Some(Self { start, len, owner: Owner::Shared { _owner: owner } })
+    }
+
+    pub(super) fn start(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        // SAFETY: `owner` keeps `len` initialised bytes at `start` alive, and never moves them.
+        unsafe { std::slice::from_raw_parts(self.start(), self.len) }
+    }
+
+    /// `None` if the bytes belong to somebody else.
+    pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        if matches!(self.owner, Owner::Shared { .. }) {
+            return None;
+        }
+        // SAFETY: as in `bytes`, and nothing but this storage reaches the owner.
+        Some(unsafe { std::slice::from_raw_parts_mut(self.start(), self.len) })
+    }
+
+    fn poison_if_asked(&mut self) {
+        if matches!(self.owner, Owner::Pooled { poison_on_drop: true, .. }) {
+            self.bytes_mut().unwrap_or_default().fill(POISON);
+        }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.poison_if_asked();
+        if let Owner::Pooled { block, .. } = &mut self.owner
+            && let Some(block) = block.take()
+        {
+            block.recycle();
+        }
+    }
+}
