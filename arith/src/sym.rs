@@ -1,0 +1,99 @@
+//! Named integers.
+
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::node::Kind;
+use crate::{Expr, Range};
+
+/// The largest value of a symbol made by [`Sym::size`].
+pub const MAX_SIZE: i64 = 1 << 48;
+
+/// A named integer, identified by its name and its kind.
+#[derive(Clone, Copy)]
+pub struct Sym(&'static Data);
+
+struct Data {
+    name: &'static str,
+    is_size: bool,
+    hash: u64,
+}
+
+impl Sym {
+    /// A dimension or a loop variable: always between 0 and [`MAX_SIZE`].
+    pub fn size(name: &str) -> Sym {
+        Sym::intern(name, true)
+    }
+
+    /// Any `i64`, such as a value read from data. It prints as `$name`.
+    pub fn int(name: &str) -> Sym {
+        Sym::intern(name, false)
+    }
+
+    /// The name, without quotes or `$`.
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    /// Whether this was made by [`Sym::size`].
+    pub fn is_size(self) -> bool {
+        self.0.is_size
+    }
+
+    pub(crate) fn range(self) -> Range {
+        let (lo, hi) = if self.is_size() { (0, MAX_SIZE) } else { (i64::MIN, i64::MAX) };
+        Range::new(lo.into(), hi.into())
+    }
+
+    fn intern(name: &str, is_size: bool) -> Sym {
+        static TABLES: LazyLock<[Mutex<FxHashMap<&str, Sym>>; 2]> = LazyLock::new(Default::default);
+        let mut table = TABLES[usize::from(is_size)].lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&sym) = table.get(name) {
+            return sym;
+        }
+        let name: &'static str = Box::leak(name.into());
+        let hash = FxBuildHasher.hash_one((name, is_size));
+        let sym = Sym(Box::leak(Box::new(Data { name, is_size, hash })));
+        table.insert(name, sym);
+        sym
+    }
+}
+
+impl From<Sym> for Expr {
+    fn from(sym: Sym) -> Expr {
+        Expr::new(Kind::Sym(sym))
+    }
+}
+
+impl PartialEq for Sym {
+    #[inline]
+    fn eq(&self, other: &Sym) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Sym {}
+
+impl Hash for Sym {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+impl Ord for Sym {
+    fn cmp(&self, other: &Sym) -> Ordering {
+        if self == other {
+            return Ordering::Equal;
+        }
+        (self.name(), self.is_size()).cmp(&(other.name(), other.is_size()))
+    }
+}
+
+impl PartialOrd for Sym {
+    fn partial_cmp(&self, other: &Sym) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
