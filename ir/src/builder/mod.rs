@@ -1,0 +1,417 @@
+//! Builds functions: infers types, tracks what is known, and adds the checks that it cannot prove.
+
+mod control;
+mod fold;
+mod sizes;
+mod structured;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use tensmith_arith::{Expr, Facts, Proof, Sym};
+use tensmith_runtime::{DType, Tensor};
+
+pub use control::LoopStep;
+use fold::Known;
+
+use crate::graph::{Input, Node, NodeKind, Region};
+use crate::tir::Kernel;
+use crate::{Error, Function, Op, Result, TensorType, Type, Value, symbols};
+
+/// The most dims that a tensor may have.
+pub const MAX_RANK: usize = 32;
+
+/// How deep regions may nest.
+pub const MAX_NESTING: usize = 64;
+
+/// A region that is being built.
+#[derive(Default)]
+struct Frame {
+    region: Region,
+    facts: Facts,
+    symbols: FxHashSet<Sym>,
+    /// What was known of outer values before this region read them into its own symbols.
+    shadowed: Vec<(Value, Known)>,
+}
+
+/// Builds one [`Function`], node by node.
+pub struct Builder {
+    name: String,
+    inputs: Vec<Input>,
+    types: Vec<Type>,
+    known: Vec<Known>,
+    frame: Frame,
+    outer: Vec<Frame>,
+    source: Arc<str>,
+    taken_names: FxHashSet<&'static str>,
+    /// The symbols that are some tensor's dim, and so are small in practice.
+    dim_symbols: FxHashSet<Sym>,
+    next_symbol: usize,
+    loop_retries: usize,
+    folds: bool,
+    keeps_names: bool,
+}
+
+impl Builder {
+    /// Starts a function. It folds what is known and keeps operators' names.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            inputs: Vec::new(),
+            types: Vec::new(),
+            known: Vec::new(),
+            frame: Frame::default(),
+            outer: Vec::new(),
+            source: "".into(),
+            taken_names: FxHashSet::default(),
+            dim_symbols: FxHashSet::default(),
+            next_symbol: 0,
+            loop_retries: 0,
+            folds: true,
+            keeps_names: true,
+        }
+    }
+
+    /// Whether known values, proved checks and decided branches are folded as they are added.
+    pub fn set_folding(&mut self, folds: bool) {
+        self.folds = folds;
+    }
+
+    /// Whether operators become nodes, or are replaced by their definitions.
+    pub fn set_keeping_names(&mut self, keeps_names: bool) {
+        self.keeps_names = keeps_names;
+    }
+
+    /// Names the source node that the next nodes come from, such as `Conv "stem"`.
+    pub fn set_source(&mut self, source: &str) {
+        if *self.source != *source {
+            self.source = source.into();
+        }
+    }
+
+    /// The source node that is being imported.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Adds an input. The symbols of its type that are not yet bound are bound on entry.
+    pub fn input(&mut self, name: &str, ty: Type) -> Result<Value> {
+        self.input_with_default(name, ty, None)
+    }
+
+    /// Adds an input that callers may leave out if it has a default.
+    pub fn input_with_default(
+        &mut self,
+        name: &str,
+        ty: Type,
+        default: Option<Tensor>,
+    ) -> Result<Value> {
+        if !self.outer.is_empty() || self.inputs.iter().any(|input| input.name == name) {
+            return Err(Error::invalid(format!("input `{name}` is declared twice")));
+        }
+        let symbols: Vec<Sym> = ty.sizes().iter().flat_map(|e| e.symbols()).copied().collect();
+        let binds = self.bind_symbols(symbols, &ty)?;
+        self.frame.region.binds.extend(binds);
+        let value = self.new_value(ty).map_err(|error| error.at(&format!("input `{name}`")))?;
+        self.frame.region.params.push(value);
+        self.inputs.push(Input { name: name.to_owned(), value, default });
+        Ok(value)
+    }
+
+    /// Ends the function with these named outputs.
+    pub fn finish(
+        mut self,
+        outputs: impl IntoIterator<Item = (String, Value)>,
+    ) -> Result<Function> {
+        if !self.outer.is_empty() {
+            return Err(Error::internal("a region was left open"));
+        }
+        let (output_names, results) = outputs.into_iter().unzip();
+        self.frame.region.results = results;
+        let Self { name, inputs, types, frame, .. } = self;
+        Ok(Function { name, inputs, output_names, body: frame.region, types })
+    }
+
+    /// A value's type.
+    pub fn ty(&self, value: Value) -> &Type {
+        &self.types[value.index()]
+    }
+
+    /// A value's type, which must be a tensor's.
+    pub fn tensor(&self, value: Value) -> Result<&TensorType> {
+        let ty = self.ty(value);
+        ty.as_tensor().ok_or_else(|| self.invalid(format!("expected a tensor, found {ty}")))
+    }
+
+    /// A tensor's dims, as simple as what is known here makes them.
+    pub fn dims(&self, value: Value) -> Result<Vec<Expr>> {
+        Ok(self.tensor(value)?.dims().iter().map(|&dim| self.simplify(dim)).collect())
+    }
+
+    /// A tensor's rank.
+    pub fn rank(&self, value: Value) -> Result<usize> {
+        Ok(self.tensor(value)?.dims().len())
+    }
+
+    /// A tensor's dtype.
+    pub fn dtype(&self, value: Value) -> Result<DType> {
+        Ok(self.tensor(value)?.dtype())
+    }
+
+    /// What is known of the symbols here.
+    pub fn facts(&self) -> &Facts {
+        &self.frame.facts
+    }
+
+    /// `expr`, as simple as what is known here makes it.
+    pub fn simplify(&self, expr: Expr) -> Expr {
+        self.facts().simplify(expr)
+    }
+
+    /// Whether `condition` provably holds here.
+    pub fn holds(&self, condition: Expr) -> bool {
+        self.facts().holds(condition)
+    }
+
+    /// An error at the present source node.
+    pub fn invalid(&self, cause: impl std::fmt::Display) -> Error {
+        Error::invalid(cause).at(&self.source)
+    }
+
+    /// Makes sure that `condition` holds: by a proof, else by a run-time check, after which it is
+    /// known. It is an error if it provably fails. `message` has a `{}` for each of `shown`.
+    pub fn require(&mut self, condition: Expr, message: &str, shown: &[Expr]) -> Result<()> {
+        match self.facts().prove(condition) {
+            Proof::Yes => Ok(()),
+            Proof::No => {
+                let filled = |text: String, e: &Expr| text.replacen("{}", &e.to_string(), 1);
+                Err(self.invalid(shown.iter().fold(message.to_owned(), filled)))
+            }
+            _ => self.check(self.simplify(condition), message, shown),
+        }
+    }
+
+    /// Adds a run-time check without trying to prove it.
+    pub fn check(&mut self, condition: Expr, message: &str, shown: &[Expr]) -> Result<()> {
+        if condition.is_unknown() {
+            return Err(Error::limit("a size overflows").at(&self.source));
+        }
+        let kind = NodeKind::Check { condition, message: message.into(), shown: shown.to_vec() };
+        self.frame.facts.assume(condition);
+        self.push(kind, &[], Vec::new()).map(drop)
+    }
+
+    /// Applies an operator with one result.
+    pub fn op(&mut self, op: impl Op, inputs: &[Value]) -> Result<Value> {
+        match self.apply(Arc::new(op), inputs)?[..] {
+            [result] => Ok(result),
+            _ => Err(Error::internal("an operator gave several results where one was expected")),
+        }
+    }
+
+    /// Applies an operator.
+    ///
+    /// Its definition is built to learn the results' types and checks. A definition that is pure
+    /// computation is then taken back, and the operator stands for it; one that has control flow,
+    /// calls a builtin or binds a symbol stays in its place.
+    pub fn apply(&mut self, op: Arc<dyn Op>, inputs: &[Value]) -> Result<Vec<Value>> {
+        let (first_node, first_value) = (self.frame.region.nodes.len(), self.types.len());
+        // A definition always folds, so that it is the same whenever it is built.
+        let folds = std::mem::replace(&mut self.folds, true);
+        let results = op.define(self, inputs).map_err(|error| error.at(&self.source));
+        self.folds = folds;
+        let results = results?;
+        let stays = |node: &Node| {
+            use NodeKind::{Check, Compute, Constant, Ints, Op, Reshape};
+            !matches!(
+                node.kind,
+                Check { .. } | Compute(_) | Constant(_) | Ints(_) | Op(_) | Reshape
+            )
+        };
+        if !self.keeps_names || self.frame.region.nodes[first_node..].iter().any(stays) {
+            return Ok(results);
+        }
+        let types: Vec<Type> = results.iter().map(|&value| self.ty(value).clone()).collect();
+        let known: Vec<Known> = results.iter().map(|v| self.known[v.index()].clone()).collect();
+        let definition = self.frame.region.nodes.split_off(first_node);
+        let checks = definition.into_iter().filter(|n| matches!(n.kind, NodeKind::Check { .. }));
+        self.frame.region.nodes.extend(checks);
+        self.types.truncate(first_value);
+        self.known.truncate(first_value);
+
+        let is_old = |value: &Value| value.index() < first_value;
+        if folds
+            && results.iter().zip(&known).all(|(value, known)| is_old(value) || known.is_whole())
+        {
+            let rebuilt = results.iter().zip(types).zip(known).map(|((value, ty), known)| {
+                if is_old(value) { Ok(*value) } else { self.materialize(ty, known) }
+            });
+            return rebuilt.collect();
+        }
+        let outputs = self.push(NodeKind::Op(op), inputs, types)?;
+        for (output, known) in outputs.iter().zip(known) {
+            self.known[output.index()] = known;
+        }
+        Ok(outputs)
+    }
+
+    /// Calls a function of the runtime. Symbols in `types` that are not yet bound are bound by it.
+    pub fn builtin(
+        &mut self,
+        name: &str,
+        inputs: &[Value],
+        ints: &[Expr],
+        types: Vec<Type>,
+    ) -> Result<Vec<Value>> {
+        self.push_binding(NodeKind::Builtin(name.into(), ints.to_vec()), inputs, types, Vec::new())
+    }
+
+    /// Launches a kernel that writes tensors of these types.
+    pub fn launch(
+        &mut self,
+        kernel: Arc<Kernel>,
+        inputs: &[Value],
+        types: Vec<Type>,
+    ) -> Result<Vec<Value>> {
+        self.push(NodeKind::Launch(kernel), inputs, types)
+    }
+
+    /// A tuple of `fields`.
+    pub fn tuple(&mut self, fields: &[Value]) -> Result<Value> {
+        let ty = Type::Tuple(fields.iter().map(|&field| self.ty(field).clone()).collect());
+        self.push_one(NodeKind::Tuple, fields, ty, Known::Fields(fields.into()))
+    }
+
+    /// One field of a tuple.
+    pub fn field(&mut self, tuple: Value, index: usize) -> Result<Value> {
+        let ty = match self.ty(tuple) {
+            Type::Tuple(fields) if index < fields.len() => fields[index].clone(),
+            other => return Err(self.invalid(format!("{other} has no field {index}"))),
+        };
+        match &self.known[tuple.index()] {
+            Known::Fields(fields) if self.folds => Ok(fields[index]),
+            _ => self.push_one(NodeKind::Field(index), &[tuple], ty, Known::Nothing),
+        }
+    }
+
+    fn new_value(&mut self, ty: Type) -> Result<Value> {
+        if let Type::Tensor(tensor) = &ty {
+            if tensor.dims().len() > MAX_RANK {
+                return Err(Error::limit(format!("a tensor has more than {MAX_RANK} dims")));
+            }
+            if tensor.dims().iter().any(|dim| dim.as_const().is_some_and(|size| size < 0)) {
+                return Err(Error::invalid(format!("{tensor} has a negative dim")));
+            }
+            let too_large = |size: Expr| {
+                size.is_unknown() || size.as_const().is_some_and(|n| n > tensmith_arith::MAX_SIZE)
+            };
+            if tensor.dims().iter().any(|&dim| too_large(dim)) || too_large(tensor.elements()) {
+                return Err(Error::limit(format!("{tensor} is too large for any memory")));
+            }
+        }
+        let index = u32::try_from(self.types.len()).map_err(|_| Error::limit("too many values"))?;
+        self.types.push(ty);
+        self.known.push(Known::Nothing);
+        Ok(Value(index))
+    }
+
+    fn push(&mut self, kind: NodeKind, inputs: &[Value], types: Vec<Type>) -> Result<Vec<Value>> {
+        let outputs: Result<Vec<Value>> = types.into_iter().map(|ty| self.new_value(ty)).collect();
+        let outputs = outputs.map_err(|error| error.at(&self.source))?;
+        self.frame.region.nodes.push(Node {
+            kind,
+            inputs: inputs.into(),
+            outputs: outputs[..].into(),
+            regions: Vec::new(),
+            binds: Vec::new(),
+            source: self.source.clone(),
+        });
+        Ok(outputs)
+    }
+
+    fn push_one(
+        &mut self,
+        kind: NodeKind,
+        inputs: &[Value],
+        ty: Type,
+        known: Known,
+    ) -> Result<Value> {
+        let value = self.push(kind, inputs, vec![ty])?[0];
+        self.known[value.index()] = known;
+        Ok(value)
+    }
+
+    /// Adds a node whose results bind those of their sizes that are symbols not yet in scope.
+    fn push_binding(
+        &mut self,
+        kind: NodeKind,
+        inputs: &[Value],
+        types: Vec<Type>,
+        regions: Vec<Region>,
+    ) -> Result<Vec<Value>> {
+        let mut binds = Vec::new();
+        for ty in &types {
+            binds.extend(self.bind_symbols(ty.sizes().iter().filter_map(|e| e.as_sym()), ty)?);
+        }
+        let sizes = types.iter().flat_map(Type::sizes);
+        if let Some(free) = sizes.flat_map(|e| e.symbols()).find(|&&s| !self.in_scope(s)) {
+            return Err(self.invalid(format!("`{free}` is used before anything binds it")));
+        }
+        let outputs = self.push(kind, inputs, types)?;
+        if let Some(node) = self.frame.region.nodes.last_mut() {
+            (node.binds, node.regions) = (binds, regions);
+        }
+        Ok(outputs)
+    }
+
+    /// Brings those of `candidates` that are not in scope into it, and lists them.
+    fn bind_symbols(
+        &mut self,
+        candidates: impl IntoIterator<Item = Sym>,
+        ty: &Type,
+    ) -> Result<Vec<Sym>> {
+        let mut bound = Vec::new();
+        for symbol in candidates {
+            if symbols::is_kernel_local(symbol.name()) {
+                return Err(self
+                    .invalid(format!("the name `{symbol}` is kept for the axes of computations"))
+                    .with_remedy("call the size something else"));
+            }
+            if !self.in_scope(symbol) {
+                self.frame.symbols.insert(symbol);
+                self.taken_names.insert(symbol.name());
+                if matches!(ty, Type::Tensor(_)) {
+                    self.dim_symbols.insert(symbol);
+                }
+                bound.push(symbol);
+            }
+        }
+        Ok(bound)
+    }
+
+    /// Whether `symbol` is bound here.
+    pub fn in_scope(&self, symbol: Sym) -> bool {
+        self.outer.iter().chain([&self.frame]).any(|frame| frame.symbols.contains(&symbol))
+    }
+
+    /// Keeps [`Builder::fresh_size`] and [`Builder::fresh_int`] from giving this symbol's name.
+    pub fn reserve(&mut self, symbol: Sym) {
+        self.taken_names.insert(symbol.name());
+    }
+
+    /// A size symbol that nothing uses yet.
+    pub fn fresh_size(&mut self) -> Sym {
+        loop {
+            let symbol = Sym::size(&format!("u{}", self.next_symbol));
+            self.next_symbol += 1;
+            if self.taken_names.insert(symbol.name()) {
+                return symbol;
+            }
+        }
+    }
+
+    /// A signed symbol that nothing uses yet.
+    pub fn fresh_int(&mut self) -> Sym {
+        Sym::int(self.fresh_size().name())
+    }
+}

@@ -1,0 +1,103 @@
+//! The error that building, transforming or interpreting a function can give.
+
+use std::fmt;
+
+/// The result of an operation on the IR.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Who has to act on an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The program or its input is wrong.
+    Invalid,
+    /// The program is valid, but Tensmith cannot compile it.
+    Unsupported,
+    /// The program is past a stated limit.
+    Limit,
+    /// Tensmith broke one of its own invariants.
+    Internal,
+}
+
+/// What went wrong, where, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Error {
+    kind: ErrorKind,
+    cause: String,
+    node: Option<String>,
+    remedy: Option<String>,
+}
+
+impl Error {
+    fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
+        Self { kind, cause: cause.to_string(), node: None, remedy: None }
+    }
+
+    /// The program or its input is wrong.
+    pub fn invalid(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Invalid, cause)
+    }
+
+    /// The program is valid, but cannot be compiled.
+    pub fn unsupported(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, cause)
+    }
+
+    /// The program is past a stated limit.
+    pub fn limit(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Limit, cause)
+    }
+
+    /// An invariant of the compiler does not hold.
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Internal, cause)
+            .with_remedy("this is a bug in Tensmith; please report it with the model")
+    }
+
+    /// Names the source node, unless an inner one is already named.
+    #[must_use]
+    pub fn at(mut self, node: &str) -> Self {
+        if self.node.is_none() && !node.is_empty() {
+            self.node = Some(node.to_owned());
+        }
+        self
+    }
+
+    /// Says what the user can do.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: impl fmt::Display) -> Self {
+        self.remedy = Some(remedy.to_string());
+        self
+    }
+
+    /// Who has to act.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// What went wrong.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    /// The source node at fault.
+    pub fn node(&self) -> Option<&str> {
+        self.node.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(node) = &self.node {
+            write!(f, "{node}: ")?;
+        }
+        f.write_str(&self.cause)?;
+        self.remedy.iter().try_for_each(|remedy| write!(f, "; {remedy}"))
+    }
+}
+
+impl From<tensmith_runtime::Error> for Error {
+    fn from(error: tensmith_runtime::Error) -> Self {
+        Self::invalid(error)
+    }
+}

@@ -1,0 +1,97 @@
+//! The machine that code is made for, as plain data.
+
+use crate::{Error, Result};
+
+/// An instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Arch {
+    /// 64-bit x86.
+    X86_64,
+    /// 64-bit Arm.
+    AArch64,
+}
+
+/// What schedules and the back end need to know of a CPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Target {
+    /// The name that `--target` takes.
+    pub name: &'static str,
+    /// The instruction set.
+    pub arch: Arch,
+    /// The extensions that code may use, by LLVM's names.
+    pub features: Vec<&'static str>,
+    /// The width of a vector register.
+    pub vector_bytes: usize,
+    /// How many vector registers there are.
+    pub vector_registers: usize,
+    /// The size of a core's first-level data cache.
+    pub l1_bytes: usize,
+    /// The size of a core's second-level cache.
+    pub l2_bytes: usize,
+}
+
+const X86_V2: &[&str] = &["sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"];
+const X86_V3: &[&str] = &["avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"];
+const X86_V4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
+
+impl Target {
+    /// The names that [`Target::named`] takes.
+    pub const NAMES: &'static [&'static str] =
+        &["host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"];
+
+    /// The target called `name`.
+    pub fn named(name: &str) -> Result<Self> {
+        let target =
+            |name, arch, features: &[&[&'static str]], vector_bytes, registers, l2_kib: usize| {
+                Self {
+                    name,
+                    arch,
+                    features: features.concat(),
+                    vector_bytes,
+                    vector_registers: registers,
+                    l1_bytes: 32 << 10,
+                    l2_bytes: l2_kib << 10,
+                }
+            };
+        Ok(match name {
+            "host" => return Self::host(),
+            "x86-64-v2" => target("x86-64-v2", Arch::X86_64, &[X86_V2], 16, 16, 256),
+            "x86-64-v3" => target("x86-64-v3", Arch::X86_64, &[X86_V2, X86_V3], 32, 16, 512),
+            "x86-64-v4" => {
+                target("x86-64-v4", Arch::X86_64, &[X86_V2, X86_V3, X86_V4], 64, 32, 1024)
+            }
+            "aarch64" => target("aarch64", Arch::AArch64, &[&["neon"]], 16, 32, 512),
+            _ => {
+                return Err(Error::invalid(format!("there is no target `{name}`"))
+                    .with_remedy(format!("choose one of {}", Self::NAMES.join(", "))));
+            }
+        })
+    }
+
+    /// The best target that this machine can run.
+    pub fn host() -> Result<Self> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            macro_rules! has {
+                ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+            }
+            let v3 = has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt", "movbe");
+            let v4 = v3 && has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl");
+            Self::named(["x86-64-v2", "x86-64-v3", "x86-64-v4"][usize::from(v3) + usize::from(v4)])
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        Self::named(std::env::consts::ARCH)
+    }
+
+    /// Whether code may use the extension that LLVM calls `feature`.
+    pub fn has(&self, feature: &str) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// Whether it multiplies and adds with one rounding.
+    pub fn has_fma(&self) -> bool {
+        self.arch == Arch::AArch64 || self.has("fma")
+    }
+}
