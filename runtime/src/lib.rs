@@ -1,14 +1,43 @@
-//! Tensors, artifacts and the virtual machine that runs them.
+//! Tensors, artifacts and the virtual machine that runs them. It needs no LLVM.
+//!
+//! ```no_run
+//! use tensmith_runtime::{Model, Tensor};
+//!
+//! let model = Model::load("model.tsm")?;
+//! let outputs = model.run([("x", Tensor::from_vec(&[1, 3], vec![1.0f32, 2.0, 3.0])?)])?;
+//! println!("{:?}", outputs.tensor("y")?.as_slice::<f32>()?);
+//! # Ok::<(), tensmith_runtime::Error>(())
+//! ```
+//!
+//! Tensors are dense, cheap to clone, and hold any [`DType`]:
+//!
+//! ```
+//! use tensmith_runtime::{DType, Tensor};
+//!
+//! let halves = Tensor::from_bits(DType::F16, &[4], [0.5, 1.0, 2.0, 1e9].map(|x| DType::F16.encode(x)))?;
+//! assert_eq!(halves.reshaped(&[2, 2])?.to_f64s(), [0.5, 1.0, 2.0, f64::INFINITY]);
+//! # Ok::<(), tensmith_runtime::Error>(())
+//! ```
 
 pub mod builtins;
 mod dtype;
 mod error;
+mod loader;
 mod memory;
 mod minifloat;
+mod model;
+pub mod program;
+mod run;
+mod signature;
 mod tensor;
+mod threads;
 mod value;
+mod vm;
 
 pub use dtype::DType;
 pub use error::{Error, Result};
+pub use model::Model;
+pub use run::{LaunchRecord, Outputs, RunOptions, ThreadSpan};
+pub use signature::{Dim, Port, Signature, ValueType};
 pub use tensor::{Element, MAX_DIM, Tensor};
 pub use value::Value;

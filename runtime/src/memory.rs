@@ -9,6 +9,8 @@ use crate::{Error, Result};
 
 /// The alignment of every block, and the number of readable bytes after its end.
 pub(crate) const ALIGNMENT: usize = 64;
+/// Reads as NaN in the usual float types, and as -1 in the signed integers.
+pub(crate) const POISON: u8 = 0xff;
 /// Blocks of this size come straight from the kernel, which zeroes their pages on first use.
 const MAPPED_FROM: usize = 128 << 10;
 #[cfg(target_os = "linux")]
@@ -63,7 +65,7 @@ impl Block {
             return Self::zeroed(bytes);
         }
         check_available(bytes)?;
-        match lock_pool().and_then(|mut pool| pool.take(bytes)) {
+        match lock_briefly(&POOL).and_then(|mut pool| pool.take(bytes)) {
             Some(block) => Ok(block),
             None => Self::with_room_to_grow(bytes),
         }
@@ -78,7 +80,7 @@ impl Block {
 
     pub(crate) fn recycle(self) {
         if self.capacity() >= POOLED_FROM
-            && let Some(mut pool) = lock_pool()
+            && let Some(mut pool) = lock_briefly(&POOL)
         {
             pool.put(self);
         }
@@ -86,6 +88,11 @@ impl Block {
 
     pub(crate) fn start(&self) -> NonNull<u8> {
         self.start
+    }
+
+    pub(crate) fn poison(&mut self) {
+        // SAFETY: the block owns this many bytes.
+        unsafe { self.start.write_bytes(POISON, self.layout.size()) };
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -128,10 +135,11 @@ struct Pool {
     bytes: usize,
 }
 
-/// Never waits for long: in a forked child, the lock's holder may not exist.
-fn lock_pool() -> Option<MutexGuard<'static, Pool>> {
-    static POOL: Mutex<Pool> = Mutex::new(Pool { blocks: VecDeque::new(), bytes: 0 });
-    (0..100).find_map(|_| POOL.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
+static POOL: Mutex<Pool> = Mutex::new(Pool { blocks: VecDeque::new(), bytes: 0 });
+
+/// Locks a cache that the caller can do without: in a forked child, its holder may not exist.
+pub(crate) fn lock_briefly<T>(cache: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..100).find_map(|_| cache.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
 }
 
 impl Pool {

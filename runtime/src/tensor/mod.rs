@@ -178,6 +178,11 @@ impl Tensor {
         self.storage.bytes()
     }
 
+    /// Where the elements start. Only the maker of a fresh tensor may write through it.
+    pub(crate) fn address(&self) -> *mut u8 {
+        self.storage.start()
+    }
+
     /// The elements as bytes that may be changed. They are first copied if anything shares them.
     pub(crate) fn bytes_mut(&mut self) -> Result<&mut [u8]> {
         if Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).is_none() {

@@ -6,10 +6,7 @@ use std::sync::Arc;
 
 use super::Element;
 use crate::Result;
-use crate::memory::Block;
-
-/// Reads as NaN in the usual float types, and as -1 in the signed integers.
-pub(crate) const POISON: u8 = 0xff;
+use crate::memory::{Block, POISON};
 
 pub(super) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 

@@ -1,0 +1,102 @@
+//! A compiled model, ready to run.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use crate::memory::lock_briefly;
+use crate::program::Program;
+use crate::vm::{Executable, Frame};
+use crate::{Outputs, Result, RunOptions, Signature, Value};
+
+/// A compiled model. Any number of threads may run it at once.
+pub struct Model {
+    executable: Executable,
+    output_names: Arc<[String]>,
+    /// The registers and arenas of finished runs, for the next ones.
+    idle_frames: Mutex<Vec<Frame>>,
+}
+
+impl Model {
+    /// Maps a `.tsm` artifact into memory. The weights are not read until they are used.
+    ///
+    /// An artifact is native code: load only those you would run as a program. Replace one by
+    /// renaming over it, as [`Model::save`] does, never by writing into it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_program(Program::load(path)?)
+    }
+
+    /// Makes the compiler's output runnable, without copying its weights. The program is trusted,
+    /// as an artifact is.
+    pub fn from_program(program: Program) -> Result<Self> {
+        let output_names = program.signature().outputs().iter().map(|port| port.name.clone());
+        let output_names = output_names.collect();
+        Ok(Self {
+            executable: Executable::link(program)?,
+            output_names,
+            idle_frames: Mutex::default(),
+        })
+    }
+
+    /// Writes an artifact. If this fails, a file already at `path` is left as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.program().save(path)
+    }
+
+    /// The names and types of the inputs and outputs.
+    pub fn signature(&self) -> &Signature {
+        self.program().signature()
+    }
+
+    /// The bytecode, kernels and weights.
+    pub fn program(&self) -> &Program {
+        &self.executable.program
+    }
+
+    /// Sets how many threads share a kernel, the caller included, up to 1,024. The default, and 0,
+    /// is one per available core. Results do not depend on it.
+    pub fn set_threads(&self, threads: usize) {
+        self.executable.threads.resize(threads);
+    }
+
+    /// How many threads share a kernel.
+    pub fn threads(&self) -> usize {
+        self.executable.threads.count()
+    }
+
+    /// Runs the model on named inputs, which are checked against the signature.
+    pub fn run<N: AsRef<str>, V: Into<Value>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, V)>,
+    ) -> Result<Outputs> {
+        self.run_with(inputs, &RunOptions::default())
+    }
+
+    /// As [`Model::run`], with a deadline, a cancel flag or a profile.
+    pub fn run_with<N: AsRef<str>, V: Into<Value>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, V)>,
+        options: &RunOptions,
+    ) -> Result<Outputs> {
+        let named = inputs.into_iter().map(|(name, value)| (name, value.into()));
+        let inputs = self.signature().bind(named, |index| self.program().default_value(index))?;
+        self.run_checked_inputs(inputs, options)
+    }
+
+    fn run_checked_inputs(&self, inputs: Vec<Value>, options: &RunOptions) -> Result<Outputs> {
+        let idle = lock_briefly(&self.idle_frames).and_then(|mut frames| frames.pop());
+        let mut frame = idle.unwrap_or_else(|| Frame::new(self.program()));
+        let outcome = self.executable.run(&mut frame, inputs, options);
+        if let Some(mut frames) = lock_briefly(&self.idle_frames) {
+            frames.push(frame);
+        }
+        let (values, profile) = outcome?;
+        Ok(Outputs { names: self.output_names.clone(), values, profile })
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("signature", self.signature()).finish_non_exhaustive()
+    }
+}

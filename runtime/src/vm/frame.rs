@@ -1,0 +1,147 @@
+//! The registers and memory of one run, kept for the next.
+
+use crate::error::invalid;
+use crate::memory::Block;
+use crate::program::{Argument, Buffer, Int, Obj, Program};
+use crate::tensor::Shape;
+use crate::{Result, Tensor, Value};
+
+enum Object {
+    Value(Value),
+    Segment(Block),
+}
+
+pub(crate) struct Frame {
+    ints: Vec<i128>,
+    objects: Vec<Object>,
+    /// Arena segments that are not in use. There are never more than were once live together.
+    spare_segments: Vec<Block>,
+    scratch: Option<Block>,
+    poisons: bool,
+}
+
+impl Frame {
+    pub(crate) fn new(program: &Program) -> Self {
+        let constant = |index: u32| Value::Tensor(program.constants()[index as usize].clone());
+        let initial = |index: &Option<u32>| Object::Value(index.map_or(Value::None, constant));
+        Self {
+            ints: program.ints.iter().map(|literal| literal.unwrap_or(0).into()).collect(),
+            objects: program.objects.iter().map(initial).collect(),
+            spare_segments: Vec::new(),
+            scratch: None,
+            poisons: program.poisons,
+        }
+    }
+
+    pub(super) fn int(&self, register: Int) -> i128 {
+        self.ints[register.index()]
+    }
+
+    pub(super) fn set_int(&mut self, register: Int, value: i128) {
+        self.ints[register.index()] = value;
+    }
+
+    pub(super) fn int64(&self, register: Int) -> Result<i64> {
+        let value = self.int(register);
+        i64::try_from(value).map_err(|_| invalid!("{value} is too large for a 64-bit size"))
+    }
+
+    /// A size. One beyond `usize` saturates, and is then refused as too large for memory.
+    pub(super) fn size(&self, register: Int) -> Result<usize> {
+        match self.int(register) {
+            negative @ ..0 => Err(invalid!("a size must not be negative, got {negative}")),
+            size => Ok(usize::try_from(size).unwrap_or(usize::MAX)),
+        }
+    }
+
+    /// An estimate, for which saturation is good enough.
+    pub(super) fn estimate(&self, register: Int) -> u64 {
+        self.int(register).clamp(0, u64::MAX.into()) as u64
+    }
+
+    pub(super) fn shape(&self, dims: &[Int]) -> Result<Shape> {
+        dims.iter().map(|&dim| self.size(dim)).collect()
+    }
+
+    pub(super) fn value(&self, register: Obj) -> &Value {
+        match &self.objects[register.index()] {
+            Object::Value(value) => value,
+            Object::Segment(_) => &Value::None,
+        }
+    }
+
+    pub(super) fn tensor(&self, register: Obj) -> Result<&Tensor> {
+        self.value(register).as_tensor()
+    }
+
+    pub(super) fn take(&mut self, argument: Argument) -> Value {
+        match argument {
+            Argument::Share(register) => self.value(register).clone(),
+            Argument::Move(register) => self.replace(register.index(), Object::Value(Value::None)),
+        }
+    }
+
+    pub(super) fn set(&mut self, register: Obj, value: Value) {
+        self.replace(register.index(), Object::Value(value));
+    }
+
+    fn replace(&mut self, index: usize, object: Object) -> Value {
+        match std::mem::replace(&mut self.objects[index], object) {
+            Object::Value(value) => value,
+            Object::Segment(mut block) => {
+                if self.poisons {
+                    block.poison();
+                }
+                self.spare_segments.push(block);
+                Value::None
+            }
+        }
+    }
+
+    pub(super) fn address(&self, buffer: Buffer) -> Result<*mut u8> {
+        let start = match &self.objects[buffer.object.index()] {
+            Object::Value(value) => value.as_tensor()?.address(),
+            Object::Segment(block) => block.start().as_ptr(),
+        };
+        Ok(start.wrapping_add(self.int(buffer.offset) as usize))
+    }
+
+    /// Puts the tightest spare segment that fits in `register`, or else outgrows the largest.
+    pub(super) fn take_segment(&mut self, register: Obj, bytes: usize) -> Result<()> {
+        let misfit = |block: &Block| (block.capacity() < bytes, block.capacity().abs_diff(bytes));
+        let best =
+            (0..self.spare_segments.len()).min_by_key(|&at| misfit(&self.spare_segments[at]));
+        let spare = best.map(|at| self.spare_segments.swap_remove(at));
+        let mut block = grown(spare, bytes)?;
+        if self.poisons {
+            block.poison();
+        }
+        self.replace(register.index(), Object::Segment(block));
+        Ok(())
+    }
+
+    pub(super) fn scratch(&mut self, bytes: usize) -> Result<&Block> {
+        let outgrown = self.scratch.take();
+        let block = self.scratch.insert(grown(outgrown, bytes)?);
+        if self.poisons {
+            block.poison();
+        }
+        Ok(block)
+    }
+
+    /// Lets go of everything that a run, finished or failed, left in the registers.
+    pub(super) fn clear(&mut self, program: &Program) {
+        for (index, constant) in program.objects.iter().enumerate() {
+            if constant.is_none() && !matches!(self.objects[index], Object::Value(Value::None)) {
+                self.replace(index, Object::Value(Value::None));
+            }
+        }
+    }
+}
+
+fn grown(block: Option<Block>, bytes: usize) -> Result<Block> {
+    match block.filter(|block| block.capacity() >= bytes) {
+        Some(block) => Ok(block),
+        None => Block::with_room_to_grow(bytes),
+    }
+}

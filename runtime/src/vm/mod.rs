@@ -1,0 +1,197 @@
+//! The virtual machine.
+
+mod frame;
+mod launch;
+
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+pub(crate) use frame::Frame;
+
+use crate::builtins::Builtin;
+use crate::error::invalid;
+use crate::loader::Code;
+use crate::memory::POISON;
+use crate::program::{Call, Cpu, Instr, KernelFn, Program};
+use crate::threads::Threads;
+use crate::{Error, LaunchRecord, Result, RunOptions, Tensor, Value};
+
+/// A program whose kernels and builtins have been looked up.
+pub(crate) struct Executable {
+    pub(crate) program: Program,
+    pub(crate) threads: Threads,
+    kernels: Vec<KernelFn>,
+    /// For each step, its builtin if it is a call.
+    builtins: Vec<Option<Builtin>>,
+    _code: Code,
+}
+
+impl Executable {
+    pub(crate) fn link(program: Program) -> Result<Self> {
+        program.cpu().map_or(Ok(()), Cpu::check_host)?;
+        let code = Code::load(program.object_code())?;
+        let kernels = program.kernels().iter().map(|entry| code.kernel(&entry.symbol));
+        let kernels = kernels.collect::<Result<_>>()?;
+        let builtins = program.code.iter().map(|instr| match instr {
+            Instr::Call(call) => Builtin::named(&call.builtin).map(Some),
+            _ => Ok(None),
+        });
+        let builtins = builtins.collect::<Result<_>>()?;
+        Ok(Self { program, threads: Threads::default(), kernels, builtins, _code: code })
+    }
+
+    /// Runs on inputs that match the signature. The frame is fit for another run in any case.
+    pub(crate) fn run(
+        &self,
+        frame: &mut Frame,
+        inputs: Vec<Value>,
+        options: &RunOptions,
+    ) -> Result<(Vec<Value>, Vec<LaunchRecord>)> {
+        for (&(register, _), value) in self.program.inputs.iter().zip(inputs) {
+            frame.set(register, value);
+        }
+        let profile_start = options.profile.then(Instant::now);
+        let mut run = Run { executable: self, frame, options, profile_start, profile: Vec::new() };
+        let outcome = run.execute().map(|()| {
+            let outputs = self.program.outputs.iter();
+            (outputs.map(|&register| run.frame.value(register).clone()).collect(), run.profile)
+        });
+        frame.clear(&self.program);
+        outcome
+    }
+}
+
+struct Run<'a> {
+    executable: &'a Executable,
+    frame: &'a mut Frame,
+    options: &'a RunOptions,
+    profile_start: Option<Instant>,
+    profile: Vec<LaunchRecord>,
+}
+
+impl Run<'_> {
+    fn execute(&mut self) -> Result<()> {
+        let program = &self.executable.program;
+        let mut step = 0;
+        while let Some(instr) = program.code.get(step) {
+            step =
+                self.perform(step, instr).map_err(|error| match (error, program.source(step)) {
+                    (error @ (Error::Cancelled | Error::DeadlineExceeded), _) | (error, "") => {
+                        error
+                    }
+                    (cause, node) => Error::Node { node: node.to_owned(), cause: Box::new(cause) },
+                })?;
+        }
+        Ok(())
+    }
+
+    /// Performs one step and gives the position of the next.
+    #[inline]
+    fn perform(&mut self, step: usize, instr: &Instr) -> Result<usize> {
+        let frame = &mut *self.frame;
+        match *instr {
+            Instr::Int { op, dst, a, b } => {
+                let result = op.apply(frame.int(a), frame.int(b));
+                frame.set_int(
+                    dst,
+                    result.ok_or_else(|| invalid!("a size is too large to compute"))?,
+                );
+            }
+            Instr::Select { dst, condition, a, b } => {
+                frame.set_int(dst, frame.int(if frame.int(condition) != 0 { a } else { b }));
+            }
+            Instr::Copy { dst, src } => frame.set_int(dst, frame.int(src)),
+            Instr::Dim { dst, tensor, axis } => {
+                let size = frame.tensor(tensor)?.shape().get(axis as usize).copied();
+                frame
+                    .set_int(dst, size.ok_or_else(|| invalid!("there is no axis {axis}"))? as i128);
+            }
+            Instr::Read { ref dst, buffer, dtype } => {
+                let (start, size) = (frame.address(buffer)?, dtype.size());
+                for (index, &register) in dst.iter().enumerate() {
+                    let mut bits = [0; 8];
+                    // SAFETY: the program is trusted to stay within its buffers.
+                    unsafe { start.add(index * size).copy_to(bits.as_mut_ptr(), size) };
+                    frame.set_int(register, dtype.decode_int(u64::from_le_bytes(bits)));
+                }
+            }
+            Instr::Write { buffer, dtype, ref values } => {
+                let (start, size) = (frame.address(buffer)?, dtype.size());
+                for (index, &register) in values.iter().enumerate() {
+                    let bits = dtype.encode_int(frame.int(register)).to_le_bytes();
+                    // SAFETY: the program is trusted to write only within its fresh buffers.
+                    unsafe { start.add(index * size).copy_from(bits.as_ptr(), size) };
+                }
+            }
+            Instr::Check { condition, ref message, ref values } if frame.int(condition) == 0 => {
+                let shown = values.iter().map(|(name, at)| format!("{name} = {}", frame.int(*at)));
+                return Err(match shown.collect::<Vec<_>>().join(", ") {
+                    shown if shown.is_empty() => invalid!("{message}"),
+                    shown => invalid!("{message} ({shown})"),
+                });
+            }
+            Instr::Check { .. } => {}
+            Instr::Expect { tensor, dtype, rank } => {
+                let value = frame.value(tensor);
+                let fits = |t: &Tensor| t.dtype() == dtype && t.shape().len() == rank as usize;
+                if !value.as_tensor().is_ok_and(fits) {
+                    return Err(invalid!(
+                        "expected {dtype} of rank {rank}, got {}",
+                        value.describe()
+                    ));
+                }
+            }
+            Instr::Arena { dst, bytes } => frame.take_segment(dst, frame.size(bytes)?)?,
+            Instr::Alloc { dst, dtype, ref dims } => {
+                let poisons = self.executable.program.poisons;
+                frame.set(dst, Tensor::pooled(dtype, &frame.shape(dims)?, poisons)?.into());
+            }
+            Instr::Reshape { dst, src, ref dims } => {
+                frame.set(dst, frame.tensor(src)?.reshaped(&frame.shape(dims)?)?.into());
+            }
+            Instr::Assign { dst, src } => {
+                let value = frame.take(src);
+                frame.set(dst, value);
+            }
+            Instr::Free(register) => frame.set(register, Value::None),
+            Instr::Poison { buffer, bytes } => {
+                let (start, bytes) = (frame.address(buffer)?, frame.size(bytes)?);
+                // SAFETY: the program is trusted to write only within its own dead buffers.
+                unsafe { start.write_bytes(POISON, bytes) };
+            }
+            Instr::Launch(ref launch) => self.launch(step, launch)?,
+            Instr::Call(ref call) => self.call(step, call)?,
+            Instr::JumpUnless { condition, .. } if frame.int(condition) != 0 => {}
+            Instr::Jump { target } | Instr::JumpUnless { target, .. } => {
+                if target as usize <= step {
+                    self.options.poll()?;
+                }
+                return Ok(target as usize);
+            }
+        }
+        Ok(step + 1)
+    }
+
+    fn call(&mut self, step: usize, call: &Call) -> Result<()> {
+        self.options.poll()?;
+        let builtin = self.executable.builtins[step].expect("every call was linked");
+        let ints = call.ints.iter().map(|&register| self.frame.int64(register));
+        let ints = ints.collect::<Result<SmallVec<[i64; 8]>>>()?;
+        let inputs = call.inputs.iter().map(|&input| self.frame.take(input)).collect();
+        let times = self.profile_start.map(|origin| (origin, Instant::now()));
+        let results = builtin.call(inputs, &ints)?;
+        if let Some((origin, began)) = times {
+            self.profile.push(self.record(step, &call.builtin, origin, began));
+        }
+        if results.len() != call.results.len() {
+            let (name, expected) = (&call.builtin, call.results.len());
+            return Err(invalid!("`{name}` gave {} results, not {expected}", results.len()));
+        }
+        call.results
+            .iter()
+            .zip(results)
+            .for_each(|(&register, value)| self.frame.set(register, value));
+        Ok(())
+    }
+}
