@@ -34,3 +34,8 @@ pub fn is_kernel_local(name: &str) -> bool {
         [] => false,
     }
 }
+
+/// Whether `name` is of the kind that a builder makes up.
+pub(crate) fn is_fresh(name: &str) -> bool {
+    name.strip_prefix('u').is_some_and(|number| number.parse::<usize>().is_ok())
+}

@@ -25,6 +25,9 @@ impl LoopStep {
     }
 }
 
+/// Builds one trip, given its number and the carried values.
+type LoopBody<'a> = &'a mut dyn FnMut(&mut Builder, Expr, &[Value]) -> Result<LoopStep>;
+
 /// Gives the size that stands for two that may differ.
 type Merge<'a> = &'a mut dyn FnMut(&mut Builder, Expr, Expr, bool) -> Expr;
 
@@ -98,7 +101,7 @@ impl Builder {
         &mut self,
         limit: Expr,
         initial: &[Value],
-        body: &mut dyn FnMut(&mut Self, Expr, &[Value]) -> Result<LoopStep>,
+        body: LoopBody<'_>,
     ) -> Result<Vec<Value>> {
         let types = initial.iter().map(|&value| self.ty(value).clone()).collect();
         self.repeat_from(limit, initial, types, body)
@@ -111,7 +114,7 @@ impl Builder {
         limit: Expr,
         initial: &[Value],
         guess: Vec<Type>,
-        body: &mut dyn FnMut(&mut Self, Expr, &[Value]) -> Result<LoopStep>,
+        body: LoopBody<'_>,
     ) -> Result<Vec<Value>> {
         let limit = self.simplify(limit.minimum(MAX_SIZE));
         if self.holds(limit.less_eq(0)) {

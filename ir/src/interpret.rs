@@ -1,0 +1,359 @@
+//! The reference interpreter: slow, plain, and the meaning against which compiled code is tested.
+
+use rustc_hash::FxHashMap;
+use tensmith_arith::{Expr, MAX_SIZE, Sym};
+use tensmith_runtime::{self as runtime, DType, Tensor, builtins};
+
+use crate::graph::{Node, NodeKind, Region};
+use crate::{Error, Function, PartialDims, PartialType, Result, TensorType, Type, Value, Visit};
+
+/// Runs `function` on one value for each of its inputs, and gives its outputs.
+///
+/// A tuple is passed as its fields in order, a shape as an `i64` vector, and a scalar as an `i64`
+/// of rank 0. An input that has a default may be `None`, or left off the end. Kernels cannot be
+/// interpreted.
+pub fn interpret(function: &Function, inputs: &[runtime::Value]) -> Result<Vec<runtime::Value>> {
+    let function = &function.rewrite(false, |_, b, _| {
+        b.set_keeping_names(false);
+        Ok(Visit::Keep)
+    })?;
+    let mut machine = Machine {
+        function,
+        values: vec![None; function.value_count()],
+        sizes: FxHashMap::default(),
+        dying: last_uses(function),
+    };
+    machine.enter(inputs)?;
+    let mut outputs = Vec::new();
+    machine.region(&function.body)?.into_iter().for_each(|datum| datum.flatten(&mut outputs));
+    Ok(outputs)
+}
+
+#[derive(Clone)]
+enum Datum {
+    Leaf(runtime::Value),
+    Tuple(Vec<Datum>),
+}
+
+impl Datum {
+    fn ints(dtype: DType, shape: &[usize], elements: &[i64]) -> Result<Self> {
+        let bits = elements.iter().map(|&element| dtype.encode_int(element.into()));
+        Ok(Tensor::from_bits(dtype, shape, bits)?.into())
+    }
+
+    fn into_leaf(self) -> Result<runtime::Value> {
+        match self {
+            Self::Leaf(value) => Ok(value),
+            Self::Tuple(_) => Err(Error::invalid("a tuple stands where a tensor is expected")),
+        }
+    }
+
+    fn into_tensor(self) -> Result<Tensor> {
+        Ok(self.into_leaf()?.into_tensor()?)
+    }
+
+    fn flatten(self, leaves: &mut Vec<runtime::Value>) {
+        match self {
+            Self::Leaf(value) => leaves.push(value),
+            Self::Tuple(fields) => fields.into_iter().for_each(|field| field.flatten(leaves)),
+        }
+    }
+
+    fn gather(ty: &Type, leaves: &mut dyn Iterator<Item = runtime::Value>) -> Self {
+        match ty {
+            Type::Tuple(fields) => {
+                Self::Tuple(fields.iter().map(|field| Self::gather(field, leaves)).collect())
+            }
+            _ => Self::Leaf(leaves.next().unwrap_or_default()),
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::Leaf(runtime::Value::Tensor(tensor)) => TensorType::of(tensor).to_string(),
+            Self::Leaf(runtime::Value::Sequence(all)) => format!("{} tensors", all.len()),
+            Self::Leaf(_) => "nothing".to_owned(),
+            Self::Tuple(fields) => {
+                format!("({})", fields.iter().map(Self::describe).collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+
+    /// Lists each size of `ty` beside the one found here; `None` if the forms differ.
+    fn pair_sizes(&self, ty: &Type, pairs: &mut Vec<(Expr, i64)>) -> Option<()> {
+        use runtime::Value::{None as Nothing, Sequence, Tensor};
+        match (self, ty) {
+            (Self::Tuple(fields), Type::Tuple(types)) if fields.len() == types.len() => {
+                fields.iter().zip(types).try_for_each(|(field, ty)| field.pair_sizes(ty, pairs))
+            }
+            (Self::Leaf(Tensor(tensor)), Type::Tensor(ty)) => {
+                pair_dims(tensor, &PartialType::of(ty), pairs)
+            }
+            (Self::Leaf(Tensor(tensor)), Type::Shape(_) | Type::Scalar(_)) => {
+                let (dtype, sizes) = (tensor.dtype(), ty.sizes());
+                (!dtype.is_float() && tensor.len() == sizes.len()).then_some(())?;
+                for (n, size) in sizes.into_iter().enumerate() {
+                    pairs.push((size, dtype.decode_int(tensor.bits(n)).try_into().ok()?));
+                }
+                Some(())
+            }
+            (Self::Leaf(Tensor(tensor)), Type::Optional(ty)) => pair_dims(tensor, ty, pairs),
+            (Self::Leaf(Sequence(all)), Type::Sequence(ty) | Type::OptionalSequence(ty)) => {
+                all.iter().try_for_each(|tensor| pair_dims(tensor, ty, pairs))
+            }
+            (Self::Leaf(Nothing), Type::Optional(_) | Type::OptionalSequence(_)) => Some(()),
+            _ => None,
+        }
+    }
+}
+
+impl From<Tensor> for Datum {
+    fn from(tensor: Tensor) -> Self {
+        Self::Leaf(tensor.into())
+    }
+}
+
+fn pair_dims(tensor: &Tensor, ty: &PartialType, pairs: &mut Vec<(Expr, i64)>) -> Option<()> {
+    match ty.dims() {
+        PartialDims::Ranked(dims) if dims.len() == tensor.shape().len() => {
+            let found = dims.iter().zip(tensor.shape());
+            pairs.extend(found.filter_map(|(dim, &size)| Some(((*dim)?, size as i64))));
+        }
+        PartialDims::Any => {}
+        _ => return None,
+    }
+    (tensor.dtype() == ty.dtype()).then_some(())
+}
+
+/// The values that are dead after each node: those of its region that it is the last to use.
+fn last_uses(function: &Function) -> FxHashMap<*const Node, Vec<Value>> {
+    fn visit(region: &Region, depth: usize, path: &mut Vec<*const Node>, last: &mut [LastUse]) {
+        let note = |last: &mut [LastUse], path: &[*const Node], value: Value| {
+            last[value.index()].node = path.get(last[value.index()].depth).copied();
+        };
+        region.params.iter().for_each(|param| last[param.index()].depth = depth);
+        for node in &region.nodes {
+            path.push(node);
+            node.outputs.iter().for_each(|output| last[output.index()].depth = depth);
+            node.inputs.iter().chain(&node.outputs).for_each(|&value| note(last, path, value));
+            node.regions.iter().for_each(|inner| visit(inner, depth + 1, path, last));
+            path.pop();
+        }
+        region.results.iter().for_each(|&value| note(last, path, value));
+    }
+
+    #[derive(Clone, Default)]
+    struct LastUse {
+        depth: usize,
+        node: Option<*const Node>,
+    }
+
+    let mut last = vec![LastUse::default(); function.value_count()];
+    visit(&function.body, 0, &mut Vec::new(), &mut last);
+    let mut dying: FxHashMap<_, Vec<Value>> = FxHashMap::default();
+    for (index, last) in last.into_iter().enumerate() {
+        if let Some(node) = last.node {
+            dying.entry(node).or_default().push(Value(index as u32));
+        }
+    }
+    dying
+}
+
+struct Machine<'f> {
+    function: &'f Function,
+    values: Vec<Option<Datum>>,
+    sizes: FxHashMap<Sym, i64>,
+    dying: FxHashMap<*const Node, Vec<Value>>,
+}
+
+impl Machine<'_> {
+    fn enter(&mut self, given: &[runtime::Value]) -> Result<()> {
+        let function = self.function;
+        let mut leaves = given.iter().cloned();
+        let data = function.inputs.iter().map(|input| {
+            match (Datum::gather(function.ty(input.value), &mut leaves), &input.default) {
+                (Datum::Leaf(runtime::Value::None), Some(default)) => default.clone().into(),
+                (datum, _) => datum,
+            }
+        });
+        let data: Vec<Datum> = data.collect();
+        if leaves.len() > 0 {
+            let taken = given.len() - leaves.len();
+            return Err(Error::invalid(format!("expected {taken} inputs, found {}", given.len())));
+        }
+        self.define(&function.body.params, data, &function.body.binds).map_err(|(at, cause)| {
+            Error::invalid(cause).at(&format!("input `{}`", function.inputs[at].name))
+        })
+    }
+
+    /// Gives `values` their data, binds `binds` from the data's sizes, and checks the other sizes.
+    /// The error has the position of the value at fault.
+    fn define(
+        &mut self,
+        values: &[Value],
+        data: Vec<Datum>,
+        binds: &[Sym],
+    ) -> Result<(), (usize, String)> {
+        let ty = |at: usize| self.function.ty(values[at]);
+        let mismatch = |at: usize| format!("expected {}, found {}", ty(at), data[at].describe());
+        if data.len() != values.len() {
+            return Err((0, format!("expected {} values, found {}", values.len(), data.len())));
+        }
+        let mut pending = Vec::new();
+        for (at, datum) in data.iter().enumerate() {
+            let mut pairs = Vec::new();
+            datum.pair_sizes(ty(at), &mut pairs).ok_or_else(|| (at, mismatch(at)))?;
+            pending.extend(pairs.into_iter().map(|(size, found)| (at, size, found)));
+        }
+        let sizes = &mut self.sizes;
+        binds.iter().for_each(|symbol| _ = sizes.remove(symbol));
+        // A symbol that stands alone decides; the others are solved for, as they become solvable.
+        pending.sort_by_key(|(_, size, _)| size.as_sym().is_none());
+        let mut solved = !binds.is_empty();
+        while std::mem::take(&mut solved) {
+            for &(_, size, found) in &pending {
+                if let Some((symbol, value)) = solve(size, found, sizes) {
+                    sizes.insert(symbol, value);
+                    solved = true;
+                }
+            }
+        }
+        for (at, size, found) in pending {
+            match size.eval(&|symbol| sizes.get(&symbol).copied()) {
+                Some(expected) if expected == found => {}
+                Some(expected) if size.as_const().is_none() => {
+                    return Err((at, format!("{}, where {size} is {expected}", mismatch(at))));
+                }
+                _ => return Err((at, mismatch(at))),
+            }
+        }
+        for (value, datum) in values.iter().zip(data) {
+            self.values[value.index()] = Some(datum);
+        }
+        Ok(())
+    }
+
+    fn int(&self, expr: Expr) -> Result<i64> {
+        expr.eval(&|symbol| self.sizes.get(&symbol).copied())
+            .ok_or_else(|| Error::invalid(format!("the size `{expr}` overflows")))
+    }
+
+    fn ints(&self, exprs: &[Expr]) -> Result<Vec<i64>> {
+        exprs.iter().map(|&expr| self.int(expr)).collect()
+    }
+
+    fn shape(&self, ty: &Type) -> Result<Vec<usize>> {
+        let negative = |_| Error::invalid(format!("{ty} has a negative dim"));
+        self.ints(&ty.sizes())?.into_iter().map(|dim| dim.try_into().map_err(negative)).collect()
+    }
+
+    fn data(&self, values: &[Value]) -> Result<Vec<Datum>> {
+        let missing = || Error::internal("a value is used outside its life");
+        values.iter().map(|value| self.values[value.index()].clone().ok_or_else(missing)).collect()
+    }
+
+    fn free_after(&mut self, node: &Node) {
+        for value in self.dying.get(&(node as *const Node)).into_iter().flatten() {
+            self.values[value.index()] = None;
+        }
+    }
+
+    fn region(&mut self, region: &Region) -> Result<Vec<Datum>> {
+        for node in &region.nodes {
+            let inputs = self.data(&node.inputs)?;
+            if node.regions.is_empty() {
+                // A builtin updates in place what nothing else holds.
+                self.free_after(node);
+            }
+            let results = self.node(node, inputs).map_err(|error| error.at(&node.source))?;
+            self.define(&node.outputs, results, &node.binds).map_err(|(_, cause)| {
+                match node.kind {
+                    NodeKind::MatchCast | NodeKind::Builtin(..) => Error::invalid(cause),
+                    _ => Error::internal(cause),
+                }
+                .at(&node.source)
+            })?;
+            self.free_after(node);
+        }
+        self.data(&region.results)
+    }
+
+    fn node(&mut self, node: &Node, mut inputs: Vec<Datum>) -> Result<Vec<Datum>> {
+        let ty = || self.function.ty(node.outputs[0]);
+        Ok(vec![match &node.kind {
+            NodeKind::Constant(tensor) => tensor.clone().into(),
+            NodeKind::Ints(elements) => {
+                let dtype = ty().as_tensor().map_or(DType::I64, TensorType::dtype);
+                Datum::ints(dtype, &self.shape(ty())?, &self.ints(elements)?)?
+            }
+            NodeKind::Sizes => sizes_datum(ty(), &self.ints(&ty().sizes())?)?,
+            NodeKind::Compute(compute) => {
+                let tensors: Result<Vec<_>> = inputs.into_iter().map(Datum::into_tensor).collect();
+                compute.evaluate(&tensors?, &|symbol| self.sizes.get(&symbol).copied())?.into()
+            }
+            NodeKind::Reshape => {
+                inputs.remove(0).into_tensor()?.reshaped(&self.shape(ty())?)?.into()
+            }
+            NodeKind::Builtin(name, ints) => {
+                let leaves: Result<Vec<_>> = inputs.into_iter().map(Datum::into_leaf).collect();
+                let results = builtins::call(name, leaves?, &self.ints(ints)?)?;
+                return Ok(results.into_iter().map(Datum::Leaf).collect());
+            }
+            NodeKind::Check { condition, message, shown } if self.int(*condition)? == 0 => {
+                let filled = |text: String, n: i64| text.replacen("{}", &n.to_string(), 1);
+                let shown = self.ints(shown)?.into_iter();
+                return Err(Error::invalid(shown.fold(message.to_string(), filled)));
+            }
+            NodeKind::Check { .. } => return Ok(Vec::new()),
+            NodeKind::MatchCast if matches!(ty(), Type::Shape(_) | Type::Scalar(_)) => {
+                let tensor = inputs.remove(0).into_tensor()?;
+                let element = |n| {
+                    let element = tensor.dtype().decode_int(tensor.bits(n));
+                    let fault = |_| Error::invalid(format!("{element} is too large for a size"));
+                    i64::try_from(element).map_err(fault)
+                };
+                sizes_datum(ty(), &(0..tensor.len()).map(element).collect::<Result<Vec<_>>>()?)?
+            }
+            NodeKind::MatchCast => inputs.remove(0),
+            NodeKind::Tuple => Datum::Tuple(inputs),
+            NodeKind::Field(index) => match inputs.remove(0) {
+                Datum::Tuple(mut fields) if *index < fields.len() => fields.swap_remove(*index),
+                _ => return Err(Error::internal("a field is taken from what has none")),
+            },
+            NodeKind::If(condition) => {
+                return self.region(&node.regions[usize::from(self.int(*condition)? == 0)]);
+            }
+            NodeKind::Loop { index, limit, again } => {
+                let body = &node.regions[0];
+                for trip in 0..self.int(*limit)? {
+                    self.sizes.insert(*index, trip);
+                    self.define(&body.params, inputs, &body.binds)
+                        .map_err(|(_, cause)| Error::internal(cause))?;
+                    inputs = self.region(body)?;
+                    if self.int(*again)? == 0 {
+                        break;
+                    }
+                }
+                return Ok(inputs);
+            }
+            NodeKind::Op(_) | NodeKind::Launch(_) => {
+                return Err(Error::unsupported("a kernel cannot be interpreted")
+                    .with_remedy("interpret the function before it is scheduled"));
+            }
+        }])
+    }
+}
+
+fn sizes_datum(ty: &Type, sizes: &[i64]) -> Result<Datum> {
+    let shape = if matches!(ty, Type::Scalar(_)) { &[][..] } else { &[sizes.len()] };
+    Datum::ints(DType::I64, shape, sizes)
+}
+
+/// The one unbound symbol of `size`, and the value that makes `size` equal `found`.
+fn solve(size: Expr, found: i64, sizes: &FxHashMap<Sym, i64>) -> Option<(Sym, i64)> {
+    let symbol = *size.symbols().iter().find(|symbol| !sizes.contains_key(symbol))?;
+    let (coefficient, rest) = size.linear_in(symbol)?;
+    let known = |expr: Expr| expr.eval(&|symbol| sizes.get(&symbol).copied());
+    let value = found.checked_sub(known(rest)?)?.checked_div(known(coefficient)?)?;
+    (!symbol.is_size() || (0..=MAX_SIZE).contains(&value)).then_some((symbol, value))
+}

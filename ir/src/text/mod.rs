@@ -1,0 +1,14 @@
+//! The text form (`.tsir`), which `docs/ir.md` describes.
+
+mod literal;
+mod print;
+mod print_body;
+mod print_kernel;
+
+/// The version that is printed, and the only one that is read.
+const VERSION: u32 = 1;
+
+/// `items` with commas between them.
+fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
