@@ -1,1 +1,108 @@
 //! Imports ONNX models as graph IR.
+//!
+//! ```
+//! use tensmith_frontend_onnx::{Options, import_bytes};
+//!
+//! // A model whose output is its input `x`, a vector of `n` floats. `import` reads one from a file.
+//! let model = b"\x3a\x17\x5a\x10\x0a\x01x\x12\x0b\x0a\x09\x08\x01\x12\x05\x0a\x03\x12\x01n\
+//!               \x62\x03\x0a\x01x\x42\x02\x10\x15";
+//!
+//! let function = import_bytes(model.to_vec(), &Options::default())?;
+//! assert_eq!(function.ty(function.inputs()[0].value()).to_string(), "f32[n]");
+//!
+//! let pinned = import_bytes(model.to_vec(), &Options::default().with_shape("x", [8]))?;
+//! assert_eq!(pinned.ty(pinned.inputs()[0].value()).to_string(), "f32[8]");
+//! # Ok::<(), tensmith_frontend_onnx::Error>(())
+//! ```
+
+#![allow(dead_code)]
+
+mod data;
+mod files;
+mod graph;
+mod model;
+mod node;
+mod ops;
+mod order;
+mod proto;
+mod signature;
+mod tensor;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bytes::Bytes;
+use prost::Message;
+use tensmith_ir::{Builder, Function, Result};
+
+pub use data::{ValueKind, decode_value, encode_value};
+pub use ops::{SupportedOp, supported_ops};
+pub use tensmith_ir::Error;
+
+use files::ExternalFiles;
+use graph::Scope;
+use model::Model;
+use proto::ModelProto;
+
+/// What the caller knows beyond the file.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    shapes: BTreeMap<String, Vec<usize>>,
+}
+
+impl Options {
+    /// Pins the shape of an input, whatever the file says of it. Dims of the same name in other
+    /// inputs are pinned with it. Importing fails if the model has no such input.
+    #[must_use]
+    pub fn with_shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
+        self.shapes.insert(input.into(), dims.into());
+        self
+    }
+}
+
+/// Imports the model in the file at `path`, with any external data in the same folder.
+///
+/// Weights are mapped, not read: the files must not change while the function lives.
+pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
+    let bytes = files::map(path)
+        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+    import_model(bytes, ExternalFiles::under(path.parent().unwrap_or(Path::new(""))), options)
+}
+
+/// Imports a model that is in memory and has no external data. Weights are not copied out of it.
+pub fn import_bytes(
+    bytes: impl AsRef<[u8]> + Send + 'static,
+    options: &Options,
+) -> Result<Function, Error> {
+    import_model(Bytes::from_owner(bytes), ExternalFiles::default(), options)
+}
+
+fn import_model(bytes: Bytes, files: ExternalFiles, options: &Options) -> Result<Function> {
+    let _span = tracing::info_span!("import_onnx").entered();
+    let proto = ModelProto::decode(bytes).map_err(undecodable)?;
+    let graph = proto.graph.as_ref().ok_or_else(|| undecodable("it holds no graph"))?;
+    let model = Model::new(&proto, files);
+    model.check(&graph.node)?;
+
+    let mut b = Builder::new("main");
+    let inputs = signature::declare_inputs(&mut b, graph, options)?;
+    let results = Scope::new(&model).run(&mut b, graph, inputs)?;
+    let mut outputs = Vec::new();
+    for (declared, value) in graph.output.iter().zip(results) {
+        b.set_source(&format!("output {:?}", declared.name));
+        signature::check_output(&b, declared, value)?;
+        outputs.push((declared.name.clone(), value));
+    }
+    if outputs.is_empty() {
+        return Err(Error::invalid("the model has no outputs"));
+    }
+    b.finish(outputs)
+}
+
+fn undecodable(reason: impl ToString) -> Error {
+    // The decoder's message starts with the whole path to the field, which can be very long.
+    let reason = reason.to_string();
+    let reason = reason.rsplit(": ").next().unwrap_or_default();
+    Error::invalid(format!("the file is damaged or not an ONNX model ({reason})"))
+        .with_remedy("export or download it again")
+}

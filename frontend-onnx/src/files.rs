@@ -1,0 +1,86 @@
+//! Maps a model's file, and the files of weights beside it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use bytes::Bytes;
+use memmap2::Mmap;
+use tensmith_ir::{Error, Result};
+
+use crate::proto::Entry;
+
+/// The contents of a file, mapped and not read.
+pub(crate) fn map(path: &Path) -> io::Result<Bytes> {
+    // Opening a pipe would wait for its writer.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is in
+    // use, which `import` documents.
+    Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?) }?))
+}
+
+/// The files that tensors keep their data in. Each is mapped once.
+#[derive(Default)]
+pub(crate) struct ExternalFiles {
+    folder: Option<PathBuf>,
+    mapped: RefCell<HashMap<PathBuf, Bytes>>,
+}
+
+impl ExternalFiles {
+    /// The files in `folder` and below it.
+    pub fn under(folder: &Path) -> Self {
+        Self { folder: Some(folder.to_owned()), ..Self::default() }
+    }
+
+    /// The bytes that `entries` point to. Without a length, there are `expected` of them.
+    pub fn read(&self, entries: &[Entry], expected: usize) -> Result<Bytes> {
+        let entry = |key| entries.iter().find(|e| e.key == key).map(|e| e.value.as_str());
+        let number = |key, default| match entry(key) {
+            None => Ok(default),
+            Some(text) => text.parse::<usize>().map_err(|_| {
+                Error::invalid(format!("the {key} of its external data, {text:?}, is not a number"))
+            }),
+        };
+        let location =
+            entry("location").ok_or_else(|| Error::invalid("its external data has no location"))?;
+        let (offset, length) = (number("offset", 0)?, number("length", expected)?);
+        let file = self.file(location)?;
+        match offset.checked_add(length) {
+            Some(end) if end <= file.len() => Ok(file.slice(offset..end)),
+            _ => Err(Error::invalid(format!(
+                "it needs {length} bytes at offset {offset} of {location:?}, which has {}",
+                file.len()
+            ))
+            .with_remedy("the file is truncated or belongs to another model; copy it again")),
+        }
+    }
+
+    fn file(&self, location: &str) -> Result<Bytes> {
+        // Only the name is confined. Download caches make every file a link into a shared folder.
+        let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !Path::new(location).components().all(is_inside) {
+            return Err(Error::invalid(format!(
+                "its external data, {location:?}, lies outside the model's folder"
+            ))
+            .with_remedy("save the model with a relative location that has no `..`"));
+        }
+        let Some(folder) = &self.folder else {
+            return Err(Error::invalid(format!("its data is in another file, {location:?}"))
+                .with_remedy("import the model by its path, so that the file can be found"));
+        };
+        let path: PathBuf = folder.join(location).components().collect();
+        if let Some(bytes) = self.mapped.borrow().get(&path) {
+            return Ok(bytes.clone());
+        }
+        let bytes = map(&path).map_err(|error| {
+            Error::invalid(format!("cannot read its external data, {location:?}: {error}"))
+                .with_remedy("keep that file in the same folder as the model")
+        })?;
+        self.mapped.borrow_mut().insert(path, bytes.clone());
+        Ok(bytes)
+    }
+}

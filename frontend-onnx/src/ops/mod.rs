@@ -1,0 +1,87 @@
+//! The table from ONNX operators to the operator library, in one file for each family.
+
+mod constants;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use tensmith_ir::{Builder, Result, Value};
+
+use crate::node::Node;
+
+/// The newest version of the default domain whose meaning is known.
+pub(crate) const NEWEST_OPSET: i64 = 29;
+
+const FAMILIES: &[&[Row]] = &[constants::ROWS];
+
+/// Builds a node's outputs. It may give more than the node names.
+type Build = fn(&mut Builder, &Node<'_>) -> Result<Vec<Value>>;
+
+/// How to import an operator in a range of opsets.
+pub(crate) struct Row {
+    domain: &'static str,
+    name: &'static str,
+    since: i64,
+    until: i64,
+    pub build: Build,
+}
+
+/// A row for an operator of the default domain, from the opset `since` to the newest.
+const fn row(name: &'static str, since: i64, build: Build) -> Row {
+    Row { domain: "", name, since, until: NEWEST_OPSET, build }
+}
+
+impl Row {
+    /// Ends the row at the opset `last`.
+    const fn until(mut self, last: i64) -> Self {
+        self.until = last;
+        self
+    }
+
+    /// Moves the row to another domain.
+    const fn domain(mut self, domain: &'static str) -> Self {
+        self.domain = domain;
+        self
+    }
+}
+
+/// The rows by operator name, oldest first.
+static TABLE: LazyLock<BTreeMap<&str, Vec<&Row>>> = LazyLock::new(|| {
+    let mut table = BTreeMap::<_, Vec<&Row>>::new();
+    for row in FAMILIES.iter().copied().flatten() {
+        table.entry(row.name).or_default().push(row);
+    }
+    table.values_mut().for_each(|rows| rows.sort_by_key(|row| (row.domain, row.since)));
+    table
+});
+
+/// The row for an operator at a version of its domain.
+pub(crate) fn find(domain: &str, name: &str, opset: i64) -> Option<&'static Row> {
+    let covers = |row: &&Row| row.domain == domain && (row.since..=row.until).contains(&opset);
+    TABLE.get(name)?.iter().copied().find(covers)
+}
+
+/// An ONNX operator that can be imported.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SupportedOp {
+    /// Its domain; empty for the default one.
+    pub domain: &'static str,
+    /// Its name, such as `Conv`.
+    pub name: &'static str,
+    /// The versions of the domain in which it can be imported.
+    pub opsets: RangeInclusive<i64>,
+}
+
+/// Every operator that can be imported, sorted by name.
+pub fn supported_ops() -> Vec<SupportedOp> {
+    let adjoin = |a: &&Row, b: &&Row| a.domain == b.domain && a.until + 1 == b.since;
+    let runs = TABLE.values().flat_map(|rows| rows.chunk_by(adjoin));
+    runs.map(|run| SupportedOp {
+        domain: run[0].domain,
+        name: run[0].name,
+        opsets: run[0].since..=run[run.len() - 1].until,
+    })
+    .collect()
+}

@@ -1,0 +1,67 @@
+//! Puts a graph's nodes in an order in which each follows those that it reads.
+
+use std::collections::{HashMap, HashSet};
+
+use tensmith_ir::{Error, Result};
+
+use crate::proto::{GraphProto, NodeProto};
+
+/// The names that `node` reads: its inputs, and those that its subgraphs capture.
+pub(crate) fn names_read(node: &NodeProto) -> Vec<&str> {
+    let mut names: Vec<&str> = node.input.iter().map(String::as_str).collect();
+    node.subgraphs().for_each(|graph| names.extend(captures(graph)));
+    names.retain(|name| !name.is_empty());
+    names
+}
+
+fn captures(graph: &GraphProto) -> impl Iterator<Item = &str> {
+    let results = graph.node.iter().flat_map(|node| &node.output);
+    let declared = graph.input.iter().map(|input| &input.name).chain(results);
+    let own: HashSet<&str> = declared.map(String::as_str).chain(graph.constant_names()).collect();
+    let outputs = graph.output.iter().map(|output| output.name.as_str());
+    graph.node.iter().flat_map(names_read).chain(outputs).filter(move |name| !own.contains(name))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Unseen,
+    Waiting,
+    Placed,
+}
+
+/// `nodes` sorted. Nodes that are already in order stay so.
+pub(crate) fn sorted(nodes: &[NodeProto]) -> Result<Vec<&NodeProto>> {
+    let mut producers = HashMap::new();
+    for (position, node) in nodes.iter().enumerate() {
+        for name in node.output.iter().filter(|name| !name.is_empty()) {
+            if producers.insert(name.as_str(), position).is_some() {
+                return Err(Error::invalid(format!("{name:?} is defined twice")).at(&node.label()));
+            }
+        }
+    }
+    let mut progress = vec![Progress::Unseen; nodes.len()];
+    let mut order = Vec::with_capacity(nodes.len());
+    let mut waiting = Vec::new();
+    for first in 0..nodes.len() {
+        let mut next = Some(first);
+        loop {
+            if let Some(position) = next.take().filter(|&at| progress[at] == Progress::Unseen) {
+                progress[position] = Progress::Waiting;
+                waiting.push((position, names_read(&nodes[position]).into_iter()));
+            }
+            let Some((position, names)) = waiting.last_mut() else { break };
+            let Some(name) = names.next() else {
+                progress[*position] = Progress::Placed;
+                order.push(&nodes[*position]);
+                waiting.pop();
+                continue;
+            };
+            next = producers.get(name).copied();
+            if next.is_some_and(|producer| progress[producer] == Progress::Waiting) {
+                let cause = format!("the graph has a cycle: {name:?} depends on itself");
+                return Err(Error::invalid(cause).at(&nodes[*position].label()));
+            }
+        }
+    }
+    Ok(order)
+}
