@@ -148,8 +148,8 @@ pub enum Instr {
     Read { dst: Vec<Int>, buffer: Buffer, dtype: DType },
     /// Writes `values` as consecutive elements, as [`DType::encode_int`] converts them.
     Write { buffer: Buffer, dtype: DType, values: Vec<Int> },
-    /// Fails if `condition` is 0, with `message` and then each of the named `values`.
-    Check { condition: Int, message: String, values: Vec<(String, Int)> },
+    /// Fails if `condition` is 0, with `message`, which has a `{}` for each of `shown`.
+    Check { condition: Int, message: String, shown: Vec<Int> },
     /// Fails unless `tensor` holds a tensor of this `dtype` and `rank`.
     Expect { tensor: Obj, dtype: DType, rank: u32 },
     /// Takes an arena segment of at least `bytes`, aligned to 64, with arbitrary contents.

@@ -124,12 +124,9 @@ impl Run<'_> {
                     unsafe { start.add(index * size).copy_from(bits.as_ptr(), size) };
                 }
             }
-            Instr::Check { condition, ref message, ref values } if frame.int(condition) == 0 => {
-                let shown = values.iter().map(|(name, at)| format!("{name} = {}", frame.int(*at)));
-                return Err(match shown.collect::<Vec<_>>().join(", ") {
-                    shown if shown.is_empty() => invalid!("{message}"),
-                    shown => invalid!("{message} ({shown})"),
-                });
+            Instr::Check { condition, ref message, ref shown } if frame.int(condition) == 0 => {
+                let fill = |text: String, &at| text.replacen("{}", &frame.int(at).to_string(), 1);
+                return Err(Error::Invalid(shown.iter().fold(message.clone(), fill)));
             }
             Instr::Check { .. } => {}
             Instr::Expect { tensor, dtype, rank } => {
