@@ -1,1 +1,3 @@
 //! Graph passes, fusion, schedules, the memory plan and bytecode emission.
+
+pub mod emit;

@@ -30,6 +30,11 @@ pub enum ValueType {
         /// One entry per dimension.
         dims: Vec<Dim>,
     },
+    /// A tensor of any rank, as the content of an optional may be.
+    UnrankedTensor {
+        /// The element type.
+        dtype: DType,
+    },
     /// A list of tensors.
     Sequence {
         /// The tensors' element type.
@@ -142,6 +147,9 @@ impl<'a> NamedSizes<'a> {
             (ValueType::Tensor { dtype, dims }, Value::Tensor(tensor)) => {
                 self.check_tensor(port, *dtype, Some(dims), tensor)
             }
+            (ValueType::UnrankedTensor { dtype }, Value::Tensor(tensor)) => {
+                self.check_tensor(port, *dtype, None, tensor)
+            }
             (ValueType::Sequence { dtype, dims }, Value::Sequence(elements)) => elements
                 .iter()
                 .try_for_each(|tensor| self.check_tensor(port, *dtype, dims.as_deref(), tensor)),
@@ -204,8 +212,9 @@ impl fmt::Display for ValueType {
         let list = |dims: &[Dim]| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", ");
         match self {
             ValueType::Tensor { dtype, dims } => write!(f, "{dtype}[{}]", list(dims)),
+            ValueType::UnrankedTensor { dtype } => write!(f, "{dtype}[..]"),
             ValueType::Sequence { dtype, dims } => {
-                write!(f, "sequence<{dtype}[{}]>", dims.as_deref().map_or("...".to_owned(), list))
+                write!(f, "sequence<{dtype}[{}]>", dims.as_deref().map_or("..".to_owned(), list))
             }
             ValueType::Optional(content) => write!(f, "optional<{content}>"),
         }

@@ -87,7 +87,7 @@ fn inputs_are_checked_against_the_signature() {
     assert_fails(model.run([("b", zeros(&[5]).into()), a()]), "`batch` is 5 here but 2 in `a`");
     assert_fails(
         model.run([a(), ("c", zeros(&[]).into())]),
-        "expected optional<sequence<i64[...]>>",
+        "expected optional<sequence<i64[..]>>",
     );
     assert_fails(model.run([a(), ("c", vec![zeros(&[])].into())]), "the dtype must be i64");
 }
