@@ -65,29 +65,31 @@ pub(super) fn segments(
     segments
 }
 
-/// Places tenants, which come in order of birth, from the largest down, so that a small one never
-/// keeps a large one out of a slot. Each takes the slot that was vacated last: it is still in cache.
+/// Places tenants from the largest down, so that a small one never keeps a large one out of a slot.
+/// Each takes the slot that was vacated last: it is still in cache.
 fn pack(mut tenants: Vec<Tenant>) -> Segment {
-    let births: Vec<usize> = tenants.iter().map(|tenant| tenant.first_step).collect();
-    let last_step = tenants.iter().map(|tenant| tenant.last_step).max().unwrap_or(0);
+    // Time counts only the steps that matter here, so that a short segment is quick to plan.
+    let mut steps: Vec<usize> = tenants.iter().flat_map(|t| [t.first_step, t.last_step]).collect();
+    steps.sort_unstable();
+    steps.dedup();
     let estimate = |tenant: &Tenant| tenant.bytes.eval(&|_| Some(TYPICAL_SIZE)).unwrap_or(i64::MAX);
     tenants.sort_by_cached_key(|tenant| Reverse(estimate(tenant)));
 
-    // Time counts the segment's births, so that many small segments cost no more than one large.
-    let mut vacancies = Vacancies::new(births.len());
+    let mut vacancies = Vacancies::new(steps.len());
     let mut slots: Vec<Vec<Tenant>> = Vec::new();
     for tenant in tenants {
-        let start = births.partition_point(|&birth| birth < tenant.first_step);
-        let end = births.partition_point(|&birth| birth <= tenant.last_step);
+        let start = steps.partition_point(|&step| step < tenant.first_step);
+        let end = steps.partition_point(|&step| step <= tenant.last_step);
         let vacancy = vacancies.take(start, end).unwrap_or_else(|| {
             slots.push(Vec::new());
-            Vacancy { start: 0, end: births.len(), slot: slots.len() - 1 }
+            Vacancy { start: 0, end: steps.len(), slot: slots.len() - 1 }
         });
         vacancies.insert(Vacancy { end: start, ..vacancy });
         vacancies.insert(Vacancy { start: end, ..vacancy });
         slots[vacancy.slot].push(tenant);
     }
-    Segment { first_step: births.first().copied().unwrap_or(0), last_step, slots }
+    let [first_step, last_step] = [steps.first(), steps.last()].map(|step| *step.unwrap_or(&0));
+    Segment { first_step, last_step, slots }
 }
 
 /// A slot that is free during `start..end`.
