@@ -1,9 +1,9 @@
 //! Rebuilds a function node by node. Every graph pass is a rule for this one driver.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_arith::{Expr, Sym};
 
-use crate::graph::{Node, NodeKind, Region};
+use crate::graph::{Input, Node, NodeKind, Region};
 use crate::{Builder, Error, Function, LoopStep, Result, Type, Value};
 
 /// What a rule does with a node.
@@ -12,6 +12,8 @@ use crate::{Builder, Error, Function, LoopStep, Result, Type, Value};
 pub enum Visit {
     /// Adds it to the new function, and goes into its regions.
     Keep,
+    /// Keeps an `If` or a `Loop` with only the results, and carried values, that are marked.
+    KeepOnly(Vec<bool>),
     /// Leaves it out. Its results must have no use that is kept.
     Drop,
     /// Uses these values of the new function for its results.
@@ -31,6 +33,7 @@ pub struct Rewriter<'f> {
     /// The keys of `symbols` in order, so that what a region learnt can be forgotten.
     learnt: Vec<Sym>,
     folds: bool,
+    flattens: bool,
 }
 
 impl Function {
@@ -41,6 +44,19 @@ impl Function {
         folds: bool,
         mut rule: impl FnMut(&mut Rewriter<'_>, &mut Builder, &Node) -> Result<Visit>,
     ) -> Result<Function> {
+        self.rebuild(folds, false, &mut rule)
+    }
+
+    /// [`Function::rewrite`] without folding, in which tuples enter and leave every region as
+    /// their fields. Those of an input or output `name` are called `name.0`, `name.1` and so on.
+    pub fn rewrite_flat(
+        &self,
+        mut rule: impl FnMut(&mut Rewriter<'_>, &mut Builder, &Node) -> Result<Visit>,
+    ) -> Result<Function> {
+        self.rebuild(false, true, &mut rule)
+    }
+
+    fn rebuild(&self, folds: bool, flattens: bool, rule: Rule<'_>) -> Result<Function> {
         let mut b = Builder::new(&self.name);
         b.set_folding(folds);
         self.body.walk(&mut |node| {
@@ -54,14 +70,22 @@ impl Function {
             symbols: FxHashMap::default(),
             learnt: Vec::new(),
             folds,
+            flattens,
         };
-        for input in &self.inputs {
-            let ty = self.ty(input.value).clone();
-            rewriter
-                .set(input.value, b.input_with_default(&input.name, ty, input.default.clone())?);
+        let mut params = Vec::new();
+        for Input { name, value, default } in &self.inputs {
+            for (path, ty) in rewriter.parts(self.ty(*value)) {
+                params.push(b.input_with_default(&format!("{name}{path}"), ty, default.clone())?);
+            }
         }
-        let results = rewriter.region(&mut b, &self.body, &mut rule)?;
-        b.finish(self.output_names.iter().cloned().zip(results))
+        rewriter.receive(&mut b, &self.body.params, &params, &[])?;
+        rewriter.region(&mut b, &self.body, rule)?;
+        let results = rewriter.send(&mut b, &self.body.results)?;
+        let names = self.outputs().flat_map(|(name, value)| {
+            let parts = rewriter.parts(self.ty(value)).into_iter();
+            parts.map(move |(path, _)| format!("{name}{path}"))
+        });
+        b.finish(names.zip(results))
     }
 }
 
@@ -89,7 +113,7 @@ impl<'f> Rewriter<'f> {
 
     /// Lets `new` stand for `old` to the end of the present region.
     pub fn learn(&mut self, old: Sym, new: Expr) {
-        if new.as_sym() != Some(old) {
+        if new.as_sym() != Some(old) || self.symbols.contains_key(&old) {
             self.symbols.insert(old, new);
             self.learnt.push(old);
         }
@@ -127,6 +151,9 @@ impl<'f> Rewriter<'f> {
                 b.ints(dtype, &shape, &elements)?
             }
             NodeKind::Sizes => b.sizes(ty())?,
+            NodeKind::Op(op) if self.is_unchanged(b, node, inputs) => {
+                return b.apply_typed(op, inputs, types());
+            }
             NodeKind::Op(op) => return b.apply(op, inputs),
             NodeKind::Compute(compute) => b.structured((*compute).clone(), inputs)?,
             NodeKind::Reshape if self.folds => b.reshape(inputs[0], &ty().sizes())?,
@@ -146,35 +173,59 @@ impl<'f> Rewriter<'f> {
         }])
     }
 
-    fn region(&mut self, b: &mut Builder, region: &Region, rule: Rule<'_>) -> Result<Vec<Value>> {
+    /// Whether building an operator's definition again would tell nothing new.
+    fn is_unchanged(&self, b: &Builder, node: &Node, inputs: &[Value]) -> bool {
+        let is_kept = |&old: &Value| self.ty(old) == *self.old.ty(old);
+        let same_type = |(&old, &new): (&Value, &Value)| self.old.ty(old) == b.ty(new);
+        inputs.len() == node.inputs.len()
+            && node.inputs.iter().zip(inputs).all(same_type)
+            && (self.symbols.is_empty()
+                || node.outputs.iter().all(is_kept)
+                    && node.kind.symbols().iter().all(|symbol| !self.symbols.contains_key(symbol)))
+    }
+
+    fn region(&mut self, b: &mut Builder, region: &Region, rule: Rule<'_>) -> Result<()> {
         for node in &region.nodes {
             b.set_source(&node.source);
-            let outputs = match rule(self, b, node).map_err(|error| error.at(&node.source))? {
-                Visit::Drop => continue,
-                Visit::Replace(outputs) => outputs,
-                Visit::Keep => self.keep(b, node, rule).map_err(|error| error.at(&node.source))?,
-            };
-            if outputs.len() != node.outputs.len() {
-                return Err(
-                    Error::internal("a pass changed the number of results").at(&node.source)
-                );
-            }
-            self.relate(b, &node.outputs, &outputs, &node.binds);
+            self.visit(b, node, rule).map_err(|error| error.at(&node.source))?;
         }
-        self.values(&region.results)
+        Ok(())
+    }
+
+    fn visit(&mut self, b: &mut Builder, node: &Node, rule: Rule<'_>) -> Result<()> {
+        // A branch that is folded into its parent leaves its symbols there.
+        for &symbol in &node.binds {
+            if node.regions.is_empty() && b.in_scope(symbol) {
+                self.learn(symbol, b.fresh_like(symbol).into());
+            }
+        }
+        let outputs = match rule(self, b, node)? {
+            Visit::Drop => return Ok(()),
+            Visit::Replace(outputs) => outputs,
+            Visit::Keep if node.regions.is_empty() => {
+                self.copy(b, node, &self.values(&node.inputs)?)?
+            }
+            Visit::Keep => return self.control(b, node, &vec![true; node.outputs.len()], rule),
+            Visit::KeepOnly(kept) => return self.control(b, node, &kept, rule),
+        };
+        if outputs.len() != node.outputs.len() {
+            return Err(Error::internal("a pass changed the number of results"));
+        }
+        self.relate(b, &node.outputs, &outputs, &node.binds);
+        Ok(())
     }
 
     /// Lets `new` stand for `old`, and their sizes for the symbols that `old` bound.
     fn relate(&mut self, b: &Builder, old: &[Value], new: &[Value], binds: &[Sym]) {
-        let mut unbound = binds.to_vec();
+        let mut unbound: FxHashSet<Sym> = binds.iter().copied().collect();
         for (&old, &new) in old.iter().zip(new) {
             self.set(old, new);
-            if unbound.is_empty() || !self.old.ty(old).same_form(b.ty(new)) {
+            if unbound.is_empty() {
                 continue;
             }
-            for (was, is) in self.old.ty(old).sizes().into_iter().zip(b.ty(new).sizes()) {
-                if let Some(at) = unbound.iter().position(|&symbol| was.as_sym() == Some(symbol)) {
-                    self.learn(unbound.swap_remove(at), is);
+            for (was, is) in self.old.ty(old).sizes_beside(b.ty(new)) {
+                if let Some(symbol) = was.as_sym().filter(|symbol| unbound.remove(symbol)) {
+                    self.learn(symbol, is);
                 }
             }
         }
@@ -190,31 +241,79 @@ impl<'f> Rewriter<'f> {
         result
     }
 
-    fn keep(&mut self, b: &mut Builder, node: &Node, rule: Rule<'_>) -> Result<Vec<Value>> {
-        let inputs = self.values(&node.inputs)?;
-        match node.kind {
+    /// The types under which a value of type `ty` crosses a region's boundary, with their paths.
+    fn parts(&self, ty: &Type) -> Vec<(String, Type)> {
+        if self.flattens { ty.leaves() } else { vec![(String::new(), ty.clone())] }
+    }
+
+    /// The new values that cross a region's boundary for `old`.
+    fn send(&self, b: &mut Builder, old: &[Value]) -> Result<Vec<Value>> {
+        let mut sent = Vec::new();
+        for value in self.values(old)? {
+            sent.extend(if self.flattens { b.leaves(value)? } else { vec![value] });
+        }
+        Ok(sent)
+    }
+
+    /// Relates `old` to the values that crossed a region's boundary for them.
+    fn receive(
+        &mut self,
+        b: &mut Builder,
+        old: &[Value],
+        new: &[Value],
+        binds: &[Sym],
+    ) -> Result<()> {
+        let mut new = new.iter().copied();
+        let whole = old.iter().map(|&value| match self.flattens {
+            true => b.gather(self.old.ty(value), &mut new),
+            false => new.next().ok_or_else(|| Error::internal("a region lost a result")),
+        });
+        let whole = whole.collect::<Result<Vec<Value>>>()?;
+        self.relate(b, old, &whole, binds);
+        Ok(())
+    }
+
+    /// Rebuilds an `If` or a `Loop` with the results that `kept` marks.
+    fn control(
+        &mut self,
+        b: &mut Builder,
+        node: &Node,
+        kept: &[bool],
+        rule: Rule<'_>,
+    ) -> Result<()> {
+        let only = |values: &[Value]| -> Vec<Value> {
+            values.iter().zip(kept).filter(|(_, kept)| **kept).map(|(value, _)| *value).collect()
+        };
+        let results = match node.kind {
             NodeKind::If(condition) => b.branch(self.expr(condition), &mut |b, taken| {
-                self.scoped(|this| this.region(b, &node.regions[usize::from(!taken)], rule))
-            }),
+                let region = &node.regions[usize::from(!taken)];
+                self.scoped(|this| {
+                    this.region(b, region, rule)?;
+                    this.send(b, &only(&region.results))
+                })
+            })?,
             NodeKind::Loop { index, limit, again } => {
-                let body = &node.regions[0];
+                let (body, params) = (&node.regions[0], only(&node.regions[0].params));
+                let initial = self.send(b, &only(&node.inputs))?;
                 let guess = self.scoped(|this| {
                     for &symbol in &body.binds {
-                        let fresh = if symbol.is_size() { b.fresh_size() } else { b.fresh_int() };
-                        this.learn(symbol, fresh.into());
+                        this.learn(symbol, b.fresh_like(symbol).into());
                     }
-                    body.params.iter().map(|&param| this.ty(param)).collect()
+                    let parts = params.iter().flat_map(|&param| this.parts(&this.ty(param)));
+                    parts.map(|(_, ty)| ty).collect()
                 });
-                b.repeat_from(self.expr(limit), &inputs, guess, &mut |b, trip, params| {
+                b.repeat_from(self.expr(limit), &initial, guess, &mut |b, trip, carried| {
                     self.scoped(|this| {
                         this.learn(index, trip);
-                        this.relate(b, &body.params, params, &body.binds);
-                        let carried = this.region(b, body, rule)?;
+                        this.receive(b, &params, carried, &body.binds)?;
+                        this.region(b, body, rule)?;
+                        let carried = this.send(b, &only(&body.results))?;
                         Ok(LoopStep { again: this.expr(again), carried })
                     })
-                })
+                })?
             }
-            _ => self.copy(b, node, &inputs),
-        }
+            _ => return Err(Error::internal("only a node with regions can lose results")),
+        };
+        self.receive(b, &only(&node.outputs), &results, &node.binds)
     }
 }

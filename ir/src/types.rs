@@ -3,7 +3,7 @@
 use std::fmt;
 
 use smallvec::SmallVec;
-use tensmith_arith::Expr;
+use tensmith_arith::{Expr, Sym};
 use tensmith_runtime::{DType, Tensor};
 
 /// A tensor of known rank, with symbolic dims.
@@ -167,6 +167,36 @@ impl Type {
             Self::Shape(dims) => dims.clone(),
             Self::Scalar(value) => vec![*value],
             Self::Tuple(fields) => fields.iter().flat_map(Self::sizes).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Every symbol in it.
+    pub fn symbols(&self) -> Vec<Sym> {
+        let mut symbols = Vec::new();
+        let _ = self.map(&mut |size| {
+            symbols.extend(size.symbols());
+            size
+        });
+        symbols
+    }
+
+    /// The types inside its tuples, each with a path such as `.0.1`; itself if it is no tuple.
+    pub fn leaves(&self) -> Vec<(String, Self)> {
+        let Self::Tuple(fields) = self else { return vec![(String::new(), self.clone())] };
+        let leaves = fields.iter().enumerate().flat_map(|(n, field)| {
+            field.leaves().into_iter().map(move |(path, leaf)| (format!(".{n}{path}"), leaf))
+        });
+        leaves.collect()
+    }
+
+    /// Its sizes beside those of `other`, in the parts that have one form.
+    pub(crate) fn sizes_beside(&self, other: &Self) -> Vec<(Expr, Expr)> {
+        match (self, other) {
+            (Self::Tuple(a), Self::Tuple(b)) => {
+                a.iter().zip(b).flat_map(|(a, b)| a.sizes_beside(b)).collect()
+            }
+            _ if self.same_form(other) => self.sizes().into_iter().zip(other.sizes()).collect(),
             _ => Vec::new(),
         }
     }

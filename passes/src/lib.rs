@@ -1,3 +1,69 @@
 //! Graph passes, fusion, schedules, the memory plan and bytecode emission.
+//!
+//! A pass takes a function and gives one that means the same. All are reached by name.
+//!
+//! ```
+//! use tensmith_ir::{Builder, DType, Target, Type};
+//! use tensmith_passes::{Options, run_pass};
+//!
+//! let mut b = Builder::new("identity");
+//! let x = b.input("x", Type::tensor(DType::F32, [4]))?;
+//! b.number(DType::F32, 1.0)?;
+//! let function = b.finish([("y".to_owned(), x)])?;
+//!
+//! let function = run_pass("eliminate-dead-code", function, &Options::new(Target::host()?))?;
+//! assert!(function.body().nodes().is_empty());
+//! # Ok::<(), tensmith_ir::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
 
 pub mod emit;
+mod graph;
+
+use tensmith_ir::{Error, Function, Result, Target};
+
+/// What the passes need to know besides the function.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The machine that code is made for.
+    pub target: Target,
+    /// Whether kernels check every access, and buffers are poisoned. This is slow, and for tests.
+    pub checked: bool,
+}
+
+impl Options {
+    /// The defaults for `target`.
+    pub fn new(target: Target) -> Self {
+        Self { target, checked: false }
+    }
+}
+
+type Pass = fn(&Function, &Options) -> Result<Function>;
+
+const PASSES: &[(&str, Pass)] = &[
+    ("canonicalize-bindings", graph::bindings::run),
+    ("fold-constants", graph::fold::run),
+    ("eliminate-common-subexpressions", graph::common::run),
+    ("eliminate-dead-code", graph::dead::run),
+    ("flatten-tuples", graph::tuples::run),
+    ("hoist-invariants", graph::hoist::run),
+    ("lower-ops", graph::lower::run),
+];
+
+/// The names that [`run_pass`] takes.
+pub fn pass_names() -> impl Iterator<Item = &'static str> {
+    PASSES.iter().map(|(name, _)| *name)
+}
+
+/// Runs the pass called `name`.
+pub fn run_pass(name: &str, function: Function, options: &Options) -> Result<Function> {
+    let Some((name, pass)) = PASSES.iter().find(|(known, _)| *known == name) else {
+        let names: Vec<&str> = pass_names().collect();
+        return Err(Error::invalid(format!("there is no pass `{name}`"))
+            .with_remedy(format!("choose from {}", names.join(", "))));
+    };
+    let _span = tracing::info_span!("pass", name).entered();
+    pass(&function, options)
+}

@@ -140,11 +140,8 @@ impl Builder {
             self.source = source.clone();
             let wider = self.widen_carried(&types, &region.results)?;
             if wider == types {
-                let renamed: Vec<(Sym, Sym)> = (region.binds.iter())
-                    .map(|&old| {
-                        (old, if old.is_size() { self.fresh_size() } else { self.fresh_int() })
-                    })
-                    .collect();
+                let renamed: Vec<(Sym, Sym)> =
+                    (region.binds.iter()).map(|&old| (old, self.fresh_like(old))).collect();
                 let lookup =
                     |s| renamed.iter().find(|(old, _)| *old == s).map(|&(_, new)| new.into());
                 let results =
@@ -239,7 +236,7 @@ impl Builder {
         expr.symbols().iter().all(|&symbol| self.in_scope(symbol))
     }
 
-    fn region<T>(
+    pub(super) fn region<T>(
         &mut self,
         build: impl FnOnce(&mut Self) -> Result<(Vec<Value>, T)>,
     ) -> Result<(Region, T)> {

@@ -47,6 +47,11 @@ impl Known {
     }
 }
 
+/// Whether the elements of a value of this type may be known as expressions.
+pub(super) fn may_be_followed(ty: &Type) -> bool {
+    ty.as_tensor().is_some_and(|ty| !ty.dtype().is_float() && ty.static_shape().is_some())
+}
+
 fn integer(dtype: DType, bits: u64) -> Option<Expr> {
     i64::try_from(dtype.decode_int(bits)).ok().map(Expr::from)
 }

@@ -1,9 +1,11 @@
 //! Builds functions: infers types, tracks what is known, and adds the checks that it cannot prove.
 
+mod apply;
 mod control;
 mod fold;
 mod sizes;
 mod structured;
+mod tuples;
 
 use std::sync::Arc;
 
@@ -16,7 +18,7 @@ use fold::Known;
 
 use crate::graph::{Input, Node, NodeKind, Region};
 use crate::tir::Kernel;
-use crate::{Error, Function, Op, Result, TensorType, Type, Value, symbols};
+use crate::{Error, Function, Result, TensorType, Type, Value, symbols};
 
 /// The most dims that a tensor may have.
 pub const MAX_RANK: usize = 32;
@@ -38,6 +40,7 @@ struct Frame {
 pub struct Builder {
     name: String,
     inputs: Vec<Input>,
+    input_names: FxHashSet<String>,
     types: Vec<Type>,
     known: Vec<Known>,
     frame: Frame,
@@ -58,6 +61,7 @@ impl Builder {
         Self {
             name: name.to_owned(),
             inputs: Vec::new(),
+            input_names: FxHashSet::default(),
             types: Vec::new(),
             known: Vec::new(),
             frame: Frame::default(),
@@ -106,12 +110,17 @@ impl Builder {
         ty: Type,
         default: Option<Tensor>,
     ) -> Result<Value> {
-        if !self.outer.is_empty() || self.inputs.iter().any(|input| input.name == name) {
+        if !self.outer.is_empty() || !self.input_names.insert(name.to_owned()) {
             return Err(Error::invalid(format!("input `{name}` is declared twice")));
         }
         let symbols: Vec<Sym> = ty.sizes().iter().flat_map(|e| e.symbols()).copied().collect();
         let binds = self.bind_symbols(symbols, &ty)?;
         self.frame.region.binds.extend(binds);
+        for (_, leaf) in ty.leaves() {
+            let dims = leaf.as_tensor().map_or(&[][..], TensorType::dims).iter();
+            let unproved = dims.map(|dim| dim.greater_eq(0)).filter(|e| e.as_const().is_none());
+            unproved.for_each(|is_size| self.frame.facts.assume(is_size));
+        }
         let value = self.new_value(ty).map_err(|error| error.at(&format!("input `{name}`")))?;
         self.frame.region.params.push(value);
         self.inputs.push(Input { name: name.to_owned(), value, default });
@@ -201,60 +210,6 @@ impl Builder {
         self.push(kind, &[], Vec::new()).map(drop)
     }
 
-    /// Applies an operator with one result.
-    pub fn op(&mut self, op: impl Op, inputs: &[Value]) -> Result<Value> {
-        match self.apply(Arc::new(op), inputs)?[..] {
-            [result] => Ok(result),
-            _ => Err(Error::internal("an operator gave several results where one was expected")),
-        }
-    }
-
-    /// Applies an operator.
-    ///
-    /// Its definition is built to learn the results' types and checks. A definition that is pure
-    /// computation is then taken back, and the operator stands for it; one that has control flow,
-    /// calls a builtin or binds a symbol stays in its place.
-    pub fn apply(&mut self, op: Arc<dyn Op>, inputs: &[Value]) -> Result<Vec<Value>> {
-        let (first_node, first_value) = (self.frame.region.nodes.len(), self.types.len());
-        // A definition always folds, so that it is the same whenever it is built.
-        let folds = std::mem::replace(&mut self.folds, true);
-        let results = op.define(self, inputs).map_err(|error| error.at(&self.source));
-        self.folds = folds;
-        let results = results?;
-        let stays = |node: &Node| {
-            use NodeKind::{Check, Compute, Constant, Ints, Op, Reshape};
-            !matches!(
-                node.kind,
-                Check { .. } | Compute(_) | Constant(_) | Ints(_) | Op(_) | Reshape
-            )
-        };
-        if !self.keeps_names || self.frame.region.nodes[first_node..].iter().any(stays) {
-            return Ok(results);
-        }
-        let types: Vec<Type> = results.iter().map(|&value| self.ty(value).clone()).collect();
-        let known: Vec<Known> = results.iter().map(|v| self.known[v.index()].clone()).collect();
-        let definition = self.frame.region.nodes.split_off(first_node);
-        let checks = definition.into_iter().filter(|n| matches!(n.kind, NodeKind::Check { .. }));
-        self.frame.region.nodes.extend(checks);
-        self.types.truncate(first_value);
-        self.known.truncate(first_value);
-
-        let is_old = |value: &Value| value.index() < first_value;
-        if folds
-            && results.iter().zip(&known).all(|(value, known)| is_old(value) || known.is_whole())
-        {
-            let rebuilt = results.iter().zip(types).zip(known).map(|((value, ty), known)| {
-                if is_old(value) { Ok(*value) } else { self.materialize(ty, known) }
-            });
-            return rebuilt.collect();
-        }
-        let outputs = self.push(NodeKind::Op(op), inputs, types)?;
-        for (output, known) in outputs.iter().zip(known) {
-            self.known[output.index()] = known;
-        }
-        Ok(outputs)
-    }
-
     /// Calls a function of the runtime. Symbols in `types` that are not yet bound are bound by it.
     pub fn builtin(
         &mut self,
@@ -274,24 +229,6 @@ impl Builder {
         types: Vec<Type>,
     ) -> Result<Vec<Value>> {
         self.push(NodeKind::Launch(kernel), inputs, types)
-    }
-
-    /// A tuple of `fields`.
-    pub fn tuple(&mut self, fields: &[Value]) -> Result<Value> {
-        let ty = Type::Tuple(fields.iter().map(|&field| self.ty(field).clone()).collect());
-        self.push_one(NodeKind::Tuple, fields, ty, Known::Fields(fields.into()))
-    }
-
-    /// One field of a tuple.
-    pub fn field(&mut self, tuple: Value, index: usize) -> Result<Value> {
-        let ty = match self.ty(tuple) {
-            Type::Tuple(fields) if index < fields.len() => fields[index].clone(),
-            other => return Err(self.invalid(format!("{other} has no field {index}"))),
-        };
-        match &self.known[tuple.index()] {
-            Known::Fields(fields) if self.folds => Ok(fields[index]),
-            _ => self.push_one(NodeKind::Field(index), &[tuple], ty, Known::Nothing),
-        }
     }
 
     fn new_value(&mut self, ty: Type) -> Result<Value> {
@@ -408,6 +345,11 @@ impl Builder {
                 return symbol;
             }
         }
+    }
+
+    /// A symbol that nothing uses yet, of the same kind as `symbol`.
+    pub(crate) fn fresh_like(&mut self, symbol: Sym) -> Sym {
+        if symbol.is_size() { self.fresh_size() } else { self.fresh_int() }
     }
 
     /// A signed symbol that nothing uses yet.

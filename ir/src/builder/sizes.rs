@@ -147,7 +147,7 @@ impl Builder {
             }
         }
         let lookup = |symbol| learnt.iter().find(|(known, _)| *known == symbol).map(|(_, e)| *e);
-        let mut decided = !has_partial_sizes(pattern) || self.ty(value) == pattern;
+        let mut decided = true;
         for (actual, expected) in pairs {
             let same = actual.map(|actual| actual.equals(expected.substitute(&lookup)));
             same.map_or(Ok(()), |same| self.refuse_mismatch(value, pattern, same))?;
@@ -184,9 +184,9 @@ impl Builder {
         if actual.len() != expected.len() {
             return Err(self.mismatch(value, pattern));
         }
-        if has_partial_sizes(pattern) && ty != pattern {
+        if !keeps_partial_types(ty, pattern) {
             return Err(Error::unsupported(
-                "`match_cast` cannot change a sequence's or an optional's type",
+                "`match_cast` cannot narrow a sequence's or an optional's type",
             )
             .with_remedy("cast its tensors after taking them out")
             .at(&self.source));
@@ -195,10 +195,14 @@ impl Builder {
     }
 }
 
-fn has_partial_sizes(ty: &Type) -> bool {
-    match ty {
-        Type::Tuple(fields) => fields.iter().any(has_partial_sizes),
-        Type::Sequence(_) | Type::Optional(_) | Type::OptionalSequence(_) => true,
-        _ => false,
+/// Whether `pattern` says no more than `ty` of the tensors in its sequences and optionals.
+fn keeps_partial_types(ty: &Type, pattern: &Type) -> bool {
+    use Type::{Optional, OptionalSequence, Sequence, Tuple};
+    match (ty, pattern) {
+        (Tuple(a), Tuple(b)) => a.iter().zip(b).all(|(a, b)| keeps_partial_types(a, b)),
+        (Sequence(a), Sequence(b))
+        | (Optional(a), Optional(b))
+        | (OptionalSequence(a), OptionalSequence(b)) => a.join(b).as_ref() == Some(b),
+        _ => true,
     }
 }

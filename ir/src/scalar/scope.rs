@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tensmith_arith::{Expr, MAX_SIZE, Sym};
+use tensmith_arith::{Expr, Facts, MAX_SIZE, Sym};
 use tensmith_runtime::DType;
 
 use super::{BinaryOp, Body, Fault, Inst, InstId, Scalar, UnaryOp, eval};
@@ -31,6 +31,17 @@ pub struct Access<'a> {
     pub guard: Expr,
     /// The tensor's dtype.
     pub dtype: DType,
+}
+
+impl Access<'_> {
+    /// Whether `facts` prove that it reads only elements that a tensor of `dims` has.
+    pub fn stays_inside(&self, dims: &[Expr], facts: &Facts) -> bool {
+        let mut facts = facts.clone();
+        if !self.guard.is_true() {
+            facts.assume(self.guard);
+        }
+        self.indices.iter().zip(dims).all(|(index, &dim)| facts.holds(index.within(dim)))
+    }
 }
 
 #[derive(Default)]
