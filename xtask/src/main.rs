@@ -1,0 +1,72 @@
+//! The repository's chores, run as `cargo xtask TASK`. It builds without LLVM, which it installs.
+
+#![forbid(unsafe_code)]
+
+#[cfg(test)]
+mod layers;
+mod lint;
+mod setup;
+mod shell;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use shell::{Result, cargo, run};
+
+/// Tensmith's chores. Each task first finds or installs what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Find LLVM 22 and a C++ compiler, or install them
+    Setup,
+    /// Compile and run a small digit classifier
+    Demo,
+    /// Run the unit, snapshot, numeric and doc tests
+    Test {
+        /// Also run the tests that need a framework, a download or an emulator
+        #[arg(long)]
+        all: bool,
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
+    /// Check the formatting and lints of the Rust and Python code
+    Lint,
+    /// Time kernels, the simplifier and the virtual machine
+    Bench {
+        /// Run only the benchmarks whose names match this
+        filter: Option<String>,
+    },
+    /// Write the generated pages under docs/
+    Docs,
+}
+
+impl Task {
+    fn perform(self) -> Result {
+        setup::llvm()?;
+        match self {
+            Task::Setup => Ok(()),
+            Task::Demo => run(&mut cargo("run --release --package tensmith --example digits")),
+            Task::Test { all, filter } => run(cargo("test --workspace --no-fail-fast --")
+                .args(filter)
+                .args(all.then_some("--include-ignored"))),
+            Task::Lint => lint::rust().and_then(|()| lint::python()),
+            Task::Bench { filter } => {
+                run(cargo("bench --package tensmith --bench tensmith --").args(filter))
+            }
+            // The tests that compare the pages with the code also write them, when asked.
+            Task::Docs => run(cargo("test --package tensmith --test tensmith generated_docs")
+                .env("TENSMITH_UPDATE_DOCS", "1")),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match Task::parse().perform() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("error: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}

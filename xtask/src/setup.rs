@@ -1,0 +1,91 @@
+//! Finding what the build needs, or installing it with the system's package manager.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use crate::shell::{Result, ask, command, run};
+
+/// Where the `llvm-sys` crate looks instead of `PATH`, if it is set.
+const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
+
+/// The names under which `llvm-sys` looks for LLVM.
+const LLVM_CONFIGS: [&str; 4] = ["llvm-config-22", "llvm-config22", "llvm22-config", "llvm-config"];
+
+/// Makes sure of LLVM 22 with its headers, and of the C++ compiler that links against it.
+pub fn llvm() -> Result {
+    let prefix = std::env::var_os(LLVM_PREFIX).map(PathBuf::from);
+    let folder = prefix.as_ref().map(|prefix| prefix.join("bin")).unwrap_or_default();
+    if prefix.is_some() && !has_llvm(&folder) {
+        return Err(format!(
+            "{LLVM_PREFIX} is set, but {} has no llvm-config of LLVM 22 with its headers; \
+             correct the variable or unset it",
+            folder.display()
+        ));
+    }
+    let compiler = std::env::var_os("CXX").unwrap_or("c++".into());
+    let missing = [
+        (!has_llvm(&folder)).then_some("llvm-22-dev"),
+        ask(&mut command(compiler, "--version")).is_none().then_some("g++"),
+    ];
+    install(&missing.into_iter().flatten().collect::<Vec<_>>()).map_err(|problem| {
+        format!(
+            "{problem}\n\nTensmith needs LLVM 22 and a C++ compiler. Debian 12 has llvm-22-dev in \
+             its security updates. Where a release lacks it, add the repository described at \
+             https://apt.llvm.org, or install LLVM 22 another way and set {LLVM_PREFIX} to the \
+             folder that holds bin/llvm-config."
+        )
+    })
+}
+
+/// Debian ships `llvm-config` apart from the headers, so finding it is not enough.
+fn has_llvm(folder: &Path) -> bool {
+    LLVM_CONFIGS.iter().any(|name| {
+        let config = |flag| ask(&mut command(folder.join(name), flag));
+        config("--version").is_some_and(|version| version.starts_with("22."))
+            && config("--includedir")
+                .is_some_and(|headers| Path::new(&headers).join("llvm-c/Target.h").exists())
+    })
+}
+
+/// Makes sure of a Python that can create virtual environments.
+pub fn python() -> Result {
+    match ask(command("python3", "-c").arg("import venv, ensurepip")) {
+        Some(_) => Ok(()),
+        None => install(&["python3", "python3-venv"]),
+    }
+}
+
+/// Installs Debian packages, or says how to.
+fn install(packages: &[&str]) -> Result {
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let packages = packages.join(" ");
+    if ask(&mut command("apt-get", "--version")).is_none() {
+        return Err(format!("there is no apt-get here; install your system's {packages}"));
+    }
+    let install = format!("apt-get install --yes --no-install-recommends {packages}");
+    let is_root = ask(&mut command("id", "-u")).as_deref() == Some("0");
+    let prefix = if is_root { "" } else { "sudo " };
+    let by_hand =
+        format!("run this, then try again:\n\n    {prefix}apt-get update && {prefix}{install}");
+    if !is_root && !can_sudo() {
+        return Err(format!("installing {packages} needs root; {by_hand}"));
+    }
+    let as_root = |line: &str| {
+        let words = format!("DEBIAN_FRONTEND=noninteractive {line}");
+        run(&mut command(if is_root { "env" } else { "sudo" }, &words))
+    };
+    eprintln!("Installing {packages}.");
+    // One dead repository fails the update, though the others may hold all that is needed.
+    if let Err(problem) = as_root("apt-get update") {
+        eprintln!("warning: {problem}");
+    }
+    as_root(&install).map_err(|problem| format!("{problem}; {by_hand}"))
+}
+
+/// Whether sudo needs no password, or somebody is there to type it.
+fn can_sudo() -> bool {
+    let probe = if std::io::stdin().is_terminal() { "--version" } else { "--non-interactive true" };
+    ask(&mut command("sudo", probe)).is_some()
+}

@@ -1,0 +1,57 @@
+//! Running other programs, and saying which.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// An error is a message for the person at the terminal.
+pub type Result<T = ()> = std::result::Result<T, String>;
+
+/// The top of the workspace.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the workspace")
+}
+
+/// A command that runs at the top of the workspace. `words` are split at spaces.
+pub fn command(program: impl AsRef<OsStr>, words: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root()).args(words.split_whitespace());
+    command
+}
+
+/// A command for the Cargo that started this program.
+pub fn cargo(words: &str) -> Command {
+    let mut command = command(std::env::var_os("CARGO").unwrap_or("cargo".into()), words);
+    // Build scripts watch what `cargo run` set for us, and would rerun after each plain `cargo`.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+/// The command as one would type it.
+pub fn spell(command: &Command) -> String {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let words = std::iter::once(program).chain(command.get_args());
+    words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+}
+
+/// Shows the command, and runs it.
+pub fn run(command: &mut Command) -> Result {
+    let line = spell(command);
+    eprintln!("$ {line}");
+    match command.status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(format!("`{line}` failed ({status})")),
+        Err(cause) => Err(format!("cannot start `{line}`: {cause}")),
+    }
+}
+
+/// What the command prints, if it exists and succeeds.
+pub fn ask(command: &mut Command) -> Option<String> {
+    let output = command.stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
