@@ -1,1 +1,45 @@
 //! A deep-learning compiler: a trained model in, one file of fast native code out.
+//!
+//! ```
+//! use tensmith::{Model, Tensor};
+//! # let onnx = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/digits/model.onnx");
+//! # let folder = tempfile::tempdir()?;
+//! # let artifact = folder.path().join("digits.tsm");
+//!
+//! tensmith::compile(onnx)?.save(&artifact)?;
+//! let model = Model::load(&artifact)?;
+//! let pixels = Tensor::from_vec(&[1, 1, 8, 8], vec![0.5f32; 64])?;
+//! let outputs = model.run([("pixels", pixels)])?;
+//! let probabilities: &[f32] = outputs.tensor("probabilities")?.as_slice()?;
+//! # assert!((probabilities.iter().sum::<f32>() - 1.0).abs() < 1e-5);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Compiler`] takes options. A program that only loads and runs artifacts should depend on
+//! `tensmith-runtime`, which has the same [`Model`] and needs no LLVM.
+
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod compiler;
+mod error;
+mod files;
+mod format;
+mod pipeline;
+mod reference;
+pub mod tensor_files;
+
+pub use compiler::{Compiler, Progress};
+pub use error::{Error, Result};
+pub use reference::interpret;
+pub use tensmith_ir as ir;
+pub use tensmith_runtime as runtime;
+pub use tensmith_runtime::{DType, Model, Outputs, RunOptions, Signature, Tensor, Value};
+
+/// Compiles the model at `path` for this machine. Its format is told by its content, and its
+/// dynamic dims stay dynamic.
+pub fn compile(path: impl AsRef<std::path::Path>) -> Result<Model> {
+    Compiler::new().compile(path)
+}

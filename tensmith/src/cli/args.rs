@@ -1,0 +1,243 @@
+//! The words of the command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use tensmith_ir::Target;
+
+use crate::pipeline;
+
+/// Compiles a trained model into one file of native code and weights, and runs it.
+#[derive(Parser)]
+#[command(name = "tensmith", version)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log each step with its time to standard error; twice for details
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Compile a model to a .tsm artifact
+    Compile(Compile),
+    /// Run a model or an artifact once
+    Run(Run),
+    /// Time whole calls, from inputs to outputs
+    Bench(Bench),
+    /// Show where the time goes, kernel by kernel
+    Profile(Profile),
+    /// Show the inputs, outputs, operators and sizes
+    Inspect(Inspect),
+    /// Print a model's IR after the named passes
+    Opt(Opt),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Compile {
+    /// Where to write the artifact
+    #[arg(short, long, value_name = "OUT.tsm")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub build: Build,
+}
+
+#[derive(Args)]
+pub(super) struct Run {
+    /// A .safetensors, .npz or .npy file, or an existing folder [default: print a summary]
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// Also write the inputs, seeded ones included, to a .safetensors or .npz file
+    #[arg(long, value_name = "FILE")]
+    pub save_inputs: Option<PathBuf>,
+    /// Use the slow reference interpreter in place of the compiler
+    #[arg(long, conflicts_with = "Build")]
+    pub interpret: bool,
+    #[command(flatten)]
+    pub call: Call,
+}
+
+#[derive(Args)]
+pub(super) struct Bench {
+    /// How many calls to time [default: as many as fit in a second, and at least 5]
+    #[arg(long, value_name = "N")]
+    pub runs: Option<NonZeroUsize>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub call: Call,
+}
+
+#[derive(Args)]
+pub(super) struct Profile {
+    /// What stands for a launch's times over the runs
+    #[arg(long, value_enum, default_value_t = Statistic::Median)]
+    pub statistic: Statistic,
+    /// List the kernels in the order of their first launch, not the slowest first
+    #[arg(long)]
+    pub in_order: bool,
+    /// Write the fastest run as a Chrome trace, for ui.perfetto.dev or chrome://tracing
+    #[arg(long, value_name = "FILE.json")]
+    pub trace: Option<PathBuf>,
+    #[command(flatten)]
+    pub bench: Bench,
+}
+
+#[derive(Clone, Copy, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Statistic {
+    /// What a typical call takes
+    Median,
+    /// What a call takes when nothing disturbs it
+    Min,
+}
+
+#[derive(Args)]
+pub(super) struct Inspect {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Print an artifact's bytecode
+    #[arg(long, conflicts_with_all = ["json", "shape", "fetch", "signature"])]
+    pub bytecode: bool,
+    /// Also check an artifact's weights against their checksum
+    #[arg(long)]
+    pub verify: bool,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+#[derive(Args)]
+pub(super) struct Opt {
+    /// The passes to run, in order; `all` is the whole pipeline
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = pass_or(&[]))]
+    pub passes: Vec<String>,
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub build: Build,
+}
+
+/// A model, and how to read it.
+#[derive(Args)]
+pub(super) struct Source {
+    /// An .onnx, .pt2, GraphDef or .tsir file, a SavedModel folder or, to run or inspect, a .tsm
+    pub model: PathBuf,
+    /// Pin an input's dims; an empty shape is a scalar
+    #[arg(long, value_name = "NAME=1x128", value_parser = named_shape, help_heading = "Import")]
+    pub shape: Vec<(String, Vec<usize>)>,
+    /// The outputs of a GraphDef
+    #[arg(long, value_name = "a:0,b:1", value_delimiter = ',', help_heading = "Import")]
+    pub fetch: Vec<String>,
+    /// The function of a SavedModel [default: serving_default]
+    #[arg(long, value_name = "KEY", help_heading = "Import")]
+    pub signature: Option<String>,
+}
+
+/// How to compile.
+#[derive(Args)]
+#[command(next_help_heading = "Compiler")]
+pub(super) struct Build {
+    /// The kind of CPU to make code for [default: host]
+    #[arg(long, value_name = "CPU", value_parser = PossibleValuesParser::new(Target::NAMES))]
+    pub target: Option<String>,
+    /// Verify the IR after each pass, and every memory access at run time (slow)
+    #[arg(long)]
+    pub checked: bool,
+    /// Print the IR to standard error after these passes
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = pass_or(&[pipeline::IMPORT]))]
+    pub dump_after: Vec<String>,
+}
+
+/// A model with its inputs.
+#[derive(Args)]
+pub(super) struct Call {
+    /// How many threads share the work [default: one per core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub build: Build,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Inputs")]
+pub(super) struct Inputs {
+    /// A .safetensors or .npz file, or a folder of input_N.pb [default: seeded values]
+    #[arg(id = "inputs", long, value_name = "IN")]
+    pub file: Option<PathBuf>,
+    /// One input; it adds to --inputs, or replaces a tensor of that name there
+    #[arg(long, value_name = "NAME=FILE.npy", value_parser = named_path)]
+    pub input: Vec<(String, PathBuf)>,
+    /// The size of a dynamic dim of the seeded inputs
+    #[arg(long, value_name = "NAME=SIZE", value_parser = named_size)]
+    #[arg(conflicts_with_all = ["inputs", "input"])]
+    pub dim: Vec<(String, u32)>,
+    /// The seed of the seeded inputs
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with_all = ["inputs", "input"])]
+    pub seed: u64,
+}
+
+/// Stands for every pass of the pipeline.
+pub(super) const ALL_PASSES: &str = "all";
+
+fn pass_or(others: &'static [&'static str]) -> PossibleValuesParser {
+    PossibleValuesParser::new(
+        others.iter().copied().chain(pipeline::pass_names()).chain([ALL_PASSES]),
+    )
+}
+
+fn named_shape(word: &str) -> Result<(String, Vec<usize>), String> {
+    let wrong = || "expected NAME=1x3x224x224, or NAME= for a scalar".to_owned();
+    let (name, shape) = word.rsplit_once('=').ok_or_else(wrong)?;
+    let dims = shape.split(['x', ',']).filter(|_| !shape.is_empty());
+    let dims: Result<_, _> = dims.map(|dim| dim.trim().parse()).collect();
+    Ok((name.to_owned(), dims.map_err(|_| wrong())?))
+}
+
+fn named_path(word: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = word.split_once('=').ok_or("expected NAME=FILE.npy")?;
+    Ok((name.to_owned(), path.into()))
+}
+
+fn named_size(word: &str) -> Result<(String, u32), &'static str> {
+    let parsed = word.rsplit_once('=').and_then(|(name, size)| Some((name, size.parse().ok()?)));
+    parsed.map(|(name, size)| (name.to_owned(), size)).ok_or("expected NAME=SIZE, such as batch=8")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn shapes_are_read() {
+        assert_eq!(named_shape("x:0=1x128"), Ok(("x:0".into(), vec![1, 128])));
+        assert_eq!(named_shape("a=b=2,0"), Ok(("a=b".into(), vec![2, 0])));
+        assert_eq!(named_shape("scalar="), Ok(("scalar".into(), vec![])));
+        for wrong in ["1x128", "x=1x", "x=-1x4", "x=batch"] {
+            assert!(named_shape(wrong).is_err(), "{wrong}");
+        }
+    }
+}

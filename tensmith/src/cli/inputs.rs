@@ -1,0 +1,111 @@
+//! A run's inputs: read from the files that were named, or made up from the signature.
+
+use indexmap::IndexMap;
+use tensmith_ir::{Expr, Sym};
+use tensmith_runtime::{Dim, Port, ValueType};
+
+use super::args::Inputs;
+use super::{note, text};
+use crate::{DType, Error, Result, Signature, Tensor, Value, tensor_files};
+
+/// The size of a dynamic dim that first stands as an input's outermost, as a batch does.
+const OUTER_SIZE: i64 = 1;
+/// The size of any other dynamic dim, such as a length.
+const INNER_SIZE: i64 = 128;
+
+/// Values by the names of their inputs.
+pub(super) type Feed = IndexMap<String, Value>;
+
+/// The feed as a model takes it. The tensors are shared, not copied.
+pub(super) fn arguments(feed: &Feed) -> impl Iterator<Item = (&str, Value)> {
+    feed.iter().map(|(name, value)| (name.as_str(), value.clone()))
+}
+
+pub(super) fn gather(args: &Inputs, signature: &Signature) -> Result<Feed> {
+    if args.file.is_none() && args.input.is_empty() {
+        return seeded(args, signature);
+    }
+    let mut feed = Feed::new();
+    if let Some(path) = &args.file {
+        feed.extend(tensor_files::read_inputs(path, signature)?);
+    }
+    for (name, path) in &args.input {
+        feed.insert(name.clone(), tensor_files::read_npy(path)?.into());
+    }
+    Ok(feed)
+}
+
+fn seeded(args: &Inputs, signature: &Signature) -> Result<Feed> {
+    let mut maker = Maker {
+        random: fastrand::Rng::with_seed(args.seed),
+        asked: args.dim.iter().map(|(name, size)| (name.as_str(), i64::from(*size))).collect(),
+        sizes: IndexMap::new(),
+    };
+    let mut feed = Feed::new();
+    for port in signature.inputs().iter().filter(|port| port.is_required()) {
+        feed.insert(port.name().to_owned(), maker.value(port)?);
+    }
+    let chosen = maker.sizes.iter().map(|(name, size)| format!("{name}={size}"));
+    let chosen = chosen.collect::<Vec<_>>().join(", ");
+    if let Some(name) = maker.asked.keys().find(|name| !maker.sizes.contains_key(*name)) {
+        let known = if chosen.is_empty() { "none" } else { &chosen };
+        return Err(Error::Options(format!(
+            "the inputs have no dynamic dim `{name}`; they have {known}"
+        )));
+    }
+    if !chosen.is_empty() {
+        note(format_args!("note: seeded inputs with {chosen}; change them with --dim or --inputs"));
+    } else if !feed.is_empty() {
+        let inputs = text::count(feed.len(), "seeded input");
+        note(format_args!("note: {inputs}; give your own with --inputs"));
+    }
+    Ok(feed)
+}
+
+struct Maker<'a> {
+    random: fastrand::Rng,
+    asked: IndexMap<&'a str, i64>,
+    /// The size of each symbol met so far.
+    sizes: IndexMap<&'a str, i64>,
+}
+
+impl Maker<'_> {
+    fn value(&mut self, port: &Port) -> Result<Value> {
+        let refusal = || Error::Options(format!("cannot make up the input {port}; give --inputs"));
+        match port.ty() {
+            ValueType::Tensor { dtype, dims } => {
+                let shape = self.shape(dims).ok_or_else(refusal)?;
+                Ok(self.tensor(*dtype, &shape)?.into())
+            }
+            ValueType::Sequence { dtype, dims: Some(dims) } => {
+                let shape = self.shape(dims).ok_or_else(refusal)?;
+                Ok(vec![self.tensor(*dtype, &shape)?].into())
+            }
+            _ => Err(refusal()),
+        }
+    }
+
+    fn shape(&mut self, dims: &[Dim]) -> Option<Vec<usize>> {
+        let mut size = |(axis, dim): (usize, &Dim)| {
+            let default = if axis == 0 { OUTER_SIZE } else { INNER_SIZE };
+            let name = match dim {
+                Dim::Fixed(size) => return Some(*size),
+                Dim::Named(name) => name,
+                _ => return Some(default as usize),
+            };
+            let size = name.parse().unwrap_or_else(|_| Expr::from(Sym::size(name)));
+            for name in size.symbols().iter().map(|symbol| symbol.name()) {
+                self.sizes.entry(name).or_insert(*self.asked.get(name).unwrap_or(&default));
+            }
+            size.eval(&|symbol| self.sizes.get(symbol.name()).copied())?.try_into().ok()
+        };
+        dims.iter().enumerate().map(&mut size).collect()
+    }
+
+    /// Floats lie between -1 and 1. The rest are 1, which serves as a token, a mask or a divisor.
+    fn tensor(&mut self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let count = shape.iter().fold(1usize, |count, &dim| count.saturating_mul(dim));
+        let mut next = || if dtype.is_float() { self.random.f64() * 2.0 - 1.0 } else { 1.0 };
+        Ok(Tensor::from_bits(dtype, shape, (0..count).map(|_| dtype.encode(next())))?)
+    }
+}

@@ -1,0 +1,108 @@
+//! The `tensmith` command. It lies in the library so that bindings can install it too.
+
+mod args;
+mod bench;
+mod inputs;
+mod inspect;
+mod run;
+mod session;
+mod text;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use clap::{CommandFactory, Parser};
+use tracing::Level;
+use tracing_subscriber::fmt::format::FmtSpan;
+
+use crate::compiler::on_large_stack;
+use crate::{Error, Result, pipeline};
+use args::{Cli, Command};
+
+/// Runs the command with these words, its own name first, and gives the exit status: 0 for
+/// success, 1 for an error and 2 for wrong usage.
+pub fn main(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let cli = match Cli::try_parse_from(words) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    start_logging(cli.verbose);
+    match execute(cli.command).and_then(|output| print(&output)) {
+        Ok(()) => 0,
+        Err(error) => {
+            note(format_args!("error: {error}"));
+            1
+        }
+    }
+}
+
+/// Does what the command says, and gives the text for standard output.
+fn execute(command: Command) -> Result<String> {
+    match command {
+        Command::Compile(args) => {
+            let compiler = session::compiler(&args.source, &args.build);
+            compiler.compile_to_file(&args.source.model, &args.output)?;
+            Ok(String::new())
+        }
+        Command::Run(args) => run::run(&args),
+        Command::Bench(args) => bench::bench(&args),
+        Command::Profile(args) => bench::bench(&args.bench),
+        Command::Inspect(args) => inspect::inspect(&args),
+        Command::Opt(args) => opt(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tensmith", &mut script);
+            Ok(String::from_utf8_lossy(&script).into_owned())
+        }
+    }
+}
+
+fn opt(args: &args::Opt) -> Result<String> {
+    let mut passes = Vec::new();
+    for name in &args.passes {
+        match name.as_str() {
+            args::ALL_PASSES => passes.extend(pipeline::PASSES),
+            name => passes.push(name),
+        }
+    }
+    let compiler = session::compiler(&args.source, &args.build);
+    let function = compiler.run_passes(compiler.import(&args.source.model)?, &passes)?;
+    on_large_stack(|| Ok(function.to_string()))
+}
+
+fn start_logging(verbose: u8) {
+    let level = match verbose {
+        0 => return,
+        1 => Level::INFO,
+        2 => Level::DEBUG,
+        _ => Level::TRACE,
+    };
+    // It fails only if the program that embeds the command has a subscriber, which then serves.
+    let _ = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_span_events(FmtSpan::CLOSE)
+        .with_timer(tracing_subscriber::fmt::time::uptime())
+        .with_target(false)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .try_init();
+}
+
+fn print(output: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush()) {
+        // A reader that has seen enough, such as `head`, is no failure.
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(Error::writing(Path::new("to standard output"))),
+    }
+}
+
+/// Writes a line to standard error. If that fails there is nowhere left to say so.
+fn note(line: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{}", text::printable(&line.to_string(), &['\n']));
+}

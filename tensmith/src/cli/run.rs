@@ -1,0 +1,78 @@
+//! `tensmith run`.
+
+use tensmith_runtime::Port;
+
+use super::args::Run;
+use super::inputs::{self, Feed};
+use super::{session, text};
+use crate::{Result, Tensor, Value, tensor_files};
+
+const SHOWN_ELEMENTS: usize = 10;
+
+pub(super) fn run(args: &Run) -> Result<String> {
+    let call = &args.call;
+    args.output.iter().try_for_each(|path| tensor_files::check_output_path(path))?;
+    let save = |feed: &Feed| {
+        let named = || feed.iter().map(|(name, value)| (name.as_str(), value));
+        args.save_inputs.iter().try_for_each(|path| tensor_files::write(path, named()))
+    };
+    let (signature, values) = if args.interpret {
+        let function = session::importer(&call.source).import(&call.source.model)?;
+        let signature = crate::reference::signature(&function)?;
+        let feed = inputs::gather(&call.inputs, &signature)?;
+        save(&feed)?;
+        (signature, crate::interpret(&function, feed)?)
+    } else {
+        let (model, feed) = session::prepare(call)?;
+        save(&feed)?;
+        (model.signature().clone(), model.run(feed)?.into_values())
+    };
+    match &args.output {
+        Some(path) => {
+            tensor_files::write_outputs(path, signature.outputs(), &values)?;
+            Ok(String::new())
+        }
+        None => Ok(signature.outputs().iter().zip(&values).map(summary).collect()),
+    }
+}
+
+fn summary((port, value): (&Port, &Value)) -> String {
+    let name = text::printable(port.name(), &[]);
+    match value {
+        Value::Tensor(tensor) => format!("{name}: {}", describe(tensor)),
+        Value::Sequence(elements) => {
+            let head = format!("{name}: a sequence of {}\n", text::count(elements.len(), "tensor"));
+            let shown = elements.iter().enumerate().take(SHOWN_ELEMENTS);
+            shown.fold(head, |all, (index, tensor)| {
+                all + &format!("{name}.{index}: {}", describe(tensor))
+            })
+        }
+        _ => format!("{name}: none\n"),
+    }
+}
+
+/// The type and the first elements, and the range of all if there are more.
+fn describe(tensor: &Tensor) -> String {
+    let dtype = tensor.dtype();
+    let spell = |index: usize| match tensor.bits(index) {
+        bits if dtype.is_float() => text::number(dtype.decode(bits)),
+        bits => dtype.decode_int(bits).to_string(),
+    };
+    let mut elements: Vec<_> = (0..tensor.len().min(SHOWN_ELEMENTS)).map(spell).collect();
+    let mut head = format!("{dtype}{:?}", tensor.shape());
+    if tensor.len() > SHOWN_ELEMENTS {
+        elements.push("...".to_owned());
+        let value = |index: &usize| dtype.decode(tensor.bits(*index));
+        let numbers = (0..tensor.len()).filter(|index| !value(index).is_nan());
+        let order = |a: &usize, b: &usize| value(a).total_cmp(&value(b));
+        if let Some((least, greatest)) =
+            numbers.clone().min_by(order).zip(numbers.clone().max_by(order))
+        {
+            head += &format!(", from {} to {}", spell(least), spell(greatest));
+        }
+        if let nans @ 1.. = tensor.len() - numbers.count() {
+            head += &format!(", with {}", text::count(nans, "NaN"));
+        }
+    }
+    format!("{head}\n  [{}]\n", elements.join(", "))
+}

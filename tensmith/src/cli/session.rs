@@ -1,0 +1,91 @@
+//! From the flags to a compiler, or to a model with its inputs.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::args::{ALL_PASSES, Build, Call, Source};
+use super::inputs::{self, Feed};
+use super::note;
+use crate::format::Format;
+use crate::{Compiler, Error, Model, Result};
+
+/// A compiler with the options for reading the model.
+pub(super) fn importer(source: &Source) -> Compiler {
+    let mut compiler = Compiler::new().fetch(&source.fetch);
+    for (input, dims) in &source.shape {
+        compiler = compiler.shape(input, dims.clone());
+    }
+    source.signature.iter().fold(compiler, Compiler::signature)
+}
+
+/// A compiler with every option. On a terminal it shows its progress, until it is dropped.
+pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
+    let compiler =
+        build.target.iter().fold(importer(source), Compiler::target).checked(build.checked);
+    let dumped = build.dump_after.clone();
+    if !dumped.is_empty() {
+        compiler.after_pass(move |pass, function| {
+            if dumped.iter().any(|name| name == pass || name == ALL_PASSES) {
+                note(format_args!("// after {pass}\n{function:#}"));
+            }
+        })
+    } else if tracing::enabled!(tracing::Level::INFO) {
+        compiler
+    } else {
+        let bar = progress_bar();
+        compiler.on_progress(move |progress| {
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar.set_length(progress.total as u64);
+            bar.set_position(progress.done as u64);
+            bar.set_message(progress.step.to_owned());
+        })
+    }
+}
+
+/// A bar that is drawn only on a terminal, and leaves no trace.
+pub(super) fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{elapsed:>3} {bar:30} {wide_msg}");
+    ProgressBar::no_length()
+        .with_style(style.expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear)
+}
+
+/// Whether the model is an artifact, in which case no flag may say how to compile it.
+pub(super) fn is_artifact(source: &Source, build: Option<&Build>) -> Result<bool> {
+    if Format::of(&source.model)? != Format::Artifact {
+        return Ok(false);
+    }
+    let flags = [
+        ("--shape", !source.shape.is_empty()),
+        ("--fetch", !source.fetch.is_empty()),
+        ("--signature", source.signature.is_some()),
+        ("--target", build.is_some_and(|build| build.target.is_some())),
+        ("--checked", build.is_some_and(|build| build.checked)),
+        ("--dump-after", build.is_some_and(|build| !build.dump_after.is_empty())),
+    ];
+    match flags.iter().find(|(_, is_given)| *is_given) {
+        None => Ok(true),
+        Some((flag, _)) => Err(Error::file(
+            &source.model,
+            format!("is already compiled; give {flag} to `tensmith compile`"),
+        )),
+    }
+}
+
+/// Loads or compiles the model, and reads or makes its inputs.
+pub(super) fn prepare(call: &Call) -> Result<(Model, Feed)> {
+    let Call { source, build, .. } = call;
+    let (model, feed) = if is_artifact(source, Some(build))? {
+        let model = Model::load(&source.model)?;
+        let feed = inputs::gather(&call.inputs, model.signature())?;
+        (model, feed)
+    } else {
+        // The inputs come first, so that a mistyped path does not cost a compilation.
+        let function = compiler(source, build).import(&source.model)?;
+        let feed = inputs::gather(&call.inputs, &crate::reference::signature(&function)?)?;
+        (compiler(source, build).compile_function(function)?, feed)
+    };
+    model.set_threads(call.threads.map_or(0, usize::from));
+    Ok((model, feed))
+}

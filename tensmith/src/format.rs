@@ -1,0 +1,242 @@
+//! Telling a model's format by its content, and handing it to that format's importer.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use tensmith_ir::Function;
+
+use crate::{Error, Result, files};
+
+/// Enough to tell text from the protocol buffers, which soon have a control character.
+const SNIFFED_BYTES: u64 = 4096;
+
+const SAVED_MODEL_FILE: &str = "saved_model.pb";
+
+/// What the user says of a model beyond its file.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ImportOptions {
+    /// Inputs whose dims are pinned.
+    pub shapes: IndexMap<String, Vec<usize>>,
+    /// A GraphDef's outputs.
+    pub fetch: Vec<String>,
+    /// A SavedModel's signature.
+    pub signature: Option<String>,
+}
+
+/// The kinds of file that Tensmith reads a model from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Onnx,
+    Pt2,
+    GraphDef,
+    /// With the folder that holds `saved_model.pb`.
+    SavedModel(PathBuf),
+    Tsir,
+    Artifact,
+}
+
+impl Format {
+    /// What `path` holds, or an error that says what else it is and what to do.
+    pub fn of(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return folder_format(path);
+        }
+        let start = files::read_start(path, SNIFFED_BYTES)?;
+        let format = match failed_download(&start) {
+            Some(problem) => Err(problem.to_owned()),
+            None if start.starts_with(b"PK\x03\x04") => archive_format(files::open(path)?),
+            None => file_format(path, &start).map_err(str::to_owned),
+        };
+        format.map_err(|problem| Error::file(path, problem))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Onnx => "ONNX model",
+            Self::Pt2 => "PyTorch exported program",
+            Self::GraphDef => "TensorFlow GraphDef",
+            Self::SavedModel(_) => "TensorFlow SavedModel",
+            Self::Tsir => "Tensmith IR file",
+            Self::Artifact => "Tensmith artifact",
+        }
+    }
+}
+
+/// Reads the model at `path`, whatever its format.
+pub(crate) fn import(path: &Path, options: &ImportOptions) -> Result<Function> {
+    let format = Format::of(path)?;
+    let misplaced = |option: &str, purpose: &str| {
+        let kind = format.name();
+        Err(Error::Options(format!("`{option}` {purpose}; leave it out for this {kind}")))
+    };
+    if !options.fetch.is_empty() && format != Format::GraphDef {
+        return misplaced("fetch", "names the outputs of a GraphDef");
+    }
+    if options.signature.is_some() && !matches!(format, Format::SavedModel(_)) {
+        return misplaced("signature", "chooses among the functions of a SavedModel");
+    }
+    match &format {
+        Format::Onnx => import_onnx(path, options),
+        Format::Tsir if !options.shapes.is_empty() => {
+            misplaced("shape", "pins the dims of a framework's model")
+        }
+        Format::Tsir => import_tsir(path),
+        Format::Pt2 | Format::GraphDef | Format::SavedModel(_) => Err(Error::file(
+            path,
+            format!("is a {}, for which there is no importer; export it to ONNX", format.name()),
+        )),
+        Format::Artifact => {
+            Err(Error::file(path, "is already compiled; run it, or give the model it came from"))
+        }
+    }
+}
+
+fn import_onnx(path: &Path, options: &ImportOptions) -> Result<Function> {
+    let mut onnx = tensmith_frontend_onnx::Options::default();
+    for (name, shape) in &options.shapes {
+        onnx = onnx.with_shape(name, shape.clone());
+    }
+    Ok(tensmith_frontend_onnx::import(path, &onnx)?)
+}
+
+fn import_tsir(path: &Path) -> Result<Function> {
+    let text = String::from_utf8(files::read(path)?).map_err(|cause| {
+        Error::file(path, format!("is not UTF-8 text ({cause}); save it as that"))
+    })?;
+    Err(Error::file(
+        path,
+        format!("has {} lines of IR, which cannot be parsed yet", text.lines().count()),
+    ))
+}
+
+/// What was saved in place of the file that the user wanted, if it is one of the usual things.
+pub(crate) fn failed_download(start: &[u8]) -> Option<&'static str> {
+    if start.is_empty() {
+        return Some("is empty; export or download it again");
+    }
+    let text = as_text(start)?;
+    if text.starts_with(b"version https://git-lfs") {
+        Some("is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`")
+    } else if text.starts_with(b"<") {
+        Some(
+            "is an HTML or XML page, not a model or tensors; download the raw file (on Hugging \
+             Face, with /resolve/ in the address in place of /blob/)",
+        )
+    } else {
+        None
+    }
+}
+
+/// The bytes from the first visible character on, if they look like text.
+fn as_text(start: &[u8]) -> Option<&[u8]> {
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
+    (!text.iter().any(is_binary)).then(|| text.trim_ascii_start())
+}
+
+const CHECKPOINT: &str = "is a pickle or a torch.save checkpoint, which holds no graph; load it in \
+    PyTorch, then call torch.export.save(torch.export.export(model, inputs), \"model.pt2\")";
+const KERAS: &str = "is a Keras (HDF5 or .keras) file; load it in Keras, call \
+    model.export(\"folder\"), and give that folder";
+const WEIGHTS: &str = "holds tensors only (weights or inputs), with no graph; load the model in \
+    its framework and export it as ONNX, .pt2 or a SavedModel";
+const PACKED: &str = "is a compressed file or an archive; unpack it and give the model inside";
+
+/// Bytes at an offset that mark a file which is not a model of ours.
+const FOREIGN_MARKS: &[(usize, &[u8], &str)] = &[
+    (0, b"\x89HDF\r\n\x1a\n", KERAS),
+    (4, b"TFL3", "is a TensorFlow Lite (LiteRT) model; give the SavedModel that it was made from"),
+    (4, b"ORTM", "is in onnxruntime's own format; give the .onnx file that it was made from"),
+    (4, b"ET12", "is an ExecuTorch program; give the .pt2 file that it was made from"),
+    (0, b"GGUF", WEIGHTS),
+    (0, b"\x93NUMPY", WEIGHTS),
+    // Safetensors: the upper half of the header's length, and the header's first character.
+    (4, b"\0\0\0\0{", WEIGHTS),
+    (0, b"\x1f\x8b", PACKED),
+    (0, b"\xfd7zXZ", PACKED),
+    (0, b"\x28\xb5\x2f\xfd", PACKED),
+    (257, b"ustar\0", PACKED),
+    (257, b"ustar  \0", PACKED),
+    (0, b"\xff\xfe", "is UTF-16 text; save a .tsir file as UTF-8"),
+    (0, b"\xfe\xff", "is UTF-16 text; save a .tsir file as UTF-8"),
+];
+
+fn file_format(path: &Path, start: &[u8]) -> Result<Format, &'static str> {
+    if tensmith_runtime::program::is_artifact(start) {
+        return Ok(Format::Artifact);
+    }
+    if let Some(text) = as_text(start) {
+        return text_format(text);
+    }
+    let has = |offset: usize, mark| start.get(offset..).is_some_and(|rest| rest.starts_with(mark));
+    if let Some((.., problem)) = FOREIGN_MARKS.iter().find(|(offset, mark, _)| has(*offset, mark)) {
+        return Err(problem);
+    }
+    // Protocol buffers have no mark, but their writers put fields in order.
+    match start {
+        [0x80, 2..=5, ..] => Err(CHECKPOINT),
+        // Schema version 1, then a meta graph. ONNX's versions start at 3.
+        [0x08, 1, 0x12, ..] => Ok(Format::SavedModel(path.with_file_name("."))),
+        // The IR version or, without one, the graph.
+        [0x08 | 0x3a, ..] => Ok(Format::Onnx),
+        // A node, the function library or the versions.
+        [0x0a | 0x12 | 0x22, ..] => Ok(Format::GraphDef),
+        _ => {
+            Err("is not a model, or is damaged at its start; Tensmith reads ONNX, .pt2, GraphDef, \
+                  SavedModel and .tsir")
+        }
+    }
+}
+
+fn text_format(text: &[u8]) -> Result<Format, &'static str> {
+    let protobuf_fields: [&[u8]; 3] = [b"node {", b"ir_version:", b"saved_model_schema_version:"];
+    if protobuf_fields.iter().any(|field| text.starts_with(field)) {
+        Err("is a protocol buffer in text form; save the model in binary form")
+    } else if text.starts_with(b"{") {
+        Err("is JSON, such as a configuration or a server's reply; give the model's own file")
+    } else {
+        Ok(Format::Tsir)
+    }
+}
+
+fn archive_format(file: std::fs::File) -> Result<Format, String> {
+    let archive = zip::ZipArchive::new(std::io::BufReader::new(file)).map_err(|cause| {
+        format!("is a truncated or damaged zip archive ({cause}); export or download it again")
+    })?;
+    let has = |file| archive.file_names().any(|name| name.rsplit('/').next() == Some(file));
+    let problem = if has("archive_format") || has("serialized_exported_program.json") {
+        return Ok(Format::Pt2);
+    } else if has("constants.pkl") {
+        "is a TorchScript archive; export the module with torch.export.export and \
+         torch.export.save, or to ONNX"
+    } else if has("data.pkl") {
+        CHECKPOINT
+    } else if has("model.weights.h5") {
+        KERAS
+    } else if archive.file_names().all(|name| name.ends_with(".npy")) {
+        WEIGHTS
+    } else {
+        PACKED
+    };
+    Err(problem.to_owned())
+}
+
+fn folder_format(folder: &Path) -> Result<Format> {
+    let graph = folder.join(SAVED_MODEL_FILE);
+    if graph.exists() {
+        return match failed_download(&files::read_start(&graph, SNIFFED_BYTES)?) {
+            Some(problem) => Err(Error::file(&graph, problem)),
+            None => Ok(Format::SavedModel(folder.to_owned())),
+        };
+    }
+    let entries = folder.read_dir().map_err(Error::reading(folder))?;
+    let is_model = |path: &PathBuf| {
+        path.extension().is_some_and(|extension| extension == "onnx" || extension == "pt2")
+            || path.join(SAVED_MODEL_FILE).exists()
+    };
+    let remedy = match entries.flatten().map(|entry| entry.path()).filter(is_model).min() {
+        Some(model) => format!("did you mean {}?", model.display()),
+        None => "give a model's file, or a SavedModel's folder".to_owned(),
+    };
+    Err(Error::file(folder, format!("is a folder with no {SAVED_MODEL_FILE}; {remedy}")))
+}

@@ -1,0 +1,96 @@
+//! NumPy's `.npy` format.
+
+use std::fmt::Display;
+
+use npyz::{Endianness, NpyHeader, Order, WriterBuilder};
+use tensmith_runtime::{DType, Tensor};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// NumPy's codes, without the byte order.
+const DTYPES: &[(&str, DType)] = &[
+    ("b1", DType::Bool),
+    ("u1", DType::U8),
+    ("i1", DType::I8),
+    ("u2", DType::U16),
+    ("i2", DType::I16),
+    ("u4", DType::U32),
+    ("i4", DType::I32),
+    ("u8", DType::U64),
+    ("i8", DType::I64),
+    ("f2", DType::F16),
+    ("f4", DType::F32),
+    ("f8", DType::F64),
+];
+
+/// NumPy's own limit.
+const MAX_HEADER_BYTES: usize = 10_000;
+
+fn damaged(cause: impl Display) -> String {
+    format!("is not a .npy array, or is damaged ({cause})")
+}
+
+fn not_numbers(descr: impl Display) -> String {
+    format!("holds {descr}, not plain numbers; convert the array with astype")
+}
+
+/// The header's parser allocates whatever length is claimed, and recurses on brackets.
+fn check_header(bytes: &[u8]) -> Result<(), String> {
+    let (length, rest) = match *bytes.strip_prefix(MAGIC).unwrap_or_default() {
+        [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
+        [_, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
+        _ => return Err(damaged("it has no header")),
+    };
+    let header = rest.get(..length as usize).filter(|header| header.len() <= MAX_HEADER_BYTES);
+    let header = header.ok_or_else(|| damaged("its header is cut short or too long"))?;
+    // One dictionary, and one tuple for the shape.
+    match header.iter().filter(|byte| b"{([".contains(byte)).count() {
+        ..=2 => Ok(()),
+        _ => Err(not_numbers("records")),
+    }
+}
+
+pub(super) fn decode(mut bytes: &[u8]) -> Result<Tensor, String> {
+    check_header(bytes)?;
+    let header = NpyHeader::from_reader(&mut bytes).map_err(damaged)?;
+    let npyz::DType::Plain(element) = header.dtype() else { return Err(not_numbers("records")) };
+    let code = element.to_string();
+    let known = DTYPES.iter().find(|(known, _)| code.get(1..) == Some(known));
+    let &(_, dtype) = known.ok_or_else(|| not_numbers(format_args!("elements of type {code}")))?;
+    let shape: Vec<_> = header.shape().iter().map(|&dim| dim as usize).collect();
+    let stored = Tensor::from_bytes(dtype, &shape, bytes).map_err(damaged)?;
+
+    let is_swapped = element.endianness() == Endianness::Big;
+    if !is_swapped && header.order() == Order::C {
+        return Ok(stored);
+    }
+    let element_at = |mut index: usize| {
+        let mut position = 0;
+        for (&dim, &stride) in shape.iter().zip(header.strides()).rev() {
+            position += index % dim * stride as usize;
+            index /= dim;
+        }
+        let bits = stored.bits(position);
+        if is_swapped { bits.swap_bytes() >> (64 - 8 * dtype.size()) } else { bits }
+    };
+    Tensor::from_bits(dtype, &shape, (0..stored.len()).map(element_at)).map_err(damaged)
+}
+
+pub(super) fn encode(name: &str, tensor: &Tensor) -> Result<Vec<u8>, String> {
+    let dtype = tensor.dtype();
+    let Some((code, _)) = DTYPES.iter().find(|(_, ours)| *ours == dtype) else {
+        return Err(format!("cannot hold `{name}`, as NumPy has no {dtype}; write .safetensors"));
+    };
+    let failed = |cause: &dyn Display| format!("cannot be written: {cause}");
+    let order = if dtype.size() == 1 { '|' } else { '<' };
+    let element = format!("{order}{code}").parse().map_err(|cause| failed(&cause))?;
+    let shape: Vec<_> = tensor.shape().iter().map(|&dim| dim as u64).collect();
+    let mut bytes = npyz::WriteOptions::new_header_only()
+        .dtype(npyz::DType::Plain(element))
+        .shape(&shape)
+        .writer(Vec::new())
+        .write_header_only()
+        .map_err(|cause| failed(&cause))?;
+    bytes.extend_from_slice(tensor.bytes());
+    Ok(bytes)
+}

@@ -1,0 +1,56 @@
+//! Folders of `input_N.pb` and `output_N.pb`, as ONNX's test suite and model zoo have them.
+
+use std::path::Path;
+
+use tensmith_frontend_onnx::{ValueKind, decode_value, encode_value};
+use tensmith_runtime::{Port, Value, ValueType};
+
+use crate::{Error, Result, files};
+
+fn kind(port: &Port) -> ValueKind {
+    match port.ty() {
+        ValueType::Sequence { .. } => ValueKind::Sequence,
+        ValueType::Optional(_) => ValueKind::Optional,
+        _ => ValueKind::Tensor,
+    }
+}
+
+pub(super) fn read_inputs(folder: &Path, ports: &[Port]) -> Result<Vec<(String, Value)>> {
+    let path = |index: usize| folder.join(format!("input_{index}.pb"));
+    let count = (0..).take_while(|&index| path(index).exists()).count();
+    if count > ports.len() {
+        let problem = format!("holds {count} inputs, and the model takes {}", ports.len());
+        return Err(Error::file(folder, problem));
+    }
+    // Old models list their weights as inputs with defaults, anywhere. Those get no number.
+    let has_file = |port: &&Port| {
+        count == ports.len() || port.is_required() || kind(port) == ValueKind::Optional
+    };
+    let mut values = Vec::new();
+    for (index, port) in ports.iter().filter(has_file).enumerate() {
+        if index < count || port.is_required() {
+            let value = decode_value(&files::read(&path(index))?, kind(port)).map_err(|cause| {
+                Error::file(&path(index), format!("cannot be input `{}`: {cause}", port.name()))
+            })?;
+            values.push((port.name().to_owned(), value));
+        }
+    }
+    if values.len() < count {
+        let problem = format!(
+            "holds {count} inputs; give the {} that have no default, or all {}",
+            values.len(),
+            ports.len()
+        );
+        return Err(Error::file(folder, problem));
+    }
+    Ok(values)
+}
+
+pub(super) fn write_outputs(folder: &Path, ports: &[Port], values: &[Value]) -> Result<()> {
+    let mut outputs = Vec::new();
+    for (index, (port, value)) in ports.iter().zip(values).enumerate() {
+        let bytes = encode_value(port.name(), value, kind(port))?;
+        outputs.push((folder.join(format!("output_{index}.pb")), bytes));
+    }
+    files::replace_all(outputs)
+}
