@@ -54,8 +54,10 @@ impl RunOptions {
 pub struct LaunchRecord {
     /// The position in the bytecode, which the launches of one step in a loop share.
     pub step: usize,
-    /// The name of the kernel or builtin.
+    /// A few words on the kernel's schedule, or the builtin's name.
     pub name: String,
+    /// The types of a kernel's operands and results, as in `f32[n, 8], f32[8] -> f32[n, 8]`.
+    pub types: String,
     /// The nodes of the source model that it computes.
     pub source: String,
     /// The values of the kernel's size parameters.

@@ -1,13 +1,12 @@
 //! The program's inputs and outputs. A shape or a scalar crosses as a tensor of `i64`.
 
 use rustc_hash::FxHashSet;
-use tensmith_ir::runtime::program::Argument;
-use tensmith_ir::runtime::{Dim, ValueType};
-use tensmith_ir::{Error, Expr, PartialDims, PartialType, Result, Sym, Type};
+use tensmith_ir::runtime::program::{Obj, Program};
+use tensmith_ir::runtime::{Dim, Signature, ValueType};
+use tensmith_ir::{Error, Expr, Function, Input, PartialDims, PartialType, Result, Sym, Type};
 
 use super::Emitter;
 use super::binding::Trust;
-use super::control::register_of;
 use super::places::stored_type;
 
 /// A type as callers see it. Sizes that depend on more than the inputs' `symbols` go unnamed.
@@ -45,32 +44,48 @@ fn value_type(ty: &Type, symbols: &FxHashSet<Sym>) -> Result<ValueType> {
     })
 }
 
-impl Emitter<'_> {
-    fn input_symbols(&self) -> FxHashSet<Sym> {
-        self.function.body().binds().iter().copied().collect()
-    }
+/// Declares a function's inputs, and gives their registers.
+fn declare_inputs(function: &Function, program: &mut Program) -> Result<Vec<Obj>> {
+    let symbols = function.body().binds().iter().copied().collect();
+    let declare = |input: &Input| {
+        let ty = value_type(function.ty(input.value()), &symbols);
+        let ty = ty.map_err(|error| error.at(&format!("input `{}`", input.name())))?;
+        Ok(program.input(input.name(), ty, input.default().cloned()))
+    };
+    function.inputs().iter().map(declare).collect()
+}
 
+pub(super) fn declare_outputs(
+    function: &Function,
+    program: &mut Program,
+    registers: &[Obj],
+) -> Result<()> {
+    let symbols = function.body().binds().iter().copied().collect();
+    for ((name, value), &register) in function.outputs().zip(registers) {
+        let ty = value_type(function.ty(value), &symbols);
+        program.output(name, ty.map_err(|error| error.at(&format!("output `{name}`")))?, register);
+    }
+    Ok(())
+}
+
+/// The signature of the model that `function` compiles to. It need not be lowered.
+pub fn signature(function: &Function) -> Result<Signature> {
+    let mut program = Program::default();
+    declare_inputs(function, &mut program)?;
+    let registers: Vec<Obj> = function.outputs().map(|_| program.object()).collect();
+    declare_outputs(function, &mut program, &registers)?;
+    Ok(program.signature().clone())
+}
+
+impl Emitter<'_> {
     /// Declares the inputs, and binds and checks the symbols of their types.
-    pub(super) fn declare_inputs(&mut self) -> Result<()> {
-        let symbols = self.input_symbols();
+    pub(super) fn enter(&mut self) -> Result<()> {
+        let registers = declare_inputs(self.function, &mut self.asm.program)?;
         let mut observations = Vec::new();
-        for input in self.function.inputs() {
+        for (input, register) in self.function.inputs().iter().zip(registers) {
             let name = format!("input `{}`", input.name());
-            let ty = value_type(self.function.ty(input.value()), &symbols);
-            let ty = ty.map_err(|error| error.at(&name))?;
-            let register = self.asm.program.input(input.name(), ty, input.default().cloned());
             observations.extend(self.receive(input.value(), register, Trust::Signature, &name));
         }
         self.unify(observations)
-    }
-
-    pub(super) fn declare_outputs(&mut self, results: &[Argument]) -> Result<()> {
-        let symbols = self.input_symbols();
-        for ((name, value), &result) in self.function.outputs().zip(results) {
-            let ty = value_type(self.function.ty(value), &symbols);
-            let ty = ty.map_err(|error| error.at(&format!("output `{name}`")))?;
-            self.asm.program.output(name, ty, register_of(result)?);
-        }
-        Ok(())
     }
 }

@@ -20,11 +20,12 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use tensmith_ir::runtime::program::{Argument, Obj, Program};
 use tensmith_ir::tir::{Code, Kernel};
-use tensmith_ir::{DType, Function, Node, NodeKind, Region, Result, Value};
+use tensmith_ir::{Function, Node, NodeKind, Region, Result, Value};
 
 use assembler::Assembler;
+pub use interface::signature;
 use lifetimes::{Aliases, Dying, Lifetimes};
-use places::Place;
+use places::{Constants, Place};
 
 /// A program that lacks only its object code.
 #[derive(Debug)]
@@ -50,10 +51,11 @@ pub fn emit(function: &Function, checked: bool) -> Result<Emitted> {
         constants: FxHashMap::default(),
         kernels: IndexMap::new(),
     };
-    emitter.declare_inputs()?;
+    emitter.enter()?;
     let results = emitter.region(function.body(), &[])?;
-    emitter.declare_outputs(&results)?;
+    let results = results.into_iter().map(control::register_of).collect::<Result<Vec<_>>>()?;
     let mut program = emitter.asm.finish();
+    interface::declare_outputs(function, &mut program, &results)?;
     program.set_poisons(checked);
     Ok(Emitted { program, kernels: emitter.kernels.into_values().collect() })
 }
@@ -65,8 +67,7 @@ struct Emitter<'f> {
     asm: Assembler<'f>,
     /// Where each value that owns storage keeps it, by [`Value::index`].
     places: Vec<Option<Place>>,
-    /// The register and shape of each constant, by its bytes' address and length.
-    constants: FxHashMap<(*const [u8], DType), (Obj, &'f [usize])>,
+    constants: Constants<'f>,
     kernels: IndexMap<Arc<Code>, Kernel>,
 }
 

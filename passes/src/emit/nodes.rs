@@ -57,7 +57,7 @@ impl<'f> Emitter<'f> {
         for (position, &value) in node.inputs().iter().chain(node.outputs()).enumerate() {
             let is_input = position < node.inputs().len();
             buffers.push(if is_input { self.buffer(value)? } else { self.fresh_buffer(value)? });
-            bytes = bytes + byte_size(self.tensor_type(value)?);
+            bytes += byte_size(self.tensor_type(value)?);
         }
         let launch = Launch {
             kernel: self.kernel_number(kernel),
@@ -68,9 +68,16 @@ impl<'f> Emitter<'f> {
             work: self.estimate(kernel.work)?,
             flops: self.estimate(kernel.flops)?,
             bytes: self.estimate(bytes)?,
+            name: kernel.name.clone(),
+            types: format!("{} -> {}", self.types_of(node.inputs()), self.types_of(node.outputs())),
         };
         self.asm.push(Instr::Launch(Box::new(launch)));
         Ok(())
+    }
+
+    fn types_of(&self, values: &[Value]) -> String {
+        let types = values.iter().map(|&value| self.function.ty(value).to_string());
+        types.collect::<Vec<_>>().join(", ")
     }
 
     /// An estimate that overflowed is no reason to refuse a model.

@@ -1,6 +1,7 @@
 //! Where values are at run time: giving them storage, handing it over and releasing it.
 
 use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 use tensmith_ir::runtime::program::{Argument, Buffer, Instr, Int, IntOp, Obj};
 use tensmith_ir::{DType, Error, Expr, Result, Tensor, TensorType, Type, Value};
 
@@ -9,6 +10,9 @@ use super::lifetimes::{Dying, is_sizes};
 use super::plan::{Segment, Tenant, byte_size};
 
 const SLOT_ALIGNMENT: i64 = 64;
+
+/// The register and shape of each stored constant, by where its bytes are.
+pub(super) type Constants<'f> = FxHashMap<(*const [u8], DType), (Obj, &'f [usize])>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Place {

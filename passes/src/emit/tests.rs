@@ -10,7 +10,7 @@ use tensmith_ir::{
     Value,
 };
 
-use super::emit;
+use super::{emit, signature};
 
 fn build(body: impl FnOnce(&mut Builder) -> Result<Vec<Value>>) -> Function {
     let mut b = Builder::new("test");
@@ -75,6 +75,7 @@ fn a_chain_alternates_between_slots_and_compiles_one_kernel() {
     });
     let emitted = emit(&function, false).unwrap();
     assert_eq!(emitted.kernels.len(), 1);
+    assert_eq!(emitted.program.signature(), &signature(&function).unwrap());
     insta::assert_snapshot!(emitted.program);
 }
 

@@ -116,6 +116,10 @@ pub struct Launch {
     pub flops: Int,
     /// Bytes read and written, for profiles.
     pub bytes: Int,
+    /// A few words on the kernel's schedule, for profiles.
+    pub name: String,
+    /// The types of the operands and the results, for profiles.
+    pub types: String,
 }
 
 /// A call of one of the [`builtins`](crate::builtins).

@@ -83,8 +83,9 @@ impl Run<'_> {
                         origin.elapsed();
                     status
                 });
-                let record = self.record(step, &entry.symbol, origin, began);
+                let record = self.record(step, &launch.name, origin, began);
                 self.profile.push(LaunchRecord {
+                    types: launch.types.clone(),
                     sizes: sizes.to_vec(),
                     flops: self.frame.estimate(launch.flops),
                     bytes: self.frame.estimate(launch.bytes),
@@ -116,6 +117,7 @@ impl Run<'_> {
             step,
             name: name.to_owned(),
             source: self.executable.program.source(step).to_owned(),
+            types: String::new(),
             sizes: Vec::new(),
             flops: 0,
             bytes: 0,

@@ -39,6 +39,8 @@ pub fn exp_plus() -> Program {
         work,
         flops: n,
         bytes: four,
+        name: "exp_plus".into(),
+        types: "f32[n] -> f32[n]".into(),
     };
     program.push(Instr::Dim { dst: n, tensor: x, axis: 0 }, "");
     program.push(Instr::Int { op: IntOp::Mul, dst: work, a: n, b: cycles }, "");
