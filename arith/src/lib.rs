@@ -29,6 +29,7 @@ mod poly;
 mod print;
 mod range;
 mod rules;
+mod saturate;
 mod sym;
 mod view;
 

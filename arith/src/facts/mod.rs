@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustc_hash::FxHashMap;
 
 use crate::node::Kind;
+use crate::poly::Poly;
 use crate::rules::FREE;
 use crate::{Expr, Range, Sym};
 use table::Table;
@@ -43,7 +44,7 @@ struct Memo {
     ranges: FxHashMap<Expr, Range>,
     non_negative: FxHashMap<Expr, bool>,
     normalised: FxHashMap<Expr, Expr>,
-    simplified: FxHashMap<Expr, Expr>,
+    improved: FxHashMap<Expr, Expr>,
 }
 
 impl Facts {
@@ -56,13 +57,17 @@ impl Facts {
     pub fn assume(&mut self, condition: Expr) {
         let condition = FREE.truth(condition);
         let normalised = self.normalise(condition);
+        let simplified = self.improve(normalised);
         self.learn(normalised);
+        if simplified != normalised {
+            self.learn(simplified);
+        }
         self.remember(condition);
     }
 
     /// An expression with the same value wherever the facts hold, and usually fewer operations.
     pub fn simplify(&self, expr: Expr) -> Expr {
-        self.memoised(|memo| &mut memo.simplified, expr, || self.normalise(expr))
+        self.improve(self.normalise(expr))
     }
 
     /// Decides `condition`, if it can.
@@ -90,21 +95,30 @@ impl Facts {
 
     /// The range by interval arithmetic alone. It never calls the prover, which relies on it.
     pub(crate) fn interval(&self, expr: Expr) -> Range {
-        let recorded = |expr| self.table.get(expr).map_or(Range::ALL, |entry| entry.range);
         if expr.0.depth == 0 {
-            return expr.bounds().narrowed(recorded(expr));
+            return self.recorded(expr);
         }
         let compute = || {
-            let range = expr.kind().range(&|child| self.interval(child)).narrowed(recorded(expr));
-            let Kind::Sum(sum) = expr.kind() else { return range };
-            if !self.table.has_sums() {
-                return range;
+            let range = expr.kind().range(&|child| self.interval(child));
+            match expr.kind() {
+                Kind::Sum(sum) => range.narrowed(self.recorded_for(sum)),
+                _ => range.narrowed(self.recorded(expr)),
             }
-            let (scale, base, offset) = sum.affine();
-            let scaled = recorded(base.intern()).times(Range::point(scale));
-            range.narrowed(scaled.plus(Range::point(offset)))
         };
         self.memoised(|memo| &mut memo.intervals, expr, compute)
+    }
+
+    fn recorded(&self, expr: Expr) -> Range {
+        self.table.get(expr).map_or(expr.bounds(), |entry| entry.range)
+    }
+
+    /// What is recorded of a sum, at any scale and offset.
+    fn recorded_for(&self, sum: &Poly) -> Range {
+        if !self.table.has_sums() {
+            return Range::ALL;
+        }
+        let (scale, base, offset) = sum.affine();
+        self.recorded(base.intern()).times(Range::point(scale)).plus(Range::point(offset))
     }
 
     fn memoised<T: Copy>(

@@ -97,7 +97,14 @@ impl Search<'_> {
     }
 
     fn range(&self, sum: &Poly) -> Range {
-        sum.range(&|atom| self.facts.interval(atom))
+        let range = sum.range(&|atom| self.facts.interval(atom));
+        // Facts about products are filed under the whole sum, not under its atoms.
+        let has_product = sum.terms().first().is_some_and(|term| term.factors.len() > 1);
+        if has_product && range.lo < 0 {
+            range.narrowed(self.facts.recorded_for(sum))
+        } else {
+            range
+        }
     }
 
     /// The atoms in the order of elimination: each before those that its bounds may cancel with.

@@ -1,15 +1,16 @@
-//! The normal form under facts: one pass from the leaves up.
+//! The two stages of simplification: the normal form under facts, then equality saturation.
 
 use super::Facts;
 use crate::Expr;
 use crate::node::Kind;
 use crate::rules::Scope;
+use crate::saturate;
 
 /// Longer conjunctions and disjunctions are decided only by their operands one at a time.
 const MAX_RELATED_OPERANDS: usize = 16;
 
 impl Facts {
-    pub(super) fn scope(&self) -> Scope<'_> {
+    fn scope(&self) -> Scope<'_> {
         Scope(Some(self))
     }
 
@@ -31,8 +32,17 @@ impl Facts {
         self.memoised(|memo| &mut memo.normalised, expr, compute)
     }
 
+    pub(super) fn improve(&self, normalised: Expr) -> Expr {
+        if normalised.0.is_plain {
+            return normalised;
+        }
+        let compute =
+            || saturate::improve(self.scope(), normalised, &mut |part| self.improve(part));
+        self.memoised(|memo| &mut memo.improved, normalised, compute)
+    }
+
     /// Whether this is a polynomial of symbols, none of which the facts equate with anything.
-    pub(super) fn is_settled(&self, expr: Expr) -> bool {
+    fn is_settled(&self, expr: Expr) -> bool {
         let is_free = |expr: Expr| {
             let entry = self.table.get(expr);
             entry.is_none_or(|it| it.replacement.is_none() && it.range.as_point().is_none())
@@ -89,6 +99,33 @@ impl Facts {
             Kind::And(all) => contradict(all, false).then_some(false),
             Kind::Or(any) => contradict(any, true).then_some(true),
             _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Sym;
+
+    #[test]
+    fn some_indices_need_saturation() {
+        let parse = |text: &str| text.parse::<Expr>().unwrap();
+        let mut facts = Facts::default();
+        facts.bind(Sym::size("k"), 384);
+        facts.bind(Sym::size("i"), parse("n + 2"));
+        for (index, expected) in [
+            // The row read by an edge pad of a flattened [n, 384].
+            ("min(384*i + k, 384*n - 1) / 384", "min(i, n - 1)"),
+            // The length of x[1:][1:].
+            ("max(max(n - 1, 0) - 1, 0)", "max(n - 2, 0)"),
+            // The length of a last tile.
+            ("min(8*t + 8, n) - 8*t", "min(8, n - 8*t)"),
+            // The number of windows after padding to a multiple of 7.
+            ("(n + (7 - n % 7)) / 7", "n / 7 + 1"),
+        ] {
+            assert_ne!(facts.normalise(parse(index)), parse(expected));
+            assert_eq!(facts.simplify(parse(index)), parse(expected));
         }
     }
 }

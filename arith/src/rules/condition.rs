@@ -14,7 +14,7 @@ pub(crate) enum Connective {
 impl Scope<'_> {
     /// The condition `difference >= 0`.
     pub fn non_negative(self, difference: Poly) -> Expr {
-        let difference = self.recombined(difference).tightened();
+        let difference = self.without_exact_quotients(self.recombined(difference)).tightened();
         if self.proves(&difference) {
             return true.into();
         }
@@ -27,7 +27,7 @@ impl Scope<'_> {
 
     /// The condition `difference == 0`.
     pub fn is_zero(self, difference: Poly) -> Expr {
-        let difference = self.recombined(difference);
+        let difference = self.without_exact_quotients(self.recombined(difference));
         if let Some(value) = difference.as_const() {
             return (value == 0).into();
         }

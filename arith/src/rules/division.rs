@@ -96,12 +96,11 @@ impl Scope<'_> {
             return Some(self.sum(&(&units.unit * &count.poly()) + &units.rest));
         }
         // (k * (y % m) + rest) % d == (k * y + rest) % d, where d divides k * m
-        dividend.terms().iter().find_map(|term| {
-            let atom = term.atom()?;
+        dividend.atoms().into_iter().find_map(|atom| {
             let Kind::Mod(y, m) = *atom.kind() else { return None };
-            m.poly().scaled(term.coefficient).exact_div(&divisor)?;
-            let unwrapped = &dividend + &(&y.poly() - &atom.poly()).scaled(term.coefficient);
-            Some(self.remainder(self.sum(unwrapped), d))
+            let (k, rest) = dividend.split(atom);
+            (&k * &m.poly()).exact_div(&divisor)?;
+            Some(self.remainder(self.sum(&(&k * &y.poly()) + &rest), d))
         })
     }
 

@@ -33,10 +33,9 @@ impl Scope<'_> {
             Kind::Min(a, b) => self.extreme(Extreme::Min, f(a), f(b)),
             Kind::Max(a, b) => self.extreme(Extreme::Max, f(a), f(b)),
             Kind::Select(condition, a, b) => self.select(f(condition), f(a), f(b)),
-            // The difference of two sides that fit need not fit, so it is not interned.
-            Kind::NonNegative(a) => self.non_negative(a.poly().map(f)),
-            Kind::IsZero(a) => self.is_zero(a.poly().map(f)),
-            Kind::NonZero(a) => !self.is_zero(a.poly().map(f)),
+            Kind::NonNegative(a) => self.non_negative(difference(a, f)),
+            Kind::IsZero(a) => self.is_zero(difference(a, f)),
+            Kind::NonZero(a) => !self.is_zero(difference(a, f)),
             Kind::And(ref all) => self.connect(Connective::And, all.iter().map(|&c| f(c))),
             Kind::Or(ref any) => self.connect(Connective::Or, any.iter().map(|&c| f(c))),
         }
@@ -74,4 +73,9 @@ impl Scope<'_> {
     fn proves_non_zero(self, expr: Expr) -> bool {
         !self.range(expr).contains(0) || (self.0.is_some() && self.is_zero(expr.poly()).is_false())
     }
+}
+
+/// What `f` makes of a comparison's operand, which need not fit an `i64` before it is reduced.
+fn difference(operand: Expr, f: &mut dyn FnMut(Expr) -> Expr) -> Poly {
+    f(operand).known().map_or_else(|| operand.poly().map(f), Expr::poly)
 }

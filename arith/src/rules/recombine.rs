@@ -27,6 +27,21 @@ impl Scope<'_> {
         sum
     }
 
+    /// Writes `d * (x / d)` as `x` where the facts say that `d` divides `x`. Only comparisons want
+    /// this: in an index it would hide the factors of a stride.
+    pub(super) fn without_exact_quotients(self, sum: Poly) -> Poly {
+        if self.0.is_none() {
+            return sum;
+        }
+        let cancel = |sum: &Poly, atom: Expr| {
+            let Kind::Div(x, d) = *atom.kind() else { return None };
+            let (stride, rest) = sum.split(atom);
+            let count = stride.exact_div(&d.poly())?;
+            (self.range(x % d).as_point() == Some(0)).then(|| &(&count * &x.poly()) + &rest)
+        };
+        sum.atoms().into_iter().fold(sum, |sum, atom| cancel(&sum, atom).unwrap_or(sum))
+    }
+
     fn join_two_digits(self, sum: &Poly) -> Option<Poly> {
         if sum.terms().len() < 2 || !sum.factors().any(|it| matches!(it.kind(), Kind::Mod(..))) {
             return None;
