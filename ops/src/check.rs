@@ -1,0 +1,99 @@
+//! The checks that operators make of their inputs and attributes.
+
+use tensmith_ir::{Builder, DType, Expr, Result, Value};
+
+/// The dtypes that an operator takes.
+#[derive(Clone, Copy)]
+pub(crate) enum Takes {
+    Any,
+    Numbers,
+    Floats,
+    Integers,
+    /// Integers and booleans.
+    Bits,
+}
+
+impl Takes {
+    /// The one dtype of `values`, which must be of this kind.
+    pub(crate) fn check(self, b: &Builder, values: &[Value]) -> Result<DType> {
+        let first = values.first().ok_or_else(|| b.invalid("expected at least one input"))?;
+        let dtype = b.dtype(*first)?;
+        for &value in values {
+            let other = b.dtype(value)?;
+            if other != dtype {
+                let cause = format!("the inputs are {dtype} and {other}, but must have one dtype");
+                return Err(b.invalid(cause));
+            }
+        }
+        let (fits, expected) = match self {
+            Self::Any => return Ok(dtype),
+            Self::Numbers => (dtype != DType::Bool, "numbers"),
+            Self::Floats => (dtype.is_float(), "floats"),
+            Self::Integers => (dtype.is_int(), "integers"),
+            Self::Bits => (!dtype.is_float(), "integers or booleans"),
+        };
+        if fits { Ok(dtype) } else { Err(b.invalid(format!("expected {expected}, found {dtype}"))) }
+    }
+}
+
+/// The dims of `x`, which must have `axis`.
+pub(crate) fn dims_with_axis(b: &Builder, x: Value, axis: usize) -> Result<Vec<Expr>> {
+    if axis >= b.rank(x)? {
+        return Err(b.invalid(format!("{} has no axis {axis}", b.ty(x))));
+    }
+    b.dims(x)
+}
+
+/// The dims of `x`, which must have `rank` of them. `what` names it in the error.
+pub(crate) fn dims_of_rank(b: &Builder, what: &str, x: Value, rank: usize) -> Result<Vec<Expr>> {
+    if b.rank(x)? != rank {
+        return Err(b.invalid(format!("{what} must have rank {rank}, but is {}", b.ty(x))));
+    }
+    b.dims(x)
+}
+
+/// Makes sure that the list `what` has `count` entries.
+pub(crate) fn entries<T>(b: &Builder, what: &str, list: &[T], count: usize) -> Result<()> {
+    match list.len() {
+        found if found == count => Ok(()),
+        found => Err(b.invalid(format!("`{what}` must have {count} entries, but has {found}"))),
+    }
+}
+
+/// Makes sure that two sizes are equal. `what` names the pair in the error.
+pub(crate) fn same_size(b: &mut Builder, what: &str, x: Expr, y: Expr) -> Result<()> {
+    if x == y {
+        return Ok(());
+    }
+    b.require(x.equals(y), &format!("{what} must be equal, but are {{}} and {{}}"), &[x, y])
+}
+
+/// Makes sure that two shapes are equal. `what` names the pair in the error.
+pub(crate) fn same_dims(b: &mut Builder, what: &str, x: &[Expr], y: &[Expr]) -> Result<()> {
+    if x.len() != y.len() {
+        let (x, y) = (x.len(), y.len());
+        return Err(b.invalid(format!("{what} must be equal, but have ranks {x} and {y}")));
+    }
+    x.iter().zip(y).try_for_each(|(&x, &y)| same_size(b, what, x, y))
+}
+
+/// Makes sure that each of `values` is at least 1.
+pub(crate) fn positive(b: &mut Builder, what: &str, values: &[Expr]) -> Result<()> {
+    let message = format!("{what} must be positive, but is {{}}");
+    values.iter().try_for_each(|&value| b.require(value.greater(0), &message, &[value]))
+}
+
+/// `total / parts`, which must leave no remainder. `what` names `total` in the error.
+pub(crate) fn divided(b: &mut Builder, what: &str, total: Expr, parts: Expr) -> Result<Expr> {
+    positive(b, "the number of parts", &[parts])?;
+    let message = format!("{what}, {{}}, must be a multiple of {{}}");
+    b.require((total % parts).equals(0), &message, &[total, parts])?;
+    Ok(b.simplify(total / parts))
+}
+
+/// `x`, which must have one element, with rank 0.
+pub(crate) fn single(b: &mut Builder, what: &str, x: Value) -> Result<Value> {
+    let count = b.tensor(x)?.elements();
+    b.require(count.equals(1), &format!("{what} must have one element, but has {{}}"), &[count])?;
+    b.reshape(x, &[])
+}

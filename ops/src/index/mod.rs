@@ -1,0 +1,5 @@
+//! Operators whose positions come from data.
+
+mod gather;
+
+pub use gather::*;

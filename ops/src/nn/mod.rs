@@ -1,0 +1,21 @@
+//! The layers of neural networks. Images are laid out as `[batch, channel, spatial..]`.
+
+mod adaptive_pool;
+mod batch_norm;
+mod conv;
+mod conv_transpose;
+mod local_norm;
+mod matmul;
+mod norm;
+mod pool;
+mod window;
+
+pub use adaptive_pool::*;
+pub use batch_norm::*;
+pub use conv::*;
+pub use conv_transpose::*;
+pub use local_norm::*;
+pub use matmul::*;
+pub use norm::*;
+pub use pool::*;
+pub use window::*;

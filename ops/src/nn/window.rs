@@ -1,0 +1,78 @@
+//! The geometry of a window that slides along the spatial axes.
+
+use tensmith_ir::{Builder, Expr, Result};
+
+use crate::check::{entries, positive};
+
+/// The pads before and after an axis of `size` that give `ceil(size / stride)` windows. Where
+/// their sum is odd the second is the larger, as in TensorFlow's `SAME` and ONNX's `SAME_UPPER`.
+pub fn same_padding(
+    size: Expr,
+    kernel: impl Into<Expr>,
+    stride: impl Into<Expr>,
+    dilation: impl Into<Expr>,
+) -> (Expr, Expr) {
+    let span = (kernel.into() - 1) * dilation.into() + 1;
+    let total = (span - 1 - (size - 1) % stride.into()).maximum(0);
+    (total / 2, total - total / 2)
+}
+
+/// A window along one axis.
+#[derive(Clone, Copy)]
+pub(crate) struct Slide {
+    pub(crate) size: Expr,
+    pub(crate) kernel: Expr,
+    pub(crate) stride: Expr,
+    pub(crate) dilation: Expr,
+    pub(crate) before: Expr,
+    pub(crate) after: Expr,
+}
+
+impl Slide {
+    /// One for each spatial axis of an image of `dims`, from the kernel's dims, the strides, the
+    /// dilations and the pads before and after.
+    pub(crate) fn all(b: &mut Builder, dims: &[Expr], lists: [&[Expr]; 5]) -> Result<Vec<Self>> {
+        let [_, _, sizes @ ..] = dims else {
+            return Err(b.invalid("the input must have a batch axis and a channel axis"));
+        };
+        let names = ["kernel", "strides", "dilations", "pads_before", "pads_after"];
+        names.iter().zip(lists).try_for_each(|(name, list)| entries(b, name, list, sizes.len()))?;
+        for (name, list) in ["a kernel's size", "a stride", "a dilation"].iter().zip(lists) {
+            positive(b, name, list)?;
+        }
+        let slide = |(n, &size): (usize, &Expr)| {
+            let [kernel, stride, dilation, before, after] = lists.map(|list| list[n]);
+            Self { size, kernel, stride, dilation, before, after }
+        };
+        Ok(sizes.iter().enumerate().map(slide).collect())
+    }
+
+    /// The distance that a window covers.
+    pub(crate) fn span(self) -> Expr {
+        (self.kernel - 1) * self.dilation + 1
+    }
+
+    pub(crate) fn padded(self) -> Expr {
+        self.size + self.before + self.after
+    }
+
+    /// The number of windows. With `ceil_mode` the last may overhang, if it starts before the
+    /// input's end.
+    pub(crate) fn count(self, b: &mut Builder, ceil_mode: bool) -> Result<Expr> {
+        let room = self.padded() - self.span();
+        let count = if ceil_mode {
+            let last = room.ceil_div(self.stride);
+            last + (last * self.stride).less(self.size + self.before)
+        } else {
+            room / self.stride + 1
+        };
+        let message = "a window of {} does not fit in a padded axis of {}";
+        b.require(count.greater_eq(0), message, &[self.span(), self.padded()])?;
+        Ok(b.simplify(count))
+    }
+
+    /// The position in the unpadded input of a window's tap.
+    pub(crate) fn position(self, window: Expr, tap: Expr) -> Expr {
+        window * self.stride + tap * self.dilation - self.before
+    }
+}

@@ -1,0 +1,24 @@
+//! The list of named operators.
+
+use tensmith_ir::Registry;
+
+macro_rules! add {
+    ($registry:ident: $($op:ident),* $(,)?) => {
+        $($registry.add(crate::$op::NAME, crate::$op::from_attrs);)*
+    };
+}
+
+/// Every named operator, for reading the text form.
+pub fn registry() -> Registry {
+    let mut all = Registry::default();
+    crate::elementwise::register(&mut all);
+    add!(all: Bitcast, Cast, Pow, Select);
+    add!(all: Concat, DepthToSpace, Expand, Pad, Slice, SpaceToDepth, Tile, Transpose, Trilu);
+    add!(all: Eye, Fill, Iota, OneHot, Ramp);
+    add!(all: ArgMax, ArgMin, LogSoftmax, Reduce, Softmax, Variance);
+    add!(all: Conv, ConvTranspose, MatMul);
+    add!(all: BatchNorm, GroupNorm, LayerNorm, LpNormalize, Lrn, RmsNorm);
+    add!(all: AdaptiveAveragePool, AdaptiveMaxPool, AveragePool, LpPool, MaxPool);
+    add!(all: Gather, GatherElements, GatherNd);
+    all
+}
