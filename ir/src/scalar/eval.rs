@@ -43,7 +43,8 @@ pub fn unary(op: UnaryOp, dtype: DType, a: u64) -> u64 {
         UnaryOp::Cosh => libm::cosh,
         UnaryOp::Tanh => libm::tanh,
         UnaryOp::Asinh => libm::asinh,
-        UnaryOp::Acosh => libm::acosh,
+        // The library gives a number for some negative arguments.
+        UnaryOp::Acosh => |a| if a < 1.0 { f64::NAN } else { libm::acosh(a) },
         UnaryOp::Atanh => libm::atanh,
         UnaryOp::Erf => libm::erf,
         UnaryOp::Erfc => libm::erfc,

@@ -30,11 +30,22 @@ extern "C" fn sincosf(x: f32, sine: &mut f32, cosine: &mut f32) {
     (*sine, *cosine) = libm::sincosf(x);
 }
 
+// The library gives a number for some negative arguments.
+extern "C" fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+}
+
+extern "C" fn acoshf(x: f32) -> f32 {
+    if x < 1.0 { f32::NAN } else { libm::acoshf(x) }
+}
+
 pub(super) fn address(name: &[u8]) -> Option<u64> {
     let function = match str::from_utf8(name).ok()? {
         "memcpy" => libc::memcpy as *const (),
         "memmove" => libc::memmove as *const (),
         "memset" => libc::memset as *const (),
+        "acosh" => acosh as *const (),
+        "acoshf" => acoshf as *const (),
         "sincos" => sincos as *const (),
         "sincosf" => sincosf as *const (),
         name => maths!(
@@ -42,7 +53,7 @@ pub(super) fn address(name: &[u8]) -> Option<u64> {
             (x): exp expf, exp2 exp2f, exp10 exp10f, expm1 expm1f, log logf, log2 log2f,
                 log10 log10f, log1p log1pf, sqrt sqrtf, sin sinf, cos cosf, tan tanf, asin asinf,
                 acos acosf, atan atanf, sinh sinhf, cosh coshf, tanh tanhf, asinh asinhf,
-                acosh acoshf, atanh atanhf, erf erff, erfc erfcf, lgamma lgammaf, floor floorf,
+                atanh atanhf, erf erff, erfc erfcf, lgamma lgammaf, floor floorf,
                 ceil ceilf, trunc truncf, rint rintf, round roundf, roundeven roundevenf;
             (x, y): atan2 atan2f, pow powf, fmod fmodf;
             (x, y, z): fma fmaf;
