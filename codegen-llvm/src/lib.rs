@@ -1,1 +1,120 @@
-//! Turns the loop IR into object code.
+//! Turns the loop IR into relocatable ELF objects, with LLVM and no C compiler or linker.
+//!
+//! The translation is one to one: loops are neither vectorised nor unrolled. Each kernel becomes a
+//! [`KernelFn`](tensmith_ir::runtime::program::KernelFn) that calls only C's maths and memory
+//! functions.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use tensmith_ir::tir::{Address, Buffer, BufferId, Code, Rvalue, Stmt, Storage, Var, VarType};
+//! use tensmith_ir::{DType, Sym, Target};
+//!
+//! // Each task clears eight floats.
+//! let task = Sym::size("t0");
+//! let address = Address { buffer: BufferId(0), offset: task * 8 };
+//! let code = Code {
+//!     sizes: Vec::new(),
+//!     task,
+//!     buffers: vec![Buffer { dtype: DType::F32, len: 64.into(), storage: Storage::Argument(0) }],
+//!     vars: vec![VarType { dtype: DType::F32, lanes: 8 }],
+//!     body: vec![Stmt::Let(Var(0), Rvalue::Const(0)), Stmt::Store(address, Var(0), None)],
+//! };
+//! let target = Target::named("x86-64-v3")?;
+//! assert!(tensmith_codegen_llvm::assembly("clear", &code, &target)?.contains("vmovups"));
+//!
+//! let objects = tensmith_codegen_llvm::compile(&[("clear".into(), Arc::new(code))], &target, &|_| {})?;
+//! assert!(objects[0].starts_with(b"\x7fELF"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod arithmetic;
+mod emitter;
+mod index;
+mod kernel;
+mod lanes;
+mod machine;
+mod memory;
+mod rvalue;
+mod scopes;
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{panic, thread};
+
+use inkwell::context::Context;
+use inkwell::targets::FileType;
+use tensmith_ir::Target;
+use tensmith_ir::tir::Code;
+
+use machine::Machine;
+
+/// LLVM recurses on long chains of instructions, and expects a main thread's stack.
+const STACK_BYTES: usize = 16 << 20;
+
+/// A kernel that could not be compiled.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot compile kernel `{kernel}`: {cause}; this is a bug in Tensmith, please report it")]
+pub struct Error {
+    kernel: String,
+    cause: String,
+}
+
+/// The error is the cause; the entry points add the kernel's name.
+type Result<T, E = String> = std::result::Result<T, E>;
+
+fn in_kernel(symbol: &str) -> impl FnOnce(String) -> Error {
+    move |cause| Error { kernel: symbol.to_owned(), cause }
+}
+
+/// Compiles each kernel, on all cores, to an object that defines its symbol.
+///
+/// `progress` is given the number of kernels finished so far. An object's bytes depend only on its
+/// kernel and the target.
+pub fn compile(
+    kernels: &[(String, Arc<Code>)],
+    target: &Target,
+    progress: &(dyn Fn(usize) + Sync),
+) -> Result<Vec<Vec<u8>>, Error> {
+    let _span = tracing::info_span!("llvm", kernels = kernels.len()).entered();
+    let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = || {
+        let machine = Machine::new(target);
+        let mut objects = Vec::new();
+        loop {
+            let position = next.fetch_add(1, Ordering::Relaxed);
+            let Some((symbol, code)) = kernels.get(position) else { return objects };
+            let machine = machine.as_ref().map_err(String::clone);
+            let object = machine.and_then(|m| m.compile(symbol, code, FileType::Object));
+            objects.push((position, object.map_err(in_kernel(symbol))));
+            progress(finished.fetch_add(1, Ordering::Relaxed) + 1);
+        }
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(kernels.len());
+    let mut objects = thread::scope(|scope| {
+        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        // Fewer threads than asked for only take longer.
+        let helpers: Vec<_> = (1..threads).flat_map(spawn).collect();
+        let mut objects = work();
+        for helper in helpers {
+            objects.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        }
+        objects
+    });
+    objects.sort_by_key(|(position, _)| *position);
+    objects.into_iter().map(|(_, object)| object).collect()
+}
+
+/// One kernel as optimised LLVM IR.
+pub fn llvm_ir(symbol: &str, code: &Code, target: &Target) -> Result<String, Error> {
+    let context = Context::create();
+    let module = Machine::new(target).and_then(|machine| machine.module(&context, symbol, code));
+    Ok(module.map_err(in_kernel(symbol))?.to_string())
+}
+
+/// One kernel as assembly.
+pub fn assembly(symbol: &str, code: &Code, target: &Target) -> Result<String, Error> {
+    let text = Machine::new(target).and_then(|m| m.compile(symbol, code, FileType::Assembly));
+    Ok(String::from_utf8_lossy(&text.map_err(in_kernel(symbol))?).into_owned())
+}

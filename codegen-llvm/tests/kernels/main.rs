@@ -1,0 +1,7 @@
+//! Compiles kernels and runs them through the runtime's loader.
+
+mod arithmetic;
+mod harness;
+mod indices;
+mod memory;
+mod objects;
