@@ -18,8 +18,10 @@
 
 #![forbid(unsafe_code)]
 
+mod checked;
 pub mod emit;
 mod graph;
+mod legalize;
 
 use tensmith_ir::{Error, Function, Result, Target};
 

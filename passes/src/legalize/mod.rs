@@ -1,0 +1,85 @@
+//! Expands what a processor has no instruction for into plain arithmetic, which vectorises.
+//!
+//! `docs/numerics.md` gives the error of each expansion.
+
+mod casts;
+mod coefficients;
+mod functions;
+mod power;
+#[cfg(test)]
+mod tests;
+
+use tensmith_ir::scalar::{BinaryOp, Body, Inst, InstId, UnaryOp};
+use tensmith_ir::{DType, Expr, Result, Scalar, Scope, Sym, Target};
+
+/// `body` with only the instructions that the back end takes for `target`, and with multiplications
+/// fused into the additions that alone use them.
+pub(crate) fn legalize(body: &Body, target: &Target) -> Result<Body> {
+    let mut uses = vec![0_usize; body.insts().len()];
+    for (inst, _) in body.insts() {
+        inst.operands().into_iter().for_each(|operand| uses[operand] += 1);
+    }
+    let scope = Scope::default();
+    let mut results: Vec<Scalar<'_>> = Vec::with_capacity(uses.len());
+    let mut bound: Vec<(Sym, Expr)> = Vec::new();
+    for (inst, dtype) in body.insts() {
+        let fused = match (inst, dtype) {
+            (&Inst::Binary(BinaryOp::Add, a, b), DType::F32 | DType::F64) if target.has_fma() => {
+                let fuse = |product: InstId, addend: InstId| match body.insts()[product].0 {
+                    Inst::Binary(BinaryOp::Mul, x, y) if uses[product] == 1 => {
+                        Some(Inst::MulAdd(x, y, addend))
+                    }
+                    _ => None,
+                };
+                fuse(a, b).or_else(|| fuse(b, a))
+            }
+            _ => None,
+        };
+        let renamed = |symbol: Sym| bound.iter().find(|(old, _)| *old == symbol).map(|pair| pair.1);
+        let inst = fused.as_ref().unwrap_or(inst);
+        results.push(match inst.map(&mut |id| results[id].id(), &mut |e| e.substitute(&renamed)) {
+            Inst::Bind { value, symbol, extent } => {
+                bound.push((symbol, scope.bind(value, extent)));
+                scope.scalar(value)
+            }
+            inst => {
+                expand(&scope, &inst, *dtype, target).unwrap_or_else(|| scope.add(inst, *dtype))
+            }
+        });
+    }
+    scope.finish(results[body.result()])
+}
+
+/// What stands for `inst`, unless the back end takes it as it is.
+fn expand<'s>(
+    scope: &'s Scope<'s>,
+    inst: &Inst,
+    dtype: DType,
+    target: &Target,
+) -> Option<Scalar<'s>> {
+    if let Inst::Cast(a) = *inst {
+        return Some(casts::cast(scope.scalar(a), dtype, target));
+    }
+    // The scope folds constants, and rounds them correctly.
+    if inst.operands().into_iter().all(|id| scope.scalar(id).const_bits().is_some()) {
+        return None;
+    }
+    match *inst {
+        Inst::Binary(BinaryOp::Pow, a, b) => power::power(scope.scalar(a), scope.scalar(b)),
+        Inst::Unary(op, a) if dtype == DType::F32 => {
+            let function = match op {
+                UnaryOp::Exp => functions::exp,
+                UnaryOp::Expm1 => functions::expm1,
+                UnaryOp::Log => functions::log,
+                UnaryOp::Log1p => functions::log1p,
+                UnaryOp::Tanh => functions::tanh,
+                UnaryOp::Erf => functions::erf,
+                UnaryOp::Sin => functions::sin,
+                UnaryOp::Cos => functions::cos,
+                _ => return None,
+            };
+            Some(function(scope.scalar(a)))
+        }
+        _ => None,
+    }
+}
