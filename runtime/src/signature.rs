@@ -95,7 +95,8 @@ impl Signature {
 
     /// Puts named values in the order of the inputs, taking `default(index)` for those left out,
     /// and checks them.
-    pub(crate) fn bind<N: AsRef<str>>(
+    #[doc(hidden)]
+    pub fn bind<N: AsRef<str>>(
         &self,
         named: impl Iterator<Item = (N, Value)>,
         default: impl Fn(usize) -> Value,

@@ -37,12 +37,10 @@ pub struct Compiler {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Progress<'a> {
-    /// The step that begins now. The steps and their names change between versions.
+    /// What is being done. The steps and their names change between versions.
     pub step: &'a str,
-    /// How many steps have ended.
-    pub done: usize,
-    /// How many steps there are.
-    pub total: usize,
+    /// Roughly how much of the work is done, from 0 to 1.
+    pub fraction: f64,
 }
 
 impl Compiler {
@@ -82,7 +80,7 @@ impl Compiler {
         self
     }
 
-    /// Calls `report` as each step begins.
+    /// Calls `report` as each step begins, and as each kernel is done.
     pub fn on_progress(mut self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         self.observer.progress = Some(Arc::new(report));
         self
@@ -124,8 +122,10 @@ impl Compiler {
     pub fn import(&self, path: impl AsRef<Path>) -> Result<Function> {
         let path = path.as_ref();
         on_large_stack(|| {
-            let _span = self.observer.begin(pipeline::IMPORT, 0);
-            format::import(path, &self.import)
+            self.observer.begin(pipeline::IMPORT, 0.0);
+            let function = format::import(path, &self.import)?;
+            self.observer.show(pipeline::IMPORT, &function);
+            Ok(function)
         })
     }
 
@@ -143,7 +143,9 @@ impl Compiler {
 
     fn pipeline(&self) -> Result<Pipeline> {
         let target = Target::named(self.target.as_deref().unwrap_or("host"))?;
-        Ok(Pipeline { target, checked: self.checked, observer: self.observer.clone() })
+        let mut options = tensmith_passes::Options::new(target);
+        options.checked = self.checked;
+        Ok(Pipeline { options, observer: self.observer.clone() })
     }
 }
 

@@ -37,6 +37,9 @@ pub enum Error {
     /// The model is invalid, unsupported or past a limit; the inner error says which, and where.
     #[error(transparent)]
     Compile(#[from] tensmith_ir::Error),
+    /// LLVM could not compile a kernel.
+    #[error(transparent)]
+    Codegen(#[from] tensmith_codegen_llvm::Error),
     /// The compiled model could not be loaded, saved or run.
     #[error(transparent)]
     Runtime(#[from] tensmith_runtime::Error),

@@ -27,13 +27,15 @@ mod compiler;
 mod error;
 mod files;
 mod format;
+#[doc(hidden)]
+pub mod machine;
 mod pipeline;
 mod reference;
 pub mod tensor_files;
 
 pub use compiler::{Compiler, Progress};
 pub use error::{Error, Result};
-pub use reference::interpret;
+pub use reference::{interpret, signature};
 pub use tensmith_ir as ir;
 pub use tensmith_runtime as runtime;
 pub use tensmith_runtime::{DType, Model, Outputs, RunOptions, Signature, Tensor, Value};

@@ -2,41 +2,77 @@
 
 use std::sync::Arc;
 
-use tensmith_ir::{Function, Target};
-use tensmith_runtime::program::Program;
+use tensmith_ir::{Arch, Function};
+use tensmith_passes::emit::{Emitted, emit};
+use tensmith_passes::{Options, run_pass};
+use tensmith_runtime::program::{Cpu, Program};
 
 use crate::{Progress, Result};
-
-/// The passes. They leave a function of kernel launches, calls and control flow.
-pub(crate) const PASSES: &[&str] = &[];
 
 /// The step before the passes.
 pub(crate) const IMPORT: &str = "import";
 
-/// The name of every pass, whether the pipeline runs it or not.
-pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
-    PASSES.iter().copied()
-}
+/// The passes. They leave a function of kernel launches, builtin calls and control flow.
+pub(crate) const PASSES: &[&str] = &[
+    // Simplify.
+    "canonicalize-bindings",
+    "fold-constants",
+    "flatten-tuples",
+    "hoist-invariants",
+    "eliminate-common-subexpressions",
+    "eliminate-dead-code",
+    // Lower to structured computations.
+    "lower-ops",
+    "eliminate-common-subexpressions",
+    "eliminate-dead-code",
+];
+
+/// The part of a typical compilation that comes before LLVM, for reports of progress.
+const PASSES_SHARE: f64 = 0.5;
 
 /// What every step needs to know.
 pub(crate) struct Pipeline {
-    pub target: Target,
-    pub checked: bool,
+    pub options: Options,
     pub observer: Observer,
 }
 
 impl Pipeline {
     /// Takes an imported function all the way.
     pub fn compile(&self, function: Function) -> Result<Program> {
-        self.run_passes(function, PASSES)?;
-        let cause = format!("there is no back end for {} yet ({})", self.target.name, self.checked);
-        Err(tensmith_ir::Error::unsupported(cause).with_remedy("use --interpret").into())
+        let lowered = self.run_passes(function, PASSES)?;
+        assemble(&lowered, &self.options, &|done| {
+            self.observer.begin("generate code", PASSES_SHARE + (1.0 - PASSES_SHARE) * done);
+        })
     }
 
-    pub fn run_passes(&self, function: Function, _passes: &[&str]) -> Result<Function> {
-        self.observer.show(IMPORT, &function);
+    pub fn run_passes(&self, mut function: Function, passes: &[&str]) -> Result<Function> {
+        for (done, pass) in passes.iter().enumerate() {
+            self.observer.begin(pass, PASSES_SHARE * done as f64 / passes.len() as f64);
+            function = run_pass(pass, function, &self.options)?;
+            self.observer.show(pass, &function);
+        }
         Ok(function)
     }
+}
+
+/// Turns a fully lowered function into bytecode and object code, which `Model::from_program` runs.
+/// `progress` is given the fraction of the kernels that are done.
+pub(crate) fn assemble(
+    function: &Function,
+    options: &Options,
+    progress: &(dyn Fn(f64) + Sync),
+) -> Result<Program> {
+    progress(0.0);
+    let Emitted { mut program, kernels } = emit(function, options.checked)?;
+    let symbols = program.kernels().iter().map(|entry| entry.symbol.clone());
+    let kernels: Vec<_> = symbols.zip(kernels.into_iter().map(|kernel| kernel.code)).collect();
+    let target = &options.target;
+    let report = |done: usize| progress(done as f64 / kernels.len() as f64);
+    let objects = tensmith_codegen_llvm::compile(&kernels, target, &report)?;
+    let architecture = if target.arch == Arch::AArch64 { "aarch64" } else { "x86_64" }.to_owned();
+    let features = target.features.iter().map(|&feature| feature.to_owned()).collect();
+    program.set_object_code(Cpu { architecture, features }, objects);
+    Ok(program)
 }
 
 type OnProgress = dyn Fn(Progress<'_>) + Send + Sync;
@@ -50,18 +86,11 @@ pub(crate) struct Observer {
 }
 
 impl Observer {
-    /// Announces a step, which is timed until the result is dropped.
-    pub fn begin(&self, step: &str, done: usize) -> tracing::span::EnteredSpan {
-        if let Some(report) = &self.progress {
-            // The import, the passes, and code generation.
-            report(Progress { step, done, total: PASSES.len() + 2 });
-        }
-        tracing::info_span!("step", name = step).entered()
+    pub fn begin(&self, step: &str, fraction: f64) {
+        self.progress.iter().for_each(|report| report(Progress { step, fraction }));
     }
 
-    fn show(&self, pass: &str, function: &Function) {
-        if let Some(show) = &self.after_pass {
-            show(pass, function);
-        }
+    pub fn show(&self, pass: &str, function: &Function) {
+        self.after_pass.iter().for_each(|show| show(pass, function));
     }
 }

@@ -133,6 +133,7 @@ pub(super) struct Opt {
 #[derive(Args)]
 pub(super) struct Source {
     /// An .onnx, .pt2, GraphDef or .tsir file, a SavedModel folder or, to run or inspect, a .tsm
+    #[arg(help_heading = None::<&str>)]
     pub model: PathBuf,
     /// Pin an input's dims; an empty shape is a scalar
     #[arg(long, value_name = "NAME=1x128", value_parser = named_shape, help_heading = "Import")]
@@ -198,7 +199,7 @@ pub(super) const ALL_PASSES: &str = "all";
 
 fn pass_or(others: &'static [&'static str]) -> PossibleValuesParser {
     PossibleValuesParser::new(
-        others.iter().copied().chain(pipeline::pass_names()).chain([ALL_PASSES]),
+        others.iter().copied().chain(tensmith_passes::pass_names()).chain([ALL_PASSES]),
     )
 }
 

@@ -111,7 +111,7 @@ fn of_function(function: &Function) -> Result<(Signature, Weights, Body)> {
         };
         *operators.entry(name.to_owned()).or_default() += 1;
     });
-    Ok((crate::reference::signature(function)?, weights, Body::Model { operators }))
+    Ok((crate::signature(function)?, weights, Body::Model { operators }))
 }
 
 fn of_artifact(program: &Program) -> (Signature, Weights, Body) {
@@ -135,6 +135,7 @@ fn describe(port: &Port, required: Option<bool>) -> PortReport {
     let (dtype, dims) = match content {
         ValueType::Tensor { dtype, dims } => (Some(dtype), Some(dims)),
         ValueType::Sequence { dtype, dims } => (Some(dtype), dims.as_ref()),
+        ValueType::UnrankedTensor { dtype } => (Some(dtype), None),
         _ => (None, None),
     };
     let dim = |dim: &Dim| match dim {

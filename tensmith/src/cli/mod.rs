@@ -4,6 +4,7 @@ mod args;
 mod bench;
 mod inputs;
 mod inspect;
+mod profile;
 mod run;
 mod session;
 mod text;
@@ -50,7 +51,7 @@ fn execute(command: Command) -> Result<String> {
         }
         Command::Run(args) => run::run(&args),
         Command::Bench(args) => bench::bench(&args),
-        Command::Profile(args) => bench::bench(&args.bench),
+        Command::Profile(args) => profile::profile(&args),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Opt(args) => opt(&args),
         Command::Completions { shell } => {

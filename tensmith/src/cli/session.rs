@@ -10,6 +10,8 @@ use super::note;
 use crate::format::Format;
 use crate::{Compiler, Error, Model, Result};
 
+const BAR_STEPS: u64 = 1000;
+
 /// A compiler with the options for reading the model.
 pub(super) fn importer(source: &Source) -> Compiler {
     let mut compiler = Compiler::new().fetch(&source.fetch);
@@ -27,7 +29,7 @@ pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
     if !dumped.is_empty() {
         compiler.after_pass(move |pass, function| {
             if dumped.iter().any(|name| name == pass || name == ALL_PASSES) {
-                note(format_args!("// after {pass}\n{function:#}"));
+                note(format_args!("# after {pass}\n{function:#}"));
             }
         })
     } else if tracing::enabled!(tracing::Level::INFO) {
@@ -36,17 +38,16 @@ pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
         let bar = progress_bar();
         compiler.on_progress(move |progress| {
             bar.enable_steady_tick(Duration::from_millis(100));
-            bar.set_length(progress.total as u64);
-            bar.set_position(progress.done as u64);
+            bar.set_position((progress.fraction * BAR_STEPS as f64) as u64);
             bar.set_message(progress.step.to_owned());
         })
     }
 }
 
 /// A bar that is drawn only on a terminal, and leaves no trace.
-pub(super) fn progress_bar() -> ProgressBar {
+fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed:>3} {bar:30} {wide_msg}");
-    ProgressBar::no_length()
+    ProgressBar::new(BAR_STEPS)
         .with_style(style.expect("the template is valid"))
         .with_finish(ProgressFinish::AndClear)
 }
@@ -83,7 +84,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Model, Feed)> {
     } else {
         // The inputs come first, so that a mistyped path does not cost a compilation.
         let function = compiler(source, build).import(&source.model)?;
-        let feed = inputs::gather(&call.inputs, &crate::reference::signature(&function)?)?;
+        let feed = inputs::gather(&call.inputs, &crate::signature(&function)?)?;
         (compiler(source, build).compile_function(function)?, feed)
     };
     model.set_threads(call.threads.map_or(0, usize::from));

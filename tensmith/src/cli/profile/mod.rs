@@ -1,0 +1,138 @@
+//! `tensmith profile`.
+
+mod samples;
+mod trace;
+
+use serde::Serialize;
+
+use super::args::{Profile, Statistic};
+use super::bench::{milliseconds, time_calls};
+use super::{session, text};
+use crate::{Result, RunOptions, Value, files, machine};
+use samples::{Row, Samples};
+
+/// The most characters of a row's source nodes or types in the table. JSON has them all.
+const DETAIL_WIDTH: usize = 110;
+
+#[derive(Serialize)]
+struct Report {
+    inputs: Vec<String>,
+    threads: usize,
+    runs: usize,
+    statistic: Statistic,
+    peak_gflops: f64,
+    peak_gb_per_s: f64,
+    call_ms: f64,
+    kernels_ms: f64,
+    outside_kernels_ms: f64,
+    kernels: Vec<Row>,
+}
+
+pub(super) fn profile(args: &Profile) -> Result<String> {
+    args.trace.iter().try_for_each(|path| files::check_destination(path))?;
+    let (model, feed) = session::prepare(&args.bench.call)?;
+    let threads = model.threads();
+    let mut samples = Samples::default();
+    let options = RunOptions::default().profile(true);
+    time_calls(&model, &feed, &options, args.bench.runs, |time, outputs| {
+        samples.add(time, outputs.profile());
+    })?;
+    let mut kernels = samples.rows(model.program().code(), args.statistic, threads);
+    drop(model);
+    if !args.in_order {
+        kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    }
+    let describe = |(name, value): (&String, &Value)| match value {
+        Value::Tensor(tensor) => format!("{name}: {}{:?}", tensor.dtype(), tensor.shape()),
+        _ => name.clone(),
+    };
+    let report = Report {
+        inputs: feed.iter().map(describe).collect(),
+        threads,
+        runs: samples.calls.len(),
+        statistic: args.statistic,
+        peak_gflops: machine::peak_gflops(threads)?,
+        peak_gb_per_s: machine::peak_gb_per_s(threads)?,
+        call_ms: milliseconds(args.statistic.of(&mut samples.calls)),
+        kernels_ms: kernels.iter().fold(0.0, |sum, row| sum + row.ms),
+        outside_kernels_ms: milliseconds(args.statistic.of(&mut samples.outside)),
+        kernels,
+    };
+    if let Some(path) = &args.trace {
+        files::replace_all([(
+            path.clone(),
+            trace::chrome(&samples.fastest, threads).into_bytes(),
+        )])?;
+    }
+    Ok(if args.bench.json { text::json(&report) } else { report.to_text() })
+}
+
+fn percent(part: f64, whole: f64) -> String {
+    if part > 0.0 { format!("{:.0}%", 100.0 * part / whole) } else { "-".to_owned() }
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(DETAIL_WIDTH) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+impl Report {
+    fn to_text(&self) -> String {
+        let heading =
+            ["ms", "share", "count", "GFLOP/s", "FMA", "GB/s", "memory", "busy", "kernel"];
+        let mut lines = vec![heading.map(str::to_owned)];
+        for row in &self.kernels {
+            lines.push([
+                format!("{:.3}", row.ms),
+                format!("{:.1}%", 100.0 * row.ms / (self.kernels_ms + self.outside_kernels_ms)),
+                row.count.to_string(),
+                format!("{:.1}", row.gflops),
+                percent(row.gflops, self.peak_gflops),
+                format!("{:.1}", row.gb_per_s),
+                percent(row.gb_per_s, self.peak_gb_per_s),
+                percent(row.busy, 1.0),
+                match row.kernel {
+                    Some(number) => format!("k{number} {}: {}", row.name, shortened(&row.types)),
+                    None => format!("builtin {}", row.name),
+                },
+            ]);
+            if let Some((first, rest)) = row.sources.split_first() {
+                let more = if rest.is_empty() {
+                    String::new()
+                } else {
+                    format!(" (and {} like it)", rest.len())
+                };
+                let mut line = <[String; 9]>::default();
+                line[8] = format!("  {}{more}", shortened(first));
+                lines.push(line);
+            }
+        }
+        let flops: u64 = self.kernels.iter().map(|row| row.flops).sum();
+        let gflops = flops as f64 / self.call_ms / 1e6;
+        let statistic = match self.statistic {
+            Statistic::Median => "median",
+            Statistic::Min => "least",
+        };
+        [
+            format!("inputs: {}\n", text::printable(&self.inputs.join(", "), &[])),
+            format!(
+                "limits on {}: {:.0} GFLOP/s of FMA, {:.1} GB/s from memory\n",
+                text::count(self.threads, "thread"),
+                self.peak_gflops,
+                self.peak_gb_per_s
+            ),
+            format!("times: each launch's {statistic} over {}\n\n", text::count(self.runs, "run")),
+            text::table(lines, 8),
+            format!("\nin kernels       {:10.3} ms\n", self.kernels_ms),
+            format!("outside kernels  {:10.3} ms\n", self.outside_kernels_ms),
+            format!(
+                "whole call       {:10.3} ms, {gflops:.1} GFLOP/s ({} of the limit)\n",
+                self.call_ms,
+                percent(gflops, self.peak_gflops)
+            ),
+        ]
+        .concat()
+    }
+}
