@@ -1,6 +1,6 @@
 //! The checks that operators make of their inputs and attributes.
 
-use tensmith_ir::{Builder, DType, Expr, Result, Value};
+use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
 
 /// The dtypes that an operator takes.
 #[derive(Clone, Copy)]
@@ -96,4 +96,15 @@ pub(crate) fn single(b: &mut Builder, what: &str, x: Value) -> Result<Value> {
     let count = b.tensor(x)?.elements();
     b.require(count.equals(1), &format!("{what} must have one element, but has {{}}"), &[count])?;
     b.reshape(x, &[])
+}
+
+/// Calls a builtin that has one result.
+pub(crate) fn call(
+    b: &mut Builder,
+    name: &str,
+    inputs: &[Value],
+    ints: &[Expr],
+    ty: Type,
+) -> Result<Value> {
+    Ok(b.builtin(name, inputs, ints, vec![ty])?[0])
 }

@@ -28,8 +28,10 @@ mod elementwise;
 mod index;
 mod layout;
 mod nn;
+pub mod optional;
 mod reduce;
 mod registry;
+pub mod sequence;
 
 pub use axes::*;
 pub use broadcast::*;

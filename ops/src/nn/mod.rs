@@ -8,6 +8,7 @@ mod local_norm;
 mod matmul;
 mod norm;
 mod pool;
+mod unpool;
 mod window;
 
 pub use adaptive_pool::*;
@@ -18,4 +19,5 @@ pub use local_norm::*;
 pub use matmul::*;
 pub use norm::*;
 pub use pool::*;
+pub use unpool::*;
 pub use window::*;

@@ -4,8 +4,10 @@
 //! in place when it holds the only reference to it. Each family's `TABLE` documents its rows.
 
 mod args;
+mod combine;
 mod join;
 mod optional;
+mod order;
 mod sequence;
 
 use args::Args;
@@ -16,7 +18,8 @@ use crate::{DType, Result, Value};
 type Function = fn(&mut Args<'_>) -> Result<Vec<Value>>;
 type Table = &'static [(&'static str, Function)];
 
-const FAMILIES: &[Table] = &[sequence::TABLE, join::TABLE, optional::TABLE];
+const FAMILIES: &[Table] =
+    &[sequence::TABLE, join::TABLE, optional::TABLE, combine::TABLE, order::TABLE];
 
 /// A builtin that has been looked up.
 #[derive(Clone, Copy)]
