@@ -92,7 +92,12 @@ impl Builder {
         if self.dtype(total)? == dtype {
             return Ok(total);
         }
-        self.compute(&dims, |k, i| k.load(total, i).cast(dtype))
+        self.rounded(total, &dims, dtype)
+    }
+
+    /// Not generic, so that instantiating `reduce` does not instantiate it again without end.
+    fn rounded(&mut self, total: Value, dims: &[Expr], dtype: DType) -> Result<Value> {
+        self.compute(dims, |k, i| k.load(total, i).cast(dtype))
     }
 
     /// Adds a computation whose loads number `inputs`.
