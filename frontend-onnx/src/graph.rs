@@ -6,8 +6,8 @@ use tensmith_ir::{Builder, Error, Result, Value};
 
 use crate::model::{Callee, Model};
 use crate::node::Node;
-use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto};
-use crate::{order, tensor};
+use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, ValueInfo};
+use crate::{containers, order, tensor};
 
 /// One inlined call of a function.
 struct Call<'a> {
@@ -45,7 +45,10 @@ impl<'a> Scope<'a> {
         scope.values.extend(inputs.into_iter().map(|(name, value)| (name, Some(value))));
         scope.add_nodes(b, &graph.node)?;
         b.set_source(&source);
-        graph.output.iter().map(|output| scope.output(&output.name)).collect()
+        let conform = |output: &ValueInfo| {
+            containers::conform(b, scope.output(&output.name)?, output.ty.as_ref())
+        };
+        graph.output.iter().map(conform).collect()
     }
 
     /// The type that the file declares for `name`. Exporters and editors leave wrong ones.

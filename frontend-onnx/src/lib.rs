@@ -17,6 +17,7 @@
 
 #![allow(dead_code)]
 
+mod containers;
 mod data;
 mod files;
 mod graph;
@@ -27,6 +28,8 @@ mod order;
 mod proto;
 mod signature;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,8 +1,9 @@
 //! What the nodes of a model refer to: operators by opset, and the model's own functions.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
-use tensmith_ir::{Error, MAX_NESTING, Result};
+use tensmith_ir::{Error, MAX_NESTING, Result, Value};
 
 use crate::files::ExternalFiles;
 use crate::ops::{self, Row};
@@ -23,6 +24,8 @@ pub(crate) enum Callee<'a> {
 
 pub(crate) struct Model<'a> {
     pub files: ExternalFiles,
+    /// The tensors in the sequences whose contents are known while importing.
+    pub listed: RefCell<HashMap<Value, Vec<Value>>>,
     opsets: &'a [OperatorSetId],
     functions: HashMap<FunctionKey<'a>, &'a FunctionProto>,
 }
@@ -34,7 +37,7 @@ fn function_key(function: &FunctionProto) -> FunctionKey<'_> {
 impl<'a> Model<'a> {
     pub fn new(proto: &'a ModelProto, files: ExternalFiles) -> Self {
         let functions = proto.functions.iter().map(|f| (function_key(f), f)).collect();
-        Self { files, opsets: &proto.opset_import, functions }
+        Self { files, listed: RefCell::default(), opsets: &proto.opset_import, functions }
     }
 
     /// The version of a domain for the nodes of a function, or with none, of the main graph.

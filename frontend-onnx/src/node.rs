@@ -28,8 +28,8 @@ impl<T: Copy> Tracked<T> {
 pub(crate) struct Node<'a> {
     /// The version of the operator's domain that the model imports.
     pub opset: i64,
+    pub scope: &'a Scope<'a>,
     proto: &'a NodeProto,
-    scope: &'a Scope<'a>,
     inputs: Vec<Tracked<Option<Value>>>,
     attributes: Vec<(&'a str, Tracked<&'a AttributeProto>)>,
 }
@@ -91,6 +91,17 @@ impl<'a> Node<'a> {
     /// The elements of an optional input, read at run time if they are not known now.
     pub fn read_ints(&self, b: &mut Builder, position: usize) -> Result<Option<Vec<Expr>>> {
         self.optional_input(position).map(|input| b.read_ints(input)).transpose()
+    }
+
+    /// A list that was the attribute `name`, and from the opset `since` is an input.
+    pub fn moved_ints(
+        &self,
+        b: &mut Builder,
+        name: &str,
+        since: i64,
+        position: usize,
+    ) -> Result<Option<Vec<Expr>>> {
+        if self.opset < since { self.get(name) } else { self.read_ints(b, position) }
     }
 
     /// How many outputs the node lists, with those that it leaves unnamed.

@@ -1,12 +1,23 @@
 //! Operators that make a tensor from their attributes and from sizes.
 
-use tensmith_ir::{Builder, Error, Result, Tensor, Value};
+use tensmith_ir::{Builder, DType, Error, Result, Tensor, Value};
+use tensmith_ops as ops;
 
 use super::{Row, row};
 use crate::node::{Node, Sparse};
 
-pub(super) const ROWS: &[Row] =
-    &[row("Constant", 1, constant), row("Identity", 1, |_, n| Ok(vec![n.input(0)?]))];
+pub(super) const ROWS: &[Row] = &[
+    row("Constant", 1, constant),
+    row("ConstantOfShape", 9, constant_of_shape),
+    row("EyeLike", 9, eye_like),
+    row("Identity", 1, |_, n| Ok(vec![n.input(0)?])),
+    row("OneHot", 9, one_hot),
+    row("Range", 11, |b, n| {
+        // Each element is computed on its own in `f64`, which is as exact as any stash type.
+        n.ignore("stash_type");
+        Ok(vec![ops::range(b, n.input(0)?, n.input(1)?, n.input(2)?)?])
+    }),
+];
 
 fn constant(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let floats = |shape: &[usize], values: &[f64]| {
@@ -25,4 +36,34 @@ fn constant(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         (Some(tensor), None) => Ok(vec![b.constant(tensor?)?]),
         _ => Err(Error::invalid("it must have exactly one value, and that must be numeric")),
     }
+}
+
+fn constant_of_shape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+    let dims = b.read_ints(n.input(0)?)?;
+    let value = n.get_or("value", Tensor::zeros(DType::F32, &[])?)?;
+    let (dtype, bits) = (value.dtype(), value.reshaped(&[])?.bits(0));
+    // A float holds all but the largest integers.
+    if dtype.encode(dtype.decode(bits)) == bits {
+        return Ok(vec![ops::fill(b, dtype, dtype.decode(bits), &dims)?]);
+    }
+    let value = b.constant(value.reshaped(&[])?)?;
+    Ok(vec![ops::expand(b, value, &dims)?])
+}
+
+fn eye_like(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+    let x = n.input(0)?;
+    let [rows, columns] = b.dims(x)?[..] else {
+        return Err(b.invalid(format!("expected a matrix, found {}", b.ty(x))));
+    };
+    let (dtype, diagonal) = (n.get_or("dtype", b.dtype(x)?)?, n.get_or("k", 0_i64)?.into());
+    Ok(vec![b.op(ops::Eye { dtype, rows, columns, diagonal }, &[])?])
+}
+
+fn one_hot(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+    let [indices, depth, values] = n.inputs()?;
+    let (indices, depth) = (ops::cast(b, indices, DType::I64)?, ops::cast(b, depth, DType::I64)?);
+    let axis = ops::normalize_axis(b, n.get_or("axis", -1)?, b.rank(indices)? + 1)?;
+    let op = ops::OneHot { axis, depth: b.read_int(depth)?, wraps: n.opset >= 11 };
+    let off_and_on = ops::split(b, values, 0, &[1.into(); 2])?;
+    Ok(vec![b.op(op, &[indices, off_and_on[0], off_and_on[1]])?])
 }

@@ -1,19 +1,48 @@
 //! The table from ONNX operators to the operator library, in one file for each family.
 
+mod activation;
+mod cast;
 mod constants;
+mod control;
+mod elementwise;
+mod gather;
+mod layout;
+mod linear;
+mod norm;
+mod packing;
+mod pool;
+mod reduce;
+mod reshape;
+mod sequence;
+mod window;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use tensmith_ir::{Builder, Result, Value};
+use tensmith_ir::{Builder, Error, Op, Result, Value};
 
 use crate::node::Node;
 
 /// The newest version of the default domain whose meaning is known.
 pub(crate) const NEWEST_OPSET: i64 = 29;
 
-const FAMILIES: &[&[Row]] = &[constants::ROWS];
+const FAMILIES: &[&[Row]] = &[
+    activation::ROWS,
+    cast::ROWS,
+    constants::ROWS,
+    control::ROWS,
+    elementwise::ROWS,
+    gather::ROWS,
+    layout::ROWS,
+    linear::ROWS,
+    norm::ROWS,
+    packing::ROWS,
+    pool::ROWS,
+    reduce::ROWS,
+    reshape::ROWS,
+    sequence::ROWS,
+];
 
 /// Builds a node's outputs. It may give more than the node names.
 type Build = fn(&mut Builder, &Node<'_>) -> Result<Vec<Value>>;
@@ -44,6 +73,20 @@ impl Row {
         self.domain = domain;
         self
     }
+}
+
+/// Applies `op` to the node's first input.
+fn plain(b: &mut Builder, n: &Node<'_>, op: impl Op) -> Result<Vec<Value>> {
+    Ok(vec![b.op(op, &[n.input(0)?])?])
+}
+
+/// The axis of `x` that the node's attribute `axis` names.
+fn axis_of(b: &Builder, n: &Node<'_>, x: Value, default: i64) -> Result<usize> {
+    tensmith_ops::normalize_axis(b, n.get_or("axis", default)?, b.rank(x)?)
+}
+
+fn missing(what: &str) -> Error {
+    Error::invalid(format!("{what:?} is missing"))
 }
 
 /// The rows by operator name, oldest first.

@@ -1,0 +1,81 @@
+//! Pools over sliding windows and over whole images.
+
+use std::sync::Arc;
+
+use tensmith_ir::{Builder, Expr, Result, Value};
+use tensmith_ops::{self as ops, ReduceKind};
+
+use super::window::{AutoPad, Window, exprs, spatial_dims};
+use super::{Row, plain, row};
+use crate::node::Node;
+
+/// A pool with the node's window, and these attributes of its own.
+macro_rules! pool {
+    ($b:ident, $n:ident, $op:ident { $($own:tt)* }) => {{
+        let window = Window::read($b, $n, $n.input(0)?, None)?;
+        ops::$op {
+            // With `auto_pad`, the standard's sizes come out the same in both modes.
+            ceil_mode: $n.get_or("ceil_mode", false)? && window.auto_pad == AutoPad::NotSet,
+            strides: exprs(&window.strides),
+            dilations: exprs(&window.dilations),
+            kernel: window.kernel,
+            pads_before: window.before,
+            pads_after: window.after,
+            $($own)*
+        }
+    }};
+}
+
+pub(super) const ROWS: &[Row] = &[
+    row("AveragePool", 1, |b, n| {
+        let count_include_pad = n.get_or("count_include_pad", false)?;
+        let op = pool!(b, n, AveragePool { count_include_pad, divisor: None });
+        plain(b, n, op)
+    }),
+    row("GlobalAveragePool", 1, |b, n| {
+        Ok(vec![ops::global_pool(b, ReduceKind::Mean, n.input(0)?)?])
+    }),
+    row("GlobalLpPool", 1, global_lp_pool),
+    row("GlobalMaxPool", 1, |b, n| Ok(vec![ops::global_pool(b, ReduceKind::Max, n.input(0)?)?])),
+    row("LpPool", 1, |b, n| {
+        let op = pool!(b, n, LpPool { p: exponent(n)? });
+        plain(b, n, op)
+    }),
+    row("MaxPool", 1, max_pool),
+];
+
+fn exponent(n: &Node<'_>) -> Result<f64> {
+    if n.opset == 1 { n.float("p", 2.0) } else { Ok(n.get_or("p", 2_i64)? as f64) }
+}
+
+fn global_lp_pool(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+    let (x, p) = (n.input(0)?, exponent(n)?);
+    if p <= 0.0 {
+        return Err(b.invalid(format!("\"p\" must be positive, but is {p}")));
+    }
+    let powers = ops::map(b, &[x], |_, x| ops::power(x[0].widen().abs(), p))?;
+    let (sum, dtype) = (ops::global_pool(b, ReduceKind::Sum, powers)?, b.dtype(x)?);
+    Ok(vec![ops::map(b, &[sum], |_, sum| ops::power(sum[0], 1.0 / p).cast(dtype))?])
+}
+
+fn max_pool(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+    let x = n.input(0)?;
+    let is_column_major = n.get_or("storage_order", false)?;
+    let op = pool!(b, n, MaxPool { with_indices: n.wants(1) });
+    let mut results = b.apply(Arc::new(op), &[x])?;
+    if let [_, indices] = &mut results[..] {
+        // ONNX counts through the whole batch, and not within one plane.
+        let (in_plane, dims, image) = (*indices, b.dims(*indices)?, spatial_dims(b, x)?);
+        *indices = b.compute(&dims, |k, i| {
+            let mut offset = k.load(in_plane, i);
+            if is_column_major {
+                let start = (offset, offset.like(0));
+                let sizes = image.iter().rev().map(|&size| k.index(size.maximum(1)));
+                offset =
+                    sizes.fold(start, |(rest, at), size| (rest / size, at * size + rest % size)).1;
+            }
+            offset + k.index((i[0] * dims[1] + i[1]) * image.iter().product::<Expr>())
+        })?;
+    }
+    Ok(results)
+}

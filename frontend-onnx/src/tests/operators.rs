@@ -1,0 +1,163 @@
+use super::*;
+
+/// The first output of `node` at `opset`.
+#[track_caller]
+fn first(node: NodeProto, opset: i64, inputs: &[Tensor]) -> Tensor {
+    evaluate(&node, opset, inputs).unwrap().remove(0)
+}
+
+#[track_caller]
+fn assert_close(actual: &Tensor, expected: &[f64]) {
+    let actual = actual.to_f64s();
+    let is_close = |(a, e): (&f64, &f64)| a == e || (a - e).abs() <= 1e-5 * e.abs();
+    assert!(
+        actual.len() == expected.len() && actual.iter().zip(expected).all(is_close),
+        "{actual:?}"
+    );
+}
+
+#[test]
+fn a_convolutional_block_keeps_its_operators_names() {
+    let nodes = [
+        node("Conv", "x w bias", "c").with("pads", vec![1; 4]).with("strides", vec![2, 2]),
+        node("Relu", "c", "r"),
+        node("MaxPool", "r", "p").with("kernel_shape", vec![2, 2]),
+        node("GlobalAveragePool", "p", "g"),
+        node("Flatten", "g", "f"),
+        node("Gemm", "f dense bias", "y").with("transB", 1),
+    ];
+    let model = graph("", nodes, "y")
+        .input("x", DType::F32, "batch,1,8,8")
+        .constant("w", counting(&[2, 1, 3, 3]))
+        .constant("bias", counting(&[2]))
+        .constant("dense", counting(&[2, 2]));
+    insta::assert_snapshot!(model.model().import().unwrap());
+}
+
+#[test]
+fn softmax_covers_all_later_axes_before_opset_13() {
+    let zeros = [Tensor::zeros(DType::F32, &[1, 2, 4]).unwrap()];
+    assert_close(&first(node("Softmax", "x", "y"), 11, &zeros), &[0.125; 8]);
+    assert_close(&first(node("Softmax", "x", "y").with("axis", 1), 13, &zeros), &[0.5; 8]);
+    let hard = first(node("Hardmax", "x", "y"), 11, &[counting(&[1, 2, 2])]);
+    assert_close(&hard, &[0.0, 0.0, 0.0, 1.0]);
+}
+
+#[test]
+fn integer_division_truncates_and_mod_follows_its_attribute() {
+    let inputs = [ints(&[13, -13, 13, -13]), ints(&[5, 5, -5, -5])];
+    assert_eq!(first(node("Div", "a b", "y"), 21, &inputs), ints(&[2, -2, -2, 2]));
+    assert_eq!(first(node("Mod", "a b", "y"), 21, &inputs), ints(&[3, 2, -2, -3]));
+    assert_eq!(first(node("Mod", "a b", "y").with("fmod", 1), 21, &inputs), ints(&[3, -3, 3, -3]));
+    assert!(evaluate(&node("Div", "a b", "y"), 21, &[ints(&[1]), ints(&[0])]).is_err());
+}
+
+#[test]
+fn operands_are_never_promoted_except_by_pow() {
+    let mixed = [floats(&[2], &[-2.0, 3.0]), ints(&[3])];
+    assert_mentions(evaluate(&node("Add", "a b", "y"), 21, &mixed).unwrap_err(), &["f32", "i64"]);
+    assert_close(&first(node("Pow", "a b", "y"), 21, &mixed), &[-8.0, 27.0]);
+    assert_eq!(first(node("Pow", "a b", "y"), 21, &[ints(&[9]), scalar(0.5_f32)]), ints(&[3]));
+}
+
+#[test]
+fn old_opsets_keep_their_attributes() {
+    let x = counting(&[2, 2]);
+    let add = node("Add", "a b", "y").with("broadcast", 1).with("axis", 0);
+    assert_close(&first(add, 6, &[x.clone(), counting(&[2])]), &[0.0, 1.0, 3.0, 4.0]);
+    let x = [x];
+    assert_close(&first(node("Clip", "x", "y").with("max", 1_f32), 7, &x), &[0.0, 1.0, 1.0, 1.0]);
+    let slice = node("Slice", "x", "y").with("starts", vec![1]).with("ends", vec![9]);
+    assert_close(&first(slice, 9, &x), &[2.0, 3.0]);
+    let pad = node("Pad", "x", "y").with("pads", vec![0, 1, -1, 0]).with("value", 7_f32);
+    assert_close(&first(pad, 10, &x), &[7.0, 0.0, 1.0]);
+    assert_close(&first(node("ReduceSum", "x", "y").with("axes", vec![1]), 12, &x), &[1.0, 5.0]);
+    assert!(evaluate(&node("ReduceSum", "x", "y").with("axes", vec![1]), 13, &x).is_err());
+}
+
+#[test]
+fn a_backward_slice_clamps_its_start_into_the_tensor() {
+    let slice = |start, end| {
+        let inputs = [ints(&[1, 2, 3]), ints(&[start]), ints(&[end]), ints(&[-1])];
+        first(node("Slice", "x start end _ step", "y"), 21, &inputs)
+    };
+    assert_eq!(slice(40, i64::MIN), ints(&[3, 2, 1]));
+    assert_eq!(slice(1, 40), ints(&[]));
+    assert_eq!(slice(-40, -50), ints(&[1]));
+}
+
+#[test]
+fn a_reduction_over_no_axes_may_still_map() {
+    let inputs = [floats(&[2], &[-3.0, 4.0]), ints(&[])];
+    let reduce = node("ReduceSumSquare", "x axes", "y");
+    assert_close(&first(reduce.clone(), 21, &inputs), &[25.0]);
+    assert_close(&first(reduce.with("noop_with_empty_axes", 1), 21, &inputs), &[9.0, 16.0]);
+}
+
+#[test]
+fn casts_to_8_bit_floats_saturate_unless_told_not_to() {
+    let x = [floats(&[3], &[1e6, f32::NEG_INFINITY, 3.0])];
+    let cast = |to: i64| node("Cast", "x", "y").with("to", to);
+    assert_close(&first(cast(19), 24, &x), &[57344.0, -57344.0, 3.0]);
+    let unbounded = first(cast(19).with("saturate", 0), 24, &x);
+    assert_close(&unbounded, &[f64::INFINITY, f64::NEG_INFINITY, 3.0]);
+    let x = [floats(&[3], &[2.5, 3.0, 4.0])];
+    for (mode, expected) in
+        [("up", [4.0; 3]), ("down", [2.0, 2.0, 4.0]), ("nearest", [2.0, 4.0, 4.0])]
+    {
+        assert_close(&first(cast(24).with("round_mode", mode), 24, &x), &expected);
+    }
+}
+
+#[test]
+fn automatic_padding_puts_the_odd_element_on_the_named_side() {
+    let inputs = [floats(&[1, 1, 3], &[1.0, 2.0, 4.0]), floats(&[1, 1, 2], &[1.0, 1.0])];
+    let conv = |mode| first(node("Conv", "x w", "y").with("auto_pad", mode), 21, &inputs);
+    assert_close(&conv("SAME_UPPER"), &[3.0, 6.0, 4.0]);
+    assert_close(&conv("SAME_LOWER"), &[1.0, 3.0, 6.0]);
+    assert_close(&conv("VALID"), &[3.0, 6.0]);
+    let spread =
+        |mode| first(node("ConvTranspose", "x w", "y").with("auto_pad", mode), 21, &inputs);
+    assert_close(&spread("SAME_UPPER"), &[1.0, 3.0, 6.0]);
+    assert_close(&spread("SAME_LOWER"), &[3.0, 6.0, 4.0]);
+}
+
+#[test]
+fn an_average_counts_padding_but_not_overhang() {
+    let pool = node("AveragePool", "x", "y")
+        .with("kernel_shape", vec![3])
+        .with("strides", vec![2])
+        .with("pads", vec![1, 0])
+        .with("ceil_mode", 1);
+    let x = [floats(&[1, 1, 3], &[2.0, 4.0, 8.0])];
+    assert_close(&first(pool.clone(), 21, &x), &[3.0, 6.0]);
+    assert_close(&first(pool.with("count_include_pad", 1), 21, &x), &[2.0, 6.0]);
+}
+
+#[test]
+fn unpooling_takes_the_indices_that_pooling_gives() {
+    let window = |node: NodeProto| node.with("kernel_shape", vec![2]).with("strides", vec![2]);
+    let x = floats(&[1, 2, 2], &[5.0, 1.0, 2.0, 6.0]);
+    let pooled = evaluate(&window(node("MaxPool", "x", "y at")), 21, &[x]).unwrap();
+    assert_eq!(pooled[1], of(&[1, 2, 1], &[0_i64, 3]));
+    assert_close(
+        &first(window(node("MaxUnpool", "y at", "x")), 21, &pooled),
+        &[5.0, 0.0, 0.0, 6.0],
+    );
+}
+
+#[test]
+fn gemm_ignores_its_addend_when_beta_is_zero() {
+    let inputs = [counting(&[1, 2]), counting(&[2, 1]), scalar(f32::NAN)];
+    let gemm = node("Gemm", "a b c", "y").with("alpha", 3_f32).with("beta", 0_f32);
+    assert_close(&first(gemm, 21, &inputs), &[3.0]);
+}
+
+#[test]
+fn packed_codes_cross_word_boundaries() {
+    let codes = of(&[2, 3], &[1_u8, 2, 3, 31, 0, 16]);
+    let packed = first(node("Pack", "x", "y").with("bits", 5), 29, std::slice::from_ref(&codes));
+    assert_eq!(packed, of(&[2, 2], &[65_u8, 12, 31, 64]));
+    let unpack = node("Unpack", "x count", "y").with("bits", 5);
+    assert_eq!(first(unpack, 29, &[packed, scalar(3_i64)]), codes);
+}
