@@ -20,10 +20,14 @@
 
 mod checked;
 pub mod emit;
+mod fusion;
 mod graph;
 mod legalize;
+mod schedule;
+mod structured;
+mod winograd;
 
-use tensmith_ir::{Error, Function, Result, Target};
+use tensmith_ir::{Error, Function, Result, Target, Tensor};
 
 /// What the passes need to know besides the function.
 #[derive(Clone, Debug)]
@@ -33,13 +37,21 @@ pub struct Options {
     pub target: Target,
     /// Whether kernels check every access, and buffers are poisoned. This is slow, and for tests.
     pub checked: bool,
+    /// Runs the function, without inputs, that prepares the weights. The default interprets it,
+    /// which is far too slow for a real model.
+    pub evaluate: fn(Function) -> Result<Vec<Tensor>>,
 }
 
 impl Options {
     /// The defaults for `target`.
     pub fn new(target: Target) -> Self {
-        Self { target, checked: false }
+        Self { target, checked: false, evaluate: interpreted }
     }
+}
+
+fn interpreted(function: Function) -> Result<Vec<Tensor>> {
+    let results = tensmith_ir::interpret(&function, &[])?;
+    results.into_iter().map(|value| Ok(value.into_tensor()?)).collect()
 }
 
 type Pass = fn(&Function, &Options) -> Result<Function>;
@@ -52,6 +64,12 @@ const PASSES: &[(&str, Pass)] = &[
     ("flatten-tuples", graph::tuples::run),
     ("hoist-invariants", graph::hoist::run),
     ("lower-ops", graph::lower::run),
+    ("winograd", winograd::run),
+    ("inline-producers", structured::inline::run),
+    ("choose-layouts", structured::layout::run),
+    ("pack-operands", structured::pack::run),
+    ("prepare-weights", structured::weights::run),
+    ("fuse-and-schedule", fusion::run),
 ];
 
 /// The names that [`run_pass`] takes.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use tensmith_ir::{Arch, Function};
+use tensmith_ir::{Arch, Function, Target, Tensor};
 use tensmith_passes::emit::{Emitted, emit};
 use tensmith_passes::{Options, run_pass};
+use tensmith_runtime::Model;
 use tensmith_runtime::program::{Cpu, Program};
 
 use crate::{Progress, Result};
@@ -21,10 +22,21 @@ pub(crate) const PASSES: &[&str] = &[
     "hoist-invariants",
     "eliminate-common-subexpressions",
     "eliminate-dead-code",
+    // Rewrite named operators.
+    "winograd",
     // Lower to structured computations.
     "lower-ops",
     "eliminate-common-subexpressions",
     "eliminate-dead-code",
+    "inline-producers",
+    "choose-layouts",
+    "pack-operands",
+    "hoist-invariants",
+    "eliminate-common-subexpressions",
+    "prepare-weights",
+    "eliminate-dead-code",
+    // Make kernels.
+    "fuse-and-schedule",
 ];
 
 /// The part of a typical compilation that comes before LLVM, for reports of progress.
@@ -46,13 +58,24 @@ impl Pipeline {
     }
 
     pub fn run_passes(&self, mut function: Function, passes: &[&str]) -> Result<Function> {
+        let mut options = self.options.clone();
+        options.evaluate = evaluate_natively;
         for (done, pass) in passes.iter().enumerate() {
             self.observer.begin(pass, PASSES_SHARE * done as f64 / passes.len() as f64);
-            function = run_pass(pass, function, &self.options)?;
+            function = run_pass(pass, function, &options)?;
             self.observer.show(pass, &function);
         }
         Ok(function)
     }
+}
+
+/// Compiles the function that prepares the weights for this machine, and runs it.
+fn evaluate_natively(function: Function) -> tensmith_ir::Result<Vec<Tensor>> {
+    let options = Options::new(Target::host()?);
+    let function = run_pass("fuse-and-schedule", function, &options)?;
+    let program = assemble(&function, &options, &|_| ()).map_err(tensmith_ir::Error::internal)?;
+    let outputs = Model::from_program(program)?.run::<&str, Tensor>([])?;
+    outputs.into_values().into_iter().map(|value| Ok(value.into_tensor()?)).collect()
 }
 
 /// Turns a fully lowered function into bytecode and object code, which `Model::from_program` runs.

@@ -54,7 +54,7 @@ fn symbols(function: &Function, node: &Node) -> Vec<Sym> {
 }
 
 /// The values that are computed from constants alone.
-fn constant_values(function: &Function) -> FxHashSet<Value> {
+pub(crate) fn constant_values(function: &Function) -> FxHashSet<Value> {
     let mut constants = FxHashSet::default();
     function.body().walk(&mut |node| {
         use NodeKind::{Compute, Constant, Op, Reshape};

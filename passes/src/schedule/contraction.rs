@@ -1,0 +1,254 @@
+//! The schedule of a packed contraction: for each panel, register tiles down the rows.
+//!
+//! Rows are shared between tiles of the full height and of one less, so that there is no slow
+//! last tile. A single row is bound by memory, and reads several panels at once instead. A
+//! convolution's padding is a choice of pointer per row and tap; see [`Writer::guarded`].
+
+use tensmith_ir::scalar::Access;
+use tensmith_ir::tir::{Address, BufferId, Rvalue, Stmt, Var};
+use tensmith_ir::{Expr, Sym};
+
+use super::choices::{STREAMED_PANELS, tile_rows};
+use super::map::nest;
+use super::vectorize::Point;
+use super::writer::Writer;
+use super::{Context, Tile};
+use crate::fusion::stage::{Reduce, Stage, panel, panel_column};
+use crate::structured::axes::{Axis, position, volume};
+use crate::structured::inline::cost;
+
+/// How many steps of the innermost loop are written out.
+const UNROLL: i64 = 4;
+
+/// An inner loop up to this long is written out whole.
+const MAX_UNROLLED: i64 = 8;
+
+/// The costliest epilogue that is written out for every vector of a tile.
+const MAX_INLINE_EPILOGUE: usize = 6;
+
+impl Stage {
+    /// Whether `load` is of a packed contraction's right factor.
+    pub fn is_packed_load(&self, load: Access<'_>) -> bool {
+        load.indices.iter().any(|index| index.uses(panel_column()))
+    }
+
+    /// Whether the right factor is the same all along `axis`.
+    pub fn shares_panels_along(&self, axis: Sym) -> bool {
+        self.loads().all(|load| !self.is_packed_load(load) || !load.indices[0].uses(axis))
+    }
+
+    /// How many consecutive rows, made of the first `count` axes, have one right factor.
+    pub fn sharing_rows(&self, count: usize) -> Expr {
+        let shared = self.axes[..count]
+            .iter()
+            .rev()
+            .take_while(|&&(axis, _)| self.shares_panels_along(axis));
+        shared.map(|(_, extent)| extent).product()
+    }
+}
+
+struct Contraction<'a> {
+    stage: &'a Stage,
+    reduction: &'a Reduce,
+    column: Axis,
+    width: i64,
+    lanes: i64,
+    /// Holds a tile's totals for an epilogue that runs in a loop.
+    spill: Option<BufferId>,
+    /// The right factor, if it is large enough to come from memory.
+    streamed: Option<Access<'a>>,
+}
+
+/// A register tile: a few lines, each one row of one panel.
+struct RegisterTile<'a> {
+    lines: i64,
+    /// How many of the lines are needed. The others repeat the last of those.
+    needed: Expr,
+    /// The point of a line, which gives the row's axes and the panel.
+    line: &'a dyn Fn(&mut Writer, Expr) -> Point,
+    /// This tile's number among those of its panel, and how many there are.
+    share: Option<(Expr, Expr)>,
+}
+
+pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile) {
+    let (Some(reduction), Some(width), Some((&column, middle))) =
+        (&stage.reduce, stage.panel_width(), stage.axes[tile.axes..].split_last())
+    else {
+        return;
+    };
+    let dtype = reduction.term.dtype();
+    let lanes = cx.lanes(dtype);
+    let most_rows = w.facts().range(tile.period).max().unwrap_or(i64::MAX).max(1);
+    let height = tile_rows(cx.target, dtype, width / lanes).min(most_rows);
+    let epilogue: usize = stage.value.insts().iter().map(|(inst, _)| cost(inst)).sum();
+    let is_inline = epilogue <= MAX_INLINE_EPILOGUE && w.simplify(column.1 % width).is(0);
+    let is_streamed = |&load: &Access<'_>| {
+        let value = cx.value(load.input);
+        let is_large = cx.estimates.of(cx.flow.bytes(value)) as usize > cx.target.l2_bytes / 8;
+        stage.is_packed_load(load) && cx.flow.is_constant(value) && is_large
+    };
+    let schedule = Contraction {
+        stage,
+        reduction,
+        column,
+        width,
+        lanes,
+        spill: (!is_inline).then(|| w.scratch(dtype, (height.max(STREAMED_PANELS) * width).into())),
+        streamed: stage.loads().find(is_streamed),
+    };
+    let (first, end) = tile.columns.unwrap_or((0.into(), column.1.ceil_div(width)));
+    nest(w, middle, &Point::scalar(Vec::new()), &mut |w, outer| {
+        let point = |w: &mut Writer, row: Expr, number: Expr| {
+            Point::scalar([&tile.row(w, stage, row).axes[..], &outer.axes].concat())
+                .with(panel(), number)
+        };
+        w.branch(tile.is_one_row, |w, is_one_row| {
+            if is_one_row {
+                let needed = w.simplify(end - first);
+                let line =
+                    |w: &mut Writer, n: Expr| point(w, 0.into(), first + n.minimum(needed - 1));
+                let lines =
+                    STREAMED_PANELS.min(w.facts().range(needed).max().unwrap_or(i64::MAX)).max(1);
+                return schedule
+                    .write_tile(w, &RegisterTile { lines, needed, line: &line, share: None });
+            }
+            let tiles = w.simplify(tile.count.ceil_div(height));
+            let tall = w.simplify((tile.count - tiles * (height - 1)).maximum(0));
+            w.repeat(first, end, |w, number| {
+                w.repeat(0, tall, |w, n| {
+                    let line = |w: &mut Writer, row: Expr| point(w, n * height + row, number);
+                    schedule.write_tile(
+                        w,
+                        &RegisterTile {
+                            lines: height,
+                            needed: height.into(),
+                            line: &line,
+                            share: Some((n, tiles)),
+                        },
+                    );
+                });
+                w.repeat(tall, if height > 1 { tiles } else { tall }, |w, n| {
+                    let top = n * (height - 1) + tall;
+                    let line = |w: &mut Writer, row: Expr| {
+                        point(w, (top + row).minimum(tile.count - 1), number)
+                    };
+                    let needed = (tile.count - top).minimum(height - 1);
+                    schedule.write_tile(
+                        w,
+                        &RegisterTile {
+                            lines: height - 1,
+                            needed,
+                            line: &line,
+                            share: Some((n, tiles)),
+                        },
+                    );
+                });
+            });
+        });
+    });
+}
+
+impl Contraction<'_> {
+    fn write_tile(&self, w: &mut Writer, tile: &RegisterTile<'_>) {
+        let (dtype, vectors) = (self.reduction.term.dtype(), self.width / self.lanes);
+        let lanes = w.lanes(self.lanes);
+        let lines: Vec<Point> = (0..tile.lines).map(|n| (tile.line)(w, n.into())).collect();
+        let cells: Vec<(&Point, Expr, Var)> = (lines.iter())
+            .flat_map(|line| (0..vectors).map(move |n| (line, n * self.lanes + lanes.index())))
+            .map(|(line, column)| (line, column, w.fresh(Rvalue::Const(0), dtype, lanes.count)))
+            .collect();
+        let step = |w: &mut Writer, at: &Point| {
+            for &(line, column, total) in &cells {
+                let point = Point::scalar([&line.axes[..], &at.axes].concat()).along(
+                    panel_column(),
+                    column,
+                    lanes,
+                );
+                match self.reduction.run {
+                    1 => w.accumulate(self.reduction.kind, &self.reduction.term, point, total),
+                    run => w.accumulate_run(&self.reduction.term, point, run, total),
+                }
+            }
+        };
+        let ((axis, extent), outer) = match self.reduction.axes.split_last() {
+            Some((&inner, outer)) => (inner, outer),
+            None => ((Sym::size("k99"), 1.into()), &[][..]),
+        };
+        let (run, steps) = (self.reduction.run, extent / self.reduction.run);
+        let most = if tile.share.is_some() { UNROLL } else { 1 };
+        let unroll = steps.as_const().filter(|&n| n <= MAX_UNROLLED).unwrap_or(most).max(1);
+        nest(w, outer, &Point::scalar(Vec::new()), &mut |w, at| {
+            w.repeat(0, steps / unroll, |w, n| {
+                if let Some(share) = tile.share {
+                    let done = at.at(w, position(outer)) * (steps / unroll) + n;
+                    self.prefetch(w, &lines[0], share, done, unroll * run);
+                }
+                (0..unroll).for_each(|k| step(w, &at.with(axis, (n * unroll + k) * run)));
+            });
+            w.repeat(steps / unroll * unroll, steps, |w, n| step(w, &at.with(axis, n * run)));
+        });
+        let Some(spill) = self.spill else {
+            for (line, column, total) in cells {
+                let (column, total) = (line.at(w, panel() * self.width) + column, w.read(total));
+                w.store(self.stage, &line.along(self.column.0, column, lanes), Some(total));
+            }
+            return;
+        };
+        for (n, &(.., total)) in cells.iter().enumerate() {
+            w.push(Stmt::Store(
+                Address { buffer: spill, offset: (n as i64 * self.lanes).into() },
+                total,
+                None,
+            ));
+        }
+        w.repeat(0, tile.needed, |w, n| {
+            let line = (tile.line)(w, n);
+            self.finish_line(w, &line, Address { buffer: spill, offset: n * self.width });
+        });
+    }
+
+    /// Asks for a share of the next panel, so that all of it has come when this one's tiles end.
+    fn prefetch(
+        &self,
+        w: &mut Writer,
+        line: &Point,
+        (tile, tiles): (Expr, Expr),
+        step: Expr,
+        terms: i64,
+    ) {
+        let Some(load) = self.streamed else { return };
+        let start = self
+            .reduction
+            .axes
+            .iter()
+            .fold(line.with(panel_column(), 0), |point, &(axis, _)| point.with(axis, 0));
+        let depth = volume(&self.reduction.axes);
+        let share = Expr::from(terms * self.width).ceil_div(tiles);
+        let ahead = depth * self.width + (tile * (depth / terms) + step) * share;
+        w.push(Stmt::Prefetch(w.address(load.input, start.at(w, load.indices[0]) + ahead)));
+    }
+
+    /// Runs the epilogue on one line's totals, of which the last panel has fewer.
+    fn finish_line(&self, w: &mut Writer, line: &Point, totals: Address) {
+        let (column, columns) = self.column;
+        let (start, left) = (line.at(w, panel() * self.width), w.simplify(columns % self.width));
+        w.branch(left.equals(0).or((start + self.width).less_eq(columns)), |w, is_whole| {
+            let count = if is_whole { self.width.into() } else { left };
+            let shape = (self.lanes, if is_whole { self.width / self.lanes } else { 1 });
+            w.vector_loop((0.into(), count), count, shape, &mut |w, indices, lanes| {
+                for &index in indices {
+                    let address = Address {
+                        offset: totals.offset + index.replace(lanes.symbol(), 0),
+                        ..totals
+                    };
+                    let total = w.fresh(
+                        Rvalue::Load(address, None),
+                        self.reduction.term.dtype(),
+                        lanes.count,
+                    );
+                    w.store(self.stage, &line.along(column, start + index, lanes), Some(total));
+                }
+            });
+        });
+    }
+}

@@ -1,0 +1,220 @@
+//! The lanes of a vector: loops in whole vectors and a tail, and index expressions across lanes.
+
+use tensmith_ir::arith::View;
+use tensmith_ir::scalar::{BinaryOp, UnaryOp};
+use tensmith_ir::tir::{Rvalue, Var};
+use tensmith_ir::{DType, Expr, Sym};
+
+use super::writer::Writer;
+
+/// How many lanes a vector has, and which of them are in use. The first always is.
+#[derive(Clone, Copy)]
+pub(super) struct Lanes {
+    pub count: usize,
+    pub mask: Option<Var>,
+}
+
+impl Lanes {
+    pub const SCALAR: Self = Self { count: 1, mask: None };
+
+    /// The symbol for the number of a lane.
+    pub fn symbol(self) -> Sym {
+        Sym::size(&format!("l{}", self.count))
+    }
+
+    /// The number of a lane.
+    pub fn index(self) -> Expr {
+        if self.count == 1 { 0.into() } else { self.symbol().into() }
+    }
+}
+
+impl Writer {
+    /// All of `count` lanes.
+    pub fn lanes(&mut self, count: i64) -> Lanes {
+        let lanes = Lanes { count: count as usize, mask: None };
+        if self.facts().range(lanes.index()).max() != Some(count - 1) {
+            self.bound(lanes.symbol(), count.into());
+        }
+        lanes
+    }
+
+    /// Writes one vector for the `left` elements, fewer than `width`, that end a loop. A known
+    /// number gets as many lanes, and another a mask.
+    pub fn tail(&mut self, left: Expr, width: i64, write: &mut dyn FnMut(&mut Self, Lanes)) {
+        let left = self.simplify(left);
+        self.branch(left.greater(0), |w, any| match left.as_const() {
+            _ if !any => {}
+            Some(count) => {
+                let lanes = w.lanes(count);
+                write(w, lanes);
+            }
+            None => {
+                let lanes = w.lanes(width);
+                let mask = w.across(lanes.index().less(left), DType::Bool, lanes, &[]);
+                write(w, Lanes { mask: Some(mask), ..lanes });
+            }
+        });
+    }
+
+    /// Covers `start..end` with steps of `unroll` vectors, then single vectors, then a tail.
+    /// `write` gets each vector's index. `start` is a multiple of the step, and `end` is too
+    /// unless it is `extent`.
+    pub fn vector_loop(
+        &mut self,
+        (start, end): (Expr, Expr),
+        extent: Expr,
+        (width, unroll): (i64, i64),
+        write: &mut dyn FnMut(&mut Self, &[Expr], Lanes),
+    ) {
+        let step = width * unroll;
+        let mut whole = |w: &mut Self, first: Expr, count: i64| {
+            let lanes = w.lanes(width);
+            let indices: Vec<Expr> =
+                (0..count).map(|n| first + n * width + lanes.index()).collect();
+            write(w, &indices, lanes);
+        };
+        self.repeat(start / step, end / step, |w, n| whole(w, n * step, unroll));
+        if self.simplify(extent % step).is(0) {
+            return;
+        }
+        let done = extent / step * step;
+        self.branch(end.equals(extent), |w, is_last| {
+            if !is_last {
+                return;
+            }
+            let mut whole = |w: &mut Self, first: Expr, count: i64| {
+                let lanes = w.lanes(width);
+                let indices: Vec<Expr> =
+                    (0..count).map(|n| first + n * width + lanes.index()).collect();
+                write(w, &indices, lanes);
+            };
+            match w.simplify(extent % step / width).as_const() {
+                Some(0) => {}
+                Some(count) => w.isolated(|w| whole(w, done, count)),
+                None => w.repeat(done / width, extent / width, |w, n| whole(w, n * width, 1)),
+            }
+            w.tail(extent % width, width, &mut |w, lanes| {
+                write(w, &[extent / width * width + lanes.index()], lanes)
+            });
+        });
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, a: Var, b: Var) -> Var {
+        let lanes = self.ty(a).lanes.max(self.ty(b).lanes);
+        let dtype = if op.is_comparison() { DType::Bool } else { self.ty(a).dtype };
+        let value = Rvalue::Binary(op, self.splat(a, lanes), self.splat(b, lanes));
+        self.value(value, dtype, lanes)
+    }
+
+    /// An instruction of three operands, whose result has the dtype of the last.
+    pub fn ternary(&mut self, make: fn(Var, Var, Var) -> Rvalue, operands: [Var; 3]) -> Var {
+        let lanes = operands.iter().map(|&var| self.ty(var).lanes).max().unwrap_or(1);
+        let [a, b, c] = operands.map(|var| self.splat(var, lanes));
+        self.value(make(a, b, c), self.ty(c).dtype, lanes)
+    }
+
+    pub fn not(&mut self, a: Var) -> Var {
+        self.value(Rvalue::Unary(UnaryOp::Not, a), DType::Bool, self.ty(a).lanes)
+    }
+
+    /// `expr` in each lane, as an `i64` or a `bool`. `from_data` holds the symbols, other than the
+    /// lane's number, that differ between lanes. The result is a scalar if it uses none of them.
+    pub fn across(
+        &mut self,
+        expr: Expr,
+        dtype: DType,
+        lanes: Lanes,
+        from_data: &[(Sym, Var)],
+    ) -> Var {
+        let uses_data = from_data.iter().any(|&(symbol, _)| expr.uses(symbol));
+        if !uses_data && !expr.uses(lanes.symbol()) {
+            return self.value(Rvalue::Index(expr), dtype, 1);
+        }
+        let mut int = |w: &mut Self, e: Expr| w.across(e, DType::I64, lanes, from_data);
+        let fold = |w: &mut Self, op: BinaryOp, dtype: DType, all: Vec<Expr>| {
+            let vars: Vec<Var> =
+                all.into_iter().map(|e| w.across(e, dtype, lanes, from_data)).collect();
+            vars[1..].iter().fold(vars[0], |total, &var| w.binary(op, total, var))
+        };
+        let zero = Expr::from(0);
+        let result = match expr.view() {
+            View::Sum(terms) => {
+                let varies =
+                    |e: &Expr| e.uses(lanes.symbol()) || from_data.iter().any(|&(s, _)| e.uses(s));
+                let (mut varying, uniform): (Vec<Expr>, Vec<Expr>) =
+                    terms.into_iter().partition(varies);
+                varying.extend(Some(uniform.iter().sum::<Expr>()).filter(|sum| !sum.is(0)));
+                fold(self, BinaryOp::Add, DType::I64, varying)
+            }
+            View::Product(factors) => fold(self, BinaryOp::Mul, DType::I64, factors),
+            View::Min(a, b) => fold(self, BinaryOp::Min, DType::I64, vec![a, b]),
+            View::Max(a, b) => fold(self, BinaryOp::Max, DType::I64, vec![a, b]),
+            View::And(all) => fold(self, BinaryOp::And, DType::Bool, all),
+            View::Or(all) => fold(self, BinaryOp::Or, DType::Bool, all),
+            View::IsZero(a) => fold(self, BinaryOp::Eq, DType::I64, vec![a, zero]),
+            View::NonZero(a) => fold(self, BinaryOp::Ne, DType::I64, vec![a, zero]),
+            View::NonNegative(a) => match a.linear_in(lanes.symbol()).filter(|_| !uses_data) {
+                Some((step, rest)) if step.is(1) => self.lane_test(BinaryOp::Le, -rest, lanes),
+                Some((step, rest)) if step.is(-1) => {
+                    let past = self.lane_test(BinaryOp::Le, rest + 1, lanes);
+                    self.not(past)
+                }
+                _ => fold(self, BinaryOp::Le, DType::I64, vec![zero, a]),
+            },
+            View::Select(condition, a, b) => {
+                let condition = self.across(condition, DType::Bool, lanes, from_data);
+                let operands = [condition, int(self, a), int(self, b)];
+                self.ternary(Rvalue::Select, operands)
+            }
+            View::Div(a, b) => self.floor_division(a, b, &mut int),
+            View::Mod(a, b) => {
+                let (quotient, a, b) =
+                    (self.floor_division(a, b, &mut int), int(self, a), int(self, b));
+                let whole = self.binary(BinaryOp::Mul, quotient, b);
+                self.binary(BinaryOp::Sub, a, whole)
+            }
+            _ => match from_data.iter().find(|&&(symbol, _)| expr.as_sym() == Some(symbol)) {
+                Some(&(_, var)) => var,
+                None => self.value(Rvalue::Iota, DType::I64, lanes.count),
+            },
+        };
+        match self.ty(result) {
+            ty if ty.dtype == dtype => result,
+            ty => self.value(Rvalue::Cast(result), dtype, ty.lanes),
+        }
+    }
+
+    /// `limit op lane`, in 32 bits: masks are then as wide as the `f32`s that they select.
+    fn lane_test(&mut self, op: BinaryOp, limit: Expr, lanes: Lanes) -> Var {
+        let limit = self.simplify(limit.clamped(0, lanes.count));
+        let limit = self.value(Rvalue::Index(limit), DType::I32, 1);
+        let lane = self.value(Rvalue::Iota, DType::I32, lanes.count);
+        self.binary(op, limit, lane)
+    }
+
+    fn floor_division(
+        &mut self,
+        a: Expr,
+        b: Expr,
+        int: &mut dyn FnMut(&mut Self, Expr) -> Var,
+    ) -> Var {
+        let (x, y, zero) = (int(self, a), int(self, b), int(self, 0.into()));
+        if let Some(divisor) =
+            b.as_const().filter(|&divisor| divisor > 0 && divisor.count_ones() == 1)
+        {
+            let shift = int(self, i64::from(divisor.trailing_zeros()).into());
+            return self.binary(BinaryOp::Shr, x, shift);
+        }
+        let quotient = self.binary(BinaryOp::Div, x, y);
+        if self.facts().holds(a.greater_eq(0).and(b.greater_eq(0))) {
+            return quotient;
+        }
+        let remainder = self.binary(BinaryOp::Rem, x, y);
+        let is_inexact = self.binary(BinaryOp::Ne, remainder, zero);
+        let signs = self.binary(BinaryOp::Xor, remainder, y);
+        let signs_differ = self.binary(BinaryOp::Lt, signs, zero);
+        let rounded_up = self.binary(BinaryOp::And, is_inexact, signs_differ);
+        let excess = self.value(Rvalue::Cast(rounded_up), DType::I64, self.ty(rounded_up).lanes);
+        self.binary(BinaryOp::Sub, quotient, excess)
+    }
+}

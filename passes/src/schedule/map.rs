@@ -1,0 +1,131 @@
+//! The schedule of a stage whose vectors run along its last axis: maps, stencils, and reductions
+//! across columns.
+
+use tensmith_ir::tir::Var;
+use tensmith_ir::{DType, Expr};
+
+use super::reduce_loops::reduce;
+use super::vectorize::Point;
+use super::writer::Writer;
+use super::{Context, Family, Tile};
+use crate::fusion::stage::Stage;
+use crate::structured::axes::{Axis, volume};
+use crate::structured::inline::cost;
+
+/// How many neighbouring points of a stencil share their loads.
+const STENCIL_POINTS: i64 = 4;
+
+/// How many vectors are reduced side by side, to hide the latency of each step.
+pub(super) const REDUCED_VECTORS: i64 = 4;
+
+pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile) {
+    w.repeat(0, tile.count, |w, row| {
+        let point = tile.row(w, stage, row);
+        let Some((&last, mut middle)) = stage.axes[tile.axes..].split_last() else {
+            return write_points(w, stage, &[point]);
+        };
+        let mut neighbours = None;
+        if Family::of(cx, stage) == Family::Stencil
+            && let Some((&axis, rest)) = middle.split_last()
+        {
+            (neighbours, middle) = (Some(axis), rest);
+        }
+        nest(w, middle, &point, &mut |w, point| match neighbours {
+            None => along(cx, w, stage, tile, std::slice::from_ref(point), last),
+            Some(axis) => {
+                in_runs(w, point, axis, &mut |w, points| along(cx, w, stage, tile, points, last))
+            }
+        });
+    });
+}
+
+/// Plain loops over `axes`.
+pub(super) fn nest(
+    w: &mut Writer,
+    axes: &[Axis],
+    point: &Point,
+    write: &mut dyn FnMut(&mut Writer, &Point),
+) {
+    match axes.split_first() {
+        None => write(w, point),
+        Some((&(axis, extent), rest)) => {
+            w.repeat(0, extent, |w, n| nest(w, rest, &point.with(axis, n), write))
+        }
+    }
+}
+
+/// Covers an axis in runs of neighbouring points. The last run overlaps the one before it.
+fn in_runs(
+    w: &mut Writer,
+    point: &Point,
+    (axis, extent): Axis,
+    write: &mut dyn FnMut(&mut Writer, &[Point]),
+) {
+    w.branch(extent.greater_eq(STENCIL_POINTS), |w, is_long| {
+        let run = if is_long { STENCIL_POINTS } else { 1 };
+        w.repeat(0, extent.ceil_div(run), |w, n| {
+            let first = w.define((n * run).minimum(extent - run), extent - run + 1);
+            let points: Vec<Point> = (0..run).map(|k| point.with(axis, first + k)).collect();
+            write(w, &points);
+        });
+    });
+}
+
+fn along(
+    cx: &Context<'_>,
+    w: &mut Writer,
+    stage: &Stage,
+    tile: &Tile,
+    points: &[Point],
+    (axis, extent): Axis,
+) {
+    let is_light =
+        stage.value.insts().iter().map(|(inst, _)| cost(inst).max(1)).sum::<usize>() <= 32;
+    let unroll = match &stage.reduce {
+        Some(_) if points.len() == 1 => REDUCED_VECTORS,
+        None if is_light
+            && stage.unrolled.is_empty()
+            && volume(&[(axis, extent)]).as_const().is_some() =>
+        {
+            2
+        }
+        _ => 1,
+    };
+    let shape = (cx.lanes(DType::F32), unroll);
+    w.vector_loop(
+        tile.columns.unwrap_or((0.into(), extent)),
+        extent,
+        shape,
+        &mut |w, indices, lanes| {
+            let all = points.iter().flat_map(|point| {
+                indices.iter().map(move |&index| point.along(axis, index, lanes))
+            });
+            write_points(w, stage, &all.collect::<Vec<_>>());
+        },
+    );
+}
+
+fn write_points(w: &mut Writer, stage: &Stage, points: &[Point]) {
+    let mut points = points.to_vec();
+    for &(axis, extent) in &stage.unrolled {
+        let values = 0..extent.as_const().unwrap_or(0);
+        points = points
+            .iter()
+            .flat_map(|point| values.clone().map(move |n| point.with(axis, Expr::from(n))))
+            .collect();
+    }
+    let totals: Vec<Option<Var>> = match &stage.reduce {
+        None => vec![None; points.len()],
+        Some(reduction) => {
+            let lanes: Vec<usize> = points.iter().map(|point| point.lanes.count).collect();
+            let totals = reduce(w, reduction, &reduction.axes, &lanes, &mut |w, at, totals| {
+                for (point, &total) in points.iter().zip(totals) {
+                    let point = Point { axes: [&point.axes[..], at].concat(), lanes: point.lanes };
+                    w.accumulate(reduction.kind, &reduction.term, point, total);
+                }
+            });
+            totals.into_iter().map(Some).collect()
+        }
+    };
+    points.iter().zip(totals).for_each(|(point, total)| w.store(stage, point, total));
+}

@@ -1,0 +1,58 @@
+//! Typical values for symbolic sizes. They steer choices, and never decide a result.
+
+use rustc_hash::FxHashSet;
+use tensmith_ir::{Expr, Function, Sym};
+
+/// What a length that is only known at run time is taken to be.
+const TYPICAL_LENGTH: i64 = 128;
+
+/// What stands for a size too large to work out.
+const HUGE: i64 = 1 << 50;
+
+/// Takes the inputs' leading dims for a batch of one, and other symbols for lengths.
+pub(crate) struct Estimates {
+    batches: FxHashSet<Sym>,
+}
+
+impl Estimates {
+    pub fn new(function: &Function) -> Self {
+        let leading = function.inputs().iter().filter_map(|input| {
+            match function.ty(input.value()).as_tensor()?.dims() {
+                [first, _, ..] => first.as_sym(),
+                _ => None,
+            }
+        });
+        Self { batches: leading.collect() }
+    }
+
+    /// The typical value of a size.
+    pub fn of(&self, size: Expr) -> i64 {
+        let typical =
+            |symbol| Some(if self.batches.contains(&symbol) { 1 } else { TYPICAL_LENGTH });
+        size.eval(&typical).unwrap_or(HUGE).clamp(0, HUGE)
+    }
+
+    /// The typical product of sizes.
+    pub fn product<'a>(&self, sizes: impl IntoIterator<Item = &'a Expr>) -> i64 {
+        sizes.into_iter().fold(1, |product, &size| product.saturating_mul(self.of(size)).min(HUGE))
+    }
+}
+
+/// About how far `offset` moves for one step along `axis`; 0 if it does not use it.
+pub(crate) fn stride(offset: Expr, axis: Sym, axes: &[(Sym, Expr)]) -> f64 {
+    let size = |e: Expr| e.eval(&|_| Some(TYPICAL_LENGTH));
+    let at = |position: i64| {
+        offset.eval(&|symbol| match symbol {
+            _ if symbol == axis => Some(position),
+            _ if axes.iter().any(|(other, _)| *other == symbol) => Some(0),
+            _ => Some(TYPICAL_LENGTH),
+        })
+    };
+    let extent =
+        axes.iter().find(|(other, _)| *other == axis).and_then(|&(_, extent)| size(extent));
+    let last = (extent.unwrap_or(2) - 1).max(1);
+    match (at(0), at(last)) {
+        (Some(first), Some(end)) => (end as f64 - first as f64).abs() / last as f64,
+        _ => HUGE as f64,
+    }
+}

@@ -1,0 +1,435 @@
+//! Inlines maps and reshapes into the computations that read them.
+//!
+//! The nodes are visited last to first. Each value collects the places at which the computations
+//! that stay (the roots) read it, in the roots' own axes. It is inlined if that computes nothing
+//! costly twice, and then hands those places on to its inputs; otherwise it is a root itself. A
+//! value that is used twice on the way to one root, as in `x * sigmoid(x)`, has one place.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+use tensmith_ir::scalar::{Access, BinaryOp, Inst, InstId, UnaryOp};
+use tensmith_ir::{Builder, Compute, Expr, Facts, Function, NodeKind, Result, Rewriter};
+use tensmith_ir::{Scalar, Scope, Sym, Value, Visit, symbols};
+
+use super::axes::{delinearize, linearize, lookup};
+use super::contraction::{Contraction, cone};
+use super::dataflow::Dataflow;
+use super::estimate::Estimates;
+use super::{Operands, joined_sources, reduction_of};
+
+/// How many instructions may be inlined into one root.
+const BUDGET: usize = 600;
+
+/// A map of at most this cost may be computed again at each use.
+const CHEAP: usize = 3;
+
+/// The shortest inner loop of a contraction over which a test for padding is worth hoisting.
+const MIN_GUARDED_RUN: i64 = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Role {
+    Plain,
+    /// The factor of a contraction that is read where it lies, once for every panel of columns.
+    Left,
+    /// The factor of a contraction that is packed, and so is computed once.
+    Right,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Place {
+    root: usize,
+    role: Role,
+    indices: Vec<Expr>,
+    guard: Expr,
+}
+
+struct Plan<'f> {
+    flow: Dataflow<'f>,
+    estimates: Estimates,
+    /// Each node as a computation, if it is one or a reshape.
+    computes: Vec<Option<Cow<'f, Compute>>>,
+    inlined: Vec<bool>,
+    kept: Vec<bool>,
+    places: Vec<IndexSet<Place>>,
+    spent: Vec<usize>,
+    facts: FxHashMap<usize, Facts>,
+}
+
+pub(crate) fn run(function: &Function, _: &crate::Options) -> Result<Function> {
+    let mut plan = Plan::new(function)?;
+    (0..plan.flow.nodes.len()).rev().for_each(|node| plan.decide(node));
+    function.rewrite(false, |rewriter, b, node| {
+        match node.outputs().first().and_then(|&output| plan.flow.producer(output)) {
+            Some(at) if !plan.kept[at] => Ok(Visit::Drop),
+            Some(at) if plan.flow.compute(at).is_some() => {
+                Ok(Visit::Replace(vec![plan.build(rewriter, b, at)?]))
+            }
+            _ => Ok(Visit::Keep),
+        }
+    })
+}
+
+impl<'f> Plan<'f> {
+    fn new(function: &'f Function) -> Result<Self> {
+        let flow = Dataflow::new(function);
+        let computes = flow.nodes.iter().map(|node| match node.kind() {
+            NodeKind::Compute(compute) => Ok(Some(Cow::Borrowed(&**compute))),
+            NodeKind::Reshape => reshape_as_map(&flow, node.inputs()[0], node.outputs()[0])
+                .map(|c| c.map(Cow::Owned)),
+            _ => Ok(None),
+        });
+        let count = flow.nodes.len();
+        Ok(Self {
+            computes: computes.collect::<Result<_>>()?,
+            estimates: Estimates::new(function),
+            inlined: vec![false; count],
+            kept: vec![true; count],
+            places: vec![IndexSet::new(); function.value_count()],
+            spent: vec![0; count],
+            facts: FxHashMap::default(),
+            flow,
+        })
+    }
+
+    fn decide(&mut self, at: usize) {
+        let Some(compute) = self.computes[at].clone() else { return };
+        let output = self.flow.nodes[at].outputs()[0];
+        let places = std::mem::take(&mut self.places[output.index()]);
+        let is_needed_whole = self.flow.leaves_region(output)
+            || self
+                .flow
+                .consumers(output)
+                .iter()
+                .any(|&n| self.kept[n] && self.flow.compute(n).is_none());
+        self.inlined[at] =
+            (is_view(&compute) || !is_needed_whole) && self.may_inline(at, &compute, &places);
+        self.kept[at] = is_needed_whole || !self.inlined[at];
+        if self.inlined[at] {
+            for place in &places {
+                self.spent[place.root] += compute.body().insts().len();
+                self.hand_on(at, &compute, place, &|_| place.role);
+            }
+        }
+        if self.kept[at] && self.flow.compute(at).is_some() {
+            self.facts.insert(at, compute.facts(&Facts::default()));
+            let inputs = self.flow.nodes[at].inputs();
+            let contraction =
+                Contraction::recognize(&compute, &|n| self.flow.is_constant(inputs[n]));
+            let left = contraction.map(|c| cone(compute.body(), c.left));
+            let role = |id: InstId| match &left {
+                None => Role::Plain,
+                Some(left) if left.contains(&id) => Role::Left,
+                Some(_) => Role::Right,
+            };
+            let indices = (0..compute.dims().len()).map(|n| symbols::axis(n).into()).collect();
+            self.hand_on(
+                at,
+                &compute,
+                &Place { root: at, role: Role::Plain, indices, guard: true.into() },
+                &role,
+            );
+        }
+    }
+
+    /// Records where the root of `place` reads the inputs of the node `at`.
+    fn hand_on(
+        &mut self,
+        at: usize,
+        compute: &Compute,
+        place: &Place,
+        role: &dyn Fn(InstId) -> Role,
+    ) {
+        let mut pairs = axis_values(&place.indices);
+        // Indices from data are told apart by the node and the place that read them.
+        let unique = |n| Sym::int(&format!("d{at}{:04}{n:03}", self.spent[place.root]));
+        pairs.extend(
+            compute.body().bound_symbols().enumerate().map(|(n, (s, _))| (s, unique(n).into())),
+        );
+        let facts = &self.facts[&place.root];
+        let moved = |e: Expr| facts.simplify(e.substitute(&lookup(&pairs)));
+        for (id, (inst, _)) in compute.body().insts().iter().enumerate() {
+            if let Inst::Load { input, indices, guard } = inst {
+                let indices = indices.iter().map(|&index| moved(index)).collect();
+                let guard = moved(*guard).and(place.guard);
+                let input = self.flow.nodes[at].inputs()[*input];
+                self.places[input.index()].insert(Place {
+                    root: place.root,
+                    role: role(id),
+                    indices,
+                    guard,
+                });
+            }
+        }
+    }
+
+    fn may_inline(&self, at: usize, compute: &Compute, places: &IndexSet<Place>) -> bool {
+        let body = compute.body();
+        let mut added: FxHashMap<usize, usize> = FxHashMap::default();
+        let over_budget = places.iter().any(|place| {
+            let added = added.entry(place.root).or_default();
+            *added += body.insts().len();
+            self.spent[place.root] + *added > BUDGET
+        });
+        if compute.reduction().is_some() || over_budget {
+            return false;
+        }
+        if is_view(compute) {
+            return true;
+        }
+        let reads_data = body.is_fallible() || body.bound_symbols().next().is_some();
+        let output = self.flow.nodes[at].outputs()[0];
+        let is_constant = |node: usize| self.flow.is_constant(self.flow.nodes[node].outputs()[0]);
+        let expands = self.expands(at);
+        let is_cheap = self.is_cheap(at, compute);
+        places.iter().all(|place| match place.role {
+            _ if reads_data && (place.role != Role::Plain || !place.guard.is_true()) => false,
+            // Work on weights is done at compile time, unless its result is much larger.
+            _ if is_constant(at) && !is_constant(place.root) && !expands => false,
+            Role::Left => self.is_hoistable_padding(compute, place),
+            Role::Right => places.len() == 1 || is_constant(at),
+            Role::Plain => is_cheap || (places.len() == 1 && self.is_read_once(output, place)),
+        })
+    }
+
+    /// Whether the node's result is much larger than its inputs.
+    fn expands(&self, at: usize) -> bool {
+        let node = self.flow.nodes[at];
+        let bytes = |value: &Value| self.estimates.of(self.flow.bytes(*value));
+        let read = node
+            .inputs()
+            .iter()
+            .map(|input| self.stored_bytes(*input))
+            .fold(0, i64::saturating_add);
+        bytes(&node.outputs()[0]) > read.saturating_add(read / 2).max(super::weights::SMALL_BYTES)
+    }
+
+    /// The bytes from which `value` comes, seen through a few maps.
+    fn stored_bytes(&self, mut value: Value) -> i64 {
+        let bytes = |value: Value| self.estimates.of(self.flow.bytes(value));
+        let mut least = bytes(value);
+        for _ in 0..8 {
+            let map = self
+                .flow
+                .producer(value)
+                .filter(|&n| self.computes[n].as_ref().is_some_and(|c| c.reduction().is_none()));
+            let Some(inputs) = map.map(|n| self.flow.nodes[n].inputs()) else { break };
+            least =
+                least.min(inputs.iter().map(|&input| bytes(input)).fold(0, i64::saturating_add));
+            let Some(&largest) = inputs.iter().max_by_key(|&&input| bytes(input)) else { break };
+            value = largest;
+        }
+        least
+    }
+
+    /// Whether computing it again costs about as much as reading it would.
+    fn is_cheap(&self, at: usize, compute: &Compute) -> bool {
+        let elements = self.estimates.product(compute.dims());
+        let inputs = self.flow.nodes[at].inputs();
+        let large: Vec<Value> = (compute.body().loads().map(|load| inputs[load.input]))
+            .filter(|&input| {
+                self.estimates.product(self.flow.dims(input)).saturating_mul(2) > elements
+            })
+            .collect();
+        // A chain of maps is better stored at its end, and a reduction takes it for free.
+        let ends_chain = |input: &Value| {
+            self.flow.producer(*input).is_some_and(|n| self.computes[n].is_some())
+                && self.flow.consumers(*input).len() == 1
+                && self.stored_bytes(*input) > 0
+                && !self.flow.is_constant(*input)
+        };
+        let cost: usize = compute.body().insts().iter().map(|(inst, _)| cost(inst)).sum();
+        cost <= CHEAP && large.len() <= 1 && !large.iter().any(ends_chain)
+    }
+
+    fn is_read_once(&self, value: Value, place: &Place) -> bool {
+        let Some(root) = &self.computes[place.root] else { return false };
+        let axes = root.axes();
+        let points = self.estimates.product(axes.iter().map(|(_, extent)| extent));
+        let elements = self.estimates.product(self.flow.dims(value));
+        let from_data = |index: &Expr| {
+            index
+                .symbols()
+                .iter()
+                .any(|s| s.name().starts_with('d') && symbols::is_kernel_local(s.name()))
+        };
+        let moves = |&(axis, extent): &(Sym, Expr)| {
+            extent.is(1) || place.indices.iter().any(|i| i.uses(axis))
+        };
+        points <= elements.saturating_add(elements / 4)
+            && (axes.iter().all(moves) || place.indices.iter().any(from_data))
+    }
+
+    /// Whether the map is zero padding that does not change along the contraction's inner loop.
+    fn is_hoistable_padding(&self, compute: &Compute, place: &Place) -> bool {
+        let ([(Inst::Load { guard, .. }, _)], Some(root)) =
+            (compute.body().insts(), &self.computes[place.root])
+        else {
+            return false;
+        };
+        let guard = guard.substitute(&lookup(&axis_values(&place.indices)));
+        let guard = self.facts[&place.root].simplify(guard);
+        root.axes().last().is_some_and(|&(inner, extent)| {
+            guard.is_true()
+                || (!guard.uses(inner) && extent.as_const().is_some_and(|n| n >= MIN_GUARDED_RUN))
+        })
+    }
+
+    fn build(&self, rewriter: &Rewriter<'_>, b: &mut Builder, at: usize) -> Result<Value> {
+        let node = self.flow.nodes[at];
+        let NodeKind::Compute(compute) = rewriter.kind(node)? else {
+            return Err(tensmith_ir::Error::internal("a root is no computation"));
+        };
+        let scope = Scope::default();
+        let expansion = Expansion {
+            plan: self,
+            rewriter,
+            scope: &scope,
+            facts: compute.facts(b.facts()),
+            operands: Operands::default(),
+            seen: RefCell::default(),
+            nodes: RefCell::new(IndexSet::from([at])),
+            error: RefCell::default(),
+        };
+        let result = scope.splice(
+            compute.body(),
+            &|_| None,
+            &|e| expansion.facts.simplify(e),
+            &mut |access| expansion.read(node.inputs()[access.input], access),
+        );
+        if let Some(error) = expansion.error.take() {
+            return Err(error);
+        }
+        // An error at run time should lead with the node that can fail.
+        let mut nodes: Vec<usize> = expansion.nodes.take().into_iter().collect();
+        nodes.sort_by_key(|&n| {
+            (!self.computes[n].as_ref().is_some_and(|c| c.body().is_fallible()), n)
+        });
+        nodes.retain(|&n| n == at || !self.computes[n].as_deref().is_some_and(is_view));
+        b.set_source(&joined_sources(nodes.iter().map(|&n| self.flow.nodes[n].source())));
+        expansion.operands.emit(
+            b,
+            compute.dims().to_vec(),
+            reduction_of(&compute),
+            scope.finish(result)?,
+        )
+    }
+}
+
+/// The body of one root, as its inlined producers are spliced into it.
+struct Expansion<'a, 's> {
+    plan: &'a Plan<'a>,
+    rewriter: &'a Rewriter<'a>,
+    scope: &'s Scope<'s>,
+    facts: Facts,
+    operands: Operands,
+    seen: RefCell<FxHashMap<(Value, Vec<Expr>, Expr), InstId>>,
+    nodes: RefCell<IndexSet<usize>>,
+    error: RefCell<Option<tensmith_ir::Error>>,
+}
+
+impl<'s> Expansion<'_, 's> {
+    fn read(&self, value: Value, access: Access<'_>) -> Scalar<'s> {
+        let inlined = self.plan.flow.producer(value).filter(|&at| self.plan.inlined[at]);
+        // A view that another region reads is stored for it.
+        let inlined = inlined.filter(|&at| {
+            self.plan.flow.regions[at] == self.plan.flow.regions[self.nodes.borrow()[0]]
+        });
+        let Some((at, compute)) =
+            inlined.and_then(|at| Some((at, self.plan.computes[at].as_ref()?)))
+        else {
+            return match self.rewriter.value(value) {
+                Ok(stored) => self.operands.read(self.scope, stored, access),
+                Err(error) => {
+                    self.error.replace(Some(error));
+                    self.scope.int(access.dtype, 0)
+                }
+            };
+        };
+        let key = (value, access.indices.to_vec(), access.guard);
+        if let Some(&id) = self.seen.borrow().get(&key) {
+            return self.scope.scalar(id);
+        }
+        self.nodes.borrow_mut().insert(at);
+        let pairs = axis_values(access.indices);
+        let symbols =
+            |symbol| lookup(&pairs)(symbol).or_else(|| Some(self.rewriter.expr(symbol.into())));
+        let inputs = self.plan.flow.nodes[at].inputs();
+        let mut result = self.scope.splice(
+            compute.body(),
+            &symbols,
+            &|e| self.facts.simplify(e),
+            &mut |inner| {
+                self.read(
+                    inputs[inner.input],
+                    Access { guard: inner.guard.and(access.guard), ..inner },
+                )
+            },
+        );
+        if !matches!(compute.body().insts(), [(Inst::Load { .. }, _)]) {
+            result = self.scope.condition(access.guard).select(result, 0);
+        }
+        self.seen.borrow_mut().insert(key, result.id());
+        result
+    }
+}
+
+fn axis_values(indices: &[Expr]) -> Vec<(Sym, Expr)> {
+    indices.iter().enumerate().map(|(n, &index)| (symbols::axis(n), index)).collect()
+}
+
+/// Whether it only rearranges its input, or is one number.
+fn is_view(compute: &Compute) -> bool {
+    compute.reduction().is_none()
+        && match compute.body().insts() {
+            [(Inst::Load { guard, .. }, _)] => guard.is_true(),
+            [(Inst::Const(_), _)] => true,
+            _ => false,
+        }
+}
+
+/// Roughly how many vector instructions it takes.
+pub(crate) fn cost(inst: &Inst) -> usize {
+    match inst {
+        Inst::Const(_) | Inst::Load { .. } | Inst::Bitcast(_) => 0,
+        Inst::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1,
+        Inst::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc | UnaryOp::Round, _) => 1,
+        Inst::Unary(..) | Inst::Binary(BinaryOp::Pow | BinaryOp::Atan2 | BinaryOp::Rem, ..) => 16,
+        Inst::Binary(BinaryOp::Div, ..) | Inst::Bind { .. } | Inst::Checked(..) => 8,
+        _ => 1,
+    }
+}
+
+/// A reshape as a view. Dims that both shapes have at their ends keep their own index.
+fn reshape_as_map(flow: &Dataflow<'_>, input: Value, output: Value) -> Result<Option<Compute>> {
+    let (from, to) = (flow.dims(input), flow.dims(output));
+    let Some(dtype) = flow.function.ty(input).as_tensor().map(|ty| ty.dtype()) else {
+        return Ok(None);
+    };
+    let proper = |dims: &[Expr]| (0..dims.len()).filter(|&n| !dims[n].is(1)).collect::<Vec<_>>();
+    let (sources, targets) = (proper(from), proper(to));
+    let same = |(s, t): &(&usize, &usize)| from[**s] == to[**t];
+    let head = sources.iter().zip(&targets).take_while(same).count();
+    let tail =
+        sources[head..].iter().rev().zip(targets[head..].iter().rev()).take_while(same).count();
+    let axes: Vec<Expr> = targets.iter().map(|&n| symbols::axis(n).into()).collect();
+    let middle = |kept: &[usize], dims: &[Expr]| {
+        kept[head..kept.len() - tail].iter().map(|&n| dims[n]).collect::<Vec<_>>()
+    };
+    let offset = linearize(&axes[head..axes.len() - tail], &middle(&targets, to));
+    let found =
+        [&axes[..head], &delinearize(offset, &middle(&sources, from)), &axes[axes.len() - tail..]]
+            .concat();
+    let mut indices = vec![Expr::from(0); from.len()];
+    sources.iter().zip(found).for_each(|(&n, index)| indices[n] = index);
+    let scope = Scope::default();
+    let body = scope.finish(scope.read(Access {
+        input: 0,
+        indices: &indices,
+        guard: true.into(),
+        dtype,
+    }))?;
+    Ok(Some(Compute::new(to.to_vec(), None, body)))
+}

@@ -1,0 +1,211 @@
+//! Chooses the order in which each computation stores its axes.
+//!
+//! A contraction puts its columns last, which for a convolution is "channels last". Anything else
+//! follows its largest input, so the order carries through maps, pools and concatenations. Values
+//! that something other than a computation needs keep their own order.
+
+use rustc_hash::FxHashMap;
+use tensmith_ir::scalar::{Access, Inst};
+use tensmith_ir::{Builder, Compute, Expr, Function, Node, NodeKind, Result, Rewriter, Scope};
+use tensmith_ir::{Sym, Value, Visit, symbols};
+
+use super::axes::{linearize, lookup};
+use super::contraction::{Contraction, cone};
+use super::dataflow::Dataflow;
+use super::estimate::{Estimates, stride};
+use super::{Operands, reduction_of};
+
+/// For each stored axis, the original axis that it is.
+type Order = Vec<usize>;
+
+/// The shortest inner loop of a contraction for which its left factor is copied to be contiguous.
+const MIN_COPIED_RUN: i64 = 16;
+
+struct Layouts<'f> {
+    flow: Dataflow<'f>,
+    estimates: Estimates,
+    /// The values that are stored in another order than their own, with the new value.
+    stored: FxHashMap<Value, (Value, Order)>,
+}
+
+pub(crate) fn run(function: &Function, _: &crate::Options) -> Result<Function> {
+    let mut layouts = Layouts {
+        flow: Dataflow::new(function),
+        estimates: Estimates::new(function),
+        stored: FxHashMap::default(),
+    };
+    function.rewrite(false, |rewriter, b, node| match rewriter.kind(node)? {
+        NodeKind::Compute(compute) => layouts.place(rewriter, b, node, &compute),
+        _ => Ok(Visit::Keep),
+    })
+}
+
+fn permuted<T: Copy>(items: &[T], order: &[usize]) -> Vec<T> {
+    order.iter().map(|&n| items[n]).collect()
+}
+
+fn inverse(order: &[usize]) -> Order {
+    let mut inverse = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(stored, &own)| inverse[own] = stored);
+    inverse
+}
+
+fn with_last(rank: usize, last: usize) -> Order {
+    (0..rank).filter(|&n| n != last).chain([last]).collect()
+}
+
+/// A copy of `value` whose axis `n` is its axis `order[n]`.
+fn transposed(b: &mut Builder, value: Value, order: &[usize]) -> Result<Value> {
+    let dims = permuted(b.tensor(value)?.dims(), order);
+    b.compute(&dims, |k, i| k.load(value, &permuted(i, &inverse(order))))
+}
+
+impl Layouts<'_> {
+    fn place(
+        &mut self,
+        rewriter: &Rewriter<'_>,
+        b: &mut Builder,
+        node: &Node,
+        compute: &Compute,
+    ) -> Result<Visit> {
+        let output = node.outputs()[0];
+        self.stored.remove(&output);
+        let mut inputs = Vec::new();
+        for &input in node.inputs() {
+            inputs.push(match self.stored.get(&input) {
+                Some(stored) => stored.clone(),
+                None => (rewriter.value(input)?, (0..self.flow.dims(input).len()).collect()),
+            });
+        }
+        let own: Order = (0..compute.dims().len()).collect();
+        let is_pinned = self.flow.is_pinned(output);
+        let contraction =
+            Contraction::recognize(compute, &|n| self.flow.is_constant(node.inputs()[n]));
+        let mut order = match contraction {
+            Some(contraction) => with_last(own.len(), contraction.column),
+            None if (is_pinned && compute.reduction().is_none())
+                || self.flow.is_constant(output) =>
+            {
+                own.clone()
+            }
+            None => self.following_input(b, node, compute, &inputs)?,
+        };
+        if order.iter().filter(|&&n| !compute.dims()[n].is(1)).is_sorted() && contraction.is_none()
+        {
+            order = own.clone();
+        }
+        for (input, dim) in self.wanted_innermost(node, compute, contraction, &order) {
+            let (value, stored) = &inputs[input];
+            let dims = b.tensor(*value)?.dims();
+            let position = inverse(stored)[dim];
+            if !dims[position + 1..].iter().all(|dim| dim.is(1)) {
+                let change = with_last(stored.len(), position);
+                inputs[input] = (transposed(b, *value, &change)?, permuted(stored, &change));
+            }
+        }
+        let value = rebuild(b, compute, &inputs, &order)?;
+        if order == own {
+            return Ok(Visit::Replace(vec![value]));
+        }
+        let in_own_order =
+            if is_pinned { Some(transposed(b, value, &inverse(&order))?) } else { None };
+        self.stored.insert(output, (value, order));
+        Ok(in_own_order.map_or(Visit::Drop, |value| Visit::Replace(vec![value])))
+    }
+
+    /// The axes in the order in which they step through the largest input.
+    fn following_input(
+        &self,
+        b: &Builder,
+        node: &Node,
+        compute: &Compute,
+        inputs: &[(Value, Order)],
+    ) -> Result<Order> {
+        let mut order: Order = (0..compute.dims().len()).collect();
+        let weight = |load: &Access<'_>| {
+            let input = node.inputs()[load.input];
+            let producer = self.flow.producer(input).and_then(|at| self.flow.compute(at));
+            let is_reduced = producer.is_some_and(|producer| producer.reduction().is_some());
+            let elements = self.estimates.product(self.flow.dims(input));
+            (!self.flow.is_constant(input), elements, is_reduced, self.stored.contains_key(&input))
+        };
+        let Some(load) = compute.body().loads().max_by_key(weight) else { return Ok(order) };
+        let (value, stored) = &inputs[load.input];
+        let offset = linearize(&permuted(load.indices, stored), b.tensor(*value)?.dims());
+        let axes = compute.axes();
+        let strides: Vec<f64> = order.iter().map(|&n| stride(offset, axes[n].0, &axes)).collect();
+        let slots: Order =
+            order.iter().copied().filter(|&n| strides[n] > 0.0 && !axes[n].1.is(1)).collect();
+        let mut sorted = slots.clone();
+        sorted.sort_by(|&x, &y| strides[y].total_cmp(&strides[x]));
+        slots.into_iter().zip(sorted).for_each(|(slot, axis)| order[slot] = axis);
+        Ok(order)
+    }
+
+    /// The inputs that are worth a copy to have a certain dim last, with that dim: a contraction's
+    /// left factor, and weights, whose copy costs nothing at run time.
+    fn wanted_innermost(
+        &self,
+        node: &Node,
+        compute: &Compute,
+        contraction: Option<Contraction>,
+        order: &[usize],
+    ) -> Vec<(usize, usize)> {
+        let body = compute.body();
+        let dim_of =
+            |indices: &[Expr], axis: Sym| indices.iter().position(|i| i.as_sym() == Some(axis));
+        if let Some(contraction) = contraction {
+            let inner = compute
+                .axes()
+                .pop()
+                .filter(|&(_, extent)| self.estimates.of(extent) >= MIN_COPIED_RUN);
+            let loads = cone(body, contraction.left).into_iter().filter_map(|id| {
+                match &body.insts()[id].0 {
+                    Inst::Load { input, indices, .. } => Some((*input, dim_of(indices, inner?.0)?)),
+                    _ => None,
+                }
+            });
+            return loads.collect();
+        }
+        let last =
+            order.iter().rev().find(|&&n| !compute.dims()[n].is(1)).map(|&n| symbols::axis(n));
+        let is_weight = |input: usize| {
+            self.flow.is_constant(node.inputs()[input]) && !self.flow.is_constant(node.outputs()[0])
+        };
+        // Only where the data runs along that axis too, or the weights would be read across it.
+        let data_agrees = |axis: Sym| {
+            body.loads()
+                .any(|load| !is_weight(load.input) && load.indices.iter().any(|i| i.uses(axis)))
+        };
+        let loads = body.loads().filter(|load| is_weight(load.input));
+        loads
+            .filter_map(|load| {
+                Some((load.input, dim_of(load.indices, last.filter(|&axis| data_agrees(axis))?)?))
+            })
+            .collect()
+    }
+}
+
+/// `compute` with its axes in `order`, on inputs that are stored in their own orders.
+fn rebuild(
+    b: &mut Builder,
+    compute: &Compute,
+    inputs: &[(Value, Order)],
+    order: &[usize],
+) -> Result<Value> {
+    let renamed = order
+        .iter()
+        .enumerate()
+        .map(|(stored, &own)| (symbols::axis(own), symbols::axis(stored).into()));
+    let renamed: Vec<(Sym, Expr)> = renamed.collect();
+    let (scope, operands) = (Scope::default(), Operands::default());
+    let result = scope.splice(compute.body(), &lookup(&renamed), &|e| e, &mut |access| {
+        let (value, stored) = &inputs[access.input];
+        operands.read(
+            &scope,
+            *value,
+            Access { indices: &permuted(access.indices, stored), ..access },
+        )
+    });
+    operands.emit(b, permuted(compute.dims(), order), reduction_of(compute), scope.finish(result)?)
+}
