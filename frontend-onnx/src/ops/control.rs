@@ -3,7 +3,7 @@
 use tensmith_ir::arith::MAX_SIZE;
 use tensmith_ir::runtime::builtins::dtype_code;
 use tensmith_ir::{Builder, DType, Error, Expr, LoopStep, Result, Type, Value};
-use tensmith_ops::{self as ops, normalize_axis};
+use tensmith_ops::{self as ops, normalize_axis, sequence};
 
 use super::{Row, row};
 use crate::containers::{self, conform, declared_rank};
@@ -64,7 +64,7 @@ fn run_loop(
     // The builder skips a body that never runs, but the collected outputs need its types. It does
     // not know that an empty sequence's length is 0.
     let limit = match initial.get(count) {
-        Some(&empty) if b.holds(limit.less_eq(0)) => containers::length(b, empty)?,
+        Some(&empty) if b.holds(limit.less_eq(0)) => sequence::length(b, empty)?,
         _ => limit,
     };
     let mut results = b.repeat(limit, &initial, &mut |b, index, values| {
@@ -103,7 +103,7 @@ fn stack(
     axis: i64,
     declared: Option<&TypeProto>,
 ) -> Result<Value> {
-    let elements = containers::elements(b, sequence)?;
+    let elements = sequence::element_type(b, sequence)?;
     let mut dims = containers::known_dims(&elements, declared_rank(declared))?;
     let axis = normalize_axis(b, axis, dims.len() + 1)?;
     // After no trips, a dim that only a trip could tell is the declared one, or else 0.
@@ -115,8 +115,7 @@ fn stack(
     when_empty.insert(axis, 0.into());
     dims.insert(axis, Some(trips));
     let ints = [&[axis.into(), dtype_code(elements.dtype()).into()], &when_empty[..]].concat();
-    let ty = containers::tensor_type(b, elements.dtype(), dims);
-    containers::call(b, "sequence.stack", &[sequence], &ints, ty)
+    containers::take(b, "sequence.stack", sequence, &ints, elements.dtype(), dims)
 }
 
 fn general_loop(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
@@ -257,11 +256,11 @@ fn batched_scan(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn sequence_map(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let body: Subgraph<'_> = n.required("body")?;
     let inputs = n.inputs_from(0)?;
-    let length = containers::length(b, n.input(0)?)?;
+    let length = sequence::length(b, n.input(0)?)?;
     let is_sequence = |b: &Builder, value| matches!(b.ty(value), Type::Sequence(_));
     for &input in &inputs[1..] {
         if is_sequence(b, input) {
-            let other = containers::length(b, input)?;
+            let other = sequence::length(b, input)?;
             b.require(
                 other.equals(length),
                 "its sequences have lengths {} and {}",

@@ -4,6 +4,7 @@ mod activation;
 mod cast;
 mod constants;
 mod control;
+mod cumulative;
 mod elementwise;
 mod gather;
 mod layout;
@@ -13,6 +14,8 @@ mod packing;
 mod pool;
 mod reduce;
 mod reshape;
+mod scatter;
+mod search;
 mod sequence;
 mod window;
 
@@ -32,6 +35,7 @@ const FAMILIES: &[&[Row]] = &[
     cast::ROWS,
     constants::ROWS,
     control::ROWS,
+    cumulative::ROWS,
     elementwise::ROWS,
     gather::ROWS,
     layout::ROWS,
@@ -41,6 +45,8 @@ const FAMILIES: &[&[Row]] = &[
     pool::ROWS,
     reduce::ROWS,
     reshape::ROWS,
+    scatter::ROWS,
+    search::ROWS,
     sequence::ROWS,
 ];
 

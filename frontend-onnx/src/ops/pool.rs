@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tensmith_ir::{Builder, Expr, Result, Value};
+use tensmith_ir::{Builder, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
-use super::window::{AutoPad, Window, exprs, spatial_dims};
+use super::window::{AutoPad, Window, exprs};
 use super::{Row, plain, row};
 use crate::node::Node;
 
@@ -64,18 +64,7 @@ fn max_pool(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let op = pool!(b, n, MaxPool { with_indices: n.wants(1) });
     let mut results = b.apply(Arc::new(op), &[x])?;
     if let [_, indices] = &mut results[..] {
-        // ONNX counts through the whole batch, and not within one plane.
-        let (in_plane, dims, image) = (*indices, b.dims(*indices)?, spatial_dims(b, x)?);
-        *indices = b.compute(&dims, |k, i| {
-            let mut offset = k.load(in_plane, i);
-            if is_column_major {
-                let start = (offset, offset.like(0));
-                let sizes = image.iter().rev().map(|&size| k.index(size.maximum(1)));
-                offset =
-                    sizes.fold(start, |(rest, at), size| (rest / size, at * size + rest % size)).1;
-            }
-            offset + k.index((i[0] * dims[1] + i[1]) * image.iter().product::<Expr>())
-        })?;
+        *indices = ops::tensor_offsets(b, *indices, x, is_column_major)?;
     }
     Ok(results)
 }

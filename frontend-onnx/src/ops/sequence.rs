@@ -3,19 +3,22 @@
 //! Exporters pass `chunk` and `unbind` through sequences. So the tensors of a short sequence are
 //! remembered where they are known, and its readers use them directly.
 
-use tensmith_ir::{Builder, DType, Expr, PartialDims, PartialType, Result, Type, Value};
-use tensmith_ops as ops;
+use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
+use tensmith_ops::{self as ops, optional, sequence};
 
 use super::{Row, axis_of, row};
-use crate::containers::{self, call, declared_rank, elements};
+use crate::containers::{self, declared_rank};
 use crate::node::Node;
 use crate::signature::container_type;
 
 pub(super) const ROWS: &[Row] = &[
     row("ConcatFromSequence", 11, concat),
-    row("Optional", 15, optional),
+    row("Optional", 15, wrap),
     row("OptionalGetElement", 15, |b, n| Ok(vec![containers::content(b, n.input(0)?, n.hint(0))?])),
-    row("OptionalHasElement", 15, has_element),
+    row("OptionalHasElement", 15, |b, n| match n.optional_input(0) {
+        Some(x) => Ok(vec![optional::has_value(b, x)?]),
+        None => Ok(vec![b.number(DType::Bool, 0.0)?]),
+    }),
     row("SequenceAt", 11, at),
     row("SequenceConstruct", 11, |b, n| {
         let dtype = b.dtype(n.input(0)?)?;
@@ -27,7 +30,7 @@ pub(super) const ROWS: &[Row] = &[
     row("SequenceLength", 11, |b, n| {
         let length = match listed(n)? {
             Some(tensors) => tensors.len().into(),
-            None => containers::length(b, n.input(0)?)?,
+            None => sequence::length(b, n.input(0)?)?,
         };
         Ok(vec![b.ints(DType::I64, &[], &[length])?])
     }),
@@ -55,9 +58,10 @@ fn construct(
     dtype: DType,
     tensors: Vec<Value>,
 ) -> Result<Vec<Value>> {
-    let none = PartialType::new(dtype, PartialDims::Empty);
-    let ty = tensors.iter().try_fold(none, |ty, &tensor| containers::joined(b, &ty, tensor))?;
-    let sequence = call(b, "sequence.construct", &tensors, &[], Type::Sequence(ty))?;
+    let sequence = match tensors[..] {
+        [] => containers::empty(b, dtype)?,
+        _ => sequence::construct(b, &tensors)?,
+    };
     if tensors.len() <= MAX_LISTED {
         n.scope.model.listed.borrow_mut().insert(sequence, tensors);
     }
@@ -78,7 +82,7 @@ fn insert(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 }
 
 fn erase(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
-    let (sequence, ty) = (n.input(0)?, elements(b, n.input(0)?)?);
+    let (sequence, ty) = (n.input(0)?, sequence::element_type(b, n.input(0)?)?);
     let position = n.optional_input(1).map_or(Ok((-1).into()), |position| b.read_int(position))?;
     if let Some(mut tensors) = listed(n)?
         && let Some(index) = known_position(position, &tensors, tensors.len())
@@ -86,7 +90,7 @@ fn erase(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         tensors.remove(index);
         return construct(b, n, ty.dtype(), tensors);
     }
-    Ok(vec![call(b, "sequence.erase", &[sequence], &[position], Type::Sequence(ty))?])
+    Ok(vec![sequence::erase(b, sequence, Some(position))?])
 }
 
 fn at(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
@@ -101,7 +105,7 @@ fn at(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 
 fn concat(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let (sequence, stacks) = (n.input(0)?, n.get_or("new_axis", false)?);
-    let (ty, added) = (elements(b, sequence)?, usize::from(stacks));
+    let (ty, added) = (sequence::element_type(b, sequence)?, usize::from(stacks));
     let hinted = declared_rank(n.hint(0)).and_then(|rank| rank.checked_sub(added));
     let mut dims = containers::known_dims(&ty, hinted)?;
     let axis = ops::normalize_axis(b, n.required("axis")?, dims.len() + added)?;
@@ -109,9 +113,8 @@ fn concat(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         return Ok(vec![if stacks { ops::stack } else { ops::concat }(b, &tensors, axis)?]);
     }
     dims.splice(axis..axis + 1 - added, [None]);
-    let result = containers::tensor_type(b, ty.dtype(), dims);
     let builtin = if stacks { "sequence.stack" } else { "sequence.concat" };
-    Ok(vec![call(b, builtin, &[sequence], &[axis.into()], result)?])
+    Ok(vec![containers::take(b, builtin, sequence, &[axis.into()], ty.dtype(), dims)?])
 }
 
 fn split(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
@@ -126,13 +129,10 @@ fn split(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         }
         return construct(b, n, dtype, pieces);
     }
-    let mut dims: Vec<Option<Expr>> = dims.into_iter().map(Some).collect();
-    let size = n.optional_input(1).is_none().then(|| 1.into());
-    dims.splice(axis..=axis, keeps_axis.then_some(size));
-    let ty = Type::Sequence(PartialType::new(dtype, PartialDims::Ranked(dims)));
-    Ok(vec![match keeps_axis {
-        true => call(b, "sequence.split", &[x, sizes], &[axis.into()], ty)?,
-        false => call(b, "sequence.unstack", &[x], &[axis.into()], ty)?,
+    Ok(vec![if keeps_axis {
+        sequence::split(b, x, sizes, axis)?
+    } else {
+        sequence::unstack(b, x, axis)?
     }])
 }
 
@@ -148,23 +148,14 @@ fn known_sizes(b: &mut Builder, sizes: Value, dim: Expr) -> Result<Option<Vec<Ex
     Ok(is_few(b.simplify(dim.ceil_div(size))).map(pieces))
 }
 
-fn optional(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+fn wrap(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     if let Some(content) = n.optional_input(0) {
         n.ignore("type");
-        return Ok(vec![containers::some(b, content)?]);
+        return Ok(vec![optional::some(b, content)?]);
     }
     let ty = match container_type(n.required("type")?, None)? {
         Type::Sequence(elements) => Type::OptionalSequence(elements),
         ty => ty,
     };
-    Ok(vec![call(b, "optional.none", &[], &[], ty)?])
-}
-
-fn has_element(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
-    Ok(vec![match n.optional_input(0) {
-        Some(x) if matches!(b.ty(x), Type::Optional(_) | Type::OptionalSequence(_)) => {
-            call(b, "optional.has_value", &[x], &[], Type::tensor(DType::Bool, [0; 0]))?
-        }
-        other => b.ints(DType::Bool, &[], &[other.is_some().into()])?,
-    }])
+    Ok(vec![optional::none(b, ty)?])
 }
