@@ -1,5 +1,6 @@
 //! Structured computations: parallel axes, reduced axes and a scalar body.
 
+use rustc_hash::FxHashSet;
 use tensmith_arith::{Expr, Facts, Sym};
 use tensmith_runtime::{DType, Tensor};
 
@@ -95,6 +96,19 @@ impl Compute {
         free.sort();
         free.dedup();
         free
+    }
+
+    /// Whether each axis and index from data that the body names is one that it has by then.
+    pub(crate) fn has_closed_body(&self) -> bool {
+        let mut local: FxHashSet<Sym> = self.axes().into_iter().map(|(axis, _)| axis).collect();
+        self.body.insts().iter().all(|(inst, _)| {
+            let is_known = |s: &Sym| local.contains(s) || !symbols::is_kernel_local(s.name());
+            let is_closed = inst.exprs().iter().all(|e| e.symbols().iter().all(is_known));
+            if let Inst::Bind { symbol, .. } = inst {
+                local.insert(*symbol);
+            }
+            is_closed
+        })
     }
 
     pub(crate) fn substitute(&self, lookup: &dyn Fn(Sym) -> Option<Expr>) -> Self {

@@ -63,6 +63,15 @@ impl Error {
         self
     }
 
+    /// Names a place in the text form instead, unless an inner one is already named.
+    pub(crate) fn in_text(mut self, line: usize, column: usize) -> Self {
+        let is_place = |node: &str| node.starts_with("line ") && node.contains(", column ");
+        if !self.node().is_some_and(is_place) {
+            self.node = Some(format!("line {line}, column {column}"));
+        }
+        self
+    }
+
     /// Says what the user can do.
     #[must_use]
     pub fn with_remedy(mut self, remedy: impl fmt::Display) -> Self {

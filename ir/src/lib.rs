@@ -32,6 +32,7 @@ mod target;
 mod text;
 pub mod tir;
 mod types;
+mod verify;
 
 pub use builder::{Builder, LoopStep, MAX_NESTING, MAX_RANK};
 pub use compute::{Compute, Reduction};
@@ -46,4 +47,6 @@ pub use tensmith_arith as arith;
 pub use tensmith_arith::{Expr, Facts, Proof, Sym};
 pub use tensmith_runtime as runtime;
 pub use tensmith_runtime::{DType, Tensor};
+pub use text::parse;
 pub use types::{PartialDims, PartialType, TensorType, Type};
+pub use verify::verify;

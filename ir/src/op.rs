@@ -117,8 +117,21 @@ attr_values! {
     i64: v => Attr::Int((*v).into()), Attr::Int(e) => e.as_const();
     usize: v => Attr::Int((*v).into()), Attr::Int(e) => e.as_const()?.try_into().ok();
     bool: v => Attr::Word(v.to_string()), Attr::Word(word) => word.parse().ok();
-    f64: v => Attr::Float(v.to_bits()), Attr::Float(bits) => Some(f64::from_bits(*bits));
     DType: v => Attr::Word(v.to_string()), Attr::Word(word) => word.parse().ok();
+}
+
+impl AttrValue for f64 {
+    fn to_attr(&self) -> Attr {
+        Attr::Float(self.to_bits())
+    }
+
+    fn from_attr(attr: &Attr) -> Option<Self> {
+        match attr {
+            Attr::Float(bits) => Some(Self::from_bits(*bits)),
+            Attr::Int(value) => Some(value.as_const()? as Self),
+            _ => None,
+        }
+    }
 }
 
 impl<T: AttrValue> AttrValue for Vec<T> {

@@ -201,6 +201,18 @@ impl Type {
         }
     }
 
+    /// Whether `other` says no more than this of the tensors in its sequences and optionals.
+    pub(crate) fn implies_partial_types(&self, other: &Self) -> bool {
+        use Type::{Optional, OptionalSequence, Sequence, Tuple};
+        match (self, other) {
+            (Tuple(a), Tuple(b)) => a.iter().zip(b).all(|(a, b)| a.implies_partial_types(b)),
+            (Sequence(a), Sequence(b))
+            | (Optional(a), Optional(b))
+            | (OptionalSequence(a), OptionalSequence(b)) => a.join(b).as_ref() == Some(b),
+            _ => true,
+        }
+    }
+
     /// Whether the types differ in their sizes at most.
     pub fn same_form(&self, other: &Self) -> bool {
         match (self, other) {

@@ -85,5 +85,13 @@ pub fn run_pass(name: &str, function: Function, options: &Options) -> Result<Fun
             .with_remedy(format!("choose from {}", names.join(", "))));
     };
     let _span = tracing::info_span!("pass", name).entered();
-    pass(&function, options)
+    let result = pass(&function, options)?;
+    if options.checked || cfg!(debug_assertions) {
+        let blamed = |error: Error| {
+            Error::internal(format!("after `{name}`: {}", error.cause()))
+                .at(error.node().unwrap_or_default())
+        };
+        tensmith_ir::verify(&result).map_err(blamed)?;
+    }
+    Ok(result)
 }

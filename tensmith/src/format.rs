@@ -103,10 +103,7 @@ fn import_tsir(path: &Path) -> Result<Function> {
     let text = String::from_utf8(files::read(path)?).map_err(|cause| {
         Error::file(path, format!("is not UTF-8 text ({cause}); save it as that"))
     })?;
-    Err(Error::file(
-        path,
-        format!("has {} lines of IR, which cannot be parsed yet", text.lines().count()),
-    ))
+    Ok(tensmith_ir::parse(&text, &tensmith_ops::registry())?)
 }
 
 /// What was saved in place of the file that the user wanted, if it is one of the usual things.

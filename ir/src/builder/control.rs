@@ -43,10 +43,19 @@ impl Builder {
     ) -> Result<Vec<Value>> {
         let condition = self.simplify(condition.differs(0));
         match self.facts().prove(condition) {
-            Proof::Yes => return branch(self, true),
-            Proof::No => return branch(self, false),
-            _ => {}
+            Proof::Yes => branch(self, true),
+            Proof::No => branch(self, false),
+            _ => self.both_branches(condition, branch),
         }
+    }
+
+    /// [`Builder::branch`] without trying to decide it.
+    pub(crate) fn both_branches(
+        &mut self,
+        condition: Expr,
+        branch: &mut dyn FnMut(&mut Self, bool) -> Result<Vec<Value>>,
+    ) -> Result<Vec<Value>> {
+        let condition = condition.differs(0);
         let source = self.source.clone();
         let mut regions = Vec::new();
         for (taken, known) in [(true, condition), (false, !condition)] {
@@ -116,10 +125,21 @@ impl Builder {
         guess: Vec<Type>,
         body: LoopBody<'_>,
     ) -> Result<Vec<Value>> {
-        let limit = self.simplify(limit.minimum(MAX_SIZE));
         if self.holds(limit.less_eq(0)) {
             return Ok(initial.to_vec());
         }
+        self.whole_loop(limit, initial, guess, body)
+    }
+
+    /// [`Builder::repeat_from`], even if it makes no trip.
+    pub(crate) fn whole_loop(
+        &mut self,
+        limit: Expr,
+        initial: &[Value],
+        guess: Vec<Type>,
+        body: LoopBody<'_>,
+    ) -> Result<Vec<Value>> {
+        let limit = self.simplify(limit.minimum(MAX_SIZE));
         let source = self.source.clone();
         let mut types = self.widen_carried(&guess, initial)?;
         loop {

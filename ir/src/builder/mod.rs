@@ -218,6 +218,10 @@ impl Builder {
         ints: &[Expr],
         types: Vec<Type>,
     ) -> Result<Vec<Value>> {
+        let mut all = inputs.iter().map(|&input| self.ty(input)).chain(&types);
+        if all.any(|ty| matches!(ty, Type::Tuple(_))) {
+            return Err(self.invalid("a builtin neither takes nor gives tuples"));
+        }
         self.push_binding(NodeKind::Builtin(name.into(), ints.to_vec()), inputs, types, Vec::new())
     }
 

@@ -184,7 +184,7 @@ impl Builder {
         if actual.len() != expected.len() {
             return Err(self.mismatch(value, pattern));
         }
-        if !keeps_partial_types(ty, pattern) {
+        if !ty.implies_partial_types(pattern) {
             return Err(Error::unsupported(
                 "`match_cast` cannot narrow a sequence's or an optional's type",
             )
@@ -192,17 +192,5 @@ impl Builder {
             .at(&self.source));
         }
         Ok(actual.into_iter().zip(expected).collect())
-    }
-}
-
-/// Whether `pattern` says no more than `ty` of the tensors in its sequences and optionals.
-fn keeps_partial_types(ty: &Type, pattern: &Type) -> bool {
-    use Type::{Optional, OptionalSequence, Sequence, Tuple};
-    match (ty, pattern) {
-        (Tuple(a), Tuple(b)) => a.iter().zip(b).all(|(a, b)| keeps_partial_types(a, b)),
-        (Sequence(a), Sequence(b))
-        | (Optional(a), Optional(b))
-        | (OptionalSequence(a), OptionalSequence(b)) => a.join(b).as_ref() == Some(b),
-        _ => true,
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tensmith_arith::{Expr, Facts, MAX_SIZE, Sym};
 use tensmith_runtime::DType;
 
@@ -267,14 +267,17 @@ impl<'t> Scope<'t> {
         self.scalar(results[body.result()])
     }
 
+    /// The first mistake so far.
+    pub(crate) fn status(&self) -> Result<()> {
+        self.state.borrow().error.clone().map_or(Ok(()), Err)
+    }
+
     /// The body that gives `result`, without what it does not need.
     pub fn finish(&self, result: Scalar<'_>) -> Result<Body> {
+        self.status()?;
         let state = self.state.borrow();
-        if let Some(error) = &state.error {
-            return Err(error.clone());
-        }
         let mut needed = vec![false; result.id() + 1];
-        let mut needed_symbols: Vec<Sym> = Vec::new();
+        let mut needed_symbols: FxHashSet<Sym> = FxHashSet::default();
         needed[result.id()] = true;
         for id in (0..needed.len()).rev() {
             let (inst, _) = &state.insts[id];

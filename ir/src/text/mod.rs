@@ -1,9 +1,12 @@
 //! The text form (`.tsir`), which `docs/ir.md` describes.
 
 mod literal;
+mod parse;
 mod print;
 mod print_body;
 mod print_kernel;
+
+pub use parse::parse;
 
 /// The version that is printed, and the only one that is read.
 const VERSION: u32 = 1;

@@ -28,7 +28,7 @@ pub(super) const INFIX: &[(&str, BinaryOp, u8)] = &[
 const TIGHTEST: u8 = 8;
 
 /// A longer expression gets a line of its own, which also bounds the nesting.
-const MAX_NESTED_WIDTH: usize = 72;
+const MAX_NESTED_WIDTH: usize = 62;
 
 #[derive(Clone, Default)]
 struct Term {
