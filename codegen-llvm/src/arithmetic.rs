@@ -192,14 +192,16 @@ impl<'c> Emitter<'_, 'c> {
         let result = self.ty(to, lanes_of(a));
         let half = shaped(self.context.f16_type().into(), lanes_of(a));
         let has_half = self.target.has("f16c") || self.target.arch == Arch::AArch64;
+        // Without it LLVM narrows the arithmetic nearby to halves, and then goes lane by lane.
+        let fence = |value| self.intrinsic("llvm.arithmetic.fence", &[value]);
         let convert = |opcode| self.convert(opcode, a, result);
         Ok(match (from, to) {
             _ if from == to => a,
             (DType::F16, DType::F32) if has_half => {
-                self.convert(Op::FPExt, self.bitcast(a, half), result)
+                fence(self.convert(Op::FPExt, self.bitcast(a, half), result))
             }
             (DType::F32, DType::F16) if has_half => {
-                self.bitcast(self.convert(Op::FPTrunc, a, half), result)
+                self.bitcast(self.convert(Op::FPTrunc, fence(a), half), result)
             }
             _ if compute_type(from) != from || compute_type(to) != to => {
                 return no_instruction(&format!("cast to {to}"), from);
@@ -212,7 +214,10 @@ impl<'c> Emitter<'_, 'c> {
             (DType::F32 | DType::F64, _) if to.size() < 4 => {
                 self.convert(Op::Trunc, self.saturate(from, DType::I32, a), result)
             }
-            (DType::F32 | DType::F64, _) => self.saturate(from, to, a),
+            (DType::F32 | DType::F64, _) => {
+                let is_number = self.compare_floats(Float::ORD, a, a);
+                self.select(is_number, self.saturate(from, to, a), result.const_zero())
+            }
             (_, DType::Bool) => self.compare_zero(Int::NE, a),
             _ if to.is_float() => convert(if from.is_signed() { Op::SIToFP } else { Op::UIToFP }),
             _ if to.bits() < from.bits() => convert(Op::Trunc),
@@ -220,7 +225,8 @@ impl<'c> Emitter<'_, 'c> {
         })
     }
 
-    /// Truncates a float to the nearest integer that `to` holds, with NaN as 0.
+    /// Truncates a float to the nearest integer that `to` holds. NaN gives 0 or the least integer,
+    /// whose low bits are 0 too.
     fn saturate(&self, from: DType, to: DType, a: Value<'c>) -> Value<'c> {
         let lanes = lanes_of(a);
         let result = self.ty(to, lanes);
@@ -236,9 +242,8 @@ impl<'c> Emitter<'_, 'c> {
         let past_greatest: i128 = least + (1 << to.bits());
         let [low, high] = [least, past_greatest].map(|limit| self.int_like(a, from, limit));
         let raised = self.select(self.compare_floats(Float::OGT, a, low), a, low);
-        let fits = self.compare_floats(Float::OLT, a, high);
+        let overflows = self.compare_floats(Float::OGE, a, high);
         let greatest = self.int_like(a, to, past_greatest - 1);
-        let clamped = self.select(fits, self.convert(opcode, raised, result), greatest);
-        self.select(self.compare_floats(Float::ORD, a, a), clamped, result.const_zero())
+        self.select(overflows, greatest, self.convert(opcode, raised, result))
     }
 }

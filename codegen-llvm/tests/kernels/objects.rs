@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tensmith_codegen_llvm::{assembly, compile, llvm_ir};
-use tensmith_ir::scalar::BinaryOp;
+use tensmith_ir::scalar::{BinaryOp, UnaryOp};
 use tensmith_ir::tir::{BufferId, Rvalue, Stmt, Storage, Var};
 use tensmith_ir::{DType, Sym, Target};
 
@@ -97,6 +97,18 @@ fn a_clamp_is_two_instructions() {
         assembly.contains("vmaxps") && assembly.contains("vminps") && !assembly.contains("vcmp"),
         "{assembly}"
     );
+}
+
+#[test]
+fn arithmetic_between_halves_stays_a_vector() {
+    let mut w = Writer::new();
+    let buffer = w.zeroed(DType::F16, LANES);
+    let half = w.load(at(buffer, 0), LANES);
+    let wide = w.var(DType::F32, LANES, Rvalue::Cast(half));
+    let floor = w.var(DType::F32, LANES, Rvalue::Unary(UnaryOp::Floor, wide));
+    w.result(DType::F16, LANES, Rvalue::Cast(floor));
+    let assembly = assembly("floor", &w.code, &Target::named("x86-64-v3").unwrap()).unwrap();
+    assert!(assembly.contains("vroundps"), "{assembly}");
 }
 
 #[test]
