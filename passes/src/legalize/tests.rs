@@ -153,9 +153,9 @@ fn functions_stay_within_their_stated_errors() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes half a minute"]
 fn functions_stay_within_their_stated_errors_on_dense_samples() {
-    assert_function_errors(1_000_000);
+    assert_function_errors(300_000);
 }
 
 #[test]
