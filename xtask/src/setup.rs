@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use crate::shell::{Result, ask, command, run};
+use crate::shell::{Result, ask, cargo, command, run};
 
 /// Where the `llvm-sys` crate looks instead of `PATH`, if it is set.
 const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
@@ -27,14 +27,21 @@ pub fn llvm() -> Result {
         (!has_llvm(&folder)).then_some("llvm-22-dev"),
         ask(&mut command(compiler, "--version")).is_none().then_some("g++"),
     ];
-    install(&missing.into_iter().flatten().collect::<Vec<_>>()).map_err(|problem| {
+    let missing: Vec<_> = missing.into_iter().flatten().collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    install(&missing).map_err(|problem| {
         format!(
             "{problem}\n\nTensmith needs LLVM 22 and a C++ compiler. Debian 12 has llvm-22-dev in \
              its security updates. Where a release lacks it, add the repository described at \
              https://apt.llvm.org, or install LLVM 22 another way and set {LLVM_PREFIX} to the \
              folder that holds bin/llvm-config."
         )
-    })
+    })?;
+    // Its build script remembers not having found LLVM, if a build was tried before.
+    run(&mut cargo("clean --package llvm-sys"))?;
+    run(&mut cargo("clean --package llvm-sys --release"))
 }
 
 /// Debian ships `llvm-config` apart from the headers, so finding it is not enough.
@@ -57,9 +64,6 @@ pub fn python() -> Result {
 
 /// Installs Debian packages, or says how to.
 fn install(packages: &[&str]) -> Result {
-    if packages.is_empty() {
-        return Ok(());
-    }
     let packages = packages.join(" ");
     if ask(&mut command("apt-get", "--version")).is_none() {
         return Err(format!("there is no apt-get here; install your system's {packages}"));
