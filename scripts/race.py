@@ -110,7 +110,9 @@ def main() -> int:
     add("--dim", action="append", default=[], metavar="NAME=SIZE", help="sizes of seeded inputs")
     add("--threads", type=int, default=os.cpu_count())
     add("--rounds", type=int, default=5)
-    add("--tolerance", type=float, default=1e-3, help="allowed error over an output's largest value")
+    add(
+        "--tolerance", type=float, default=1e-3, help="allowed error over an output's largest value"
+    )
     add("--binary", default=str(BUILT_BINARY) if BUILT_BINARY.exists() else "tensmith")
     args = parser.parse_args()
     if args.rounds < 1:
