@@ -25,9 +25,12 @@ mod graph;
 mod legalize;
 mod schedule;
 mod structured;
+mod tuning;
 mod winograd;
 
 use tensmith_ir::{Error, Function, Result, Target, Tensor};
+
+pub use tuning::{Choice, Knob, Tuning};
 
 /// What the passes need to know besides the function.
 #[derive(Clone, Debug)]
@@ -37,6 +40,8 @@ pub struct Options {
     pub target: Target,
     /// Whether kernels check every access, and buffers are poisoned. This is slow, and for tests.
     pub checked: bool,
+    /// Choices that stand in for the schedules' defaults.
+    pub tuning: Tuning,
     /// Runs the function, without inputs, that prepares the weights. The default interprets it,
     /// which is far too slow for a real model.
     pub evaluate: fn(Function) -> Result<Vec<Tensor>>,
@@ -45,7 +50,7 @@ pub struct Options {
 impl Options {
     /// The defaults for `target`.
     pub fn new(target: Target) -> Self {
-        Self { target, checked: false, evaluate: interpreted }
+        Self { target, checked: false, tuning: Tuning::default(), evaluate: interpreted }
     }
 }
 

@@ -129,7 +129,10 @@ impl Group {
             match Family::of(cx, stage) {
                 Family::Contraction => {
                     !inner.is_empty()
-                        && cx.estimates.of(stage.sharing_rows(count)) >= MIN_SHARING_ROWS
+                        && cx
+                            .estimates
+                            .of(stage.sharing_rows(count) * volume(stage.inner_rows(count)))
+                            >= MIN_SHARING_ROWS
                 }
                 Family::RowReduction => true,
                 Family::Stencil => inner.len() >= 2,

@@ -67,8 +67,9 @@ fn stages(cx: &Context<'_>) -> Result<Vec<Option<Stage>>> {
             node.inputs().iter().filter(is_mine).filter_map(|&v| flow.producer(v)).collect();
         producers.sort_unstable();
         for producer in producers.into_iter().rev() {
-            if let Some(fused) =
-                stages[producer].as_ref().map_or(Ok(None), |p| p.with_epilogue(&stage))?
+            if let Some(fused) = stages[producer]
+                .as_ref()
+                .map_or(Ok(None), |p| p.with_epilogue(&stage, cx.lanes(DType::F32)))?
             {
                 (stages[producer], stage) = (None, fused);
                 break;

@@ -172,15 +172,22 @@ impl Stage {
 
     /// This reduction with `map` applied to each result in place of storing it, if that map reads
     /// each result for the element at the same offset.
-    pub fn with_epilogue(&self, map: &Self) -> Result<Option<Self>> {
+    pub fn with_epilogue(&self, map: &Self, lanes: i64) -> Result<Option<Self>> {
+        if self.reduce.is_none() {
+            return Ok(None);
+        }
         let is_mine = |load: &Access<'_>| load.input == self.output.index();
+        // A map that unrolls a choice of formulas needs its own loops.
+        let mut split = map.clone();
+        split.split_axes(lanes)?;
         let fits = map.reduce.is_none()
+            && split.unrolled.is_empty()
             && axes::volume(&map.axes) == axes::volume(&self.axes)
             && map
                 .loads()
                 .filter(is_mine)
                 .all(|load| load.guard.is_true() && load.indices == [map.offset]);
-        if !fits || self.reduce.is_none() {
+        if !fits {
             return Ok(None);
         }
         let same_axes = map.axes.iter().map(|axis| axis.1).eq(self.axes.iter().map(|axis| axis.1));

@@ -17,15 +17,15 @@ pub(crate) fn tile_rows(target: &Target, dtype: DType, vectors: i64) -> i64 {
     ((target.vector_registers as i64 - vectors - spare) / vectors).min(8)
 }
 
-/// The width of a contraction's panels: the one that wastes least on the last.
-pub(crate) fn panel_width(target: &Target, dtype: DType, columns: Expr) -> i64 {
+/// The vectors across a contraction's panels: the number that wastes least on the last.
+pub(crate) fn panel_vectors(target: &Target, dtype: DType, columns: Expr) -> i64 {
     let lanes = lanes(target, dtype);
-    let Some(columns) = columns.as_const() else { return 2 * lanes };
+    let Some(columns) = columns.as_const() else { return 2 };
     // One vector a row leaves a load for every multiply, which is a third slower.
     let cost = |vectors: i64| {
         let width = vectors * lanes;
         (columns + width - 1) / width * width * if vectors == 1 { 4 } else { 3 }
     };
     let widths: &[i64] = if dtype.is_float() { &[3, 2, 1] } else { &[2, 1] };
-    widths.iter().copied().min_by_key(|&vectors| cost(vectors)).unwrap_or(2) * lanes
+    widths.iter().copied().min_by_key(|&vectors| cost(vectors)).unwrap_or(2)
 }

@@ -13,6 +13,7 @@ use super::map::nest;
 use super::vectorize::Point;
 use super::writer::Writer;
 use super::{Context, Tile};
+use crate::Knob;
 use crate::fusion::stage::{Reduce, Stage, panel, panel_column};
 use crate::structured::axes::{Axis, position, volume};
 use crate::structured::inline::cost;
@@ -37,6 +38,12 @@ impl Stage {
         self.loads().all(|load| !self.is_packed_load(load) || !load.indices[0].uses(axis))
     }
 
+    /// The axes after the first `count` that still number rows of one right factor.
+    pub fn inner_rows(&self, count: usize) -> &[Axis] {
+        let inner = &self.axes[count..self.axes.len().max(count + 1) - 1];
+        &inner[..inner.iter().take_while(|&&(axis, _)| self.shares_panels_along(axis)).count()]
+    }
+
     /// How many consecutive rows, made of the first `count` axes, have one right factor.
     pub fn sharing_rows(&self, count: usize) -> Expr {
         let shared = self.axes[..count]
@@ -53,6 +60,7 @@ struct Contraction<'a> {
     column: Axis,
     width: i64,
     lanes: i64,
+    unroll: i64,
     /// Holds a tile's totals for an epilogue that runs in a loop.
     spill: Option<BufferId>,
     /// The right factor, if it is large enough to come from memory.
@@ -94,7 +102,11 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
         width,
         lanes,
         spill: (!is_inline).then(|| w.scratch(dtype, (height.max(STREAMED_PANELS) * width).into())),
-        streamed: stage.loads().find(is_streamed),
+        unroll: cx.choose(stage, Knob::Unroll, &[1, 2, 4, 8], UNROLL),
+        streamed: stage
+            .loads()
+            .find(is_streamed)
+            .filter(|_| cx.choose(stage, Knob::Prefetch, &[0, 1], 1) == 1),
     };
     let (first, end) = tile.columns.unwrap_or((0.into(), column.1.ceil_div(width)));
     nest(w, middle, &Point::scalar(Vec::new()), &mut |w, outer| {
@@ -175,7 +187,7 @@ impl Contraction<'_> {
             None => ((Sym::size("k99"), 1.into()), &[][..]),
         };
         let (run, steps) = (self.reduction.run, extent / self.reduction.run);
-        let most = if tile.share.is_some() { UNROLL } else { 1 };
+        let most = if tile.share.is_some() { self.unroll } else { 1 };
         let unroll = steps.as_const().filter(|&n| n <= MAX_UNROLLED).unwrap_or(most).max(1);
         nest(w, outer, &Point::scalar(Vec::new()), &mut |w, at| {
             w.repeat(0, steps / unroll, |w, n| {

@@ -8,12 +8,10 @@ use super::reduce_loops::reduce;
 use super::vectorize::Point;
 use super::writer::Writer;
 use super::{Context, Family, Tile};
+use crate::Knob;
 use crate::fusion::stage::Stage;
-use crate::structured::axes::{Axis, volume};
+use crate::structured::axes::Axis;
 use crate::structured::inline::cost;
-
-/// How many neighbouring points of a stencil share their loads.
-const STENCIL_POINTS: i64 = 4;
 
 /// How many vectors are reduced side by side, to hide the latency of each step.
 pub(super) const REDUCED_VECTORS: i64 = 4;
@@ -24,19 +22,29 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
         let Some((&last, mut middle)) = stage.axes[tile.axes..].split_last() else {
             return write_points(w, stage, &[point]);
         };
-        let mut neighbours = None;
+        let (mut neighbours, mut run) = (None, 1);
         if Family::of(cx, stage) == Family::Stencil
             && let Some((&axis, rest)) = middle.split_last()
         {
             (neighbours, middle) = (Some(axis), rest);
+            run = cx.choose(stage, Knob::StencilPoints, &[1, 2, 4, 7], stencil_points(axis.1));
         }
         nest(w, middle, &point, &mut |w, point| match neighbours {
             None => along(cx, w, stage, tile, std::slice::from_ref(point), last),
-            Some(axis) => {
-                in_runs(w, point, axis, &mut |w, points| along(cx, w, stage, tile, points, last))
-            }
+            Some(axis) => in_runs(w, point, axis, run, &mut |w, points| {
+                along(cx, w, stage, tile, points, last)
+            }),
         });
     });
+}
+
+/// How many neighbouring points share their loads: the run that repeats least at the end.
+fn stencil_points(extent: Expr) -> i64 {
+    let computed = |run: i64| extent.ceil_div(run).as_const().map(|runs| runs * (2 * run + 1));
+    [4, 5, 7]
+        .into_iter()
+        .min_by_key(|&run| computed(run).map(|cost| cost + cost * run / 32))
+        .unwrap_or(4)
 }
 
 /// Plain loops over `axes`.
@@ -59,10 +67,11 @@ fn in_runs(
     w: &mut Writer,
     point: &Point,
     (axis, extent): Axis,
+    most: i64,
     write: &mut dyn FnMut(&mut Writer, &[Point]),
 ) {
-    w.branch(extent.greater_eq(STENCIL_POINTS), |w, is_long| {
-        let run = if is_long { STENCIL_POINTS } else { 1 };
+    w.branch(extent.greater_eq(most), |w, is_long| {
+        let run = if is_long { most } else { 1 };
         w.repeat(0, extent.ceil_div(run), |w, n| {
             let first = w.define((n * run).minimum(extent - run), extent - run + 1);
             let points: Vec<Point> = (0..run).map(|k| point.with(axis, first + k)).collect();
@@ -83,12 +92,7 @@ fn along(
         stage.value.insts().iter().map(|(inst, _)| cost(inst).max(1)).sum::<usize>() <= 32;
     let unroll = match &stage.reduce {
         Some(_) if points.len() == 1 => REDUCED_VECTORS,
-        None if is_light
-            && stage.unrolled.is_empty()
-            && volume(&[(axis, extent)]).as_const().is_some() =>
-        {
-            2
-        }
+        None if is_light && stage.unrolled.is_empty() && extent.as_const().is_some() => 2,
         _ => 1,
     };
     let shape = (cx.lanes(DType::F32), unroll);

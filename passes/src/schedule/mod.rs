@@ -2,6 +2,7 @@
 
 pub(crate) mod choices;
 mod contraction;
+mod grid;
 mod integer_dot;
 mod lanes;
 mod map;
@@ -18,7 +19,6 @@ use rustc_hash::FxHashMap;
 use tensmith_ir::tir::{Kernel, Storage};
 use tensmith_ir::{DType, Expr, Function, Result, Sym, Target, Value};
 
-use crate::Options;
 use crate::fusion::group::Group;
 use crate::fusion::stage::Stage;
 use crate::legalize::legalize;
@@ -26,6 +26,8 @@ use crate::structured::axes::{Axis, coordinates, volume};
 use crate::structured::dataflow::Dataflow;
 use crate::structured::estimate::{Estimates, stride};
 use crate::structured::inline::cost;
+use crate::tuning::Site;
+use crate::{Knob, Options};
 use vectorize::Point;
 use writer::{Place, Writer};
 
@@ -34,7 +36,7 @@ pub(crate) struct Context<'f> {
     pub flow: Dataflow<'f>,
     pub estimates: Estimates,
     pub target: &'f Target,
-    checked: bool,
+    options: &'f Options,
     values: FxHashMap<usize, Value>,
 }
 
@@ -43,13 +45,7 @@ impl<'f> Context<'f> {
         let flow = Dataflow::new(function);
         let values =
             flow.nodes.iter().flat_map(|node| node.inputs()).map(|&v| (v.index(), v)).collect();
-        Self {
-            flow,
-            estimates: Estimates::new(function),
-            target: &options.target,
-            checked: options.checked,
-            values,
-        }
+        Self { flow, estimates: Estimates::new(function), target: &options.target, options, values }
     }
 
     /// The value that a stage's load numbers.
@@ -59,6 +55,19 @@ impl<'f> Context<'f> {
 
     pub fn lanes(&self, dtype: DType) -> i64 {
         choices::lanes(self.target, dtype)
+    }
+
+    /// A value for a knob of `stage`'s schedule.
+    fn choose(&self, stage: &Stage, knob: Knob, candidates: &[i64], default: i64) -> i64 {
+        let node = self.flow.nodes[stage.nodes[0]];
+        let extents =
+            self.flow.compute(stage.nodes[0]).map_or(&[][..], |compute| compute.reduced_extents());
+        let site = Site::new(
+            Family::of(self, stage).name(),
+            &[self.flow.dims(node.outputs()[0]), extents],
+            node.source(),
+        );
+        self.options.tuning.choose(&site, knob, candidates, default)
     }
 
     fn dtype(&self, value: Value) -> DType {
@@ -151,6 +160,17 @@ struct Tile {
 }
 
 impl Tile {
+    /// The same part of a stage whose first `axes` axes make `each` rows for each of these.
+    fn refined(&self, axes: usize, each: Expr) -> Self {
+        Self {
+            axes,
+            period: self.period * each,
+            start: self.start * each,
+            count: self.count * each,
+            ..*self
+        }
+    }
+
     /// The leading axes' values in the tile's `row`-th row.
     fn row(&self, w: &mut Writer, stage: &Stage, row: Expr) -> Point {
         let row = w.define(self.start + row, self.period);
@@ -210,7 +230,7 @@ pub(crate) fn kernel(cx: &Context<'_>, mut group: Group) -> Result<Launch> {
         None => tasks::write_alone(cx, &mut w, group.stages.remove(0)),
     };
     let (mut code, scratch_bytes) = w.finish();
-    if cx.checked {
+    if cx.options.checked {
         code = crate::checked::check_accesses(&code);
     }
     let sizes = code.sizes.iter().map(|&size| size.into()).collect();

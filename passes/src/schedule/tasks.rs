@@ -1,12 +1,13 @@
-//! Cuts a group's work into tasks. The cuts depend on sizes and the target alone, so results do
-//! not depend on the number of threads.
+//! Cuts the work of a stage or a group into tasks, and runs the schedules inside one.
 
 use tensmith_ir::{DType, Expr, Value};
 
 use super::choices::{STREAMED_PANELS, tile_rows};
+use super::grid::Grid;
 use super::map::REDUCED_VECTORS;
-use super::writer::{Place, Writer, task};
+use super::writer::{Place, Writer};
 use super::{Context, Family, Tile};
+use crate::Knob;
 use crate::fusion::group::Group;
 use crate::fusion::stage::Stage;
 use crate::structured::axes::volume;
@@ -17,65 +18,22 @@ const TASK_TERMS: i64 = 8192;
 /// How many rows pass together through the stages between two contractions.
 const RUN_ROWS: i64 = 4;
 
-/// The rows of a group with contractions that share one reading of their panels.
-const GROUP_ROWS: i64 = 24;
+/// The rows of a group's contractions that share one reading of their panels.
+const GROUP_ROWS: i64 = 36;
 
-/// Rows cut into blocks, each of which may be cut into columns.
-struct Grid {
-    periods: Expr,
-    period: Expr,
-    block: Expr,
-    columns: Expr,
-}
-
-impl Grid {
-    fn tasks(&self) -> Expr {
-        self.periods * self.period.ceil_div(self.block) * self.columns
-    }
-
-    /// The rows of the present task, and the number of its share of the columns.
-    fn tile(&self, w: &mut Writer, axes: usize) -> (Tile, Expr) {
-        let blocks = self.period.ceil_div(self.block);
-        w.bound(task(), self.tasks());
-        let column = w.define(task() % self.columns, self.columns);
-        let outer = w.define(task() / self.columns / blocks, self.periods);
-        let block = w.define(task() / self.columns % blocks, blocks);
-        let size = w.define(self.block, self.period + self.block + 1);
-        let start = w.define(block * size, self.period);
-        let count = match w.simplify(self.period % self.block).is(0) {
-            true => size,
-            false => w.define(size.minimum(self.period - start), size + 1),
-        };
-        (
-            Tile {
-                axes,
-                outer,
-                period: self.period,
-                start,
-                count,
-                columns: None,
-                is_one_row: false.into(),
-            },
-            column,
-        )
-    }
-}
-
-/// The size of even blocks of at most about `most` rows, in whole tiles of `height`.
-fn even_block(rows: Expr, most: i64, height: i64) -> Expr {
-    (rows.ceil_div(rows.ceil_div(most)).ceil_div(height) * height).minimum(rows)
-}
+/// With fewer tasks than this, one more for one thread is a noticeable loss.
+const FEW_TASKS: i64 = 32;
 
 /// Writes a stage that is a kernel by itself, and gives the number of tasks.
 pub(super) fn write_alone(cx: &Context<'_>, w: &mut Writer, mut stage: Stage) -> Expr {
-    let family = Family::of(cx, &stage);
     if let Some(width) = stage.panel_width() {
         return write_contraction(cx, w, stage, width);
     }
     stage.merge_axes(0);
+    let family = Family::of(cx, &stage);
     let inner_axes = match family {
         Family::RowReduction => 0,
-        Family::Stencil if Family::of(cx, &stage) == family => 2,
+        Family::Stencil => 2,
         _ => 1,
     };
     let terms = cx.estimates.of(volume(stage.reduced_axes()) * volume(&stage.unrolled)).max(1);
@@ -93,19 +51,21 @@ pub(super) fn write_alone(cx: &Context<'_>, w: &mut Writer, mut stage: Stage) ->
         .last()
         .map(|&(_, extent)| extent)
         .filter(|_| inner_axes == 1 && !is_small(count));
-    let grid = Grid {
-        periods: 1.into(),
-        period: volume(&stage.axes[..count]),
-        block: (TASK_TERMS / row_terms(count)).max(1).into(),
-        columns: cut.map_or(1.into(), |extent| extent.ceil_div(chunk)),
-    };
+    let grid = Grid::new(
+        1.into(),
+        volume(&stage.axes[..count]),
+        (TASK_TERMS / row_terms(count)).max(1),
+        1,
+    )
+    .with_columns(cut.map_or(1.into(), |extent| extent.ceil_div(chunk)));
     let (mut tile, share) = grid.tile(w, count);
     tile.columns = cut.map(|extent| (share * chunk, ((share + 1) * chunk).minimum(extent)));
     family.write(cx, w, &stage, &tile);
     grid.tasks()
 }
 
-/// A task is one panel of one block of rows. The block stays in cache while the panels pass.
+/// A task is one panel of one block of rows, and the block stays in cache while the panels pass.
+/// If all panels fit in cache and the rows are many, a task has them all.
 fn write_contraction(cx: &Context<'_>, w: &mut Writer, mut stage: Stage, width: i64) -> Expr {
     let Some(column) = stage.axes.pop() else { return 0.into() };
     let (rows, batch): (Vec<_>, Vec<_>) =
@@ -121,21 +81,22 @@ fn write_contraction(cx: &Context<'_>, w: &mut Writer, mut stage: Stage, width: 
         true => (cx.target.l1_bytes as i64 / 8 / depth).clamp(4 * height, 96),
         false => (cx.target.l2_bytes as i64 / 8 / depth).clamp(200, 256),
     };
-    let period = volume(&rows);
-    let panels = column.1.ceil_div(width);
-    let has_many_blocks = panels_fit && cx.estimates.of(period) >= 8 * most;
-    let may_be_one_row = !has_many_blocks
-        && period.eval(&|_| Some(1)) == Some(1)
-        && (period.as_const().is_some() || !panels_fit);
+    let most = cx.choose(&stage, Knob::BlockRows, &[24, 48, 96, 200, 400], most);
+    let (period, panels) = (volume(&rows), column.1.ceil_div(width));
+    let has_many_blocks = panels_fit && cx.estimates.of(period) >= 16 * most;
+    let may_be_one_row = period.eval(&|_| Some(1)) == Some(1) && (period.is(1) || !panels_fit);
     let is_one_row = period.equals(1).and(may_be_one_row);
     let share = if has_many_blocks { panels } else { is_one_row.select(STREAMED_PANELS, 1) };
     let columns = if has_many_blocks { 1.into() } else { panels.ceil_div(share) };
-    let grid =
-        Grid { periods: volume(&batch), period, block: even_block(period, most, height), columns };
+    let grid = Grid::new(volume(&batch), period, most, height).with_columns(columns);
     let (tile, number) = grid.tile(w, stage.axes.len() - 1);
     let end = if share.is(1) { number + 1 } else { ((number + 1) * share).minimum(panels) };
-    let tile = Tile { columns: Some((number * share, end)), is_one_row, ..tile };
-    Family::Contraction.write(cx, w, &stage, &tile);
+    Family::Contraction.write(
+        cx,
+        w,
+        &stage,
+        &Tile { columns: Some((number * share, end)), is_one_row, ..tile },
+    );
     grid.tasks()
 }
 
@@ -143,26 +104,29 @@ fn write_contraction(cx: &Context<'_>, w: &mut Writer, mut stage: Stage, width: 
 /// not in `w.places` yet are kept in scratch memory.
 pub(super) fn write_group(cx: &Context<'_>, w: &mut Writer, mut group: Group, rows: Expr) -> Expr {
     let period = group.period(rows).unwrap_or(rows);
+    let counts: Vec<usize> =
+        group.stages.iter().map(|stage| stage.row_axes(rows).unwrap_or(0)).collect();
+    group.stages.iter_mut().zip(&counts).for_each(|(stage, &count)| stage.merge_axes(count));
     let families: Vec<Family> = group.stages.iter().map(|stage| Family::of(cx, stage)).collect();
-    let row_terms = group
-        .stages
-        .iter()
-        .map(|s| cx.estimates.of(s.points()) / cx.estimates.of(rows).max(1))
-        .max();
-    let (block, most) = match families.contains(&Family::Contraction) {
-        true => (even_block(period, GROUP_ROWS, 1), GROUP_ROWS),
-        false => {
-            let block = (TASK_TERMS / row_terms.unwrap_or(1).max(1)).clamp(1, 1024);
-            (block.into(), block)
+    let most = match families.iter().position(|&family| family == Family::Contraction) {
+        Some(n) => {
+            let stage = &group.stages[n];
+            let each = cx.estimates.of(volume(stage.inner_rows(counts[n]))).max(1);
+            (cx.choose(stage, Knob::BlockRows, &[12, 24, 36, 48, 96], GROUP_ROWS) / each).max(1)
+        }
+        None => {
+            let terms =
+                group.stages.iter().map(|stage| cx.estimates.of(stage.points())).max().unwrap_or(1);
+            (TASK_TERMS / (terms / cx.estimates.of(rows).max(1)).max(1)).clamp(1, 1024)
         }
     };
     let periods =
         if period == rows { 1.into() } else { rows.exact_div(period).unwrap_or(rows / period) };
-    let grid = Grid { periods, period, block, columns: 1.into() };
+    let mut grid = Grid::new(periods, period, most, 1);
+    if (3..FEW_TASKS).contains(&cx.estimates.of(grid.tasks())) {
+        grid = grid.balanced();
+    }
     let (tile, _) = grid.tile(w, 0);
-    let counts: Vec<usize> =
-        group.stages.iter().map(|stage| stage.row_axes(rows).unwrap_or(0)).collect();
-    group.stages.iter_mut().zip(&counts).for_each(|(stage, &count)| stage.merge_axes(count));
 
     let keep = |w: &mut Writer, value: Value, tile: &Tile, most: i64| {
         if !w.places.contains_key(&value.index()) {
@@ -185,9 +149,16 @@ pub(super) fn write_group(cx: &Context<'_>, w: &mut Writer, mut group: Group, ro
         }
         let write_run = |w: &mut Writer, tile: &Tile, most: i64| {
             for &n in run {
-                keep(w, group.stages[n].output, tile, most);
+                let stage = &group.stages[n];
+                keep(w, stage.output, tile, most);
+                let inner = if is_plain(n) { &[] } else { stage.inner_rows(counts[n]) };
                 w.isolated(|w| {
-                    families[n].write(cx, w, &group.stages[n], &Tile { axes: counts[n], ..*tile })
+                    families[n].write(
+                        cx,
+                        w,
+                        stage,
+                        &tile.refined(counts[n] + inner.len(), volume(inner)),
+                    )
                 });
             }
         };

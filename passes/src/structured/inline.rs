@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use tensmith_ir::scalar::{Access, BinaryOp, Inst, InstId, UnaryOp};
 use tensmith_ir::{Builder, Compute, Expr, Facts, Function, NodeKind, Result, Rewriter};
-use tensmith_ir::{Scalar, Scope, Sym, Value, Visit, symbols};
+use tensmith_ir::{Scalar, Scope, Sym, Tensor, Value, Visit, symbols};
 
 use super::axes::{delinearize, linearize, lookup};
 use super::contraction::{Contraction, cone};
@@ -53,6 +53,8 @@ struct Plan<'f> {
     computes: Vec<Option<Cow<'f, Compute>>>,
     inlined: Vec<bool>,
     kept: Vec<bool>,
+    /// Whether a map ends a chain from a reduction, which can then compute it for nothing.
+    follows_reduction: Vec<bool>,
     places: Vec<IndexSet<Place>>,
     spent: Vec<usize>,
     facts: FxHashMap<usize, Facts>,
@@ -82,9 +84,29 @@ impl<'f> Plan<'f> {
             _ => Ok(None),
         });
         let count = flow.nodes.len();
+        let computes: Vec<Option<Cow<'f, Compute>>> = computes.collect::<Result<_>>()?;
+        let estimates = Estimates::new(function);
+        let mut follows_reduction = vec![false; count];
+        for (at, node) in flow.nodes.iter().enumerate() {
+            let Some(map) = computes[at].as_ref().filter(|compute| compute.reduction().is_none())
+            else {
+                continue;
+            };
+            follows_reduction[at] = node.inputs().iter().any(|&input| {
+                let is_large =
+                    2 * estimates.product(flow.dims(input)) > estimates.product(map.dims());
+                let reduces = |n: usize| {
+                    follows_reduction[n] || flow.compute(n).is_some_and(|c| c.reduction().is_some())
+                };
+                is_large
+                    && flow.consumers(input).len() == 1
+                    && flow.producer(input).is_some_and(reduces)
+            });
+        }
         Ok(Self {
-            computes: computes.collect::<Result<_>>()?,
-            estimates: Estimates::new(function),
+            computes,
+            follows_reduction,
+            estimates,
             inlined: vec![false; count],
             kept: vec![true; count],
             places: vec![IndexSet::new(); function.value_count()],
@@ -184,14 +206,24 @@ impl<'f> Plan<'f> {
         let is_constant = |node: usize| self.flow.is_constant(self.flow.nodes[node].outputs()[0]);
         let expands = self.expands(at);
         let is_cheap = self.is_cheap(at, compute);
+        let is_padding = matches!(body.insts(), [(Inst::Load { .. }, _)]);
+        let is_epilogue = self.follows_reduction[at];
         places.iter().all(|place| match place.role {
             _ if reads_data && (place.role != Role::Plain || !place.guard.is_true()) => false,
             // Work on weights is done at compile time, unless its result is much larger.
             _ if is_constant(at) && !is_constant(place.root) && !expands => false,
             Role::Left => self.is_hoistable_padding(compute, place),
             Role::Right => places.len() == 1 || is_constant(at),
+            Role::Plain if is_padding => true,
+            Role::Plain if is_epilogue && (!place.guard.is_true() || self.reduces(place.root)) => {
+                false
+            }
             Role::Plain => is_cheap || (places.len() == 1 && self.is_read_once(output, place)),
         })
+    }
+
+    fn reduces(&self, at: usize) -> bool {
+        self.flow.compute(at).is_some_and(|compute| compute.reduction().is_some())
     }
 
     /// Whether the node's result is much larger than its inputs.
@@ -237,7 +269,6 @@ impl<'f> Plan<'f> {
         let ends_chain = |input: &Value| {
             self.flow.producer(*input).is_some_and(|n| self.computes[n].is_some())
                 && self.flow.consumers(*input).len() == 1
-                && self.stored_bytes(*input) > 0
                 && !self.flow.is_constant(*input)
         };
         let cost: usize = compute.body().insts().iter().map(|(inst, _)| cost(inst)).sum();
@@ -332,6 +363,12 @@ struct Expansion<'a, 's> {
 
 impl<'s> Expansion<'_, 's> {
     fn read(&self, value: Value, access: Access<'_>) -> Scalar<'s> {
+        if let Some(bits) = self.plan.flow.tensor(value).and_then(round_number) {
+            return self
+                .scope
+                .condition(access.guard)
+                .select(self.scope.add(Inst::Const(bits), access.dtype), 0);
+        }
         let inlined = self.plan.flow.producer(value).filter(|&at| self.plan.inlined[at]);
         // A view that another region reads is stored for it.
         let inlined = inlined.filter(|&at| {
@@ -374,6 +411,16 @@ impl<'s> Expansion<'_, 's> {
         self.seen.borrow_mut().insert(key, result.id());
         result
     }
+}
+
+/// A constant's one element, if it is the kind that layers share. Others stay in memory, so that
+/// layers that differ only in them share a kernel.
+fn round_number(tensor: &Tensor) -> Option<u64> {
+    let bits = (tensor.len() == 1).then(|| tensor.bits(0))?;
+    let number = tensor.dtype().decode(bits);
+    let is_round =
+        if tensor.dtype().is_float() { number.to_bits() << 20 == 0 } else { number.abs() <= 2.0 };
+    is_round.then_some(bits)
 }
 
 fn axis_values(indices: &[Expr]) -> Vec<(Sym, Expr)> {

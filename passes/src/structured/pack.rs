@@ -14,7 +14,9 @@ use super::contraction::{Contraction, cone, symbols_of};
 use super::dataflow::Dataflow;
 use super::estimate::stride;
 use super::integer_run::{narrow_factors, pairs_cannot_saturate};
-use crate::schedule::choices::panel_width;
+use crate::Knob;
+use crate::schedule::choices::{lanes, panel_vectors};
+use crate::tuning::Site;
 
 pub(crate) fn run(function: &Function, options: &crate::Options) -> Result<Function> {
     let flow = Dataflow::new(function);
@@ -34,11 +36,12 @@ pub(crate) fn run(function: &Function, options: &crate::Options) -> Result<Funct
         let compute = order_reduced_axes(b, &compute, contraction, &inputs)?;
         let Some(contraction) = recognize(&compute) else { return Ok(Visit::Keep) };
         let pieces = pieces_to_pack(compute.body(), contraction, &is_constant);
-        let width = panel_width(
-            &options.target,
-            compute.body().dtype(),
-            compute.dims()[contraction.column],
-        );
+        let (target, dtype) = (&options.target, compute.body().dtype());
+        let site =
+            Site::new("contraction", &[compute.dims(), compute.reduced_extents()], node.source());
+        let vectors = panel_vectors(target, dtype, compute.dims()[contraction.column]);
+        let width = options.tuning.choose(&site, Knob::PanelVectors, &[1, 2, 3], vectors)
+            * lanes(target, dtype);
         let dims_of = |n: usize| rewriter.ty(node.inputs()[n]).sizes();
         let factors = |run: i64| narrow_factors(&compute, contraction, &dims_of, run);
         let (mut run, mut widened) = (1, None);

@@ -12,9 +12,10 @@ use tensmith_ir::{
 };
 use tensmith_ops::Conv;
 
-use crate::Options;
 use crate::schedule::choices::lanes;
 use crate::structured::estimate::Estimates;
+use crate::tuning::Site;
+use crate::{Knob, Options};
 use matrices::Algorithm;
 
 /// With fewer channels, the transforms cost what the contraction saves.
@@ -51,12 +52,24 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
             return Ok(Visit::Keep);
         };
         let dims = rewriter.ty(node.outputs()[0]).sizes();
-        let Some(algorithm) = choose(&options.target, &estimates, &dims, &filter) else {
+        let sizes = tile_sizes(&filter[2..]);
+        if sizes.is_empty() {
             return Ok(Visit::Keep);
-        };
+        }
+        let site = Site::new("conv", &[&dims, &rewriter.ty(weight).sizes()], node.source());
+        let fastest = fastest_size(&options.target, &estimates, &dims, &filter);
+        let outputs =
+            options.tuning.choose(&site, Knob::WinogradTile, &[&[1], sizes].concat(), fastest)
+                as usize;
+        if outputs == 1 {
+            return Ok(Visit::Keep);
+        }
+        let algorithm = Algorithm { outputs, taps: filter[2] };
         let tiles: Vec<Expr> =
             dims[2..].iter().map(|dim| dim.ceil_div(algorithm.outputs)).collect();
-        let in_blocks = estimates.product(tiles.iter().chain(&dims[..1])) >= MIN_TILES_FOR_BLOCKS;
+        let are_many = estimates.product(tiles.iter().chain(&dims[..1])) >= MIN_TILES_FOR_BLOCKS;
+        let in_blocks =
+            options.tuning.choose(&site, Knob::WinogradBlocks, &[0, 1], are_many.into()) == 1;
         let tiling = Tiling { algorithm, tiles: [&dims[..1], &tiles].concat(), in_blocks };
         Ok(Visit::Replace(vec![tiling.convolve(
             b,
@@ -68,22 +81,22 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     })
 }
 
-/// The algorithm that takes the fewest cycles, if it beats the direct one.
-fn choose(
-    target: &Target,
-    estimates: &Estimates,
-    dims: &[Expr],
-    filter: &[usize],
-) -> Option<Algorithm> {
-    let (outputs, channels, kernel) = (filter[0] as f64, filter[1] as f64, &filter[2..]);
-    let sizes: &[usize] = match kernel {
+/// The outputs along each axis of the tiles that there are algorithms for.
+fn tile_sizes(kernel: &[usize]) -> &'static [i64] {
+    match kernel {
         [3] | [3, 3] => &[2, 4],
-        [5] => &[4],
+        [5] => &[2, 4],
         [7] => &[2],
-        _ => return None,
-    };
+        _ => &[],
+    }
+}
+
+/// The size of tile that takes the fewest cycles; 1 for the direct convolution.
+fn fastest_size(target: &Target, estimates: &Estimates, dims: &[Expr], filter: &[usize]) -> i64 {
+    let (outputs, channels, kernel) = (filter[0] as f64, filter[1] as f64, &filter[2..]);
+
     if outputs.min(channels) < MIN_CHANNELS as f64 {
-        return None;
+        return 1;
     }
     let lanes = lanes(target, DType::F32) as f64;
     let cycles = |size: usize, positions: usize, transform: f64| {
@@ -96,11 +109,13 @@ fn choose(
             + 0.4 * multiplying.min(reading)
             + tiles * positions * (channels + outputs) / lanes * transform
     };
-    let mut best = (None, cycles(1, kernel[0], 0.0));
-    for algorithm in sizes.iter().map(|&outputs| Algorithm { outputs, taps: kernel[0] }) {
+    let mut best = (1, cycles(1, kernel[0], 0.0));
+    for algorithm in
+        tile_sizes(kernel).iter().map(|&size| Algorithm { outputs: size as usize, taps: kernel[0] })
+    {
         let own = cycles(algorithm.outputs, algorithm.size(), TRANSFORM_CYCLES);
         if own * REQUIRED_GAIN < best.1 {
-            best = (Some(algorithm), own);
+            best = (algorithm.outputs as i64, own);
         }
     }
     best.0

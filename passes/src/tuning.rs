@@ -1,0 +1,108 @@
+//! The choices that shape kernels, as data that can be listed, stored and searched.
+//!
+//! Wherever a pass has several right ways to go on, it asks [`Tuning::choose`] with its own default.
+//! Any of the candidates gives the same results, up to rounding.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, Mutex, PoisonError};
+
+tensmith_ir::word_enum! {
+    /// Something that can be chosen.
+    pub enum Knob {
+        /// The outputs along each axis of a Winograd tile; 1 is the direct convolution.
+        WinogradTile = "winograd-tile",
+        /// 1 if a block of Winograd tiles passes through all three steps while it is in cache.
+        WinogradBlocks = "winograd-blocks",
+        /// The vectors in a row of a contraction's register tile.
+        PanelVectors = "panel-vectors",
+        /// The most rows in a task of a contraction or a fused group.
+        BlockRows = "block-rows",
+        /// How many steps of a contraction's inner loop are written out.
+        Unroll = "unroll",
+        /// 1 if a contraction asks for its next panel ahead of time.
+        Prefetch = "prefetch",
+        /// How many neighbouring points of a stencil share their loads.
+        StencilPoints = "stencil-points",
+    }
+}
+
+/// A choice that a compilation made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Choice {
+    /// The sizes of the computation. Equal layers have one site, in any model.
+    pub site: String,
+    /// What was chosen.
+    pub knob: Knob,
+    /// The source nodes of the computation, as a profile names them.
+    pub source: String,
+    /// What could have been chosen.
+    pub candidates: Vec<i64>,
+    /// What is chosen when nothing is set.
+    pub default: i64,
+}
+
+/// Values that stand in for the defaults. Clones share one list of the choices made.
+#[derive(Clone, Debug, Default)]
+pub struct Tuning {
+    values: BTreeMap<(String, &'static str), i64>,
+    seed: Option<u64>,
+    made: Arc<Mutex<Vec<Choice>>>,
+}
+
+impl Tuning {
+    /// Draws every choice at random, for tests.
+    pub fn random(seed: u64) -> Self {
+        Self { seed: Some(seed), ..Self::default() }
+    }
+
+    /// Chooses `value` at a site. It is ignored unless it is one of the candidates there.
+    pub fn set(&mut self, site: &str, knob: Knob, value: i64) {
+        self.values.insert((site.to_owned(), knob.word()), value);
+    }
+
+    /// The choices that were made since the last call, in order.
+    pub fn take_choices(&self) -> Vec<Choice> {
+        std::mem::take(&mut self.made.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn choose(&self, site: &Site, knob: Knob, candidates: &[i64], default: i64) -> i64 {
+        let mut candidates = [candidates, &[default]].concat();
+        candidates.sort_unstable();
+        candidates.dedup();
+        let drawn = self.seed.map(|seed| {
+            let mut hasher = rustc_hash::FxHasher::default();
+            (seed, &site.sizes, knob.word()).hash(&mut hasher);
+            candidates[hasher.finish() as usize % candidates.len()]
+        });
+        let set = self.values.get(&(site.sizes.clone(), knob.word())).copied();
+        let value = set.filter(|value| candidates.contains(value)).or(drawn).unwrap_or(default);
+        let choice = Choice {
+            site: site.sizes.clone(),
+            knob,
+            source: site.source.clone(),
+            candidates,
+            default,
+        };
+        self.made.lock().unwrap_or_else(PoisonError::into_inner).push(choice);
+        value
+    }
+}
+
+/// Where a choice is made.
+pub(crate) struct Site {
+    sizes: String,
+    source: String,
+}
+
+impl Site {
+    /// A computation of some `kind` with these lists of sizes.
+    pub fn new(kind: &str, lists: &[&[tensmith_ir::Expr]], source: &str) -> Self {
+        let list = |sizes: &&[tensmith_ir::Expr]| {
+            sizes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        };
+        let sizes = format!("{kind} [{}]", lists.iter().map(list).collect::<Vec<_>>().join("] ["));
+        Self { sizes, source: source.to_owned() }
+    }
+}
