@@ -2,6 +2,7 @@
 
 mod arrays;
 mod commands;
+mod control_flow;
 mod generated_docs;
 mod library;
 mod refusals;
