@@ -21,23 +21,41 @@
 
 #![forbid(unsafe_code)]
 
+mod attention;
 mod axes;
 mod broadcast;
 mod check;
+mod determinant;
+mod einsum;
 mod elementwise;
+mod image;
 mod index;
 mod layout;
+mod loss;
 mod nn;
 pub mod optional;
+mod quantized;
+mod random;
+mod recurrent;
 mod reduce;
 mod registry;
 pub mod sequence;
+mod signal;
 
+pub use attention::*;
 pub use axes::*;
 pub use broadcast::*;
+pub use determinant::*;
+pub use einsum::*;
 pub use elementwise::*;
+pub use image::*;
 pub use index::*;
 pub use layout::*;
+pub use loss::*;
 pub use nn::*;
+pub use quantized::*;
+pub use random::*;
+pub use recurrent::*;
 pub use reduce::*;
 pub use registry::registry;
+pub use signal::*;

@@ -20,5 +20,8 @@ pub fn registry() -> Registry {
     add!(all: BatchNorm, GroupNorm, LayerNorm, LpNormalize, Lrn, RmsNorm);
     add!(all: AdaptiveAveragePool, AdaptiveMaxPool, AveragePool, LpPool, MaxPool);
     add!(all: Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd, TopK);
+    add!(all: Dequantize, DequantizePacked, IntegerConv, IntegerMatMul, Quantize);
+    add!(all: AffineGrid, Col2Im, CropAndResize, DeformConv, GridSample, MaxRoiPool, RoiAlign);
+    add!(all: CosineWindow, Dft, MelWeights, NegativeLogLikelihood, Rotary);
     all
 }

@@ -1,6 +1,6 @@
 //! Convolution, in any number of dimensions.
 
-use tensmith_ir::{Builder, Expr, Op, Reduction, Result, Value, arity, op};
+use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Value, arity, op};
 
 use crate::check::{Takes, dims_of_rank, dims_with_axis, divided, same_dims, same_size};
 use crate::{Add, Slide, cast, exprs, widen, zero_padded};
@@ -26,18 +26,29 @@ impl Op for Conv {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [x, weight] = arity(inputs)?;
         let dtype = Takes::Numbers.check(b, inputs)?;
-        let dims = dims_with_axis(b, x, 1)?;
-        let filter = dims_of_rank(b, "the weight", weight, dims.len())?;
-        let (strides, dilations) = (exprs(&self.strides), exprs(&self.dilations));
-        let lists = [&filter[2..], &strides, &dilations, &self.pads_before, &self.pads_after];
-        let slides = Slide::all(b, &dims, lists)?;
-        let channels = filter[1] * self.groups;
-        divided(b, "the number of output channels", filter[0], self.groups.into())?;
-        same_size(b, "the input's channels and the weight's", dims[1], channels)?;
         let (x, weight) = (widen(b, x)?, widen(b, weight)?);
-        let result = correlate(b, x, weight, &slides, self.groups)?;
+        let result = convolve(b, self, x, weight, b.dtype(x)?)?;
         Ok(vec![cast(b, result, dtype)?])
     }
+}
+
+/// [`Conv`] with each element cast to the dtype of the `sum`.
+pub(crate) fn convolve(
+    b: &mut Builder,
+    op: &Conv,
+    x: Value,
+    weight: Value,
+    sum: DType,
+) -> Result<Value> {
+    let dims = dims_with_axis(b, x, 1)?;
+    let filter = dims_of_rank(b, "the weight", weight, dims.len())?;
+    let (strides, dilations) = (exprs(&op.strides), exprs(&op.dilations));
+    let lists = [&filter[2..], &strides, &dilations, &op.pads_before, &op.pads_after];
+    let slides = Slide::all(b, &dims, lists)?;
+    let channels = filter[1] * op.groups;
+    divided(b, "the number of output channels", filter[0], op.groups.into())?;
+    same_size(b, "the input's channels and the weight's", dims[1], channels)?;
+    correlate(b, x, weight, &slides, op.groups, sum)
 }
 
 /// Correlates `x` with a weight of `[extra.., outputs, c / groups, kernel..]`, whose sizes have been
@@ -48,6 +59,7 @@ pub(crate) fn correlate(
     weight: Value,
     slides: &[Slide],
     groups: usize,
+    sum: DType,
 ) -> Result<Value> {
     let (dims, filter) = (b.dims(x)?, b.dims(weight)?);
     let (extra, filter) = filter.split_at(filter.len() - dims.len());
@@ -76,8 +88,8 @@ pub(crate) fn correlate(
             |(n, slide): (usize, &Slide)| slide.position(window[n], taps[n]) + slide.before;
         let at: Vec<Expr> = slides.iter().enumerate().map(position).collect();
         let weight_channel = channel.first().copied().unwrap_or(0.into());
-        k.load(x, &[&i[..1], group, channel, &at].concat())
-            * k.load(weight, &[filters, &[weight_channel], taps].concat())
+        k.load(x, &[&i[..1], group, channel, &at].concat()).cast(sum)
+            * k.load(weight, &[filters, &[weight_channel], taps].concat()).cast(sum)
     })?;
     b.reshape(result, &[batch, extra, &[outputs], &windows].concat())
 }

@@ -60,7 +60,7 @@ impl Op for ConvTranspose {
                     Expr::all(exist),
                 )
             })?;
-        let phases = correlate(b, x, by_phase, &slides, self.groups)?;
+        let phases = correlate(b, x, by_phase, &slides, self.groups, b.dtype(x)?)?;
         Ok(vec![b.compute(&[&[dims[0], outputs], &sizes[..]].concat(), |k, i| {
             let (phase, window): (Vec<Expr>, Vec<Expr>) =
                 axes.iter().zip(&i[2..]).map(|(axis, &at)| axis.locate(at)).unzip();

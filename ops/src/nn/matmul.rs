@@ -1,6 +1,6 @@
 //! Products of matrices.
 
-use tensmith_ir::{Builder, Expr, Op, Reduction, Result, Value, arity, op};
+use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Value, arity, op};
 
 use crate::check::{Takes, dims_of_rank, dims_with_axis, same_size};
 use crate::{Add, Broadcast, broadcast_dims, cast, swap_axes, widen};
@@ -15,24 +15,34 @@ impl Op for MatMul {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [left, right] = arity(inputs)?;
         let dtype = Takes::Numbers.check(b, inputs)?;
-        let (left_dims, right_dims) = (dims_with_axis(b, left, 0)?, dims_with_axis(b, right, 0)?);
-        let (left_batch, left_matrix) = left_dims.split_at(left_dims.len().saturating_sub(2));
-        let (right_batch, right_matrix) = right_dims.split_at(right_dims.len().saturating_sub(2));
-        let (rows, depth) = left_matrix.split_at(left_matrix.len() - 1);
-        let (right_depth, columns) = right_matrix.split_at(1);
-        same_size(b, "the inner dims of a matrix product", depth[0], right_depth[0])?;
-        let batch = broadcast_dims(b, left_batch, right_batch)?;
-        let stretch = [left_batch, right_batch].map(|own| Broadcast::within(b, own, &batch));
         let (left, right) = (widen(b, left)?, widen(b, right)?);
-        let dims = [&batch, rows, columns].concat();
-        let product = b.reduce(Reduction::Sum, &dims, right_depth, |k, i, r| {
-            let (outer, matrix) = i.split_at(batch.len());
-            let (row, column) = matrix.split_at(rows.len());
-            k.load(left, &[&stretch[0].index(outer), row, r].concat())
-                * k.load(right, &[&stretch[1].index(outer), r, column].concat())
-        })?;
+        let product = matrix_product(b, left, right, b.dtype(left)?)?;
         Ok(vec![cast(b, product, dtype)?])
     }
+}
+
+/// [`MatMul`] with each element cast to the dtype of the `sum`.
+pub(crate) fn matrix_product(
+    b: &mut Builder,
+    left: Value,
+    right: Value,
+    sum: DType,
+) -> Result<Value> {
+    let (left_dims, right_dims) = (dims_with_axis(b, left, 0)?, dims_with_axis(b, right, 0)?);
+    let (left_batch, left_matrix) = left_dims.split_at(left_dims.len().saturating_sub(2));
+    let (right_batch, right_matrix) = right_dims.split_at(right_dims.len().saturating_sub(2));
+    let (rows, depth) = left_matrix.split_at(left_matrix.len() - 1);
+    let (right_depth, columns) = right_matrix.split_at(1);
+    same_size(b, "the inner dims of a matrix product", depth[0], right_depth[0])?;
+    let batch = broadcast_dims(b, left_batch, right_batch)?;
+    let stretch = [left_batch, right_batch].map(|own| Broadcast::within(b, own, &batch));
+    let dims = [&batch, rows, columns].concat();
+    b.reduce(Reduction::Sum, &dims, right_depth, |k, i, r| {
+        let (outer, matrix) = i.split_at(batch.len());
+        let (row, column) = matrix.split_at(rows.len());
+        k.load(left, &[&stretch[0].index(outer), row, r].concat()).cast(sum)
+            * k.load(right, &[&stretch[1].index(outer), r, column].concat()).cast(sum)
+    })
 }
 
 /// `alpha * matmul(left, right) + beta * addend`, rounded once. The addend is stretched to the

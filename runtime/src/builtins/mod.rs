@@ -4,10 +4,13 @@
 //! in place when it holds the only reference to it. Each family's `TABLE` documents its rows.
 
 mod args;
+mod boxes;
 mod combine;
+mod determinant;
 mod join;
 mod optional;
 mod order;
+mod random;
 mod sequence;
 
 use args::Args;
@@ -18,8 +21,16 @@ use crate::{DType, Result, Value};
 type Function = fn(&mut Args<'_>) -> Result<Vec<Value>>;
 type Table = &'static [(&'static str, Function)];
 
-const FAMILIES: &[Table] =
-    &[sequence::TABLE, join::TABLE, optional::TABLE, combine::TABLE, order::TABLE];
+const FAMILIES: &[Table] = &[
+    sequence::TABLE,
+    join::TABLE,
+    optional::TABLE,
+    combine::TABLE,
+    order::TABLE,
+    boxes::TABLE,
+    determinant::TABLE,
+    random::TABLE,
+];
 
 /// A builtin that has been looked up.
 #[derive(Clone, Copy)]

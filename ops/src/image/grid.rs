@@ -1,0 +1,159 @@
+//! Sampling an image at positions that a tensor lists.
+
+use tensmith_ir::scalar::compute_type;
+use tensmith_ir::{Builder, Expr, Op, Result, Scalar, Value, arity, op, word_enum};
+
+use super::taps::{Indices, Taps, is_inside, size_like, sum_taps, tap_position, weighted};
+use crate::check::{Takes, dims_of_rank, dims_with_axis, same_dims, same_size};
+use crate::{Filter, cast};
+
+const CUBIC_SLOPE: f64 = -0.75;
+
+word_enum! {
+    /// What lies outside a sampled image.
+    pub enum GridPadding {
+        Zeros = "zeros",
+        /// The closest element.
+        Border = "border",
+        /// The image, mirrored at -1 and 1 again and again.
+        Reflection = "reflection",
+    }
+}
+
+op! {
+    /// Samples `[n, c, spatial..]` at a grid of `[n, points.., axes]`, giving `[n, c, points..]`.
+    ///
+    /// A point's coordinates run from -1 to 1, and the last axis's comes first. The nearest element
+    /// is found by rounding to even. Interpolated integers are truncated.
+    pub struct GridSample = "grid_sample" {
+        /// How a value between elements is found.
+        filter: Filter,
+        /// What lies outside the image.
+        padding: GridPadding,
+        /// Whether -1 and 1 are the centres of the outer elements. Else they are their outer edges.
+        align_corners: bool,
+        /// Whether a point is moved into the image before its taps are found, as well as each tap.
+        pads_points: bool,
+    }
+}
+
+impl Op for GridSample {
+    fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
+        let [x, grid] = arity(inputs)?;
+        Takes::Floats.check(b, &[grid])?;
+        let (dtype, dims) = (b.dtype(x)?, dims_with_axis(b, x, 2)?);
+        let (sizes, grid_dims) = (&dims[2..], dims_of_rank(b, "the grid", grid, dims.len())?);
+        let (points, depth) = grid_dims.split_at(dims.len() - 1);
+        same_size(b, "the batches of the image and the grid", dims[0], points[0])?;
+        same_size(b, "the grid's last dim and the spatial rank", depth[0], sizes.len().into())?;
+        let result = [&dims[..2], &points[1..]].concat();
+        let point = |i: &[Expr]| [&i[..1], &i[2..]].concat();
+        let mut positions = Vec::new();
+        for (axis, &size) in sizes.iter().enumerate() {
+            let column = Expr::from(sizes.len() - 1 - axis);
+            let position = b.compute(points, |k, i| {
+                self.position(k.load(grid, &[i, &[column]].concat()).widen(), size)
+            })?;
+            positions.push((position, size));
+        }
+        if self.filter == Filter::Nearest {
+            let listed = positions.iter().map(|&(position, size)| {
+                Indices::new(b, points, size, |k, i| self.pad(k.load(position, i).round(), size))
+            });
+            let indices = listed.collect::<Result<Vec<_>>>()?;
+            return Ok(vec![b.compute(&result, |k, i| {
+                let at: Vec<Expr> = indices.iter().map(|axis| axis.get(k, &point(i))).collect();
+                let element = k.load(x, &[&i[..2], &at].concat());
+                positions.iter().fold(element, |element, &(position, size)| {
+                    self.or_zero(element, k.load(position, &point(i)).round(), size)
+                })
+            })?]);
+        }
+        Takes::Numbers.check(b, &[x])?;
+        let wide = compute_type(if dtype.is_float() { dtype } else { b.dtype(grid)? });
+        let count = Expr::from(self.filter.width());
+        let listed = positions.iter().map(|&(position, size)| {
+            Taps::new(b, points, count, size, |k, i, tap| {
+                let position = k.load(position, i);
+                let at = tap_position(position, tap, count);
+                let weight = self.filter.weight(at - position, CUBIC_SLOPE).cast(wide);
+                (self.pad(at, size), self.or_zero(weight, at, size))
+            })
+        });
+        let taps = listed.collect::<Result<Vec<_>>>()?;
+        let sum = sum_taps(b, &result, &vec![count; sizes.len()], |k, i, r| {
+            let taps = taps.iter().zip(r).map(|(axis, &tap)| axis.get(k, &point(i), tap));
+            weighted(k, x, [&i[..2], &[]], taps)
+        })?;
+        Ok(vec![cast(b, sum, dtype)?])
+    }
+}
+
+impl GridSample {
+    /// A coordinate in elements.
+    fn position<'s>(&self, coordinate: Scalar<'s>, size: Expr) -> Scalar<'s> {
+        // Far enough to be outside any image, and near enough for its taps to be distinct.
+        const FAR: f64 = (1 << 22) as f64;
+        let length = size_like(coordinate, size);
+        let position = match self.align_corners {
+            true => (coordinate + 1.0) * 0.5 * (length - 1.0),
+            false => ((coordinate + 1.0) * length - 1.0) * 0.5,
+        };
+        let position = position.max(-FAR).min(length + FAR);
+        if self.pads_points { self.pad(position, size) } else { position }
+    }
+
+    /// The position in the image that stands for one which may be outside.
+    fn pad<'s>(&self, position: Scalar<'s>, size: Expr) -> Scalar<'s> {
+        let last = size_like(position, size - 1);
+        let inside = match self.padding {
+            GridPadding::Zeros => return position,
+            GridPadding::Border => position,
+            GridPadding::Reflection => {
+                let margin = if self.align_corners { 0.0 } else { 0.5 };
+                let (span, distance) = ((last + 2.0 * margin).max(1), (position + margin).abs());
+                let phase = distance - (distance / (span * 2.0)).floor() * span * 2.0;
+                phase.min(span * 2.0 - phase) - margin
+            }
+        };
+        inside.min(last).max(0)
+    }
+
+    fn or_zero<'s>(&self, value: Scalar<'s>, position: Scalar<'s>, size: Expr) -> Scalar<'s> {
+        match self.padding {
+            GridPadding::Zeros => is_inside(position, size).select(value, 0),
+            _ => value,
+        }
+    }
+}
+
+op! {
+    /// The grid for [`GridSample`] that applies the affine maps `[n, axes, axes + 1]`.
+    pub struct AffineGrid = "affine_grid" {
+        /// The grid's spatial dims.
+        sizes: Vec<Expr>,
+        /// As in [`GridSample`].
+        align_corners: bool,
+    }
+}
+
+impl Op for AffineGrid {
+    fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
+        let [maps] = arity(inputs)?;
+        let dtype = Takes::Floats.check(b, inputs)?;
+        let (dims, rank) = (dims_of_rank(b, "the maps", maps, 3)?, self.sizes.len());
+        let expected = [rank.into(), (rank + 1).into()];
+        same_dims(b, "the dims of a map and those that the grid needs", &dims[1..], &expected)?;
+        let grid = [&dims[..1], &self.sizes, &[rank.into()]].concat();
+        Ok(vec![b.compute(&grid, |k, i| {
+            let entry = |column: usize| k.load(maps, &[i[0], i[rank + 1], column.into()]).widen();
+            let term = |column: usize| {
+                let (axis, factor) = (rank - 1 - column, entry(column));
+                let size = self.sizes[axis];
+                let span = if self.align_corners { (size - 1).maximum(1) } else { size };
+                factor * (size_like(factor, i[axis + 1] * 2 + 1 - size) / size_like(factor, span))
+            };
+            (0..rank).map(term).fold(entry(rank), |sum, term| sum + term).cast(dtype)
+        })?])
+    }
+}

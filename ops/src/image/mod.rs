@@ -1,0 +1,19 @@
+//! Operators that resample images, or work on regions of them.
+
+mod col2im;
+mod deform_conv;
+mod grid;
+mod resize;
+mod resize_geometry;
+mod roi;
+mod suppression;
+mod taps;
+
+pub use col2im::*;
+pub use deform_conv::*;
+pub use grid::*;
+pub use resize::*;
+pub use resize_geometry::*;
+pub use roi::*;
+pub use suppression::*;
+pub use taps::Filter;

@@ -1,0 +1,37 @@
+//! Choosing the best of overlapping boxes.
+
+use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
+
+use crate::check::{call, dims_of_rank, same_dims, single};
+use crate::widen;
+
+/// Takes boxes in order of score, for each image and class, and drops any whose intersection over
+/// union with one already taken is above `overlap`. Gives `i64[taken, 3]`: image, class and box.
+///
+/// `boxes` is `[images, boxes, 4]`, two opposite corners each, and `scores` is `[images, classes,
+/// boxes]`. Only scores above `least_score` count, at most `limit` boxes are taken of one class in
+/// one image, and of equal scores the earlier box wins.
+pub fn non_max_suppression(
+    b: &mut Builder,
+    boxes: Value,
+    scores: Value,
+    limit: Expr,
+    overlap: Value,
+    least_score: Option<Value>,
+) -> Result<Value> {
+    let dims = dims_of_rank(b, "the scores", scores, 3)?;
+    let what = "the dims of the boxes and those that the scores imply";
+    same_dims(b, what, &b.dims(boxes)?, &[dims[0], dims[2], 4.into()])?;
+    let mut inputs = vec![boxes, scores];
+    for threshold in [overlap].into_iter().chain(least_score) {
+        inputs.push(single(b, "a threshold", threshold)?);
+    }
+    for input in &mut inputs {
+        *input = widen(b, *input)?;
+        if b.dtype(*input)? != DType::F32 {
+            return Err(b.invalid(format!("expected f32 or less, found {}", b.dtype(*input)?)));
+        }
+    }
+    let taken = Type::tensor(DType::I64, [b.fresh_size().into(), Expr::from(3)]);
+    call(b, "boxes.suppress", &inputs, &[limit], taken)
+}
