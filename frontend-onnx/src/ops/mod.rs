@@ -1,22 +1,31 @@
 //! The table from ONNX operators to the operator library, in one file for each family.
 
 mod activation;
+mod algebra;
+mod attention;
 mod cast;
 mod constants;
 mod control;
 mod cumulative;
 mod elementwise;
 mod gather;
+mod image;
 mod layout;
 mod linear;
+mod loss;
 mod norm;
 mod packing;
 mod pool;
+mod quantize;
+mod random;
+mod recurrent;
 mod reduce;
 mod reshape;
+mod resize;
 mod scatter;
 mod search;
 mod sequence;
+mod signal;
 mod window;
 
 use std::collections::BTreeMap;
@@ -32,22 +41,31 @@ pub(crate) const NEWEST_OPSET: i64 = 29;
 
 const FAMILIES: &[&[Row]] = &[
     activation::ROWS,
+    algebra::ROWS,
+    attention::ROWS,
     cast::ROWS,
     constants::ROWS,
     control::ROWS,
     cumulative::ROWS,
     elementwise::ROWS,
     gather::ROWS,
+    image::ROWS,
     layout::ROWS,
     linear::ROWS,
+    loss::ROWS,
     norm::ROWS,
     packing::ROWS,
     pool::ROWS,
+    quantize::ROWS,
+    random::ROWS,
+    recurrent::ROWS,
     reduce::ROWS,
     reshape::ROWS,
+    resize::ROWS,
     scatter::ROWS,
     search::ROWS,
     sequence::ROWS,
+    signal::ROWS,
 ];
 
 /// Builds a node's outputs. It may give more than the node names.
