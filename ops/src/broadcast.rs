@@ -1,6 +1,9 @@
 //! Broadcasting by NumPy's rules, where a symbolic dim may turn out to be 1.
 
+use tensmith_ir::arith::View;
 use tensmith_ir::{Builder, Expr, Result, Scalar, Scope, Value};
+
+use crate::check::equality;
 
 /// The dims that tensors of dims `x` and `y` broadcast to. What is not proved is checked.
 pub fn broadcast_dims(b: &mut Builder, x: &[Expr], y: &[Expr]) -> Result<Vec<Expr>> {
@@ -19,7 +22,7 @@ fn broadcast_dim(b: &mut Builder, x: Expr, y: Expr) -> Result<Expr> {
     if x.is(1) {
         return Ok(y);
     }
-    let (same, x_is_one, y_is_one) = (x.equals(y), x.equals(1), y.equals(1));
+    let (same, x_is_one, y_is_one) = (equality(x, y), x.equals(1), y.equals(1));
     let (condition, result) = match (never_stretches(b, x, y), never_stretches(b, y, x)) {
         (true, true) => (same, if is_plain(x) && y.as_const().is_none() { x } else { y }),
         (true, false) => (same.or(y_is_one), x),
@@ -37,6 +40,12 @@ fn is_plain(dim: Expr) -> bool {
 /// Whether `dim` is provably 1 only where `other` is too.
 fn never_stretches(b: &Builder, dim: Expr, other: Expr) -> bool {
     if b.holds(dim.differs(1)) {
+        return true;
+    }
+    if let View::Min(x, y) = dim.view()
+        && never_stretches(b, x, other)
+        && never_stretches(b, y, other)
+    {
         return true;
     }
     if dim.as_sym().is_some_and(|symbol| b.holds(other.replace(symbol, 1).equals(1))) {
@@ -63,7 +72,7 @@ impl Broadcast {
         }
         for (&dim, &to) in dims.iter().rev().zip(target.iter().rev()) {
             let may_stretch = dim != to && !never_stretches(b, dim, to);
-            let fits = dim.equals(to).or(dim.equals(1).and(may_stretch));
+            let fits = equality(dim, to).or(dim.equals(1).and(may_stretch));
             b.require(fits, "cannot broadcast a dim of {} to {}", &[dim, to])?;
         }
         Ok(Self::within(b, dims, target))

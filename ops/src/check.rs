@@ -1,5 +1,6 @@
 //! The checks that operators make of their inputs and attributes.
 
+use tensmith_ir::arith::View;
 use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
 
 /// The dtypes that an operator takes.
@@ -60,12 +61,22 @@ pub(crate) fn entries<T>(b: &Builder, what: &str, list: &[T], count: usize) -> R
     }
 }
 
+/// The condition `x == y`. For `seq` and `min(seq, 512)` it is `seq <= 512`, which, once it is
+/// known, simplifies the minimum away.
+pub(crate) fn equality(x: Expr, y: Expr) -> Expr {
+    let bounded = |size: Expr, minimum: Expr| match minimum.view() {
+        View::Min(a, b) if a == size || b == size => Some(size.less_eq(a + b - size)),
+        _ => None,
+    };
+    bounded(x, y).or_else(|| bounded(y, x)).unwrap_or_else(|| x.equals(y))
+}
+
 /// Makes sure that two sizes are equal. `what` names the pair in the error.
 pub(crate) fn same_size(b: &mut Builder, what: &str, x: Expr, y: Expr) -> Result<()> {
     if x == y {
         return Ok(());
     }
-    b.require(x.equals(y), &format!("{what} must be equal, but are {{}} and {{}}"), &[x, y])
+    b.require(equality(x, y), &format!("{what} must be equal, but are {{}} and {{}}"), &[x, y])
 }
 
 /// Makes sure that two shapes are equal. `what` names the pair in the error.

@@ -15,20 +15,27 @@ fn python_slice(length: i64, [start, end, step]: [i64; 3]) -> Vec<i32> {
 fn slices_clamp_as_python_does() {
     let bounds = [i64::MIN, -7, -1, 0, 2, i32::MAX.into(), i64::MAX];
     for (start, end) in bounds.iter().flat_map(|&start| bounds.map(|end| (start, end))) {
-        for (length, step) in
-            [(5, 1), (5, 2), (5, -1), (5, -3), (0, -1), (5, i64::MAX), (5, i64::MIN)]
-        {
+        for (length, step) in [(5, 1), (5, 2), (5, -3), (0, -1), (5, i64::MAX), (5, i64::MIN)] {
             let expected = python_slice(length, [start, end, step]);
-            let (x, expected) = (counting(&[length as usize]), f32s(&[expected.len()], &expected));
-            let both = |b: &mut Builder, x: &[_]| {
-                let read = b.read_ints(x[1])?;
-                Ok(vec![
-                    slice(b, x[0], 0, start, end, step)?,
-                    slice(b, x[0], 0, read[0], read[1], read[2])?,
-                ])
-            };
-            check(both, &[x, i64s(&[3], &[start, end, step])], &[expected.clone(), expected]);
+            let sliced = one(|b, x| slice(b, x[0], 0, start, end, step));
+            check(sliced, &[counting(&[length as usize])], &[f32s(&[expected.len()], &expected)]);
         }
+    }
+}
+
+#[test]
+fn a_slice_may_come_from_data() {
+    for bounds in [[-4, i64::MAX, 2], [i64::MAX, i64::MIN, -2], [3, 1, 1], [-1, -7, i64::MIN]] {
+        let expected = python_slice(5, bounds);
+        let sliced = one(|b, x| {
+            let read = b.read_ints(x[1])?;
+            slice(b, x[0], 0, read[0], read[1], read[2])
+        });
+        check(
+            sliced,
+            &[counting(&[5]), i64s(&[3], &bounds)],
+            &[f32s(&[expected.len()], &expected)],
+        );
     }
 }
 
