@@ -62,6 +62,13 @@ fn seeded(args: &Inputs, signature: &Signature) -> Result<Feed> {
     Ok(feed)
 }
 
+/// A dim's name is an expression if it is spelled as one prints, and else a symbol: `batch-size`
+/// is no subtraction.
+fn expression_of(name: &str) -> Expr {
+    let printed = name.parse().ok().filter(|size: &Expr| size.to_string() == name);
+    printed.unwrap_or_else(|| Sym::size(name).into())
+}
+
 struct Maker<'a> {
     random: fastrand::Rng,
     asked: IndexMap<&'a str, i64>,
@@ -93,7 +100,7 @@ impl Maker<'_> {
                 Dim::Named(name) => name,
                 _ => return Some(default as usize),
             };
-            let size = name.parse().unwrap_or_else(|_| Expr::from(Sym::size(name)));
+            let size = expression_of(name);
             for name in size.symbols().iter().map(|symbol| symbol.name()) {
                 self.sizes.entry(name).or_insert(*self.asked.get(name).unwrap_or(&default));
             }
@@ -107,5 +114,22 @@ impl Maker<'_> {
         let count = shape.iter().fold(1usize, |count, &dim| count.saturating_mul(dim));
         let mut next = || if dtype.is_float() { self.random.f64() * 2.0 - 1.0 } else { 1.0 };
         Ok(Tensor::from_bits(dtype, shape, (0..count).map(|_| dtype.encode(next())))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dims_that_share_a_symbol_agree() {
+        let mut maker = Maker {
+            random: fastrand::Rng::with_seed(0),
+            asked: [("past", 7)].into(),
+            sizes: IndexMap::new(),
+        };
+        let mut shape = |names: [&str; 3]| maker.shape(&names.map(|name| Dim::Named(name.into())));
+        assert_eq!(shape(["batch-size", "past + 1", "seq"]), Some(vec![1, 8, 128]));
+        assert_eq!(shape(["seq", "batch-size", "2*past"]), Some(vec![128, 1, 14]));
     }
 }
