@@ -19,7 +19,11 @@ const INPUT: BufferId = BufferId(0);
 const OUTPUT: BufferId = BufferId(1);
 /// Enough for every thread to have several.
 const TASKS: usize = 256;
-const MULTIPLY_TRIPS: usize = 1 << 13;
+/// For each thread. They take about half a millisecond, so that on a busy machine some run still
+/// goes undisturbed.
+const MULTIPLY_TRIPS: usize = 1 << 10;
+/// Enough for a launch to use every thread.
+const CLAIMED_CYCLES: usize = 1 << 30;
 /// More than a last-level cache holds.
 const READ_BYTES: usize = 512 << 20;
 /// A core's prefetchers need several streams to keep memory busy.
@@ -36,14 +40,15 @@ pub fn peak_gflops(threads: usize) -> Result<f64> {
     let mut probe = Probe::new(DType::F32, lanes);
     let vectors: Vec<_> = (0..=chains).map(|n| probe.load((n * lanes).into())).collect();
     let (factor, sums) = (vectors[0], &vectors[1..]);
-    probe.repeat(MULTIPLY_TRIPS, |probe, _| {
+    let trips = MULTIPLY_TRIPS * threads;
+    probe.repeat(trips, |probe, _| {
         for &sum in sums {
             probe.assign(sum, Rvalue::MulAdd(sum, factor, factor));
         }
     });
     let input = Tensor::from_vec(&[vectors.len() * lanes], vec![0.5f32; vectors.len() * lanes])?;
     let seconds = probe.best_seconds(sums, input, target, threads)?;
-    Ok((2 * lanes * chains * MULTIPLY_TRIPS * TASKS) as f64 / seconds / 1e9)
+    Ok((2 * lanes * chains * trips * TASKS) as f64 / seconds / 1e9)
 }
 
 /// The best rate of reading memory that is in no cache on this many threads, in GB/s.
@@ -127,7 +132,7 @@ impl Probe {
             sizes: Vec::new(),
             tasks: TASKS.into(),
             scratch_bytes: 0.into(),
-            work: (TASKS * MULTIPLY_TRIPS * results.len()).into(),
+            work: CLAIMED_CYCLES.into(),
             flops: 0.into(),
         };
         let mut b = Builder::new("probe");
