@@ -44,10 +44,16 @@ impl Op for LogSoftmax {
         let dtype = Takes::Floats.check(b, inputs)?;
         let rows = Rows::along(b, x, &[self.axis], false)?;
         let largest = rows.reduce(b, Reduction::Max, |k, i, _| k.load(x, i).widen())?;
-        let sum = rows.reduce(b, Reduction::Sum, |k, i, row| {
-            (k.load(x, i).widen() - k.load(largest, row)).exp()
+        // The largest element's term of 1 would round away the others, which are its whole result.
+        let others = rows.reduce(b, Reduction::Sum, |k, i, row| {
+            let distance = k.load(x, i).widen() - k.load(largest, row);
+            distance.ne(0).select(distance.exp(), 0)
         })?;
-        let log = map(b, &[sum], |_, sum| sum[0].log())?;
+        let ties = rows.reduce(b, Reduction::Sum, |k, i, row| {
+            let largest = k.load(largest, row);
+            k.load(x, i).widen().eq(largest).cast(largest.dtype())
+        })?;
+        let log = map(b, &[others, ties], |_, v| (v[0] + (v[1] - 1.0)).log1p())?;
         Ok(vec![b.compute(rows.dims(), |k, i| {
             let row = rows.row(i);
             (k.load(x, i).widen() - k.load(largest, &row) - k.load(log, &row)).cast(dtype)
