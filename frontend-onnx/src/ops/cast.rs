@@ -38,6 +38,13 @@ fn cast(b: &mut Builder, n: &Node<'_>, to: DType) -> Result<Vec<Value>> {
                 }
             })?
         }
+        // The standard leaves a float that is out of range open; its reference gives 0.
+        _ if b.dtype(x)?.is_float() && to.is_int() && to.bits() < 8 => {
+            ops::map(b, &[x], |_, x| {
+                let whole = x[0].widen().cast(DType::I32);
+                whole.cast(to).cast(DType::I32).eq(whole).select(whole, 0).cast(to)
+            })?
+        }
         _ => ops::cast(b, x, to)?,
     }])
 }

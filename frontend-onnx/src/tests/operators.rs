@@ -110,6 +110,44 @@ fn casts_to_8_bit_floats_saturate_unless_told_not_to() {
 }
 
 #[test]
+fn a_float_too_large_for_a_narrow_integer_gives_zero() {
+    let x = [floats(&[4], &[-9.0, -8.5, 7.9, 23.0])];
+    assert_close(&first(node("Cast", "x", "y").with("to", 22), 21, &x), &[0.0, -8.0, 7.0, 0.0]);
+}
+
+#[test]
+fn log_softmax_keeps_a_tiny_loss() {
+    let x = [floats(&[2, 2], &[0.0, -18.0, 3.0, 3.0])];
+    let expected = [-1.522_998e-8, -18.0, -2_f64.ln(), -2_f64.ln()];
+    assert_close(&first(node("LogSoftmax", "x", "y"), 21, &x), &expected);
+}
+
+#[test]
+fn running_sums_take_their_axis_from_data() {
+    let inputs = [counting(&[2, 3]), scalar(-1_i64)];
+    let sums = first(node("CumSum", "x axis", "y").with("reverse", 1), 21, &inputs);
+    assert_close(&sums, &[3.0, 3.0, 2.0, 12.0, 9.0, 5.0]);
+    let x = [floats(&[5], &[f32::NEG_INFINITY, -900.0, -900.0, 900.0, f32::INFINITY])];
+    let expected = [f64::NEG_INFINITY, -900.0, 2_f64.ln() - 900.0, 900.0, f64::INFINITY];
+    assert_close(&first(node("LogCumSumExp", "x", "y"), 29, &x), &expected);
+}
+
+#[test]
+fn a_scattered_mean_counts_the_old_value_and_rounds_down() {
+    let inputs = [ints(&[1, 5]), ints(&[0, -2]), ints(&[-2, -3])];
+    let scatter = node("ScatterElements", "x at new", "y").with("reduction", "mean");
+    assert_eq!(first(scatter, 29, &inputs), ints(&[-2, 5]));
+}
+
+#[test]
+fn a_cache_is_overrun_only_if_it_is_circular() {
+    let inputs = [counting(&[1, 3, 1]), floats(&[1, 2, 1], &[8.0, 9.0]), ints(&[2])];
+    let write = node("TensorScatter", "cache new at", "y");
+    assert!(evaluate(&write, 24, &inputs).is_err());
+    assert_close(&first(write.with("mode", "circular"), 24, &inputs), &[9.0, 1.0, 8.0]);
+}
+
+#[test]
 fn automatic_padding_puts_the_odd_element_on_the_named_side() {
     let inputs = [floats(&[1, 1, 3], &[1.0, 2.0, 4.0]), floats(&[1, 1, 2], &[1.0, 1.0])];
     let conv = |mode| first(node("Conv", "x w", "y").with("auto_pad", mode), 21, &inputs);
