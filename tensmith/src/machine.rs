@@ -24,8 +24,9 @@ const TASKS: usize = 256;
 const MULTIPLY_TRIPS: usize = 1 << 10;
 /// Enough for a launch to use every thread.
 const CLAIMED_CYCLES: usize = 1 << 30;
-/// More than a last-level cache holds.
-const READ_BYTES: usize = 512 << 20;
+/// A run reads one block, and the next run the next. Together they overflow any last-level cache.
+const BLOCK_BYTES: usize = 32 << 20;
+const BLOCKS: usize = 16;
 /// A core's prefetchers need several streams to keep memory busy.
 const READ_STREAMS: usize = 4;
 /// A probe is repeated for this long, and its best time counts.
@@ -47,30 +48,28 @@ pub fn peak_gflops(threads: usize) -> Result<f64> {
         }
     });
     let input = Tensor::from_vec(&[vectors.len() * lanes], vec![0.5f32; vectors.len() * lanes])?;
-    let seconds = probe.best_seconds(sums, input, target, threads)?;
+    let seconds = probe.best_seconds(sums, &[input], target, threads)?;
     Ok((2 * lanes * chains * trips * TASKS) as f64 / seconds / 1e9)
 }
 
 /// The best rate of reading memory that is in no cache on this many threads, in GB/s.
 pub fn peak_gb_per_s(threads: usize) -> Result<f64> {
     let target = Target::host()?;
-    let (lanes, stream_bytes) = (target.vector_bytes, READ_BYTES / TASKS / READ_STREAMS);
+    let (lanes, stream_bytes) = (target.vector_bytes, BLOCK_BYTES / TASKS / READ_STREAMS);
     let mut probe = Probe::new(DType::U8, lanes);
     let sums: Vec<_> = (0..READ_STREAMS).map(|_| probe.declare(Rvalue::Const(0))).collect();
     probe.repeat(stream_bytes / lanes, |probe, trip| {
         for (stream, &sum) in sums.iter().enumerate() {
-            let start = (probe.code.task * READ_STREAMS + stream) * stream_bytes;
+            let start = (probe.code.task + stream * TASKS) * stream_bytes;
             let next = probe.load(start + trip * lanes);
             probe.assign(sum, Rvalue::Binary(BinaryOp::Add, sum, next));
         }
     });
     // Pages of zeros that were never written would all be one page.
-    let mut bytes = Vec::new();
-    let exhausted = |_| tensmith_runtime::Error::OutOfMemory { bytes: READ_BYTES };
-    bytes.try_reserve_exact(READ_BYTES).map_err(exhausted)?;
-    (0..TASKS).for_each(|_| bytes.append(&mut vec![1u8; READ_BYTES / TASKS]));
-    let input = Tensor::from_vec(&[READ_BYTES], bytes)?;
-    Ok(READ_BYTES as f64 / probe.best_seconds(&sums, input, target, threads)? / 1e9)
+    let ones = vec![1u8; BLOCK_BYTES];
+    let blocks = (0..BLOCKS).map(|_| Tensor::from_slice(&[BLOCK_BYTES], &ones));
+    let blocks = blocks.collect::<Result<Vec<_>, _>>()?;
+    Ok(BLOCK_BYTES as f64 / probe.best_seconds(&sums, &blocks, target, threads)? / 1e9)
 }
 
 /// A kernel in the making, whose variables all have one type.
@@ -109,11 +108,11 @@ impl Probe {
         self.code.body.push(Stmt::For(trip, 0.into(), trips.into(), body));
     }
 
-    /// Stores `results`, so that the work is not dead, and times the kernel on `input`.
+    /// Stores `results`, so that the work is not dead, and times the kernel on each input in turn.
     fn best_seconds(
         mut self,
         results: &[Var],
-        input: Tensor,
+        inputs: &[Tensor],
         target: Target,
         threads: usize,
     ) -> Result<f64> {
@@ -123,7 +122,7 @@ impl Probe {
             self.code.body.push(Stmt::Store(Address { buffer: OUTPUT, offset }, result, None));
         }
         let output_len = TASKS * results.len() * lanes;
-        self.code.buffers = [(INPUT, input.len()), (OUTPUT, output_len)]
+        self.code.buffers = [(INPUT, inputs[0].len()), (OUTPUT, output_len)]
             .map(|(id, len)| Buffer { dtype, len: len.into(), storage: Storage::Argument(id.0) })
             .into();
         let kernel = Kernel {
@@ -136,7 +135,7 @@ impl Probe {
             flops: 0.into(),
         };
         let mut b = Builder::new("probe");
-        let x = b.input("x", Type::Tensor(TensorType::of(&input)))?;
+        let x = b.input("x", Type::Tensor(TensorType::of(&inputs[0])))?;
         let y = b.launch(Arc::new(kernel), &[x], vec![Type::tensor(dtype, [output_len])])?[0];
         let function = b.finish([("y".to_owned(), y)])?;
         let model =
@@ -144,10 +143,13 @@ impl Probe {
         model.set_threads(threads);
 
         let (began, mut best) = (Instant::now(), Duration::MAX);
-        while best == Duration::MAX || began.elapsed() < PROBE_TIME {
+        for input in inputs.iter().cycle() {
             let start = Instant::now();
             model.run([("x", input.clone())])?;
             best = best.min(start.elapsed());
+            if began.elapsed() >= PROBE_TIME {
+                break;
+            }
         }
         Ok(best.as_secs_f64())
     }
