@@ -24,11 +24,12 @@ mod fusion;
 mod graph;
 mod legalize;
 mod schedule;
+mod siblings;
 mod structured;
 mod tuning;
 mod winograd;
 
-use tensmith_ir::{Error, Function, Result, Target, Tensor};
+use tensmith_ir::{DType, Error, Function, Result, Target, Tensor};
 
 pub use tuning::{Choice, Knob, Tuning};
 
@@ -40,6 +41,8 @@ pub struct Options {
     pub target: Target,
     /// Whether kernels check every access, and buffers are poisoned. This is slow, and for tests.
     pub checked: bool,
+    /// The narrow float, `f16` or `bf16`, in which contractions' `f32` weights are stored.
+    pub weights: Option<DType>,
     /// Choices that stand in for the schedules' defaults.
     pub tuning: Tuning,
     /// Runs the function, without inputs, that prepares the weights. The default interprets it,
@@ -50,7 +53,13 @@ pub struct Options {
 impl Options {
     /// The defaults for `target`.
     pub fn new(target: Target) -> Self {
-        Self { target, checked: false, tuning: Tuning::default(), evaluate: interpreted }
+        Self {
+            target,
+            checked: false,
+            weights: None,
+            tuning: Tuning::default(),
+            evaluate: interpreted,
+        }
     }
 }
 
@@ -67,8 +76,10 @@ const PASSES: &[(&str, Pass)] = &[
     ("eliminate-common-subexpressions", graph::common::run),
     ("eliminate-dead-code", graph::dead::run),
     ("flatten-tuples", graph::tuples::run),
+    ("promote-sizes", graph::sizes::run),
     ("hoist-invariants", graph::hoist::run),
     ("lower-ops", graph::lower::run),
+    ("merge-siblings", siblings::run),
     ("winograd", winograd::run),
     ("inline-producers", structured::inline::run),
     ("choose-layouts", structured::layout::run),

@@ -10,6 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 tensmith_ir::word_enum! {
     /// Something that can be chosen.
     pub enum Knob {
+        /// 1 if matrix products of one value are done as one.
+        MergeSiblings = "merge-siblings",
         /// The outputs along each axis of a Winograd tile; 1 is the direct convolution.
         WinogradTile = "winograd-tile",
         /// 1 if a block of Winograd tiles passes through all three steps while it is in cache.

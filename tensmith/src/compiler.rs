@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use tensmith_ir::{Function, Target};
+use tensmith_ir::{DType, Function, Target};
 use tensmith_runtime::Model;
 use tensmith_runtime::program::Program;
 
@@ -29,6 +29,7 @@ const STACK_BYTES: usize = 256 << 20;
 pub struct Compiler {
     import: ImportOptions,
     target: Option<String>,
+    weights: Option<DType>,
     checked: bool,
     observer: Observer,
 }
@@ -70,6 +71,13 @@ impl Compiler {
     /// Chooses the kind of CPU, by one of [`Target::NAMES`]. The default is `host`.
     pub fn target(mut self, name: impl Into<String>) -> Self {
         self.target = Some(name.into());
+        self
+    }
+
+    /// Stores the `f32` weights of matrix products and convolutions as `f16` or `bf16`, and widens
+    /// them in registers. That halves the bytes that a run reads, and rounds each weight once.
+    pub fn weights(mut self, dtype: DType) -> Self {
+        self.weights = Some(dtype);
         self
     }
 
@@ -145,6 +153,15 @@ impl Compiler {
         let target = Target::named(self.target.as_deref().unwrap_or("host"))?;
         let mut options = tensmith_passes::Options::new(target);
         options.checked = self.checked;
+        options.weights = match self.weights {
+            None | Some(DType::F32) => None,
+            Some(DType::F16 | DType::BF16) => self.weights,
+            Some(other) => {
+                let error =
+                    tensmith_ir::Error::invalid(format!("weights cannot be stored as {other}"));
+                return Err(error.with_remedy("choose f32, f16 or bf16").into());
+            }
+        };
         Ok(Pipeline { options, observer: self.observer.clone() })
     }
 }
@@ -154,6 +171,7 @@ impl fmt::Debug for Compiler {
         f.debug_struct("Compiler")
             .field("import", &self.import)
             .field("target", &self.target)
+            .field("weights", &self.weights)
             .field("checked", &self.checked)
             .finish_non_exhaustive()
     }

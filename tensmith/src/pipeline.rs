@@ -19,10 +19,12 @@ pub(crate) const PASSES: &[&str] = &[
     "canonicalize-bindings",
     "fold-constants",
     "flatten-tuples",
+    "promote-sizes",
     "hoist-invariants",
     "eliminate-common-subexpressions",
     "eliminate-dead-code",
     // Rewrite named operators.
+    "merge-siblings",
     "winograd",
     // Lower to structured computations.
     "lower-ops",

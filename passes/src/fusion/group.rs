@@ -30,7 +30,7 @@ pub(crate) struct Group {
     /// The numbers of rows under which every stage reads only its own row of the others' results,
     /// from the fewest to the most.
     splits: Vec<Expr>,
-    /// The number of rows that was chosen; `None` for a single stage.
+    /// The number of rows that was chosen; `None` for a single stage or its pieces.
     pub rows: Option<Expr>,
 }
 
@@ -56,9 +56,11 @@ impl Stage {
 }
 
 impl Group {
-    pub fn new(stage: Stage) -> Self {
-        let splits = (0..=stage.axes.len()).map(|count| volume(&stage.axes[..count])).collect();
-        Self { stages: vec![stage], splits, rows: None }
+    /// A group of one stage, or of the pieces of one.
+    pub fn new(stages: Vec<Stage>) -> Self {
+        let axes = stages.first().map_or(&[][..], |stage| &stage.axes);
+        let splits = (0..=axes.len()).map(|count| volume(&axes[..count])).collect();
+        Self { stages, splits, rows: None }
     }
 
     /// The length of a row of one of the stages' results.

@@ -5,6 +5,7 @@
 //! scheduled as one kernel, which stands where its last stage stood.
 
 pub(crate) mod group;
+mod pieces;
 mod reshape_loops;
 pub(crate) mod stage;
 
@@ -51,48 +52,51 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     })
 }
 
-/// The stage of each node, with epilogues joined to their reductions at the epilogue's position.
-fn stages(cx: &Context<'_>) -> Result<Vec<Option<Stage>>> {
-    let flow = &cx.flow;
-    let mut stages: Vec<Option<Stage>> = Vec::with_capacity(flow.nodes.len());
+/// The stages of each node, with epilogues joined to their reductions at the epilogue's position.
+/// A node has several if it is cut into pieces.
+fn stages(cx: &Context<'_>) -> Result<Vec<Vec<Stage>>> {
+    let (flow, lanes) = (&cx.flow, cx.lanes(DType::F32));
+    let mut stages: Vec<Vec<Stage>> = Vec::with_capacity(flow.nodes.len());
     for (at, node) in flow.nodes.iter().enumerate() {
         let Some(compute) = flow.compute(at) else {
-            stages.push(None);
+            stages.push(Vec::new());
             continue;
         };
-        let mut stage = Stage::new(flow, at, compute, &|dtype| cx.lanes(dtype))?;
+        let mut pieces =
+            Stage::new(flow, at, compute, &|dtype| cx.lanes(dtype))?.into_pieces(&cx.estimates)?;
         let is_mine =
             |input: &&Value| !flow.leaves_region(**input) && flow.consumers(**input) == [at];
         let mut producers: Vec<usize> =
             node.inputs().iter().filter(is_mine).filter_map(|&v| flow.producer(v)).collect();
         producers.sort_unstable();
         for producer in producers.into_iter().rev() {
-            if let Some(fused) = stages[producer]
-                .as_ref()
-                .map_or(Ok(None), |p| p.with_epilogue(&stage, cx.lanes(DType::F32)))?
+            let [reduction] = &stages[producer][..] else { continue };
+            let reads = |piece: &&mut Stage| {
+                piece.loads().any(|load| load.input == reduction.output.index())
+            };
+            let mut readers = pieces.iter_mut().filter(reads);
+            if let (Some(piece), None) = (readers.next(), readers.next())
+                && let Some(fused) = reduction.with_epilogue(piece, lanes)?
             {
-                (stages[producer], stage) = (None, fused);
-                break;
+                *piece = fused;
+                stages[producer].clear();
             }
         }
-        stages.push(Some(stage));
+        stages.push(pieces);
     }
-    for stage in stages.iter_mut().flatten() {
-        stage.split_axes(cx.lanes(DType::F32))?;
-    }
+    stages.iter_mut().flatten().try_for_each(|stage| stage.split_axes(lanes))?;
     Ok(stages)
 }
 
 /// Each stage joins the group of one of its producers, unless something outside has read from it.
-fn groups(cx: &Context<'_>, stages: Vec<Option<Stage>>) -> Vec<Group> {
+fn groups(cx: &Context<'_>, stages: Vec<Vec<Stage>>) -> Vec<Group> {
     let flow = &cx.flow;
     let mut groups: Vec<Group> = Vec::new();
     let mut is_open: Vec<bool> = Vec::new();
     let mut group_of: Vec<Option<usize>> = vec![None; flow.function.value_count()];
-    for (at, stage) in stages.into_iter().enumerate() {
-        let inputs: Vec<usize> = match &stage {
-            Some(stage) => stage.loads().map(|load| load.input).collect(),
-            None if flow.compute(at).is_some() => continue,
+    for (at, mut pieces) in stages.into_iter().enumerate() {
+        let inputs: Vec<usize> = match flow.compute(at) {
+            Some(_) => pieces.iter().flat_map(Stage::loads).map(|load| load.input).collect(),
             None => flow.nodes[at].inputs().iter().map(|input| input.index()).collect(),
         };
         let mut sources: Vec<usize> =
@@ -100,22 +104,21 @@ fn groups(cx: &Context<'_>, stages: Vec<Option<Stage>>) -> Vec<Group> {
         sources.sort_unstable();
         sources.dedup();
         let mut joined = None;
-        if let Some(stage) = stage {
-            let output = stage.output;
-            let mut pending = Some(stage);
-            for &source in sources.iter().rev().filter(|&&source| is_open[source]) {
-                let is_here = flow.regions[groups[source].stages[0].nodes[0]] == flow.regions[at];
-                if let Some(stage) = pending.take_if(|_| is_here) {
-                    pending = groups[source].join(cx, stage);
-                    joined = pending.is_none().then_some(source);
-                }
+        for &source in sources.iter().rev().filter(|&&source| is_open[source]) {
+            let is_here = flow.regions[groups[source].stages[0].nodes[0]] == flow.regions[at];
+            let is_whole = pieces.len() == 1;
+            if let Some(stage) = pieces.pop_if(|_| is_here && is_whole) {
+                pieces.extend(groups[source].join(cx, stage));
+                joined = pieces.is_empty().then_some(source);
             }
-            if let Some(stage) = pending {
-                joined = Some(groups.len());
-                groups.push(Group::new(stage));
-                is_open.push(true);
-            }
-            group_of[output.index()] = joined;
+        }
+        if !pieces.is_empty() {
+            joined = Some(groups.len());
+            is_open.push(pieces.len() == 1);
+            groups.push(Group::new(pieces));
+        }
+        if joined.is_some() {
+            group_of[flow.nodes[at].outputs()[0].index()] = joined;
         }
         sources
             .into_iter()

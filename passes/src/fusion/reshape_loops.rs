@@ -33,6 +33,7 @@ impl Stage {
             };
             *self = split?;
         }
+        self.order_reduced_axes();
         for n in (0..self.axes.len().saturating_sub(1)).rev() {
             let (axis, extent) = self.axes[n];
             let copies = (volume(&self.unrolled) * extent).as_const();
@@ -44,6 +45,18 @@ impl Stage {
             }
         }
         Ok(())
+    }
+
+    /// Puts last the reduced axis along which most loads are consecutive.
+    fn order_reduced_axes(&mut self) {
+        if let Some(reduce) = &mut self.reduce {
+            let is_consecutive = |load: &Access<'_>, axis| {
+                load.indices[0].linear_in(axis).is_some_and(|(step, _)| step.is(1))
+            };
+            reduce.axes.sort_by_key(|&(axis, _)| {
+                reduce.term.loads().filter(|load| is_consecutive(load, axis)).count()
+            });
+        }
     }
 
     fn split(&self, (axis, extent): Axis, inner: Sym, lanes: i64) -> Result<Option<Self>> {

@@ -186,7 +186,7 @@ impl Stage {
             && map
                 .loads()
                 .filter(is_mine)
-                .all(|load| load.guard.is_true() && load.indices == [map.offset]);
+                .all(|load| load.guard.is_true() && load.indices == [position(&map.axes)]);
         if !fits {
             return Ok(None);
         }
@@ -201,6 +201,14 @@ impl Stage {
             false => coordinates(self.offset, &map.axes),
         };
         let facts = facts_of(&self.axes);
+        let offset = facts.simplify(map.offset.substitute(&lookup(&pairs)));
+        let is_consecutive =
+            |&(axis, _): &Axis| offset.linear_in(axis).is_some_and(|(step, _)| step.is(1));
+        let is_whole = map.offset == position(&map.axes);
+        if !is_whole && !self.axes.last().is_some_and(is_consecutive) {
+            return Ok(None);
+        }
+        let offset = if is_whole { self.offset } else { offset };
         let scope = Scope::default();
         let mine = scope.splice(&self.value, &|_| None, &|e| e, &mut |load| scope.read(load));
         let result =
@@ -208,7 +216,13 @@ impl Stage {
                 if is_mine(&load) { mine } else { scope.read(load) }
             });
         let nodes = [&self.nodes[..], &map.nodes].concat();
-        Ok(Some(Self { nodes, value: scope.finish(result)?, output: map.output, ..self.clone() }))
+        Ok(Some(Self {
+            nodes,
+            value: scope.finish(result)?,
+            output: map.output,
+            offset,
+            ..self.clone()
+        }))
     }
 
     /// Whether `axis` decides a condition of the element's formula.

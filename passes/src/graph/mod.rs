@@ -6,4 +6,5 @@ pub(crate) mod dead;
 pub(crate) mod fold;
 pub(crate) mod hoist;
 pub(crate) mod lower;
+pub(crate) mod sizes;
 pub(crate) mod tuples;

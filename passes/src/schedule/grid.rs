@@ -4,7 +4,7 @@
 use tensmith_ir::Expr;
 
 use super::Tile;
-use super::writer::{Writer, task};
+use super::writer::Writer;
 
 /// Rows cut into even blocks, each of which may be cut into columns.
 pub(super) struct Grid {
@@ -42,10 +42,11 @@ impl Grid {
 
     /// The rows of the present task, and the number of its share of the columns.
     pub fn tile(&self, w: &mut Writer, axes: usize) -> (Tile, Expr) {
-        w.bound(task(), self.tasks());
-        let column = w.define(task() % self.columns, self.columns);
-        let outer = w.define(task() / self.columns / self.blocks, self.periods);
-        let block = w.define(task() / self.columns % self.blocks, self.blocks);
+        let task = w.task();
+        w.bound(task, self.tasks());
+        let column = w.define(task % self.columns, self.columns);
+        let outer = w.define(task / self.columns / self.blocks, self.periods);
+        let block = w.define(task / self.columns % self.blocks, self.blocks);
         let units = self.period.ceil_div(self.unit);
         let edge = |block: Expr| match units.exact_div(self.blocks) {
             Some(each) => block * each * self.unit,

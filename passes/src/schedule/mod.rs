@@ -194,7 +194,7 @@ pub(crate) struct Launch {
 /// Schedules a group.
 pub(crate) fn kernel(cx: &Context<'_>, mut group: Group) -> Result<Launch> {
     let nodes: Vec<usize> = group.stages.iter().flat_map(|stage| stage.nodes.clone()).collect();
-    let results: Vec<Value> = group.stages.iter().map(|stage| stage.output).collect();
+    let results: IndexSet<Value> = group.stages.iter().map(|stage| stage.output).collect();
     let loaded: IndexSet<Value> =
         group.stages.iter().flat_map(Stage::loads).map(|load| cx.value(load.input)).collect();
     let inputs: Vec<Value> =
@@ -212,8 +212,12 @@ pub(crate) fn kernel(cx: &Context<'_>, mut group: Group) -> Result<Launch> {
         w.places.insert(value.index(), Place { buffer, first: 0.into() });
     }
 
-    let name =
-        group.stages.iter().map(|stage| Family::of(cx, stage).name()).collect::<Vec<_>>().join("+");
+    let name = group
+        .stages
+        .iter()
+        .map(|stage| Family::of(cx, stage).name())
+        .collect::<Vec<_>>()
+        .join(if group.rows.is_some() { "+" } else { "|" });
     let (flops, work) = group
         .stages
         .iter()
@@ -227,7 +231,7 @@ pub(crate) fn kernel(cx: &Context<'_>, mut group: Group) -> Result<Launch> {
     }
     let tasks = match group.rows {
         Some(rows) => tasks::write_group(cx, &mut w, group, rows),
-        None => tasks::write_alone(cx, &mut w, group.stages.remove(0)),
+        None => tasks::write_side_by_side(cx, &mut w, group.stages),
     };
     let (mut code, scratch_bytes) = w.finish();
     if cx.options.checked {

@@ -24,8 +24,18 @@ const GROUP_ROWS: i64 = 36;
 /// With fewer tasks than this, one more for one thread is a noticeable loss.
 const FEW_TASKS: i64 = 32;
 
-/// Writes a stage that is a kernel by itself, and gives the number of tasks.
-pub(super) fn write_alone(cx: &Context<'_>, w: &mut Writer, mut stage: Stage) -> Expr {
+/// Writes stages that do not depend on each other, each with tasks of its own, and gives the
+/// number of all tasks.
+pub(super) fn write_side_by_side(cx: &Context<'_>, w: &mut Writer, mut stages: Vec<Stage>) -> Expr {
+    if stages.len() == 1 {
+        return write_alone(cx, w, stages.remove(0));
+    }
+    stages
+        .into_iter()
+        .fold(0.into(), |first, stage| first + w.tasks_from(first, |w| write_alone(cx, w, stage)))
+}
+
+fn write_alone(cx: &Context<'_>, w: &mut Writer, mut stage: Stage) -> Expr {
     if let Some(width) = stage.panel_width() {
         return write_contraction(cx, w, stage, width);
     }

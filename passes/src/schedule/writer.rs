@@ -33,12 +33,13 @@ pub(super) struct Writer {
     buffers: Vec<Buffer>,
     vars: Vec<VarType>,
     symbols: usize,
+    own_task: Option<Sym>,
     scratch_bytes: Option<Expr>,
     /// By [`tensmith_ir::Value::index`].
     pub places: FxHashMap<usize, Place>,
 }
 
-pub(super) fn task() -> Sym {
+fn task() -> Sym {
     Sym::size("t0")
 }
 
@@ -86,6 +87,25 @@ impl Writer {
     pub fn address(&self, value: usize, offset: Expr) -> Address {
         let place = self.places[&value];
         Address { buffer: place.buffer, offset: self.simplify(offset - place.first) }
+    }
+
+    /// The number of the present task.
+    pub fn task(&self) -> Sym {
+        self.own_task.unwrap_or_else(task)
+    }
+
+    /// Writes the kernel's tasks from `first` on, which `write` sees numbered from 0. It gives how
+    /// many they are.
+    pub fn tasks_from(&mut self, first: Expr, write: impl FnOnce(&mut Self) -> Expr) -> Expr {
+        let mut count = 0.into();
+        let body = self.nested(|w| {
+            let own = w.symbol(true);
+            w.push(Stmt::Define(own, task() - first));
+            w.own_task = Some(own);
+            count = write(w);
+        });
+        self.push(Stmt::If((task() - first).within(count), body, Vec::new()));
+        count
     }
 
     pub fn facts(&self) -> &Facts {

@@ -6,6 +6,9 @@ use tensmith_ir::{Expr, Function, Sym};
 /// What a length that is only known at run time is taken to be.
 const TYPICAL_LENGTH: i64 = 128;
 
+/// Over how many steps a stride is averaged, since an index may divide its axis.
+const SAMPLED_STEPS: i64 = 8;
+
 /// What stands for a size too large to work out.
 const HUGE: i64 = 1 << 50;
 
@@ -50,9 +53,7 @@ pub(crate) fn stride(offset: Expr, axis: Sym, axes: &[(Sym, Expr)]) -> f64 {
     };
     let extent =
         axes.iter().find(|(other, _)| *other == axis).and_then(|&(_, extent)| size(extent));
-    let last = (extent.unwrap_or(2) - 1).max(1);
-    match (at(0), at(last)) {
-        (Some(first), Some(end)) => (end as f64 - first as f64).abs() / last as f64,
-        _ => HUGE as f64,
-    }
+    let steps = (extent.unwrap_or(2) - 1).clamp(1, SAMPLED_STEPS);
+    let moved = (0..steps).map(|n| Some((at(n + 1)? as f64 - at(n)? as f64).abs()));
+    moved.sum::<Option<f64>>().map_or(HUGE as f64, |moved| moved / steps as f64)
 }

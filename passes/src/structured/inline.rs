@@ -213,7 +213,7 @@ impl<'f> Plan<'f> {
             // Work on weights is done at compile time, unless its result is much larger.
             _ if is_constant(at) && !is_constant(place.root) && !expands => false,
             Role::Left => self.is_hoistable_padding(compute, place),
-            Role::Right => places.len() == 1 || is_constant(at),
+            Role::Right => (places.len() == 1 && !is_epilogue) || is_constant(at),
             Role::Plain if is_padding => true,
             Role::Plain if is_epilogue && (!place.guard.is_true() || self.reduces(place.root)) => {
                 false

@@ -81,6 +81,7 @@ impl Layouts<'_> {
         let is_pinned = self.flow.is_pinned(output);
         let contraction =
             Contraction::recognize(compute, &|n| self.flow.is_constant(node.inputs()[n]));
+        let strides = self.strides(b, node, compute, &inputs)?;
         let mut order = match contraction {
             Some(contraction) => with_last(own.len(), contraction.column),
             None if (is_pinned && compute.reduction().is_none())
@@ -88,13 +89,13 @@ impl Layouts<'_> {
             {
                 own.clone()
             }
-            None => self.following_input(b, node, compute, &inputs)?,
+            None => following(compute, &strides),
         };
         if order.iter().filter(|&&n| !compute.dims()[n].is(1)).is_sorted() && contraction.is_none()
         {
             order = own.clone();
         }
-        for (input, dim) in self.wanted_innermost(node, compute, contraction, &order) {
+        for (input, dim) in self.wanted_innermost(node, compute, contraction, &strides) {
             let (value, stored) = &inputs[input];
             let dims = b.tensor(*value)?.dims();
             let position = inverse(stored)[dim];
@@ -113,15 +114,15 @@ impl Layouts<'_> {
         Ok(in_own_order.map_or(Visit::Drop, |value| Visit::Replace(vec![value])))
     }
 
-    /// The axes in the order in which they step through the largest input.
-    fn following_input(
+    /// How far each axis steps through the largest input.
+    fn strides(
         &self,
         b: &Builder,
         node: &Node,
         compute: &Compute,
         inputs: &[(Value, Order)],
-    ) -> Result<Order> {
-        let mut order: Order = (0..compute.dims().len()).collect();
+    ) -> Result<Vec<f64>> {
+        let axes = compute.axes();
         let weight = |load: &Access<'_>| {
             let input = node.inputs()[load.input];
             let producer = self.flow.producer(input).and_then(|at| self.flow.compute(at));
@@ -129,17 +130,12 @@ impl Layouts<'_> {
             let elements = self.estimates.product(self.flow.dims(input));
             (!self.flow.is_constant(input), elements, is_reduced, self.stored.contains_key(&input))
         };
-        let Some(load) = compute.body().loads().max_by_key(weight) else { return Ok(order) };
+        let Some(load) = compute.body().loads().max_by_key(weight) else {
+            return Ok(vec![0.0; axes.len()]);
+        };
         let (value, stored) = &inputs[load.input];
         let offset = linearize(&permuted(load.indices, stored), b.tensor(*value)?.dims());
-        let axes = compute.axes();
-        let strides: Vec<f64> = order.iter().map(|&n| stride(offset, axes[n].0, &axes)).collect();
-        let slots: Order =
-            order.iter().copied().filter(|&n| strides[n] > 0.0 && !axes[n].1.is(1)).collect();
-        let mut sorted = slots.clone();
-        sorted.sort_by(|&x, &y| strides[y].total_cmp(&strides[x]));
-        slots.into_iter().zip(sorted).for_each(|(slot, axis)| order[slot] = axis);
-        Ok(order)
+        Ok(axes.iter().map(|&(axis, _)| stride(offset, axis, &axes)).collect())
     }
 
     /// The inputs that are worth a copy to have a certain dim last, with that dim: a contraction's
@@ -149,7 +145,7 @@ impl Layouts<'_> {
         node: &Node,
         compute: &Compute,
         contraction: Option<Contraction>,
-        order: &[usize],
+        strides: &[f64],
     ) -> Vec<(usize, usize)> {
         let body = compute.body();
         let dim_of =
@@ -167,23 +163,31 @@ impl Layouts<'_> {
             });
             return loads.collect();
         }
-        let last =
-            order.iter().rev().find(|&&n| !compute.dims()[n].is(1)).map(|&n| symbols::axis(n));
-        let is_weight = |input: usize| {
-            self.flow.is_constant(node.inputs()[input]) && !self.flow.is_constant(node.outputs()[0])
+        let is_weight = |input: usize| self.flow.is_constant(node.inputs()[input]);
+        let axes = compute.axes();
+        let mut along_data = axes
+            .iter()
+            .zip(strides)
+            .filter(|&(&(_, extent), &stride)| stride == 1.0 && !extent.is(1));
+        let Some((&(axis, _), _)) =
+            along_data.next_back().filter(|_| !self.flow.is_constant(node.outputs()[0]))
+        else {
+            return Vec::new();
         };
-        // Only where the data runs along that axis too, or the weights would be read across it.
-        let data_agrees = |axis: Sym| {
-            body.loads()
-                .any(|load| !is_weight(load.input) && load.indices.iter().any(|i| i.uses(axis)))
-        };
-        let loads = body.loads().filter(|load| is_weight(load.input));
-        loads
-            .filter_map(|load| {
-                Some((load.input, dim_of(load.indices, last.filter(|&axis| data_agrees(axis))?)?))
-            })
-            .collect()
+        let weights = body.loads().filter(|load| is_weight(load.input));
+        weights.filter_map(|load| Some((load.input, dim_of(load.indices, axis)?))).collect()
     }
+}
+
+/// The parallel axes in the order in which they step through the largest input.
+fn following(compute: &Compute, strides: &[f64]) -> Order {
+    let mut order: Order = (0..compute.dims().len()).collect();
+    let slots: Order =
+        order.iter().copied().filter(|&n| strides[n] > 0.0 && !compute.dims()[n].is(1)).collect();
+    let mut sorted = slots.clone();
+    sorted.sort_by(|&x, &y| strides[y].total_cmp(&strides[x]));
+    slots.into_iter().zip(sorted).for_each(|(slot, axis)| order[slot] = axis);
+    order
 }
 
 /// `compute` with its axes in `order`, on inputs that are stored in their own orders.

@@ -6,7 +6,7 @@ use tensmith_ir::scalar::{Access, Body, Inst, InstId};
 use tensmith_ir::{
     Builder, Compute, DType, Error, Expr, Function, NodeKind, Reduction, Result, Scalar, Scope,
 };
-use tensmith_ir::{Sym, Value, Visit, symbols};
+use tensmith_ir::{Sym, Tensor, Value, Visit, symbols};
 
 use super::Operands;
 use super::axes::{Axis, divisors, facts_of, linearize, lookup};
@@ -54,12 +54,28 @@ pub(crate) fn run(function: &Function, options: &crate::Options) -> Result<Funct
             (run, widened) =
                 (2, Some(b.compute(&dims, |k, i| k.load(narrow, i).cast(DType::I16))?));
         }
-        let packed = pack(b, &compute, &inputs, &pieces, Packing { width, run })?;
+        let weights = match (&pieces[..], &compute.body().insts()[contraction.right].0) {
+            ([_], Inst::Load { input, .. }) => flow.tensor(node.inputs()[*input]),
+            _ => None,
+        };
+        let narrow = options
+            .weights
+            .filter(|&narrow| weights.is_some_and(|weights| fits_in(weights, narrow)));
+        let packed = pack(b, &compute, &inputs, &pieces, Packing { width, run }, narrow)?;
         Ok(Visit::Replace(vec![contract(b, &compute, &inputs, &packed, widened)?]))
     })
 }
 
-/// Splits, sorts and merges the reduced axes, so that the last one steps through the left factor
+/// Whether `weights` are `f32`s of which none overflows `narrow`.
+fn fits_in(weights: &Tensor, narrow: DType) -> bool {
+    let largest =
+        |all: &[f32]| all.iter().filter(|w| w.is_finite()).fold(0.0, |most, w| w.abs().max(most));
+    weights
+        .as_slice::<f32>()
+        .is_ok_and(|all| narrow.decode(narrow.encode(largest(all).into())).is_finite())
+}
+
+/// Splits and sorts the reduced axes, so that the last one steps through the left factor
 /// in long, short-strided runs.
 fn order_reduced_axes(
     b: &Builder,
@@ -162,6 +178,7 @@ fn pack(
     inputs: &[Value],
     pieces: &[InstId],
     packing: Packing,
+    narrow: Option<DType>,
 ) -> Result<Vec<Packed>> {
     let Packing { width, run } = packing;
     let (body, axes) = (compute.body(), compute.axes());
@@ -223,6 +240,7 @@ fn pack(
         if !matches!(body.insts()[piece].0, Inst::Load { .. }) {
             element = scope.condition(exists).select(element, 0);
         }
+        let element = element.cast(narrow.unwrap_or(element.dtype()));
         packed.push((piece, operands.emit(b, dims, None, scope.finish(element)?)?, indices));
     }
     Ok(packed)
@@ -241,7 +259,11 @@ fn contract(
     let term = replay(&scope, body, body.result(), &|e| e, &mut |id, inst| {
         let mut dtype = body.insts()[id].1;
         let (value, indices, guard) = match (packed.iter().find(|(piece, ..)| *piece == id), inst) {
-            (Some((_, value, indices)), _) => (*value, indices, true.into()),
+            (Some((_, value, indices)), _) => {
+                let stored = b.dtype(*value).ok()?;
+                let access = Access { input: 0, indices, guard: true.into(), dtype: stored };
+                return Some(operands.read(&scope, *value, access).cast(dtype));
+            }
             (None, Inst::Load { input, indices, guard }) => {
                 dtype = widened.map_or(dtype, |_| DType::I16);
                 (widened.unwrap_or(inputs[*input]), indices, *guard)

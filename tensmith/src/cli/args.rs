@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use tensmith_ir::Target;
 
@@ -153,6 +153,10 @@ pub(super) struct Build {
     /// The kind of CPU to make code for [default: host]
     #[arg(long, value_name = "CPU", value_parser = PossibleValuesParser::new(Target::NAMES))]
     pub target: Option<String>,
+    /// Store weights narrow: faster where memory is the limit, and less exact
+    #[arg(long, value_name = "DTYPE")]
+    #[arg(value_parser = PossibleValuesParser::new(["f32", "f16", "bf16"]).try_map(|name| name.parse::<tensmith_ir::DType>()))]
+    pub weights: Option<tensmith_ir::DType>,
     /// Verify the IR after each pass, and every memory access at run time (slow)
     #[arg(long)]
     pub checked: bool,

@@ -25,6 +25,7 @@ pub(super) fn importer(source: &Source) -> Compiler {
 pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
     let compiler =
         build.target.iter().fold(importer(source), Compiler::target).checked(build.checked);
+    let compiler = build.weights.into_iter().fold(compiler, Compiler::weights);
     let dumped = build.dump_after.clone();
     if !dumped.is_empty() {
         compiler.after_pass(move |pass, function| {
@@ -62,6 +63,7 @@ pub(super) fn is_artifact(source: &Source, build: Option<&Build>) -> Result<bool
         ("--fetch", !source.fetch.is_empty()),
         ("--signature", source.signature.is_some()),
         ("--target", build.is_some_and(|build| build.target.is_some())),
+        ("--weights", build.is_some_and(|build| build.weights.is_some())),
         ("--checked", build.is_some_and(|build| build.checked)),
         ("--dump-after", build.is_some_and(|build| !build.dump_after.is_empty())),
     ];
