@@ -9,6 +9,7 @@ use tensmith_ir::tir::{Address, BufferId, Rvalue, Stmt, Var};
 use tensmith_ir::{Expr, Sym};
 
 use super::choices::{STREAMED_PANELS, tile_rows};
+use super::interior::Interior;
 use super::map::nest;
 use super::vectorize::Point;
 use super::writer::Writer;
@@ -54,6 +55,7 @@ impl Stage {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Contraction<'a> {
     stage: &'a Stage,
     reduction: &'a Reduce,
@@ -109,6 +111,7 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
             .filter(|_| cx.choose(stage, Knob::Prefetch, &[0, 1], 1) == 1),
     };
     let (first, end) = tile.columns.unwrap_or((0.into(), column.1.ceil_div(width)));
+    let interior = Interior::of(cx, stage, &stage.axes[..tile.axes], height);
     nest(w, middle, &Point::scalar(Vec::new()), &mut |w, outer| {
         let point = |w: &mut Writer, row: Expr, number: Expr| {
             Point::scalar([&tile.row(w, stage, row).axes[..], &outer.axes].concat())
@@ -117,8 +120,10 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
         w.branch(tile.is_one_row, |w, is_one_row| {
             if is_one_row {
                 let needed = w.simplify(end - first);
-                let line =
-                    |w: &mut Writer, n: Expr| point(w, 0.into(), first + n.minimum(needed - 1));
+                let line = |w: &mut Writer, n: Expr| {
+                    let number = w.define(first + n.minimum(needed - 1), column.1.ceil_div(width));
+                    point(w, 0.into(), number)
+                };
                 let lines =
                     STREAMED_PANELS.min(w.facts().range(needed).max().unwrap_or(i64::MAX)).max(1);
                 return schedule
@@ -128,16 +133,27 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
             let tall = w.simplify((tile.count - tiles * (height - 1)).maximum(0));
             w.repeat(first, end, |w, number| {
                 w.repeat(0, tall, |w, n| {
+                    let (lines, needed, share) = (height, height.into(), Some((n, tiles)));
                     let line = |w: &mut Writer, row: Expr| point(w, n * height + row, number);
-                    schedule.write_tile(
-                        w,
-                        &RegisterTile {
-                            lines: height,
-                            needed: height.into(),
-                            line: &line,
-                            share: Some((n, tiles)),
-                        },
-                    );
+                    let Some(Interior { axis: (axis, extent), clear, stage: inside }) = &interior
+                    else {
+                        return schedule
+                            .write_tile(w, &RegisterTile { lines, needed, line: &line, share });
+                    };
+                    let mut top = line(w, 0.into());
+                    let along = w.define(top.at(w, (*axis).into()), *extent);
+                    top.axes.retain(|(other, _)| other != axis);
+                    let is_clear =
+                        (along + height).less_eq(*extent).and(top.with(*axis, along).at(w, *clear));
+                    w.branch(is_clear, |w, is_clear| match &inside.reduce {
+                        Some(reduction) if is_clear => {
+                            let line = |_: &mut Writer, row: Expr| top.with(*axis, along + row);
+                            Contraction { reduction, ..schedule }
+                                .write_tile(w, &RegisterTile { lines, needed, line: &line, share });
+                        }
+                        _ => schedule
+                            .write_tile(w, &RegisterTile { lines, needed, line: &line, share }),
+                    });
                 });
                 w.repeat(tall, if height > 1 { tiles } else { tall }, |w, n| {
                     let top = n * (height - 1) + tall;

@@ -16,6 +16,9 @@ use crate::structured::inline::cost;
 /// How many vectors are reduced side by side, to hide the latency of each step.
 pub(super) const REDUCED_VECTORS: i64 = 4;
 
+/// With fewer runs along an axis, most of them touch its padding.
+const MIN_RUNS_FOR_INTERIOR: i64 = 5;
+
 pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile) {
     w.repeat(0, tile.count, |w, row| {
         let point = tile.row(w, stage, row);
@@ -31,7 +34,7 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
         }
         nest(w, middle, &point, &mut |w, point| match neighbours {
             None => along(cx, w, stage, tile, std::slice::from_ref(point), last),
-            Some(axis) => in_runs(w, point, axis, run, &mut |w, points| {
+            Some(axis) => in_runs(w, stage, point, (axis, run), &mut |w, stage, points| {
                 along(cx, w, stage, tile, points, last)
             }),
         });
@@ -62,20 +65,36 @@ pub(super) fn nest(
     }
 }
 
-/// Covers an axis in runs of neighbouring points. The last run overlaps the one before it.
+/// Covers an axis in runs of neighbouring points. The last run overlaps the one before it. On a
+/// long axis, the runs that are clear of its padding get a version of the stage without guards.
 fn in_runs(
     w: &mut Writer,
+    stage: &Stage,
     point: &Point,
-    (axis, extent): Axis,
-    most: i64,
-    write: &mut dyn FnMut(&mut Writer, &[Point]),
+    ((axis, extent), most): (Axis, i64),
+    write: &mut dyn FnMut(&mut Writer, &Stage, &[Point]),
 ) {
+    let is_along = |guard: Expr| guard.uses(axis);
+    let is_vector = |guard: Expr| stage.axes.last().is_some_and(|last| guard.uses(last.0));
+    let clear =
+        stage.reduce.as_ref().and_then(|reduction| reduction.interior(axis, most, &is_along));
+    let is_worth = |clear: &Expr| {
+        !clear.is_true()
+            && !is_vector(*clear)
+            && extent.as_const().is_none_or(|n| n >= MIN_RUNS_FOR_INTERIOR * most)
+    };
+    let interior = clear.filter(is_worth).zip(stage.unguarded(&is_along));
     w.branch(extent.greater_eq(most), |w, is_long| {
         let run = if is_long { most } else { 1 };
         w.repeat(0, extent.ceil_div(run), |w, n| {
             let first = w.define((n * run).minimum(extent - run), extent - run + 1);
             let points: Vec<Point> = (0..run).map(|k| point.with(axis, first + k)).collect();
-            write(w, &points);
+            match interior.as_ref().filter(|_| is_long) {
+                Some((clear, inside)) => w.branch(points[0].at(w, *clear), |w, is_clear| {
+                    write(w, if is_clear { inside } else { stage }, &points);
+                }),
+                None => write(w, stage, &points),
+            }
         });
     });
 }

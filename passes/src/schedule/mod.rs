@@ -4,6 +4,7 @@ pub(crate) mod choices;
 mod contraction;
 mod grid;
 mod integer_dot;
+mod interior;
 mod lanes;
 mod map;
 mod reduce_loops;

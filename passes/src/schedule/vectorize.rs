@@ -34,8 +34,13 @@ impl Point {
         Self { lanes, ..self.with(axis, value) }
     }
 
+    /// `expr` at this point. If it moves evenly from lane to lane, that stays plain to see.
     pub fn at(&self, w: &Writer, expr: Expr) -> Expr {
-        w.simplify(expr.substitute(&lookup(&self.axes)))
+        let (expr, lane) = (expr.substitute(&lookup(&self.axes)), self.lanes.symbol());
+        let split = |expr: Expr| {
+            expr.linear_in(lane).map(|(step, first)| w.simplify(step) * lane + w.simplify(first))
+        };
+        split(expr).unwrap_or_else(|| w.simplify(expr))
     }
 }
 

@@ -9,6 +9,9 @@ use tensmith_ir::{DType, Expr, Facts, Sym, symbols};
 /// The longest run of zeros that stands in for padding.
 const MAX_ZEROS: i64 = 1 << 14;
 
+/// How many elements apart two loads may be and share a view.
+const SHARED_SPAN: i64 = 1 << 12;
+
 #[derive(Default)]
 struct Block {
     stmts: Vec<Stmt>,
@@ -86,7 +89,7 @@ impl Writer {
     /// The element at `offset` of a value of the graph.
     pub fn address(&self, value: usize, offset: Expr) -> Address {
         let place = self.places[&value];
-        Address { buffer: place.buffer, offset: self.simplify(offset - place.first) }
+        Address { buffer: place.buffer, offset: offset - place.first }
     }
 
     /// The number of the present task.
@@ -249,10 +252,14 @@ impl Writer {
             View::Sum(terms) => terms,
             _ => vec![address.offset],
         };
+        // Loads that differ by a small constant share one view.
+        let displacement =
+            terms.iter().find_map(|term| term.as_const()).unwrap_or(0).rem_euclid(SHARED_SPAN);
         let innermost = self.outer.len();
         let (depth, rest, reach) = (self.depth_of(guard)..innermost)
             .find_map(|depth| {
-                let rest: Expr = terms.iter().filter(|&&term| self.depth_of(term) > depth).sum();
+                let inner: Expr = terms.iter().filter(|&&term| self.depth_of(term) > depth).sum();
+                let rest = inner + displacement;
                 let range = self.facts().range(rest);
                 let reach = range
                     .max()
