@@ -46,8 +46,8 @@ fn deform_conv(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let ops::Conv { strides, dilations, pads_before, pads_after, groups } = conv(b, n, x, weight)?;
     let offset_groups = n.get_or("offset_group", 1)?;
     let op = ops::DeformConv { strides, dilations, pads_before, pads_after, groups, offset_groups };
-    let operands = [x, weight, offsets].into_iter().chain(n.optional_input(4));
-    let operands = operands.collect::<Vec<_>>();
+    let operands: Vec<Value> =
+        [x, weight, offsets].into_iter().chain(n.optional_input(4)).collect();
     Ok(vec![ops::deform_conv(b, op, &operands, n.optional_input(3))?])
 }
 

@@ -69,7 +69,16 @@ fn recurrent(b: &mut Builder, n: &Node<'_>, kind: Kind) -> Result<Vec<Value>> {
             layer.initial[1] = optional(b, 6, state_axis)?;
         }
         layer.reverse = directions[direction];
-        results.push(layer.run(b, x)?);
+        let mut outputs = layer.run(b, x)?;
+        if let Some(lengths) = layer.lengths {
+            // As in onnxruntime, an empty sequence ends in zeros and not in its initial state.
+            for state in &mut outputs[1..] {
+                *state = b.compute(&b.dims(*state)?, |k, i| {
+                    k.load(lengths, &i[..1]).ne(0).select(k.load(*state, i), 0.0)
+                })?;
+            }
+        }
+        results.push(outputs);
     }
     if let Some(declared) = n.get::<i64>("hidden_size")? {
         let (declared, actual) = (Expr::from(declared), b.dims(results[0][1])?[1]);

@@ -3,6 +3,7 @@
 //! Tensors are `[batch.., heads, positions, length]`. Every stage gives the dtype that arithmetic is
 //! done in, so the caller rounds once, at the end.
 
+use tensmith_ir::arith::MAX_SIZE;
 use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Value};
 
 use crate::check::{Takes, dims_with_axis, divided};
@@ -93,8 +94,10 @@ pub fn mask_scores(
             conditions.push(k.condition(i[keys].less(count)));
         }
         let ahead = i[keys] - i[queries] - first_query;
-        conditions.extend(window.after.map(|after| k.condition(ahead.less_eq(after))));
-        conditions.extend(window.before.map(|before| k.condition((-ahead).less_eq(before))));
+        for (distance, most) in [(ahead, window.after), (-ahead, window.before)] {
+            let most = most.filter(|&most| most < MAX_SIZE as usize);
+            conditions.extend(most.map(|most| k.condition(distance.less_eq(most))));
+        }
         let is_seen = conditions.into_iter().reduce(|x, y| x & y);
         is_seen.map_or(score, |is_seen| is_seen.select(score, f64::NEG_INFINITY))
     })
