@@ -2,6 +2,7 @@
 
 mod control;
 mod graphs;
+mod layers;
 mod operators;
 mod shapes;
 mod tensors;
