@@ -262,7 +262,11 @@ impl<'f> Plan<'f> {
         let inputs = self.flow.nodes[at].inputs();
         let large: Vec<Value> = (compute.body().loads().map(|load| inputs[load.input]))
             .filter(|&input| {
-                self.estimates.product(self.flow.dims(input)).saturating_mul(2) > elements
+                self.estimates
+                    .product(self.flow.dims(input))
+                    .min(self.stored_bytes(input))
+                    .saturating_mul(2)
+                    > elements
             })
             .collect();
         // A chain of maps is better stored at its end, and a reduction takes it for free.

@@ -3,7 +3,10 @@
 mod arrays;
 mod commands;
 mod control_flow;
+mod fusion;
 mod generated_docs;
 mod library;
+mod programs;
 mod refusals;
+mod schedules;
 mod support;
