@@ -4,6 +4,7 @@
 //! stages that read only their own row of each other's results form a group; each group is
 //! scheduled as one kernel, which stands where its last stage stood.
 
+mod epilogue;
 pub(crate) mod group;
 mod pieces;
 mod reshape_loops;

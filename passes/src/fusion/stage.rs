@@ -3,7 +3,7 @@
 use tensmith_ir::scalar::{Access, Body, Inst};
 use tensmith_ir::{Compute, DType, Expr, Facts, Reduction, Result, Scope, Sym, Value, symbols};
 
-use crate::structured::axes::{self, Axis, coordinates, facts_of, linearize, lookup, position};
+use crate::structured::axes::{self, Axis, facts_of, linearize, lookup, position};
 use crate::structured::dataflow::Dataflow;
 use crate::structured::integer_run::{narrow_factors, pairs_cannot_saturate};
 use crate::structured::pack::{Packing, packing_of};
@@ -168,61 +168,6 @@ impl Stage {
             reduce.term = reduce.term.map_exprs(&mut change);
         }
         (self.offset, self.guard) = (change(self.offset), change(self.guard));
-    }
-
-    /// This reduction with `map` applied to each result in place of storing it, if that map reads
-    /// each result for the element at the same offset.
-    pub fn with_epilogue(&self, map: &Self, lanes: i64) -> Result<Option<Self>> {
-        if self.reduce.is_none() {
-            return Ok(None);
-        }
-        let is_mine = |load: &Access<'_>| load.input == self.output.index();
-        // A map that unrolls a choice of formulas needs its own loops.
-        let mut split = map.clone();
-        split.split_axes(lanes)?;
-        let fits = map.reduce.is_none()
-            && split.unrolled.is_empty()
-            && axes::volume(&map.axes) == axes::volume(&self.axes)
-            && map
-                .loads()
-                .filter(is_mine)
-                .all(|load| load.guard.is_true() && load.indices == [position(&map.axes)]);
-        if !fits {
-            return Ok(None);
-        }
-        let same_axes = map.axes.iter().map(|axis| axis.1).eq(self.axes.iter().map(|axis| axis.1));
-        let pairs = match same_axes {
-            true => map
-                .axes
-                .iter()
-                .zip(&self.axes)
-                .map(|(theirs, mine)| (theirs.0, mine.0.into()))
-                .collect(),
-            false => coordinates(self.offset, &map.axes),
-        };
-        let facts = facts_of(&self.axes);
-        let offset = facts.simplify(map.offset.substitute(&lookup(&pairs)));
-        let is_consecutive =
-            |&(axis, _): &Axis| offset.linear_in(axis).is_some_and(|(step, _)| step.is(1));
-        let is_whole = map.offset == position(&map.axes);
-        if !is_whole && !self.axes.last().is_some_and(is_consecutive) {
-            return Ok(None);
-        }
-        let offset = if is_whole { self.offset } else { offset };
-        let scope = Scope::default();
-        let mine = scope.splice(&self.value, &|_| None, &|e| e, &mut |load| scope.read(load));
-        let result =
-            scope.splice(&map.value, &lookup(&pairs), &|e| facts.simplify(e), &mut |load| {
-                if is_mine(&load) { mine } else { scope.read(load) }
-            });
-        let nodes = [&self.nodes[..], &map.nodes].concat();
-        Ok(Some(Self {
-            nodes,
-            value: scope.finish(result)?,
-            output: map.output,
-            offset,
-            ..self.clone()
-        }))
     }
 
     /// Whether `axis` decides a condition of the element's formula.

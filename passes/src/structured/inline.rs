@@ -14,7 +14,7 @@ use tensmith_ir::scalar::{Access, BinaryOp, Inst, InstId, UnaryOp};
 use tensmith_ir::{Builder, Compute, Expr, Facts, Function, NodeKind, Result, Rewriter};
 use tensmith_ir::{Scalar, Scope, Sym, Tensor, Value, Visit, symbols};
 
-use super::axes::{delinearize, linearize, lookup};
+use super::axes::{delinearize, divisors, linearize, lookup};
 use super::contraction::{Contraction, cone};
 use super::dataflow::Dataflow;
 use super::estimate::Estimates;
@@ -199,7 +199,7 @@ impl<'f> Plan<'f> {
             return false;
         }
         if is_view(compute) {
-            return true;
+            return !places.iter().any(|place| self.breaks_runs(at, compute, place));
         }
         let reads_data = body.is_fallible() || body.bound_symbols().next().is_some();
         let output = self.flow.nodes[at].outputs()[0];
@@ -220,6 +220,21 @@ impl<'f> Plan<'f> {
             }
             Role::Plain => is_cheap || (places.len() == 1 && self.is_read_once(output, place)),
         })
+    }
+
+    /// Whether a view would cut a contraction's inner loop into runs, as joining attention's heads
+    /// does, although the reduction before it could store its results in the view's order.
+    fn breaks_runs(&self, at: usize, view: &Compute, place: &Place) -> bool {
+        let Some(inner) = self.computes[place.root].as_ref().and_then(|root| root.axes().pop())
+        else {
+            return false;
+        };
+        let exprs =
+            view.body().exprs().map(|e| e.substitute(&lookup(&axis_values(&place.indices))));
+        let is_run = |run: &Expr| run.as_const().is_some_and(|run| run >= MIN_GUARDED_RUN);
+        place.role == Role::Left
+            && self.follows_reduction[at]
+            && divisors(exprs, inner.0).iter().any(is_run)
     }
 
     fn reduces(&self, at: usize) -> bool {
