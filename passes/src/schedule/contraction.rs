@@ -63,6 +63,7 @@ struct Contraction<'a> {
     width: i64,
     lanes: i64,
     unroll: i64,
+    may_have_few_rows: bool,
     /// Holds a tile's totals for an epilogue that runs in a loop.
     spill: Option<BufferId>,
     /// The right factor, if it is large enough to come from memory.
@@ -104,6 +105,7 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
         width,
         lanes,
         spill: (!is_inline).then(|| w.scratch(dtype, (height.max(STREAMED_PANELS) * width).into())),
+        may_have_few_rows: !tile.is_one_row.is_false(),
         unroll: cx.choose(stage, Knob::Unroll, &[1, 2, 4, 8], UNROLL),
         streamed: stage
             .loads()
@@ -205,13 +207,17 @@ impl Contraction<'_> {
         let (run, steps) = (self.reduction.run, extent / self.reduction.run);
         let most = if tile.share.is_some() { self.unroll } else { 1 };
         let unroll = steps.as_const().filter(|&n| n <= MAX_UNROLLED).unwrap_or(most).max(1);
+        let is_split =
+            self.may_have_few_rows && self.streamed.is_some() && tile.needed.as_const().is_none();
         nest(w, outer, &Point::scalar(Vec::new()), &mut |w, at| {
             w.repeat(0, steps / unroll, |w, n| {
-                if let Some(share) = tile.share {
+                if let Some(share) = tile.share.filter(|_| !is_split) {
                     let done = at.at(w, position(outer)) * (steps / unroll) + n;
                     self.prefetch(w, &lines[0], share, done, unroll * run);
                 }
-                (0..unroll).for_each(|k| step(w, &at.with(axis, (n * unroll + k) * run)));
+                // A few rows are bound by memory too, and get their streams from parts of one panel.
+                let index = |k: i64| if is_split { steps / unroll * k + n } else { n * unroll + k };
+                (0..unroll).for_each(|k| step(w, &at.with(axis, index(k) * run)));
             });
             w.repeat(steps / unroll * unroll, steps, |w, n| step(w, &at.with(axis, n * run)));
         });
