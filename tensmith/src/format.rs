@@ -81,7 +81,8 @@ pub(crate) fn import(path: &Path, options: &ImportOptions) -> Result<Function> {
             misplaced("shape", "pins the dims of a framework's model")
         }
         Format::Tsir => import_tsir(path),
-        Format::Pt2 | Format::GraphDef | Format::SavedModel(_) => Err(Error::file(
+        Format::Pt2 => import_torch(path, options),
+        Format::GraphDef | Format::SavedModel(_) => Err(Error::file(
             path,
             format!("is a {}, for which there is no importer; export it to ONNX", format.name()),
         )),
@@ -97,6 +98,14 @@ fn import_onnx(path: &Path, options: &ImportOptions) -> Result<Function> {
         onnx = onnx.with_shape(name, shape.clone());
     }
     Ok(tensmith_frontend_onnx::import(path, &onnx)?)
+}
+
+fn import_torch(path: &Path, options: &ImportOptions) -> Result<Function> {
+    let mut torch = tensmith_frontend_torch::Options::default();
+    for (name, shape) in &options.shapes {
+        torch = torch.with_shape(name, shape.clone());
+    }
+    Ok(tensmith_frontend_torch::import(path, &torch)?)
 }
 
 fn import_tsir(path: &Path) -> Result<Function> {

@@ -3,11 +3,13 @@
 mod gather;
 mod nonzero;
 mod scatter;
+mod search;
 mod sort;
 mod unique;
 
 pub use gather::*;
 pub use nonzero::*;
 pub use scatter::*;
+pub use search::*;
 pub use sort::*;
 pub use unique::*;

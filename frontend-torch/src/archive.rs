@@ -1,0 +1,221 @@
+//! The zip archive: its version, the program, and the storage of each weight.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use memmap2::Mmap;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tensmith_ir::{Builder, Error, Expr, Result, Tensor, Value};
+use zip::{CompressionMethod, ZipArchive};
+
+use crate::program::{Program, SymInt, TensorMeta};
+use crate::step::Step;
+
+/// The major version of the schema that is understood. Minor ones are compatible.
+const SCHEMA_MAJOR: u32 = 8;
+/// The most bytes of one JSON entry.
+const MAX_JSON_BYTES: u64 = 1 << 29;
+
+/// The contents of a file, mapped and not read.
+pub(crate) fn map(path: &Path) -> io::Result<Bytes> {
+    // Opening a pipe would wait for its writer.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is in
+    // use, which `import` documents.
+    Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?) }?))
+}
+
+pub(crate) fn damaged(cause: impl Display) -> Error {
+    Error::invalid(format!("the .pt2 file is damaged ({cause})"))
+        .with_remedy("export or download it again")
+}
+
+fn pickled() -> Error {
+    Error::unsupported("this .pt2 file has an older layout, whose weights are pickled").with_remedy(
+        "load it with torch.export.load in a current PyTorch, and save it with torch.export.save",
+    )
+}
+
+#[derive(Deserialize)]
+struct Config {
+    config: HashMap<String, Payload>,
+}
+
+#[derive(Deserialize)]
+struct Payload {
+    path_name: String,
+    use_pickle: bool,
+    tensor_meta: Option<TensorMeta>,
+}
+
+/// A weight, a buffer or a constant: a strided window into a storage that others may share.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Stored<'a> {
+    /// The archive's entry that holds the storage.
+    pub entry: String,
+    meta: &'a TensorMeta,
+}
+
+pub(crate) struct Archive {
+    bytes: Bytes,
+    zip: RefCell<ZipArchive<Cursor<Bytes>>>,
+    root: String,
+    /// The folder and the payload of each stored tensor, by its name in the module.
+    payloads: HashMap<String, (&'static str, Payload)>,
+    storages: RefCell<HashMap<String, Bytes>>,
+}
+
+impl Archive {
+    pub fn open(bytes: Bytes) -> Result<Self> {
+        let zip = ZipArchive::new(Cursor::new(bytes.clone())).map_err(damaged)?;
+        let old_marks = ["serialized_exported_program.json", "data/weights/model.pt"];
+        if zip.file_names().any(|name| old_marks.iter().any(|mark| name.ends_with(mark))) {
+            return Err(pickled());
+        }
+        let roots = zip.file_names().filter_map(|name| name.strip_suffix("archive_format"));
+        let root = roots.min_by_key(|root| root.len()).map(str::to_owned);
+        let root = root.ok_or_else(|| damaged("it has no entry `archive_format`"))?;
+        let (payloads, storages) = Default::default();
+        let mut archive = Self { bytes, zip: RefCell::new(zip), root, payloads, storages };
+        if archive.has("byteorder") && archive.read("byteorder", 16)? != b"little" {
+            return Err(Error::unsupported("the .pt2 file holds big-endian weights")
+                .with_remedy("export it on a little-endian machine"));
+        }
+        if !archive.has("models/model.json") {
+            return Err(Error::invalid("the .pt2 file holds no exported program called `model`")
+                .with_remedy("write it with torch.export.save, not as an AOTInductor package"));
+        }
+        for kind in ["weights", "constants"] {
+            let entry = format!("data/{kind}/model_{kind}_config.json");
+            let Config { config } = parse(&entry, &archive.read(&entry, MAX_JSON_BYTES)?)?;
+            archive.payloads.extend(config.into_iter().map(|(name, p)| (name, (kind, p))));
+        }
+        Ok(archive)
+    }
+
+    pub fn program(&self) -> Result<Program> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            schema_version: Version,
+        }
+        #[derive(Deserialize)]
+        struct Version {
+            major: u32,
+        }
+        let entry = "models/model.json";
+        let json = self.read(entry, MAX_JSON_BYTES)?;
+        let major = parse::<Versioned>(entry, &json)?.schema_version.major;
+        if major != SCHEMA_MAJOR {
+            let cause = format!("the .pt2 file has schema version {major}, not {SCHEMA_MAJOR}");
+            return Err(Error::unsupported(cause)
+                .with_remedy("export it with a PyTorch that writes that version, or to ONNX"));
+        }
+        parse(entry, &json)
+    }
+
+    /// Where the tensor that the module calls `name` is kept.
+    pub fn find(&self, name: &str) -> Result<Stored<'_>> {
+        let (kind, payload) =
+            self.payloads.get(name).ok_or_else(|| damaged("no weight has this name"))?;
+        match &payload.tensor_meta {
+            Some(meta) if !payload.use_pickle => {
+                Ok(Stored { entry: format!("data/{kind}/{}", payload.path_name), meta })
+            }
+            _ => Err(Error::unsupported("it is a pickled object, such as a tensor subclass")
+                .with_remedy("replace it with a plain tensor before exporting")),
+        }
+    }
+
+    /// The tensor as a constant, which stays in the file.
+    pub fn load(&self, b: &mut Builder, stored: &Stored<'_>) -> Result<Value> {
+        let number = |size: &SymInt| match *size {
+            SymInt::Int(size) => usize::try_from(size).map_err(|_| damaged("a size is negative")),
+            SymInt::Expr { .. } => Err(damaged("a weight has a symbolic size")),
+        };
+        let numbers = |list: &[SymInt]| list.iter().map(number).collect::<Result<Vec<_>>>();
+        let (meta, dtype) = (stored.meta, stored.meta.dtype()?);
+        let (shape, strides) = (numbers(&meta.sizes)?, numbers(&meta.strides)?);
+        let exprs = |list: &[usize]| list.iter().map(|&n| Expr::from(n)).collect::<Vec<_>>();
+        let storage = self.storage(&stored.entry)?;
+        // PyTorch writes no bytes for a fake tensor, and loads it as zeros.
+        if shape.contains(&0) || storage.is_empty() {
+            return tensmith_ops::fill(b, dtype, 0.0, &exprs(&shape));
+        }
+        let first = number(&meta.storage_offset)?;
+        let reach = |span: usize, (size, stride): (&usize, &usize)| {
+            span.saturating_add((size - 1).saturating_mul(*stride))
+        };
+        let span = shape.iter().zip(&strides).fold(1, reach);
+        let end = first.saturating_add(span).saturating_mul(dtype.size());
+        if strides.len() != shape.len() || end > storage.len() {
+            return Err(damaged(format!("the tensor does not lie within `{}`", stored.entry)));
+        }
+        let window = |shape: &[usize]| {
+            Tensor::from_shared(dtype, shape, Arc::new(storage), first * dtype.size()..end)
+        };
+        if is_contiguous(&shape, &strides) {
+            return b.constant(window(&shape)?);
+        }
+        let elements = b.constant(window(&[span])?)?;
+        Step::strided(exprs(&shape), &exprs(&strides), 0.into()).read(b, elements)
+    }
+
+    fn has(&self, entry: &str) -> bool {
+        self.zip.borrow().index_for_name(&format!("{}{entry}", self.root)).is_some()
+    }
+
+    /// An entry's bytes, checked against their checksum.
+    fn read(&self, entry: &str, limit: u64) -> Result<Vec<u8>> {
+        let fault = |cause: &dyn Display| damaged(format!("`{entry}`: {cause}"));
+        let mut zip = self.zip.borrow_mut();
+        let file = zip.by_name(&format!("{}{entry}", self.root)).map_err(|e| fault(&e))?;
+        let (size, mut bytes) = (file.size(), Vec::new());
+        if size > limit {
+            return Err(Error::limit(format!("`{entry}` has more than {limit} bytes")));
+        }
+        file.take(size.saturating_add(1)).read_to_end(&mut bytes).map_err(|e| fault(&e))?;
+        Ok(bytes)
+    }
+
+    /// An entry's bytes: in place, unless somebody has compressed the archive.
+    fn storage(&self, entry: &str) -> Result<Bytes> {
+        if let Some(bytes) = self.storages.borrow().get(entry) {
+            return Ok(bytes.clone());
+        }
+        let (method, start, size) = {
+            let mut zip = self.zip.borrow_mut();
+            let file = zip.by_name(&format!("{}{entry}", self.root));
+            let file = file.map_err(|cause| damaged(format!("`{entry}`: {cause}")))?;
+            (file.compression(), file.data_start() as usize, file.size() as usize)
+        };
+        let bytes = match start.checked_add(size) {
+            _ if method != CompressionMethod::Stored => self.read(entry, size as u64)?.into(),
+            Some(end) if end <= self.bytes.len() => self.bytes.slice(start..end),
+            _ => return Err(damaged(format!("`{entry}` is cut short"))),
+        };
+        self.storages.borrow_mut().insert(entry.to_owned(), bytes.clone());
+        Ok(bytes)
+    }
+}
+
+fn parse<T: DeserializeOwned>(entry: &str, json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|cause| damaged(format!("`{entry}`: {cause}")))
+}
+
+/// Whether the elements lie in row-major order, with no gaps.
+pub(crate) fn is_contiguous(shape: &[usize], strides: &[usize]) -> bool {
+    let mut axes = shape.iter().zip(strides).rev().filter(|(size, _)| **size != 1);
+    let nested = axes.try_fold(1_usize, |inner, (&size, &stride)| {
+        inner.checked_mul(size).filter(|_| stride == inner)
+    });
+    nested.is_some() || shape.contains(&0)
+}

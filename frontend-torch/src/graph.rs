@@ -1,0 +1,222 @@
+//! Walks a graph, keeping track of what each name stands for.
+
+use std::collections::HashMap;
+
+use tensmith_ir::{Builder, Error, Result, Value};
+
+use crate::argument::{Arg, FromArg, TensorArg};
+use crate::heap::{Heap, TensorId};
+use crate::node::Node;
+use crate::number::{self, Number};
+use crate::ops::{Output, Row, Variant};
+use crate::program::{self, Argument, Call, Graph, TensorMeta};
+use crate::sizes::Symbols;
+use crate::step::Step;
+use crate::support::{self, Target};
+use crate::{autocast, control};
+
+/// What lasts from one graph to the next.
+#[derive(Default)]
+pub(crate) struct State<'p> {
+    pub heap: Heap<'p>,
+    pub symbols: Symbols,
+    pub is_autocast: bool,
+}
+
+impl<'p> State<'p> {
+    /// A new tensor with these elements.
+    pub fn allocate(&mut self, value: Value, meta: Option<&'p TensorMeta>) -> TensorArg<'p> {
+        TensorArg { id: self.heap.allocate(value, meta), value, meta }
+    }
+
+    /// Builds `graph` on `inputs`, and gives its outputs. Tensors are passed by reference.
+    pub fn run(
+        &mut self,
+        b: &mut Builder,
+        graph: &'p Graph,
+        inputs: Vec<Arg<'p>>,
+    ) -> Result<Vec<Arg<'p>>> {
+        if inputs.len() != graph.inputs.len() {
+            let (declared, given) = (graph.inputs.len(), inputs.len());
+            return Err(b.invalid(format!("its graph takes {declared} inputs, not {given}")));
+        }
+        let source = b.source().to_owned();
+        let mut scope = Scope { state: self, graph, names: HashMap::new() };
+        for (declared, input) in graph.inputs.iter().zip(inputs) {
+            if let Some(name) = declared.name() {
+                let defined = scope.define(b, name, Output::Existing(input));
+                defined.map_err(|error| error.at(&format!("input {name:?}")))?;
+            }
+        }
+        for call in &graph.nodes {
+            let label = call.label();
+            b.set_source(&label);
+            scope.call(b, call).map_err(|error| error.at(&label))?;
+        }
+        b.set_source(&source);
+        graph.outputs.iter().map(|output| scope.argument(b, output)).collect()
+    }
+}
+
+/// The names of one graph.
+struct Scope<'s, 'p> {
+    state: &'s mut State<'p>,
+    graph: &'p Graph,
+    names: HashMap<&'p str, Arg<'p>>,
+}
+
+impl<'p> Scope<'_, 'p> {
+    fn lookup(&mut self, b: &mut Builder, name: &str) -> Result<Arg<'p>> {
+        match self.names.get(name) {
+            Some(&Arg::Tensor(tensor)) => {
+                Ok(Arg::Tensor(TensorArg { value: self.state.heap.read(b, tensor.id)?, ..tensor }))
+            }
+            Some(other) => Ok(other.clone()),
+            None => Err(Error::invalid(format!("no input or earlier node defines {name:?}"))),
+        }
+    }
+
+    fn argument(&mut self, b: &mut Builder, argument: &'p Argument) -> Result<Arg<'p>> {
+        let int = |value: &i64| Arg::Number(Number::Int((*value).into()));
+        let float = |value: &program::Float| Arg::Number(Number::Float(value.0));
+        let truth = |value: &bool| Arg::Number(Number::Bool((*value).into()));
+        Ok(match argument {
+            Argument::None(_) => Arg::None,
+            Argument::Name(name) => self.lookup(b, name)?,
+            Argument::Tensor(tensor) => self.lookup(b, &tensor.name)?,
+            Argument::Tensors(list) => {
+                Arg::List(list.iter().map(|x| self.lookup(b, &x.name)).collect::<Result<_>>()?)
+            }
+            Argument::Int(value) => int(value),
+            Argument::Ints(list) => Arg::List(list.iter().map(int).collect()),
+            Argument::Float(value) => float(value),
+            Argument::Floats(list) => Arg::List(list.iter().map(float).collect()),
+            Argument::Bool(value) => truth(value),
+            Argument::Bools(list) => Arg::List(list.iter().map(truth).collect()),
+            Argument::Text(text) => Arg::Text(text),
+            Argument::DType(code) => Arg::DType(program::dtype(*code)?),
+            Argument::Graph { graph } => Arg::Graph(graph),
+            Argument::Either(inner) => self.argument(b, inner)?,
+            Argument::List(list) => {
+                Arg::List(list.iter().map(|item| self.argument(b, item)).collect::<Result<_>>()?)
+            }
+            Argument::Opaque(_) => Arg::Opaque("a complex number or a Python object"),
+        })
+    }
+
+    fn call(&mut self, b: &mut Builder, call: &'p Call) -> Result<()> {
+        let mut given = Vec::new();
+        for input in &call.inputs {
+            given.push((input.name.as_str(), self.argument(b, &input.arg)?));
+        }
+        let names: Vec<Option<&str>> = call.outputs.iter().flat_map(Argument::names).collect();
+        let outputs = match support::find(call.operator()) {
+            Some(Target::Aten { name, row, variant, schema }) => {
+                let first = names.first().copied().flatten();
+                let recorded = first.and_then(|name| self.graph.tensor_values.get(name));
+                let result = recorded.map(TensorMeta::dtype).transpose()?;
+                if let (true, Some(result)) = (self.state.is_autocast, result) {
+                    given
+                        .iter_mut()
+                        .try_for_each(|(_, arg)| autocast::cast(b, name, arg, result))?;
+                }
+                self.aten(b, call, (name, row, variant, schema), given, recorded)?
+            }
+            Some(Target::Python) => {
+                let operands = Vec::from_arg(&Arg::List(given.into_iter().map(|a| a.1).collect()));
+                let operands = operands.ok_or_else(|| Error::invalid("it takes only numbers"))?;
+                vec![Output::Existing(Arg::Number(number::apply(b, &call.target, &operands)?))]
+            }
+            Some(Target::HigherOrder(build)) => {
+                build(b, self.state, &control::Arguments(given.into_iter().map(|a| a.1).collect()))?
+            }
+            None => return Err(Error::internal("an unsupported operator was not listed")),
+        };
+        let mut outputs = outputs.into_iter();
+        for name in names {
+            let absent = || Output::Existing(Arg::Opaque("a result that only training needs"));
+            let output = outputs.next().unwrap_or_else(absent);
+            name.map(|name| self.define(b, name, output)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Applies a row, and carries out what the overload changes in place.
+    fn aten(
+        &mut self,
+        b: &mut Builder,
+        call: &'p Call,
+        (name, row, variant, schema): (&'p str, &Row, Variant, &'static str),
+        given: Vec<(&'p str, Arg<'p>)>,
+        recorded: Option<&'p TensorMeta>,
+    ) -> Result<Vec<Output<'p>>> {
+        let State { heap, symbols, .. } = &*self.state;
+        let result_count = call.outputs.iter().flat_map(Argument::names).count();
+        let node = Node::new(name, schema, given, (heap, symbols), (recorded, result_count))?;
+        let mut outputs = row.build(b, &node, variant)?;
+        let destinations = node.destinations()?;
+        for (tensor, value) in node.finish()? {
+            self.write(b, tensor, value)?;
+        }
+        for (output, (parameter, tensor)) in outputs.iter_mut().zip(destinations) {
+            let id = match std::mem::replace(output, Output::Existing(Arg::None)) {
+                // PyTorch gives an `out` of another shape new elements.
+                Output::Fresh(value) if parameter != "self" && is_resized(b, tensor, value)? => {
+                    let value = tensmith_ops::cast(b, value, b.dtype(tensor.value)?)?;
+                    self.state.heap.allocate(value, None)
+                }
+                Output::Fresh(value) => self.write(b, tensor, value)?,
+                Output::View(of, steps) => self.state.heap.view(b, of.id, steps)?,
+                Output::Existing(_) => return Err(Error::invalid("it has no tensor to write")),
+            };
+            let input = call.inputs.iter().find(|input| input.name == parameter);
+            if let Some(name) = input.and_then(|input| input.arg.name()).filter(|_| id != tensor.id)
+            {
+                self.names.insert(name, Arg::Tensor(TensorArg { id, meta: recorded, ..tensor }));
+            }
+            *output = Output::Existing(Arg::Tensor(TensorArg { id, ..tensor }));
+        }
+        Ok(outputs)
+    }
+
+    fn write(&mut self, b: &mut Builder, tensor: TensorArg<'p>, value: Value) -> Result<TensorId> {
+        let old = self.state.heap.read(b, tensor.id)?;
+        let value = crate::ops::like(b, value, old)?;
+        self.state.heap.write(b, tensor.id, value)?;
+        Ok(tensor.id)
+    }
+
+    /// Checks a value against what the exporter recorded, and names it.
+    fn define(&mut self, b: &mut Builder, name: &'p str, output: Output<'p>) -> Result<()> {
+        let State { heap, symbols, .. } = self.state;
+        let meta = self.graph.tensor_values.get(name);
+        let mut id = match output {
+            Output::Fresh(value) => heap.allocate(value, meta),
+            Output::View(of, steps) => heap.view(b, of.id, steps)?,
+            Output::Existing(Arg::Tensor(tensor)) => tensor.id,
+            Output::Existing(mut other) => {
+                if let (Arg::Number(Number::Int(size)), Some(recorded)) =
+                    (&mut other, self.graph.sym_int_values.get(name))
+                {
+                    *size = symbols.conform_size(b, *size, recorded)?;
+                }
+                self.names.insert(name, other);
+                return Ok(());
+            }
+        };
+        let value = heap.read(b, id)?;
+        if let Some(meta) = meta {
+            let dims = symbols.conform(b, value, meta)?;
+            if dims != b.dims(value)? {
+                id = heap.view(b, id, vec![Step::Reshape(dims)])?;
+            }
+        }
+        self.names.insert(name, Arg::Tensor(TensorArg { id, value, meta }));
+        Ok(())
+    }
+}
+
+fn is_resized(b: &Builder, tensor: TensorArg<'_>, value: Value) -> Result<bool> {
+    let (old, new) = (b.dims(tensor.value)?, b.dims(value)?);
+    Ok(old.len() != new.len() || old.iter().zip(new).any(|(old, new)| b.holds(old.differs(new))))
+}

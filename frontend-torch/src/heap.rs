@@ -1,0 +1,101 @@
+//! PyTorch's mutable tensors as immutable values.
+//!
+//! A tensor is a base, or one [`Step`] away from another tensor. A write goes back through the
+//! steps to the base, and makes the base's other views stale; each is read again when it is next
+//! used. So a program that writes nothing, or only to bases with no views, gets no extra node.
+
+use tensmith_ir::{Builder, Error, Result, Value};
+
+use crate::argument::TensorArg;
+use crate::program::TensorMeta;
+use crate::step::{self, Step};
+
+/// The most steps between a base and a view that is written to, or read after a write.
+const MAX_STEPS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TensorId(usize);
+
+struct Entry<'p> {
+    base: TensorId,
+    source: Option<(TensorId, Step)>,
+    value: Value,
+    /// How many writes the base had seen when `value` was right.
+    version: usize,
+    /// What was recorded of a base.
+    meta: Option<&'p TensorMeta>,
+}
+
+#[derive(Default)]
+pub(crate) struct Heap<'p>(Vec<Entry<'p>>);
+
+impl<'p> Heap<'p> {
+    /// A tensor that shares its elements with no other.
+    pub fn allocate(&mut self, value: Value, meta: Option<&'p TensorMeta>) -> TensorId {
+        let id = TensorId(self.0.len());
+        self.0.push(Entry { base: id, source: None, value, version: 0, meta });
+        id
+    }
+
+    pub fn view(
+        &mut self,
+        b: &mut Builder,
+        mut id: TensorId,
+        steps: Vec<Step>,
+    ) -> Result<TensorId> {
+        let (base, mut value) = (self.0[id.0].base, self.read(b, id)?);
+        for step in steps {
+            value = step.read(b, value)?;
+            let version = self.0[base.0].version;
+            self.0.push(Entry { base, source: Some((id, step)), value, version, meta: None });
+            id = TensorId(self.0.len() - 1);
+        }
+        Ok(id)
+    }
+
+    /// The tensor's elements now.
+    pub fn read(&mut self, b: &mut Builder, id: TensorId) -> Result<Value> {
+        let Entry { value, version, .. } = self.0[self.0[id.0].base.0];
+        if self.0[id.0].version != version {
+            self.0[id.0].value = step::read(b, value, &self.steps(id)?)?;
+            self.0[id.0].version = version;
+        }
+        Ok(self.0[id.0].value)
+    }
+
+    /// Replaces the tensor's elements with `value`, which has its type.
+    pub fn write(&mut self, b: &mut Builder, id: TensorId, value: Value) -> Result<()> {
+        let steps = self.steps(id)?;
+        let base = self.0[id.0].base.0;
+        self.0[base].value = step::write(b, self.0[base].value, &steps, value)?;
+        self.0[base].version += 1;
+        // Where an element appears twice, only one of the values that it was given stays.
+        if !steps.iter().any(Step::may_repeat_elements) {
+            (self.0[id.0].value, self.0[id.0].version) = (value, self.0[base].version);
+        }
+        Ok(())
+    }
+
+    pub fn was_written(&self, id: TensorId) -> bool {
+        self.0[self.0[id.0].base.0].version > 0
+    }
+
+    /// The tensor that owns the elements.
+    pub fn base(&self, id: TensorId) -> TensorArg<'p> {
+        let Entry { base, value, meta, .. } = self.0[self.0[id.0].base.0];
+        TensorArg { id: base, value, meta }
+    }
+
+    /// The steps from the base to the tensor.
+    fn steps(&self, id: TensorId) -> Result<Vec<Step>> {
+        let source = |id: TensorId| self.0[id.0].source.as_ref();
+        let links = std::iter::successors(source(id), |(id, _)| source(*id)).take(MAX_STEPS + 1);
+        let mut steps: Vec<Step> = links.map(|(_, step)| step.clone()).collect();
+        if steps.len() > MAX_STEPS {
+            let cause = format!("a tensor that is changed in place has views {MAX_STEPS} deep");
+            return Err(Error::limit(cause).with_remedy("put a `.clone()` among them"));
+        }
+        steps.reverse();
+        Ok(steps)
+    }
+}

@@ -1,0 +1,86 @@
+//! Imports the `.pt2` files that `torch.export.save` writes, as graph IR.
+//!
+//! ```
+//! use tensmith_frontend_torch::{Options, import};
+//!
+//! // A program that takes `x`, with a dynamic number of rows.
+//! let path = "tests/fixtures/cond_on_shape.pt2".as_ref();
+//!
+//! let function = import(path, &Options::default())?;
+//! assert_eq!(function.ty(function.inputs()[0].value()).to_string(), "f32[s77, 3]");
+//!
+//! let pinned = import(path, &Options::default().with_shape("x", [8, 3]))?;
+//! assert_eq!(pinned.ty(pinned.inputs()[0].value()).to_string(), "f32[8, 3]");
+//! # Ok::<(), tensmith_frontend_torch::Error>(())
+//! ```
+
+mod archive;
+mod argument;
+mod autocast;
+mod control;
+mod graph;
+mod guards;
+mod heap;
+mod node;
+mod number;
+mod ops;
+mod program;
+mod promote;
+mod schema;
+mod signature;
+mod sizes;
+mod step;
+mod support;
+mod tokens;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use bytes::Bytes;
+use tensmith_ir::{Function, Result};
+
+pub use support::{SupportedOp, supported_ops};
+pub use tensmith_ir::Error;
+
+use archive::Archive;
+
+/// What the caller knows beyond the file.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    shapes: BTreeMap<String, Vec<usize>>,
+}
+
+impl Options {
+    /// Pins the dynamic dims of an input, and the dims of other inputs that are tied to them.
+    /// Importing fails if there is no such input, or if the program was not exported for the shape.
+    #[must_use]
+    pub fn with_shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
+        self.shapes.insert(input.into(), dims.into());
+        self
+    }
+}
+
+/// Imports the program in the file at `path`.
+///
+/// Weights are mapped, not read: the file must not change while the function lives.
+pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
+    let bytes = archive::map(path)
+        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+    import_archive(bytes, options)
+}
+
+/// Imports a program that is in memory. Weights are not copied out of it.
+pub fn import_bytes(
+    bytes: impl AsRef<[u8]> + Send + 'static,
+    options: &Options,
+) -> Result<Function, Error> {
+    import_archive(Bytes::from_owner(bytes), options)
+}
+
+fn import_archive(bytes: Bytes, options: &Options) -> Result<Function> {
+    let _span = tracing::info_span!("import_torch").entered();
+    let archive = Archive::open(bytes)?;
+    let program = archive.program()?;
+    support::check(&program.graph_module.graph)?;
+    signature::build(&program, &archive, options)
+}

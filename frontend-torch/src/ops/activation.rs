@@ -1,0 +1,122 @@
+//! Activation functions, softmax and dropout.
+
+use tensmith_ir::{Builder, DType, Error, Op, Result, Value};
+use tensmith_ops::{self as ops, ReduceKind};
+
+use super::{Row, along, many, one, view};
+use crate::node::{Node, dims_of_rank};
+use crate::number::Number;
+use crate::promote::{Operand, Rule};
+
+const SELU: ops::Selu =
+    ops::Selu { alpha: 1.673_263_242_354_377_2, gamma: 1.050_700_987_355_480_5 };
+
+pub(super) const ROWS: &[Row] = &[
+    plain!("relu", ops::Relu, 1),
+    float!("sigmoid special_expit", ops::Sigmoid, 1),
+    float!("log_sigmoid log_sigmoid_forward", ops::LogSigmoid, 1),
+    float!("silu", ops::Silu, 1),
+    float!("mish", ops::Mish, 1),
+    float!("selu", SELU, 1),
+    float!("hardswish", ops::HardSwish, 1),
+    float!("hardsigmoid", ops::HardSigmoid { alpha: 1.0 / 6.0, beta: 0.5 }, 1),
+    one("gelu", |b, n| match n.choice("approximate", &[("none", false), ("tanh", true)])? {
+        false => b.op(ops::Gelu, &[n.input()?]),
+        true => b.op(ops::GeluTanh, &[n.input()?]),
+    }),
+    one("relu6", |b, n| clamp(b, n.input()?, [Number::Float(0.0), Number::Float(6.0)])),
+    one("hardtanh", |b, n| clamp(b, n.input()?, [n.get("min_val")?, n.get("max_val")?])),
+    one("leaky_relu", |b, n| {
+        b.op(ops::LeakyRelu { alpha: n.get("negative_slope")? }, &[n.input()?])
+    }),
+    one("rrelu", |b, n| {
+        inference_only(n.get("training")?)?;
+        let alpha = (n.get::<f64>("lower")? + n.get::<f64>("upper")?) / 2.0;
+        b.op(ops::LeakyRelu { alpha }, &[n.input()?])
+    }),
+    one("prelu _prelu_kernel", |b, n| {
+        let [x, mut slope] = n.first()?;
+        if n.name == "prelu" {
+            let mut dims = vec![1.into(); b.rank(x)?.saturating_sub(1)];
+            dims.iter_mut().take(1).for_each(|channels| *channels = (-1).into());
+            slope = ops::reshape(b, slope, &dims)?;
+        }
+        b.op(ops::PRelu, &[x, slope])
+    }),
+    one("celu", |b, n| b.op(ops::Celu { alpha: n.get("alpha")? }, &[n.input()?])),
+    one("elu", |b, n| match (n.get("alpha")?, n.get("scale")?, n.get::<f64>("input_scale")?) {
+        (alpha, 1.0, 1.0) => b.op(ops::Elu { alpha }, &[n.input()?]),
+        (alpha, scale, inner) => Rule::Float
+            .map(b, n.first()?, |[x]| x.gt(0).select(x, (x * inner).expm1() * alpha) * scale),
+    }),
+    one("softplus", |b, n| {
+        Rule::Float.map(b, n.first()?, |[x, beta, threshold]| {
+            (x * beta).gt(threshold).select(x, (x * beta).exp().log1p() / beta)
+        })
+    }),
+    one("hardshrink", |b, n| {
+        Rule::Exact.map(b, n.first()?, |[x, width]| x.abs().le(width).select(x.like(0), x))
+    }),
+    one("softshrink", |b, n| {
+        Rule::Exact.map(b, n.first()?, |[x, width]| x - x.max(-width).min(width))
+    }),
+    one("threshold", |b, n| {
+        let dtype = b.dtype(n.input()?)?;
+        let limit =
+            n.get::<Number>("threshold")?.tensor(b, tensmith_ir::scalar::compute_type(dtype))?;
+        let value = n.get::<Number>("value")?.tensor(b, dtype)?;
+        ops::map(b, &[n.input()?, limit, value], |_, v| v[0].widen().le(v[1]).select(v[2], v[0]))
+    }),
+    one("glu", |b, n| {
+        let (x, axis) = (n.input()?, n.axis(b, "dim", n.input()?)?);
+        let half = dims_of_rank(b, x, 1..)?[axis] / 2;
+        let halves = ops::split(b, x, axis, &[half, half])?;
+        ops::map_wide(b, &halves, |_, v| v[0] * (1.0 / (1.0 + (-v[1]).exp())))
+    }),
+    many("softmax _softmax special_softmax", |b, n| softmax(b, n, |axis| ops::Softmax { axis })),
+    many("log_softmax _log_softmax special_log_softmax", |b, n| {
+        softmax(b, n, |axis| ops::LogSoftmax { axis })
+    }),
+    // Like attention, it gives zeros for a row that is masked out.
+    many("_safe_softmax", |b, n| {
+        along(b, n, |b, x, axis| {
+            let x = ops::cast(b, x, n.get_or("dtype", b.dtype(x)?)?)?;
+            let weights = b.op(ops::Softmax { axis }, &[x])?;
+            let largest = ops::reduce(b, ReduceKind::Max, x, &[axis], true)?;
+            let kept = ops::map(b, &[weights, largest], |_, v| {
+                v[1].ne(f64::NEG_INFINITY).select(v[0], 0.0)
+            });
+            Ok(vec![kept?])
+        })
+    }),
+    view("dropout alpha_dropout feature_dropout feature_alpha_dropout", |_, n| {
+        inference_only(n.get::<bool>("train")? & (n.get::<f64>("p")? != 0.0)).map(|()| Vec::new())
+    }),
+    many("native_dropout", |b, n| {
+        inference_only(n.get_or("train", true)? & (n.get::<f64>("p")? != 0.0))?;
+        Ok(vec![n.input()?, ops::fill(b, DType::Bool, 1.0, &b.dims(n.input()?)?)?])
+    }),
+];
+
+/// Refuses an operator that would draw random numbers because the model is being trained.
+pub(super) fn inference_only(draws: bool) -> Result<()> {
+    if draws {
+        return Err(Error::unsupported("it is random, because the model is in training mode")
+            .with_remedy("call `model.eval()` before exporting"));
+    }
+    Ok(())
+}
+
+fn clamp(b: &mut Builder, x: Value, bounds: [Number; 2]) -> Result<Value> {
+    let dtype = b.dtype(x)?;
+    let [low, high] = bounds.map(|bound| Operand::Number(bound).tensor(b, dtype));
+    b.op(ops::Clamp, &[x, low?, high?])
+}
+
+fn softmax<T: Op>(b: &mut Builder, n: &Node<'_, '_>, op: fn(usize) -> T) -> Result<Vec<Value>> {
+    along(b, n, |b, x, axis| {
+        let own = if n.get_or("half_to_float", false)? { DType::F32 } else { b.dtype(x)? };
+        let x = ops::cast(b, x, n.get_or("dtype", own)?)?;
+        Ok(vec![b.op(op(axis), &[x])?])
+    })
+}

@@ -1,0 +1,150 @@
+//! Resizing and sampling images, and cutting them into windows.
+
+use tensmith_ir::scalar::compute_type;
+use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
+use tensmith_ops::{
+    self as ops, Coordinates, Filter, GridPadding, Interpolation, ResizedAxis, Scale,
+};
+
+use super::{Row, batched, many, one};
+use crate::node::{Node, dims_of_rank};
+
+pub(super) const ROWS: &[Row] = &[
+    one("upsample_nearest1d upsample_nearest2d upsample_nearest3d", |b, n| {
+        resize(b, n, Interpolation::new(Filter::Nearest, Coordinates::Asymmetric))
+    }),
+    one("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", |b, n| {
+        resize(b, n, Interpolation::new(Filter::Nearest, Coordinates::HalfPixelUnshifted))
+    }),
+    one("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", |b, n| {
+        smooth(b, n, Filter::Linear)
+    }),
+    one("upsample_bicubic2d", |b, n| smooth(b, n, Filter::Cubic)),
+    one("_upsample_bilinear2d_aa", |b, n| antialiased(b, n, Filter::Linear)),
+    one("_upsample_bicubic2d_aa", |b, n| antialiased(b, n, Filter::Cubic)),
+    one("grid_sampler grid_sampler_2d grid_sampler_3d", |b, n| {
+        let filter =
+            numbered(n, "interpolation_mode", [Filter::Linear, Filter::Nearest, Filter::Cubic])?;
+        let paddings = [GridPadding::Zeros, GridPadding::Border, GridPadding::Reflection];
+        let (padding, align_corners) =
+            (numbered(n, "padding_mode", paddings)?, n.get("align_corners")?);
+        let op = ops::GridSample {
+            filter,
+            padding,
+            align_corners,
+            pads_points: filter != Filter::Cubic,
+        };
+        b.op(op, &n.first::<_, 2>()?)
+    }),
+    one("affine_grid_generator", |b, n| {
+        let sizes = n.get::<Vec<Expr>>("size")?.into_iter().skip(2).collect();
+        b.op(ops::AffineGrid { sizes, align_corners: n.get("align_corners")? }, &[n.input()?])
+    }),
+    many("im2col", |b, n| batched(b, n.input()?, 2, |b, x| Ok(vec![windows(b, n, x)?]))),
+    many("col2im", |b, n| {
+        let op = ops::Col2Im {
+            sizes: n.list("output_size", 2)?,
+            kernel: n.list("kernel_size", 2)?,
+            strides: n.list("stride", 2)?,
+            dilations: n.list("dilation", 2)?,
+            pads_before: n.list("padding", 2)?,
+            pads_after: n.list("padding", 2)?,
+        };
+        batched(b, n.input()?, 1, |b, x| Ok(vec![b.op(op, &[x])?]))
+    }),
+];
+
+/// The choice that the argument `name` gives the number of.
+pub(super) fn numbered<T: Copy, const N: usize>(
+    n: &Node<'_, '_>,
+    name: &str,
+    choices: [T; N],
+) -> Result<T> {
+    let number: usize = n.get(name)?;
+    choices
+        .get(number)
+        .copied()
+        .ok_or_else(|| Error::invalid(format!("there is no `{name}` {number}")))
+}
+
+fn smooth(b: &mut Builder, n: &Node<'_, '_>, filter: Filter) -> Result<Value> {
+    let coordinates =
+        if n.get("align_corners")? { Coordinates::AlignCorners } else { Coordinates::HalfPixel };
+    resize(b, n, Interpolation::new(filter, coordinates))
+}
+
+fn antialiased(b: &mut Builder, n: &Node<'_, '_>, filter: Filter) -> Result<Value> {
+    let mut how = Interpolation::new(filter, Coordinates::HalfPixel);
+    (how.antialias, how.excludes_outside, how.cubic_slope) = (true, true, -0.5);
+    resize(b, n, how)
+}
+
+fn resize(b: &mut Builder, n: &Node<'_, '_>, mut how: Interpolation) -> Result<Value> {
+    let (x, rank) = (n.input()?, n.spatial_rank());
+    let (dims, dtype) = (dims_of_rank(b, x, rank + 2..=rank + 2)?, b.dtype(x)?);
+    if !dtype.is_float() && how.filter != Filter::Nearest {
+        return Err(Error::unsupported(format!(
+            "PyTorch's fixed-point filters for {dtype} are not supported"
+        ))
+        .with_remedy("convert the image to floats"));
+    }
+    how.step_dtype = Some(if dtype.is_float() { compute_type(dtype) } else { DType::F32 });
+    let names = [&["scales"][..], &["scales_h", "scales_w"], &["scales_d", "scales_h", "scales_w"]]
+        [rank - 1];
+    let (sizes, factors) = (
+        n.get_or::<Vec<Expr>>("output_size", Vec::new())?,
+        n.get_or::<Vec<f64>>("scale_factors", Vec::new())?,
+    );
+    let mut axes = Vec::new();
+    for (place, &from) in dims[2..].iter().enumerate() {
+        let factor =
+            factors.get(place).copied().or(n.get(names[place])?).filter(|factor| *factor > 0.0);
+        let size = match (sizes.get(place), factor) {
+            (Some(&size), _) => size,
+            (None, Some(factor)) => scaled(b, from, factor)?,
+            (None, None) => return Err(Error::invalid("it has neither a size nor a scale")),
+        };
+        let scale = match factor {
+            // With antialiasing, aligned corners change the scale but not where the centres lie.
+            _ if how.antialias && n.get("align_corners")? => {
+                Scale::Computed(b.compute(&[], |k, _| {
+                    let [to, from] = [(size - 1).maximum(1), (from - 1) * size.greater(1)];
+                    k.index(to).cast(DType::F64) / k.index(from).cast(DType::F64)
+                })?)
+            }
+            Some(factor) if size != from || how.filter == Filter::Cubic => Scale::Constant(factor),
+            _ => Scale::OfSizes,
+        };
+        axes.push(ResizedAxis { axis: place + 2, size, scale, region: None });
+    }
+    ops::resize(b, x, &how, &axes)
+}
+
+/// `floor(size * factor)` in `f64`, which is exact for a factor with few binary digits.
+fn scaled(b: &mut Builder, size: Expr, factor: f64) -> Result<Expr> {
+    if let Some(down) =
+        (0..8).map(|bits| 1_i64 << bits).find(|&down| (factor * down as f64).fract() == 0.0)
+    {
+        return Ok(b.simplify(size * (factor * down as f64) as i64 / down));
+    }
+    let product =
+        b.compute(&[], |k, _| (k.index(size).cast(DType::F64) * factor).cast(DType::I64))?;
+    b.read_int(product)
+}
+
+/// Each window of `[n, c, h, w]` as a column of `[n, c * taps, windows]`.
+fn windows(b: &mut Builder, n: &Node<'_, '_>, x: Value) -> Result<Value> {
+    let [kernel, dilations, pads, strides] =
+        ["kernel_size", "dilation", "padding", "stride"].map(|name| n.list::<Expr>(name, 2));
+    let (dims, kernel, dilations, pads, strides) =
+        (b.dims(x)?, kernel?, dilations?, pads?, strides?);
+    let count = |n: usize| {
+        (dims[n + 2] + pads[n] * 2 - (kernel[n] - 1) * dilations[n] - 1) / strides[n] + 1
+    };
+    let taps =
+        b.compute(&[dims[0], dims[1], kernel[0], kernel[1], count(0), count(1)], |k, i| {
+            let at = |n: usize| i[n + 4] * strides[n] + i[n + 2] * dilations[n] - pads[n];
+            k.load_or_zero(x, &[i[0], i[1], at(0), at(1)])
+        })?;
+    b.reshape(taps, &[dims[0], dims[1] * kernel[0] * kernel[1], count(0) * count(1)])
+}
