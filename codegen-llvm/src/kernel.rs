@@ -153,7 +153,8 @@ impl<'c> Kernel<'_, 'c> {
                 let value = self.var(var, ty.dtype, ty.lanes)?;
                 emit.store(ty, pointer, value, self.mask(mask, ty.lanes)?);
             }
-            Stmt::Prefetch(address) => emit.prefetch(self.address(address)?),
+            Stmt::Prefetch(address) => emit.prefetch(self.address(address)?, false),
+            Stmt::Claim(address) => emit.prefetch(self.address(address)?, true),
             Stmt::For(symbol, start, end, ref body) if (end - start).is(1) => {
                 self.scopes.enter(None);
                 self.define(symbol, start)?;

@@ -41,7 +41,10 @@ impl<'t> Machine<'t> {
             other => return Err(format!("there is no back end for {other:?}")),
         };
         let triple = TargetTriple::create(triple);
-        let features: Vec<_> = target.features.iter().map(|name| format!("+{name}")).collect();
+        // An x86 CPU of these levels that lacks `prefetchw` takes it as no operation.
+        let hints = ["prfchw"].iter().filter(|_| target.arch == Arch::X86_64);
+        let features: Vec<_> =
+            target.features.iter().chain(hints).map(|name| format!("+{name}")).collect();
         let llvm = targets::Target::from_triple(&triple)
             .map_err(|cause| cause.to_string())?
             .create_target_machine(

@@ -113,9 +113,10 @@ impl<'c> Emitter<'_, 'c> {
         self.call_intrinsic("llvm.masked.store", &types, &[value, pointer, mask]);
     }
 
-    pub(crate) fn prefetch(&self, pointer: Value<'c>) {
-        let [read, second_level, data] = [0, 2, 1].map(|code| self.int(DType::I32, code));
-        let arguments = [pointer, read, second_level, data];
+    pub(crate) fn prefetch(&self, pointer: Value<'c>, to_write: bool) {
+        let [access, second_level, data] =
+            [to_write.into(), 2, 1].map(|code| self.int(DType::I32, code));
+        let arguments = [pointer, access, second_level, data];
         self.call_intrinsic("llvm.prefetch", &[self.pointer_type()], &arguments);
     }
 }

@@ -81,6 +81,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("lower-ops", graph::lower::run),
     ("merge-siblings", siblings::run),
     ("winograd", winograd::run),
+    ("split-reductions", structured::split::run),
     ("inline-producers", structured::inline::run),
     ("choose-layouts", structured::layout::run),
     ("pack-operands", structured::pack::run),

@@ -20,10 +20,14 @@ tensmith_ir::word_enum! {
         PanelVectors = "panel-vectors",
         /// The most rows in a task of a contraction or a fused group.
         BlockRows = "block-rows",
+        /// 1 if threads share a contraction's rows before its panels.
+        SplitRows = "split-rows",
         /// How many steps of a contraction's inner loop are written out.
         Unroll = "unroll",
         /// 1 if a contraction asks for its next panel ahead of time.
         Prefetch = "prefetch",
+        /// 1 if the rows that a tile or a transform reads and writes are asked for ahead of time.
+        PrefetchRows = "prefetch-rows",
         /// How many neighbouring points of a stencil share their loads.
         StencilPoints = "stencil-points",
     }

@@ -30,6 +30,7 @@ pub(crate) const PASSES: &[&str] = &[
     "lower-ops",
     "eliminate-common-subexpressions",
     "eliminate-dead-code",
+    "split-reductions",
     "inline-producers",
     "choose-layouts",
     "pack-operands",

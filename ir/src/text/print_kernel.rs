@@ -69,6 +69,7 @@ fn block(f: &mut Formatter<'_>, code: &Code, stmts: &[Stmt], indent: &str) -> fm
                 }
             }
             Stmt::Store(address, value, mask) => write!(f, "{address} <- {value}{}", masked(mask))?,
+            Stmt::Claim(address) => write!(f, "claim {address}")?,
             Stmt::Prefetch(address) => write!(f, "prefetch {address}")?,
             Stmt::For(symbol, start, end, body) => {
                 writeln!(f, "for {symbol} in {start}..{end} {{")?;

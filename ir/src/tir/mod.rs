@@ -127,6 +127,8 @@ pub enum Stmt {
     Store(Address, Var, Option<Var>),
     /// Asks for an address to be brought to the second-level cache. It may lie outside the buffer.
     Prefetch(Address),
+    /// Like a prefetch, for an address that is about to be written.
+    Claim(Address),
     /// Runs the block for each value of the symbol from the first expression to below the second.
     For(Sym, Expr, Expr, Vec<Stmt>),
     /// Runs the first block if the condition holds, else the second.
@@ -209,7 +211,8 @@ impl Stmt {
             Self::Let(_, Rvalue::Index(e)) | Self::Define(_, e) | Self::If(e, ..) => vec![*e],
             Self::Let(_, Rvalue::Load(address, _) | Rvalue::Gather(address, ..))
             | Self::Store(address, ..)
-            | Self::Prefetch(address) => vec![address.offset],
+            | Self::Prefetch(address)
+            | Self::Claim(address) => vec![address.offset],
             Self::View { address, otherwise, .. } => {
                 otherwise.iter().map(|(guard, _)| *guard).chain([address.offset]).collect()
             }

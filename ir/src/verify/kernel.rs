@@ -110,7 +110,7 @@ impl Scope<'_> {
             Stmt::Store(address, value, mask) => {
                 (self.has(address.buffer) && self.masks(mask, self.ty(value)?), None)
             }
-            Stmt::Prefetch(address) => (self.has(address.buffer), None),
+            Stmt::Prefetch(address) | Stmt::Claim(address) => (self.has(address.buffer), None),
             Stmt::Fail(when, _) => (self.ty(when)?.dtype == DType::Bool, None),
             Stmt::For(..) | Stmt::If(..) => return None,
         };

@@ -16,7 +16,7 @@ const MAX_ROW_ELEMENTS: i64 = 32 << 10;
 const MIN_ROWS: i64 = 8;
 
 /// Work of this many terms is not worth a second thread.
-const SMALL_WORK: i64 = 100_000;
+const SMALL_WORK: i64 = 32 << 10;
 
 /// Shorter rows than this make poor vectors.
 const MIN_ROW_ELEMENTS: i64 = 8;

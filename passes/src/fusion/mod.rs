@@ -2,7 +2,7 @@
 //!
 //! Each computation is a stage. A reduction takes the map that alone reads it as its epilogue;
 //! stages that read only their own row of each other's results form a group; each group is
-//! scheduled as one kernel, which stands where its last stage stood.
+//! scheduled as one kernel.
 
 mod epilogue;
 pub(crate) mod group;
@@ -24,14 +24,13 @@ use stage::Stage;
 pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let cx = Context::new(function, options);
     let mut launches = FxHashMap::default();
-    for group in groups(&cx, stages(&cx)?) {
-        let Some(last) = group.stages.last().map(|stage| stage.output) else { continue };
+    for Placed { group, at, .. } in groups(&cx, stages(&cx)?) {
         let mut nodes: Vec<usize> =
             group.stages.iter().flat_map(|stage| stage.nodes.clone()).collect();
         nodes.sort_by_key(|&n| (!cx.flow.compute(n).is_some_and(|c| c.body().is_fallible()), n));
         let source = joined_sources(nodes.iter().map(|&n| cx.flow.nodes[n].source()));
         let launch = schedule::kernel(&cx, group).map_err(|error| error.at(&source))?;
-        launches.insert(last, (launch, source));
+        launches.insert(cx.flow.nodes[at].outputs()[0], (launch, source));
     }
     function.rewrite(false, |rewriter, b, node| {
         if !matches!(node.kind(), NodeKind::Compute(_)) {
@@ -89,42 +88,62 @@ fn stages(cx: &Context<'_>) -> Result<Vec<Vec<Stage>>> {
     Ok(stages)
 }
 
-/// Each stage joins the group of one of its producers, unless something outside has read from it.
-fn groups(cx: &Context<'_>, stages: Vec<Vec<Stage>>) -> Vec<Group> {
+/// A group, and the position of the node at which it is launched.
+struct Placed {
+    group: Group,
+    at: usize,
+    /// Whether the launch may still move later, since nothing outside has read from it.
+    is_open: bool,
+    is_in_pieces: bool,
+}
+
+/// Each stage joins the group of one of its producers. The launch moves down to the stage or, if
+/// the stage needs nothing else and no check lies between them, the stage moves up to the launch.
+fn groups(cx: &Context<'_>, stages: Vec<Vec<Stage>>) -> Vec<Placed> {
     let flow = &cx.flow;
-    let mut groups: Vec<Group> = Vec::new();
-    let mut is_open: Vec<bool> = Vec::new();
+    let mut groups: Vec<Placed> = Vec::new();
     let mut group_of: Vec<Option<usize>> = vec![None; flow.function.value_count()];
+    let mut barrier = 0;
     for (at, mut pieces) in stages.into_iter().enumerate() {
         let inputs: Vec<usize> = match flow.compute(at) {
             Some(_) => pieces.iter().flat_map(Stage::loads).map(|load| load.input).collect(),
             None => flow.nodes[at].inputs().iter().map(|input| input.index()).collect(),
         };
-        let mut sources: Vec<usize> =
-            inputs.into_iter().filter_map(|input| group_of[input]).collect();
+        if !matches!(flow.nodes[at].kind(), NodeKind::Compute(_) | NodeKind::Constant(_)) {
+            barrier = at;
+        }
+        let mut sources: Vec<usize> = inputs.iter().filter_map(|&input| group_of[input]).collect();
         sources.sort_unstable();
         sources.dedup();
         let mut joined = None;
-        for &source in sources.iter().rev().filter(|&&source| is_open[source]) {
-            let is_here = flow.regions[groups[source].stages[0].nodes[0]] == flow.regions[at];
-            let is_whole = pieces.len() == 1;
-            if let Some(stage) = pieces.pop_if(|_| is_here && is_whole) {
-                pieces.extend(groups[source].join(cx, stage));
+        for &source in sources.iter().rev() {
+            let placed = &mut groups[source];
+            let moves_up =
+                barrier < placed.at && inputs.iter().all(|&input| group_of[input] == Some(source));
+            let may_join = pieces.len() == 1
+                && !placed.is_in_pieces
+                && flow.regions[placed.at] == flow.regions[at]
+                && (placed.is_open || moves_up);
+            if let Some(stage) = pieces.pop_if(|_| may_join) {
+                pieces.extend(placed.group.join(cx, stage));
                 joined = pieces.is_empty().then_some(source);
+                placed.at = if pieces.is_empty() && placed.is_open { at } else { placed.at };
             }
         }
         if !pieces.is_empty() {
             joined = Some(groups.len());
-            is_open.push(pieces.len() == 1);
-            groups.push(Group::new(pieces));
+            groups.push(Placed {
+                at,
+                is_open: true,
+                is_in_pieces: pieces.len() > 1,
+                group: Group::new(pieces),
+            });
         }
         if joined.is_some() {
             group_of[flow.nodes[at].outputs()[0].index()] = joined;
         }
-        sources
-            .into_iter()
-            .filter(|&source| Some(source) != joined)
-            .for_each(|source| is_open[source] = false);
+        let others = sources.into_iter().filter(|&source| Some(source) != joined);
+        others.for_each(|source| groups[source].is_open = false);
     }
     groups
 }

@@ -11,6 +11,7 @@ use tensmith_ir::{Expr, Sym};
 use super::choices::{STREAMED_PANELS, tile_rows};
 use super::interior::Interior;
 use super::map::nest;
+use super::prefetch::Streams;
 use super::vectorize::Point;
 use super::writer::Writer;
 use super::{Context, Tile};
@@ -27,6 +28,12 @@ const MAX_UNROLLED: i64 = 8;
 
 /// The costliest epilogue that is written out for every vector of a tile.
 const MAX_INLINE_EPILOGUE: usize = 6;
+
+/// About how many steps of a tile pass while a line comes from afar.
+const MIN_LEAD_STEPS: i64 = 192;
+
+/// The most tiles ahead that lines are asked for.
+const MAX_LEAD_TILES: i64 = 4;
 
 impl Stage {
     /// Whether `load` is of a packed contraction's right factor.
@@ -68,6 +75,8 @@ struct Contraction<'a> {
     spill: Option<BufferId>,
     /// The right factor, if it is large enough to come from memory.
     streamed: Option<Access<'a>>,
+    /// What the epilogue reads and writes.
+    streams: &'a Streams,
 }
 
 /// A register tile: a few lines, each one row of one panel.
@@ -98,7 +107,13 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
         let is_large = cx.estimates.of(cx.flow.bytes(value)) as usize > cx.target.l2_bytes / 8;
         stage.is_packed_load(load) && cx.flow.is_constant(value) && is_large
     };
+    let streams = if cx.choose(stage, Knob::PrefetchRows, &[0, 1], 1) == 1 {
+        Streams::of(cx, w, stage, column.0)
+    } else {
+        Streams::default()
+    };
     let schedule = Contraction {
+        streams: &streams,
         stage,
         reduction,
         column,
@@ -183,6 +198,18 @@ impl Contraction<'_> {
         let (dtype, vectors) = (self.reduction.term.dtype(), self.width / self.lanes);
         let lanes = w.lanes(self.lanes);
         let lines: Vec<Point> = (0..tile.lines).map(|n| (tile.line)(w, n.into())).collect();
+        let starts: Vec<Point> = lines
+            .iter()
+            .map(|line| line.with(self.column.0, line.at(w, panel() * self.width)))
+            .collect();
+        // A short tile ends before its lines could come, so it asks for those of a later one.
+        let depth =
+            volume(&self.reduction.axes).as_const().unwrap_or(1).max(1) / self.reduction.run;
+        let later = (MIN_LEAD_STEPS / depth.max(1)).min(MAX_LEAD_TILES) * tile.lines;
+        self.streams.request(w, &starts, self.width, &|offsets| match offsets {
+            [first, second, ..] => (*second - *first) * later,
+            _ => 0.into(),
+        });
         let cells: Vec<(&Point, Expr, Var)> = (lines.iter())
             .flat_map(|line| (0..vectors).map(move |n| (line, n * self.lanes + lanes.index())))
             .map(|(line, column)| (line, column, w.fresh(Rvalue::Const(0), dtype, lanes.count)))

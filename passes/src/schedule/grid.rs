@@ -32,6 +32,17 @@ impl Grid {
         }
     }
 
+    /// The same with an even number of blocks, if there are at least `least` rows.
+    pub fn halved(self, least: i64) -> Self {
+        Self {
+            blocks: self
+                .period
+                .greater_eq(least.max(2 * self.unit))
+                .select(self.blocks.ceil_div(2) * 2, self.blocks),
+            ..self
+        }
+    }
+
     pub fn with_columns(self, columns: Expr) -> Self {
         Self { columns, ..self }
     }

@@ -4,6 +4,7 @@
 use tensmith_ir::tir::Var;
 use tensmith_ir::{DType, Expr};
 
+use super::prefetch::Streams;
 use super::reduce_loops::reduce;
 use super::vectorize::Point;
 use super::writer::Writer;
@@ -19,11 +20,14 @@ pub(super) const REDUCED_VECTORS: i64 = 4;
 /// With fewer runs along an axis, most of them touch its padding.
 const MIN_RUNS_FOR_INTERIOR: i64 = 5;
 
+/// How far ahead a map with many streams asks for each.
+const LEAD_ELEMENTS: i64 = 48;
+
 pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile) {
     w.repeat(0, tile.count, |w, row| {
         let point = tile.row(w, stage, row);
         let Some((&last, mut middle)) = stage.axes[tile.axes..].split_last() else {
-            return write_points(w, stage, &[point]);
+            return write_points(w, stage, &[point], &Streams::default());
         };
         let (mut neighbours, mut run) = (None, 1);
         if Family::of(cx, stage) == Family::Stencil
@@ -114,6 +118,10 @@ fn along(
         None if is_light && stage.unrolled.is_empty() && extent.as_const().is_some() => 2,
         _ => 1,
     };
+    let has_many_streams =
+        !stage.unrolled.is_empty() && cx.choose(stage, Knob::PrefetchRows, &[0, 1], 1) == 1;
+    let streams =
+        if has_many_streams { Streams::of(cx, w, stage, axis) } else { Streams::default() };
     let shape = (cx.lanes(DType::F32), unroll);
     w.vector_loop(
         tile.columns.unwrap_or((0.into(), extent)),
@@ -123,12 +131,12 @@ fn along(
             let all = points.iter().flat_map(|point| {
                 indices.iter().map(move |&index| point.along(axis, index, lanes))
             });
-            write_points(w, stage, &all.collect::<Vec<_>>());
+            write_points(w, stage, &all.collect::<Vec<_>>(), &streams);
         },
     );
 }
 
-fn write_points(w: &mut Writer, stage: &Stage, points: &[Point]) {
+fn write_points(w: &mut Writer, stage: &Stage, points: &[Point], streams: &Streams) {
     let mut points = points.to_vec();
     for &(axis, extent) in &stage.unrolled {
         let values = 0..extent.as_const().unwrap_or(0);
@@ -137,6 +145,7 @@ fn write_points(w: &mut Writer, stage: &Stage, points: &[Point]) {
             .flat_map(|point| values.clone().map(move |n| point.with(axis, Expr::from(n))))
             .collect();
     }
+    streams.request(w, &points, 1, &|_| LEAD_ELEMENTS.into());
     let totals: Vec<Option<Var>> = match &stage.reduce {
         None => vec![None; points.len()],
         Some(reduction) => {

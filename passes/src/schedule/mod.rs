@@ -7,6 +7,7 @@ mod integer_dot;
 mod interior;
 mod lanes;
 mod map;
+mod prefetch;
 mod reduce_loops;
 mod row_reduction;
 mod tasks;

@@ -21,6 +21,10 @@ const RUN_ROWS: i64 = 4;
 /// The rows of a group's contractions that share one reading of their panels.
 const GROUP_ROWS: i64 = 36;
 
+/// From this many rows on, threads share the rows before the panels. Each then reads all weights,
+/// but keeps its own rows from one kernel to the next.
+const MIN_SPLIT_ROWS: i64 = 96;
+
 /// With fewer tasks than this, one more for one thread is a noticeable loss.
 const FEW_TASKS: i64 = 32;
 
@@ -98,7 +102,10 @@ fn write_contraction(cx: &Context<'_>, w: &mut Writer, mut stage: Stage, width: 
     let is_one_row = period.equals(1).and(may_be_one_row);
     let share = if has_many_blocks { panels } else { is_one_row.select(STREAMED_PANELS, 1) };
     let columns = if has_many_blocks { 1.into() } else { panels.ceil_div(share) };
-    let grid = Grid::new(volume(&batch), period, most, height).with_columns(columns);
+    let mut grid = Grid::new(volume(&batch), period, most, height).with_columns(columns);
+    if batch.is_empty() && !has_many_blocks && cx.choose(&stage, Knob::SplitRows, &[0, 1], 1) == 1 {
+        grid = grid.halved(MIN_SPLIT_ROWS);
+    }
     let (tile, number) = grid.tile(w, stage.axes.len() - 1);
     let end = if share.is(1) { number + 1 } else { ((number + 1) * share).minimum(panels) };
     Family::Contraction.write(

@@ -86,6 +86,11 @@ impl Writer {
         self.buffer(dtype, len, Storage::Scratch(offset))
     }
 
+    /// Whether a value of the graph is one of the launch's buffers.
+    pub fn is_argument(&self, value: usize) -> bool {
+        matches!(self.buffers[self.places[&value].buffer.0].storage, Storage::Argument(_))
+    }
+
     /// The element at `offset` of a value of the graph.
     pub fn address(&self, value: usize, offset: Expr) -> Address {
         let place = self.places[&value];

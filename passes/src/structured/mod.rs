@@ -8,6 +8,7 @@ pub(crate) mod inline;
 pub(crate) mod integer_run;
 pub(crate) mod layout;
 pub(crate) mod pack;
+pub(crate) mod split;
 pub(crate) mod weights;
 
 use std::cell::RefCell;
