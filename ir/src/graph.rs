@@ -266,6 +266,13 @@ impl Function {
         self.output_names.iter().map(String::as_str).zip(self.body.results.iter().copied())
     }
 
+    /// The same function with other outputs, which must be values of its outermost region.
+    #[must_use]
+    pub fn with_outputs(mut self, outputs: impl IntoIterator<Item = (String, Value)>) -> Self {
+        (self.output_names, self.body.results) = outputs.into_iter().unzip();
+        self
+    }
+
     /// The outermost region.
     pub fn body(&self) -> &Region {
         &self.body

@@ -38,7 +38,7 @@ pub use builder::{Builder, LoopStep, MAX_NESTING, MAX_RANK};
 pub use compute::{Compute, Reduction};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Function, Input, Node, NodeKind, Region, Value};
-pub use interpret::interpret;
+pub use interpret::{Step, interpret, interpret_observed};
 pub use op::{Attr, AttrValue, Attributes, Op, Registry, arity};
 pub use rewrite::{Rewriter, Visit};
 pub use scalar::{Scalar, Scope};

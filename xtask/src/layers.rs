@@ -19,6 +19,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("codegen-llvm", &["ir", "inkwell"]),
     ("tensmith", &["frontend-onnx", "frontend-torch", "frontend-tf", "passes", "codegen-llvm"]),
     ("python", &["tensmith"]),
+    ("fuzz", &["tensmith"]),
     ("capi", &["runtime"]),
     ("xtask", &[]),
 ];

@@ -37,6 +37,12 @@ enum Task {
         /// Run only the benchmarks whose names match this
         filter: Option<String>,
     },
+    /// Compare compiled random programs with the interpreter; `fuzz --help` lists the options
+    #[command(disable_help_flag = true)]
+    Fuzz {
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<String>,
+    },
     /// Write the generated pages under docs/
     Docs,
 }
@@ -53,6 +59,9 @@ impl Task {
             Task::Lint => lint::rust().and_then(|()| lint::python()),
             Task::Bench { filter } => {
                 run(cargo("bench --package tensmith --bench tensmith --").args(filter))
+            }
+            Task::Fuzz { options } => {
+                run(cargo("run --release --package tensmith-fuzz --").args(options))
             }
             // The tests that compare the pages with the code also write them, when asked.
             Task::Docs => run(cargo("test --package tensmith --test tensmith generated_docs")

@@ -1,11 +1,14 @@
 //! The reference interpreter: slow, plain, and the meaning against which compiled code is tested.
 
+mod datum;
+
 use rustc_hash::FxHashMap;
 use tensmith_arith::{Expr, MAX_SIZE, Sym};
-use tensmith_runtime::{self as runtime, DType, Tensor, builtins};
+use tensmith_runtime::{self as runtime, DType, builtins};
 
+use self::datum::Datum;
 use crate::graph::{Node, NodeKind, Region};
-use crate::{Error, Function, PartialDims, PartialType, Result, TensorType, Type, Value, Visit};
+use crate::{Error, Function, Result, TensorType, Type, Value, Visit};
 
 /// Runs `function` on one value for each of its inputs, and gives its outputs.
 ///
@@ -13,6 +16,40 @@ use crate::{Error, Function, PartialDims, PartialType, Result, TensorType, Type,
 /// of rank 0. An input that has a default may be `None`, or left off the end. Kernels cannot be
 /// interpreted.
 pub fn interpret(function: &Function, inputs: &[runtime::Value]) -> Result<Vec<runtime::Value>> {
+    run(function, inputs, None)
+}
+
+/// A node without regions that has just run.
+#[doc(hidden)]
+#[non_exhaustive]
+pub struct Step<'a> {
+    /// What it did. Named operators appear as their definitions.
+    pub kind: &'a NodeKind,
+    /// Its operands.
+    pub inputs: &'a [runtime::Value],
+    /// Its results.
+    pub outputs: &'a [runtime::Value],
+    /// The value of each symbol.
+    pub sizes: &'a dyn Fn(Sym) -> Option<i64>,
+}
+
+type Observer<'a> = &'a mut dyn FnMut(Step<'_>);
+
+/// [`interpret`], showing each step to `observe`.
+#[doc(hidden)]
+pub fn interpret_observed(
+    function: &Function,
+    inputs: &[runtime::Value],
+    observe: Observer<'_>,
+) -> Result<Vec<runtime::Value>> {
+    run(function, inputs, Some(observe))
+}
+
+fn run(
+    function: &Function,
+    inputs: &[runtime::Value],
+    observer: Option<Observer<'_>>,
+) -> Result<Vec<runtime::Value>> {
     let function = &function.rewrite(false, |_, b, _| {
         b.set_keeping_names(false);
         Ok(Visit::Keep)
@@ -22,107 +59,10 @@ pub fn interpret(function: &Function, inputs: &[runtime::Value]) -> Result<Vec<r
         values: vec![None; function.value_count()],
         sizes: FxHashMap::default(),
         dying: last_uses(function),
+        observer,
     };
     machine.enter(inputs)?;
-    let mut outputs = Vec::new();
-    machine.region(&function.body)?.into_iter().for_each(|datum| datum.flatten(&mut outputs));
-    Ok(outputs)
-}
-
-#[derive(Clone)]
-enum Datum {
-    Leaf(runtime::Value),
-    Tuple(Vec<Datum>),
-}
-
-impl Datum {
-    fn ints(dtype: DType, shape: &[usize], elements: &[i64]) -> Result<Self> {
-        let bits = elements.iter().map(|&element| dtype.encode_int(element.into()));
-        Ok(Tensor::from_bits(dtype, shape, bits)?.into())
-    }
-
-    fn into_leaf(self) -> Result<runtime::Value> {
-        match self {
-            Self::Leaf(value) => Ok(value),
-            Self::Tuple(_) => Err(Error::invalid("a tuple stands where a tensor is expected")),
-        }
-    }
-
-    fn into_tensor(self) -> Result<Tensor> {
-        Ok(self.into_leaf()?.into_tensor()?)
-    }
-
-    fn flatten(self, leaves: &mut Vec<runtime::Value>) {
-        match self {
-            Self::Leaf(value) => leaves.push(value),
-            Self::Tuple(fields) => fields.into_iter().for_each(|field| field.flatten(leaves)),
-        }
-    }
-
-    fn gather(ty: &Type, leaves: &mut dyn Iterator<Item = runtime::Value>) -> Self {
-        match ty {
-            Type::Tuple(fields) => {
-                Self::Tuple(fields.iter().map(|field| Self::gather(field, leaves)).collect())
-            }
-            _ => Self::Leaf(leaves.next().unwrap_or_default()),
-        }
-    }
-
-    fn describe(&self) -> String {
-        match self {
-            Self::Leaf(runtime::Value::Tensor(tensor)) => TensorType::of(tensor).to_string(),
-            Self::Leaf(runtime::Value::Sequence(all)) => format!("{} tensors", all.len()),
-            Self::Leaf(_) => "nothing".to_owned(),
-            Self::Tuple(fields) => {
-                format!("({})", fields.iter().map(Self::describe).collect::<Vec<_>>().join(", "))
-            }
-        }
-    }
-
-    /// Lists each size of `ty` beside the one found here; `None` if the forms differ.
-    fn pair_sizes(&self, ty: &Type, pairs: &mut Vec<(Expr, i64)>) -> Option<()> {
-        use runtime::Value::{None as Nothing, Sequence, Tensor};
-        match (self, ty) {
-            (Self::Tuple(fields), Type::Tuple(types)) if fields.len() == types.len() => {
-                fields.iter().zip(types).try_for_each(|(field, ty)| field.pair_sizes(ty, pairs))
-            }
-            (Self::Leaf(Tensor(tensor)), Type::Tensor(ty)) => {
-                pair_dims(tensor, &PartialType::of(ty), pairs)
-            }
-            (Self::Leaf(Tensor(tensor)), Type::Shape(_) | Type::Scalar(_)) => {
-                let (dtype, sizes) = (tensor.dtype(), ty.sizes());
-                (!dtype.is_float() && tensor.len() == sizes.len()).then_some(())?;
-                for (n, size) in sizes.into_iter().enumerate() {
-                    pairs.push((size, dtype.decode_int(tensor.bits(n)).try_into().ok()?));
-                }
-                Some(())
-            }
-            (Self::Leaf(Tensor(tensor)), Type::Optional(ty)) => pair_dims(tensor, ty, pairs),
-            (Self::Leaf(Sequence(all)), Type::Sequence(ty) | Type::OptionalSequence(ty)) => {
-                all.iter().try_for_each(|tensor| pair_dims(tensor, ty, pairs))
-            }
-            (Self::Leaf(Nothing), Type::Optional(_) | Type::OptionalSequence(_)) => Some(()),
-            _ => None,
-        }
-    }
-}
-
-impl From<Tensor> for Datum {
-    fn from(tensor: Tensor) -> Self {
-        Self::Leaf(tensor.into())
-    }
-}
-
-fn pair_dims(tensor: &Tensor, ty: &PartialType, pairs: &mut Vec<(Expr, i64)>) -> Option<()> {
-    match ty.dims() {
-        PartialDims::Ranked(dims) if dims.len() == tensor.shape().len() => {
-            let found = dims.iter().zip(tensor.shape());
-            pairs.extend(found.filter_map(|(dim, &size)| Some(((*dim)?, size as i64))));
-        }
-        PartialDims::Any => {}
-        _ => return None,
-    }
-    (tensor.dtype() == ty.dtype()).then_some(())
+    Ok(Datum::leaves(&machine.region(&function.body)?))
 }
 
 /// The values that are dead after each node: those of its region that it is the last to use.
@@ -159,14 +99,15 @@ fn last_uses(function: &Function) -> FxHashMap<*const Node, Vec<Value>> {
     dying
 }
 
-struct Machine<'f> {
+struct Machine<'f, 'o> {
     function: &'f Function,
     values: Vec<Option<Datum>>,
     sizes: FxHashMap<Sym, i64>,
     dying: FxHashMap<*const Node, Vec<Value>>,
+    observer: Option<Observer<'o>>,
 }
 
-impl Machine<'_> {
+impl Machine<'_, '_> {
     fn enter(&mut self, given: &[runtime::Value]) -> Result<()> {
         let function = self.function;
         let mut leaves = given.iter().cloned();
@@ -265,7 +206,18 @@ impl Machine<'_> {
                 // A builtin updates in place what nothing else holds.
                 self.free_after(node);
             }
+            let is_observed = self.observer.is_some() && node.regions.is_empty();
+            let operands = is_observed.then(|| Datum::leaves(&inputs));
             let results = self.node(node, inputs).map_err(|error| error.at(&node.source))?;
+            if let (Some(observe), Some(inputs)) = (&mut self.observer, &operands) {
+                let sizes = &|symbol| self.sizes.get(&symbol).copied();
+                observe(Step {
+                    kind: &node.kind,
+                    inputs,
+                    outputs: &Datum::leaves(&results),
+                    sizes,
+                });
+            }
             self.define(&node.outputs, results, &node.binds).map_err(|(_, cause)| {
                 match node.kind {
                     NodeKind::MatchCast | NodeKind::Builtin(..) => Error::invalid(cause),

@@ -1,0 +1,67 @@
+//! A quick slice of the fuzzer, the faults that it has found, and tests of its own judgement.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tensmith_fuzz::{Case, Tally, check, compare, generate, shrink};
+
+#[test]
+fn random_programs_match_the_interpreter() {
+    let mut total = Tally::default();
+    for seed in 0..12 {
+        let case = generate(seed).0;
+        total += check(&case).unwrap_or_else(|fault| {
+            let (small, fault) = shrink(&case, &fault);
+            panic!("seed {seed}: {fault}\n{small}")
+        });
+    }
+    assert!(total.compared_runs > 3 * total.skipped_runs, "{total}");
+    assert!(total.compared_elements > total.unknown_elements, "{total}");
+}
+
+#[test]
+fn old_faults_stay_fixed() {
+    for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("regressions").read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        let case: Case = std::fs::read_to_string(&path).unwrap().parse().unwrap();
+        let tally = check(&case).unwrap_or_else(|fault| panic!("{}: {fault}", path.display()));
+        assert_eq!(tally.skipped_runs, 0, "{}", path.display());
+    }
+}
+
+#[test]
+fn every_operator_is_generated() {
+    let mut missing: BTreeSet<&str> = tensmith_ops::registry().names().collect();
+    for seed in 0..3000 {
+        missing = &missing - &generate(seed).1;
+        if missing.is_empty() {
+            return;
+        }
+    }
+    panic!("add recipes to fuzz/src/generate for {missing:?}");
+}
+
+fn case(element: &str) -> Case {
+    let program = format!(
+        "func f(%x: f32[n]) {{ %y = compute f32[n] {{\nlet x = %x[i0]\n{element}\n}} return %y }}"
+    );
+    let runs: String = (0..8).map(|seed| format!("# run: seed={seed} special=1 n=200\n")).collect();
+    format!("{runs}{program}").parse().unwrap()
+}
+
+#[test]
+fn rounding_is_forgiven_but_small_faults_are_not() {
+    let (written, fused) = (
+        case("floor((x * 0.1 - 0.05) * 20.0) / (x * x - 1.0)"),
+        case("floor(mul_add(x, 0.1, -0.05) * 20.0) / mul_add(x, x, -1.0)"),
+    );
+    assert!(compare(&written, &fused).unwrap().compared_elements > 100);
+    for (right, wrong) in [
+        ("exp(x)", "exp(x) * 1.00001"),
+        ("x * 0.0", "f32(0.0)"),
+        ("max(x, 1.0)", "select(x > 1.0, x, 1.0)"),
+    ] {
+        let fault = compare(&case(right), &case(wrong)).unwrap_err();
+        assert!(fault.to_string().starts_with("wrong value"), "{fault}");
+    }
+}
