@@ -111,6 +111,9 @@ impl Builder {
             }
         }
         let ty = Type::tensor(dtype, compute.dims().iter().copied());
+        if compute.axes().iter().any(|(_, extent)| extent.is(0)) {
+            return self.without_terms(&compute);
+        }
         let mut known = Known::Nothing;
         if self.folds {
             if self.is_identity(&compute, inputs)? {
@@ -122,6 +125,20 @@ impl Builder {
             }
         }
         self.push_one(NodeKind::Compute(Arc::new(compute)), inputs, ty, known)
+    }
+
+    /// The result of a computation with an axis of no extent. None is ever added, as the ranges of
+    /// its axes would contradict each other, and so prove anything to the passes.
+    fn without_terms(&mut self, compute: &Compute) -> Result<Value> {
+        let (dtype, dims) = (compute.body().dtype(), compute.dims());
+        let Some(kind) = compute.reduction().filter(|_| !dims.iter().any(|dim| dim.is(0))) else {
+            let shape = TensorType::new(dtype, dims.iter().copied()).static_shape();
+            let empty = self.constant(Tensor::zeros(dtype, shape.as_deref().unwrap_or(&[0]))?)?;
+            return if shape.is_some() { Ok(empty) } else { self.reinterpret(empty, dims) };
+        };
+        let scope = Scope::default();
+        let identity = scope.finish(scope.add(Inst::Const(kind.identity(dtype)), dtype))?;
+        self.structured(Compute::new(dims.to_vec(), None, identity), &[])
     }
 
     fn check_loads(&self, body: &Body, inputs: &[Value]) -> Result<()> {
