@@ -161,11 +161,13 @@ impl Stage {
 
     /// Replaces symbols everywhere, after the axes have been changed to match.
     pub fn substitute(&mut self, pairs: &[(Sym, Expr)]) {
-        let facts = facts_of(&self.all_axes());
-        let mut change = |e: Expr| facts.simplify(e.substitute(&lookup(pairs)));
+        // The element is stored even if it has no terms, so it cannot rely on their ranges.
+        let in_term = facts_of(&self.all_axes());
+        let in_element = facts_of(&[&self.axes[..], &self.unrolled].concat());
+        let mut change = |e: Expr| in_element.simplify(e.substitute(&lookup(pairs)));
         self.value = self.value.map_exprs(&mut change);
-        if let Some(reduce) = &mut self.reduce {
-            reduce.term = reduce.term.map_exprs(&mut change);
+        if let Some(Reduce { term, .. }) = &mut self.reduce {
+            *term = term.map_exprs(&mut |e| in_term.simplify(e.substitute(&lookup(pairs))));
         }
         (self.offset, self.guard) = (change(self.offset), change(self.guard));
     }
