@@ -15,8 +15,6 @@
 //! # Ok::<(), tensmith_frontend_onnx::Error>(())
 //! ```
 
-#![allow(dead_code)]
-
 mod containers;
 mod data;
 mod files;
