@@ -18,7 +18,7 @@ use super::{Context, Tile};
 use crate::Knob;
 use crate::fusion::stage::{Reduce, Stage, panel, panel_column};
 use crate::structured::axes::{Axis, position, volume};
-use crate::structured::inline::cost;
+use crate::structured::estimate::cost;
 
 /// How many steps of the innermost loop are written out.
 const UNROLL: i64 = 4;

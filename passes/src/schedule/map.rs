@@ -12,7 +12,7 @@ use super::{Context, Family, Tile};
 use crate::Knob;
 use crate::fusion::stage::Stage;
 use crate::structured::axes::Axis;
-use crate::structured::inline::cost;
+use crate::structured::estimate::cost;
 
 /// How many vectors are reduced side by side, to hide the latency of each step.
 pub(super) const REDUCED_VECTORS: i64 = 4;

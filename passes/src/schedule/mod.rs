@@ -26,8 +26,8 @@ use crate::fusion::stage::Stage;
 use crate::legalize::legalize;
 use crate::structured::axes::{Axis, coordinates, volume};
 use crate::structured::dataflow::Dataflow;
+use crate::structured::estimate::cost;
 use crate::structured::estimate::{Estimates, stride};
-use crate::structured::inline::cost;
 use crate::tuning::Site;
 use crate::{Knob, Options};
 use vectorize::Point;
@@ -257,10 +257,9 @@ fn effort(cx: &Context<'_>, stage: &Stage) -> (Expr, Expr) {
         elements * (4 * volume(&stage.unrolled) + cycles(&stage.value)),
     );
     if let Some(reduction) = &stage.reduce {
-        flops = flops + stage.points() * (operations(&reduction.term) + 1);
-        work = work
-            + stage.points()
-                * if reduction.panel_width.is_some() { 2 } else { cycles(&reduction.term) + 1 };
+        flops += stage.points() * (operations(&reduction.term) + 1);
+        work += stage.points()
+            * if reduction.panel_width.is_some() { 2 } else { cycles(&reduction.term) + 1 };
     }
     (flops, work / (2 * cx.lanes(DType::F32)))
 }

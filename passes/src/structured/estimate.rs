@@ -1,6 +1,7 @@
-//! Typical values for symbolic sizes. They steer choices, and never decide a result.
+//! Typical sizes, strides and costs. They steer choices, and never decide a result.
 
 use rustc_hash::FxHashSet;
+use tensmith_ir::scalar::{BinaryOp, Inst, UnaryOp};
 use tensmith_ir::{Expr, Function, Sym};
 
 /// What a length that is only known at run time is taken to be.
@@ -56,4 +57,16 @@ pub(crate) fn stride(offset: Expr, axis: Sym, axes: &[(Sym, Expr)]) -> f64 {
     let steps = (extent.unwrap_or(2) - 1).clamp(1, SAMPLED_STEPS);
     let moved = (0..steps).map(|n| Some((at(n + 1)? as f64 - at(n)? as f64).abs()));
     moved.sum::<Option<f64>>().map_or(HUGE as f64, |moved| moved / steps as f64)
+}
+
+/// Roughly how many vector instructions it takes.
+pub(crate) fn cost(inst: &Inst) -> usize {
+    match inst {
+        Inst::Const(_) | Inst::Load { .. } | Inst::Bitcast(_) => 0,
+        Inst::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1,
+        Inst::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc | UnaryOp::Round, _) => 1,
+        Inst::Unary(..) | Inst::Binary(BinaryOp::Pow | BinaryOp::Atan2 | BinaryOp::Rem, ..) => 16,
+        Inst::Binary(BinaryOp::Div, ..) | Inst::Bind { .. } | Inst::Checked(..) => 8,
+        _ => 1,
+    }
 }

@@ -194,7 +194,7 @@ fn pack(
                 .map(|&(a, e)| (a.into(), e))
                 .collect()
         };
-        let (batch, mut depth): (Vec<(Expr, Expr)>, Vec<(Expr, Expr)>) = (of(others), of(reduced));
+        let (batch, mut depth): (Vec<_>, Vec<_>) = (of(others), of(reduced));
         let inner = reduced.last().filter(|_| run > 1).copied();
         if let Some((axis, extent)) = inner {
             depth.retain(|(index, _)| !index.uses(axis));

@@ -5,20 +5,21 @@
 //! costly twice, and then hands those places on to its inputs; otherwise it is a root itself. A
 //! value that is used twice on the way to one root, as in `x * sigmoid(x)`, has one place.
 
+mod expand;
+mod reshape;
+
 use std::borrow::Cow;
-use std::cell::RefCell;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
-use tensmith_ir::scalar::{Access, BinaryOp, Inst, InstId, UnaryOp};
-use tensmith_ir::{Builder, Compute, Expr, Facts, Function, NodeKind, Result, Rewriter};
-use tensmith_ir::{Scalar, Scope, Sym, Tensor, Value, Visit, symbols};
+use tensmith_ir::scalar::{Inst, InstId};
+use tensmith_ir::{Compute, Expr, Facts, Function, NodeKind, Result, Sym, Value, Visit, symbols};
 
-use super::axes::{delinearize, divisors, linearize, lookup};
+use super::axes::{divisors, lookup};
 use super::contraction::{Contraction, cone};
 use super::dataflow::Dataflow;
-use super::estimate::Estimates;
-use super::{Operands, joined_sources, reduction_of};
+use super::estimate::{Estimates, cost};
+use reshape::reshape_as_map;
 
 /// How many instructions may be inlined into one root.
 const BUDGET: usize = 600;
@@ -326,120 +327,6 @@ impl<'f> Plan<'f> {
                 || (!guard.uses(inner) && extent.as_const().is_some_and(|n| n >= MIN_GUARDED_RUN))
         })
     }
-
-    fn build(&self, rewriter: &Rewriter<'_>, b: &mut Builder, at: usize) -> Result<Value> {
-        let node = self.flow.nodes[at];
-        let NodeKind::Compute(compute) = rewriter.kind(node)? else {
-            return Err(tensmith_ir::Error::internal("a root is no computation"));
-        };
-        let scope = Scope::default();
-        let expansion = Expansion {
-            plan: self,
-            rewriter,
-            scope: &scope,
-            facts: compute.facts(b.facts()),
-            operands: Operands::default(),
-            seen: RefCell::default(),
-            nodes: RefCell::new(IndexSet::from([at])),
-            error: RefCell::default(),
-        };
-        let result = scope.splice(
-            compute.body(),
-            &|_| None,
-            &|e| expansion.facts.simplify(e),
-            &mut |access| expansion.read(node.inputs()[access.input], access),
-        );
-        if let Some(error) = expansion.error.take() {
-            return Err(error);
-        }
-        // An error at run time should lead with the node that can fail.
-        let mut nodes: Vec<usize> = expansion.nodes.take().into_iter().collect();
-        nodes.sort_by_key(|&n| {
-            (!self.computes[n].as_ref().is_some_and(|c| c.body().is_fallible()), n)
-        });
-        nodes.retain(|&n| n == at || !self.computes[n].as_deref().is_some_and(is_view));
-        b.set_source(&joined_sources(nodes.iter().map(|&n| self.flow.nodes[n].source())));
-        expansion.operands.emit(
-            b,
-            compute.dims().to_vec(),
-            reduction_of(&compute),
-            scope.finish(result)?,
-        )
-    }
-}
-
-/// The body of one root, as its inlined producers are spliced into it.
-struct Expansion<'a, 's> {
-    plan: &'a Plan<'a>,
-    rewriter: &'a Rewriter<'a>,
-    scope: &'s Scope<'s>,
-    facts: Facts,
-    operands: Operands,
-    seen: RefCell<FxHashMap<(Value, Vec<Expr>, Expr), InstId>>,
-    nodes: RefCell<IndexSet<usize>>,
-    error: RefCell<Option<tensmith_ir::Error>>,
-}
-
-impl<'s> Expansion<'_, 's> {
-    fn read(&self, value: Value, access: Access<'_>) -> Scalar<'s> {
-        if let Some(bits) = self.plan.flow.tensor(value).and_then(round_number) {
-            return self
-                .scope
-                .condition(access.guard)
-                .select(self.scope.add(Inst::Const(bits), access.dtype), 0);
-        }
-        let inlined = self.plan.flow.producer(value).filter(|&at| self.plan.inlined[at]);
-        // A view that another region reads is stored for it.
-        let inlined = inlined.filter(|&at| {
-            self.plan.flow.regions[at] == self.plan.flow.regions[self.nodes.borrow()[0]]
-        });
-        let Some((at, compute)) =
-            inlined.and_then(|at| Some((at, self.plan.computes[at].as_ref()?)))
-        else {
-            return match self.rewriter.value(value) {
-                Ok(stored) => self.operands.read(self.scope, stored, access),
-                Err(error) => {
-                    self.error.replace(Some(error));
-                    self.scope.int(access.dtype, 0)
-                }
-            };
-        };
-        let key = (value, access.indices.to_vec(), access.guard);
-        if let Some(&id) = self.seen.borrow().get(&key) {
-            return self.scope.scalar(id);
-        }
-        self.nodes.borrow_mut().insert(at);
-        let pairs = axis_values(access.indices);
-        let symbols =
-            |symbol| lookup(&pairs)(symbol).or_else(|| Some(self.rewriter.expr(symbol.into())));
-        let inputs = self.plan.flow.nodes[at].inputs();
-        let mut result = self.scope.splice(
-            compute.body(),
-            &symbols,
-            &|e| self.facts.simplify(e),
-            &mut |inner| {
-                self.read(
-                    inputs[inner.input],
-                    Access { guard: inner.guard.and(access.guard), ..inner },
-                )
-            },
-        );
-        if !matches!(compute.body().insts(), [(Inst::Load { .. }, _)]) {
-            result = self.scope.condition(access.guard).select(result, 0);
-        }
-        self.seen.borrow_mut().insert(key, result.id());
-        result
-    }
-}
-
-/// A constant's one element, if it is the kind that layers share. Others stay in memory, so that
-/// layers that differ only in them share a kernel.
-fn round_number(tensor: &Tensor) -> Option<u64> {
-    let bits = (tensor.len() == 1).then(|| tensor.bits(0))?;
-    let number = tensor.dtype().decode(bits);
-    let is_round =
-        if tensor.dtype().is_float() { number.to_bits() << 20 == 0 } else { number.abs() <= 2.0 };
-    is_round.then_some(bits)
 }
 
 fn axis_values(indices: &[Expr]) -> Vec<(Sym, Expr)> {
@@ -454,48 +341,4 @@ fn is_view(compute: &Compute) -> bool {
             [(Inst::Const(_), _)] => true,
             _ => false,
         }
-}
-
-/// Roughly how many vector instructions it takes.
-pub(crate) fn cost(inst: &Inst) -> usize {
-    match inst {
-        Inst::Const(_) | Inst::Load { .. } | Inst::Bitcast(_) => 0,
-        Inst::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1,
-        Inst::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc | UnaryOp::Round, _) => 1,
-        Inst::Unary(..) | Inst::Binary(BinaryOp::Pow | BinaryOp::Atan2 | BinaryOp::Rem, ..) => 16,
-        Inst::Binary(BinaryOp::Div, ..) | Inst::Bind { .. } | Inst::Checked(..) => 8,
-        _ => 1,
-    }
-}
-
-/// A reshape as a view. Dims that both shapes have at their ends keep their own index.
-fn reshape_as_map(flow: &Dataflow<'_>, input: Value, output: Value) -> Result<Option<Compute>> {
-    let (from, to) = (flow.dims(input), flow.dims(output));
-    let Some(dtype) = flow.function.ty(input).as_tensor().map(|ty| ty.dtype()) else {
-        return Ok(None);
-    };
-    let proper = |dims: &[Expr]| (0..dims.len()).filter(|&n| !dims[n].is(1)).collect::<Vec<_>>();
-    let (sources, targets) = (proper(from), proper(to));
-    let same = |(s, t): &(&usize, &usize)| from[**s] == to[**t];
-    let head = sources.iter().zip(&targets).take_while(same).count();
-    let tail =
-        sources[head..].iter().rev().zip(targets[head..].iter().rev()).take_while(same).count();
-    let axes: Vec<Expr> = targets.iter().map(|&n| symbols::axis(n).into()).collect();
-    let middle = |kept: &[usize], dims: &[Expr]| {
-        kept[head..kept.len() - tail].iter().map(|&n| dims[n]).collect::<Vec<_>>()
-    };
-    let offset = linearize(&axes[head..axes.len() - tail], &middle(&targets, to));
-    let found =
-        [&axes[..head], &delinearize(offset, &middle(&sources, from)), &axes[axes.len() - tail..]]
-            .concat();
-    let mut indices = vec![Expr::from(0); from.len()];
-    sources.iter().zip(found).for_each(|(&n, index)| indices[n] = index);
-    let scope = Scope::default();
-    let body = scope.finish(scope.read(Access {
-        input: 0,
-        indices: &indices,
-        guard: true.into(),
-        dtype,
-    }))?;
-    Ok(Some(Compute::new(to.to_vec(), None, body)))
 }
