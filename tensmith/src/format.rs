@@ -82,10 +82,8 @@ pub(crate) fn import(path: &Path, options: &ImportOptions) -> Result<Function> {
         }
         Format::Tsir => import_tsir(path),
         Format::Pt2 => import_torch(path, options),
-        Format::GraphDef | Format::SavedModel(_) => Err(Error::file(
-            path,
-            format!("is a {}, for which there is no importer; export it to ONNX", format.name()),
-        )),
+        Format::GraphDef => import_tensorflow(path, options),
+        Format::SavedModel(folder) => import_tensorflow(folder, options),
         Format::Artifact => {
             Err(Error::file(path, "is already compiled; run it, or give the model it came from"))
         }
@@ -106,6 +104,18 @@ fn import_torch(path: &Path, options: &ImportOptions) -> Result<Function> {
         torch = torch.with_shape(name, shape.clone());
     }
     Ok(tensmith_frontend_torch::import(path, &torch)?)
+}
+
+fn import_tensorflow(path: &Path, options: &ImportOptions) -> Result<Function> {
+    let mut tf =
+        options.fetch.iter().fold(Default::default(), tensmith_frontend_tf::Options::with_fetch);
+    for (name, shape) in &options.shapes {
+        tf = tf.with_shape(name, shape.clone());
+    }
+    if let Some(signature) = &options.signature {
+        tf = tf.with_signature(signature);
+    }
+    Ok(tensmith_frontend_tf::import(path, &tf)?)
 }
 
 fn import_tsir(path: &Path) -> Result<Function> {
@@ -195,8 +205,14 @@ fn file_format(path: &Path, start: &[u8]) -> Result<Format, &'static str> {
 }
 
 fn text_format(text: &[u8]) -> Result<Format, &'static str> {
-    let protobuf_fields: [&[u8]; 3] = [b"node {", b"ir_version:", b"saved_model_schema_version:"];
-    if protobuf_fields.iter().any(|field| text.starts_with(field)) {
+    let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")).unwrap_or_default();
+    let graph_fields: [&[u8]; 3] = [b"node", b"library", b"versions"];
+    let opens = |rest: &[u8]| matches!(rest.trim_ascii_start(), [b'{' | b':' | b'<', ..]);
+    let protobuf_fields: [&[u8]; 2] = [b"ir_version:", b"saved_model_schema_version:"];
+    if graph_fields.iter().any(|field| first.strip_prefix(*field).is_some_and(opens)) {
+        Ok(Format::GraphDef)
+    } else if protobuf_fields.iter().any(|field| text.starts_with(field)) {
         Err("is a protocol buffer in text form; save the model in binary form")
     } else if text.starts_with(b"{") {
         Err("is JSON, such as a configuration or a server's reply; give the model's own file")

@@ -4,6 +4,7 @@ mod gather;
 mod nonzero;
 mod scatter;
 mod search;
+mod segment;
 mod sort;
 mod unique;
 
@@ -11,5 +12,6 @@ pub use gather::*;
 pub use nonzero::*;
 pub use scatter::*;
 pub use search::*;
+pub use segment::*;
 pub use sort::*;
 pub use unique::*;

@@ -31,6 +31,14 @@ fn onnx_section() -> String {
     })
 }
 
+fn tensorflow_section() -> String {
+    let ops = tensmith_frontend_tf::supported_ops();
+    let names: Vec<String> = ops.iter().map(|op| format!("`{}`", op.name)).collect();
+    let lines =
+        names.chunk_by(|a, b| a[..2] == b[..2]).map(|names| format!("- {}\n", names.join(", ")));
+    format!("\n## TensorFlow\n\n{} operators.\n\n{}", ops.len(), lines.collect::<String>())
+}
+
 fn assert_current(page: &str, contents: &str) {
     let path = repository(page);
     if std::env::var_os("TENSMITH_UPDATE_DOCS").is_some() {
@@ -42,5 +50,8 @@ fn assert_current(page: &str, contents: &str) {
 
 #[test]
 fn the_list_of_operators_is_current() {
-    assert_current("docs/operators.md", &[OPERATORS_INTRODUCTION, &onnx_section()].concat());
+    assert_current(
+        "docs/operators.md",
+        &[OPERATORS_INTRODUCTION, &onnx_section(), &tensorflow_section()].concat(),
+    );
 }

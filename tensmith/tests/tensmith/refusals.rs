@@ -25,7 +25,7 @@ fn a_file_that_is_no_model_is_named_for_what_it_is() {
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:5e\nsize 4\n", "git lfs pull"),
         (b"\xef\xbb\xbf\r\n<!DOCTYPE html>\n<html></html>", "HTML"),
         (b"{\"error\": \"not found\"}", "JSON"),
-        (b"node {\n  name: \"x\"\n}\n", "text form"),
+        (b"ir_version: 8\n", "text form"),
         (b"\x89HDF\r\n\x1a\n\0\0\0\0", "model.export"),
         (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
         (b"\x80\x02}q\x00.", "torch.export"),

@@ -1,0 +1,97 @@
+//! Maps files, and decodes the binary and text forms of protobuf messages.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use bytes::Bytes;
+use memmap2::Mmap;
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use tensmith_ir::{Error, Result};
+
+use crate::proto::GraphDef;
+
+/// The text parser recurses on braces, of which real graphs nest about ten.
+const MAX_TEXT_DEPTH: usize = 64;
+
+/// A binary GraphDef has a control character within its first node's name and op.
+const SNIFFED_BYTES: usize = 4096;
+
+/// The contents of a file, mapped and not read.
+pub(crate) fn map(path: &Path) -> Result<Bytes> {
+    let open = || {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is
+        // in use, which `import` documents.
+        unsafe { Mmap::map(&File::open(path)?) }
+    };
+    let unreadable = |error| Error::invalid(format!("cannot read {}: {error}", path.display()));
+    open().map(Bytes::from_owner).map_err(unreadable)
+}
+
+/// An error for a file that cannot be what it is meant to be.
+pub(crate) fn damaged(what: &str, reason: impl Display) -> Error {
+    Error::invalid(format!("the {what} is truncated or damaged ({reason})"))
+        .with_remedy("export or download it again")
+}
+
+/// A message in binary form.
+pub(crate) fn decode<M: Message + Default>(what: &str, bytes: Bytes) -> Result<M> {
+    // The decoder's message starts with the whole path to the field, which can be very long.
+    let last_part = |text: String| text.rsplit(": ").next().unwrap_or_default().to_owned();
+    M::decode(bytes).map_err(|error| damaged(what, last_part(error.to_string())))
+}
+
+/// A GraphDef in either form.
+pub(crate) fn decode_graph(bytes: Bytes) -> Result<GraphDef> {
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    if bytes.iter().take(SNIFFED_BYTES).any(is_binary) {
+        return decode("GraphDef", bytes);
+    }
+    let text = str::from_utf8(&bytes).map_err(|error| damaged("GraphDef", error))?;
+    if depth(text) > MAX_TEXT_DEPTH {
+        return Err(Error::limit(format!("the text nests more than {MAX_TEXT_DEPTH} deep")));
+    }
+    let message =
+        DynamicMessage::parse_text_format(descriptor()?, text.trim_start_matches('\u{feff}'));
+    let message = message.map_err(|error| {
+        Error::invalid(format!("cannot parse the text GraphDef ({error})"))
+            .with_remedy("correct it, or save the graph in binary form")
+    })?;
+    decode("GraphDef", message.encode_to_vec().into())
+}
+
+fn descriptor() -> Result<MessageDescriptor> {
+    let file = protox_parse::parse("graph.proto", include_str!("graph.proto"));
+    let mut pool = DescriptorPool::new();
+    pool.add_file_descriptor_proto(file.map_err(Error::internal)?).map_err(Error::internal)?;
+    pool.get_message_by_name("GraphDef").ok_or_else(|| Error::internal("no GraphDef is declared"))
+}
+
+/// How deep the brackets outside strings and comments nest.
+fn depth(text: &str) -> usize {
+    let (mut depth, mut deepest) = (0_usize, 0);
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'{' | b'<' => depth += 1,
+            b'}' | b'>' => depth = depth.saturating_sub(1),
+            b'#' => _ = bytes.find(|&byte| byte == b'\n'),
+            b'"' | b'\'' => {
+                while let Some(inner) = bytes.next().filter(|&inner| inner != byte) {
+                    if inner == b'\\' {
+                        bytes.next();
+                    }
+                }
+            }
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}

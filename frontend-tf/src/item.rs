@@ -1,0 +1,39 @@
+//! What flows along an edge of a TensorFlow graph.
+
+use tensmith_ir::{Error, Result, Value};
+
+use crate::list::List;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Item {
+    Tensor(Value),
+    /// Complex numbers, as a tensor with a last axis for the real and imaginary parts.
+    Complex(Value),
+    /// The handle of a variable, which always has this value.
+    Variable(Value),
+    /// A TensorList, or the flow of a TensorArray.
+    List(List),
+    /// Something that can be passed on but not read, with how errors describe it.
+    Opaque(&'static str),
+}
+
+impl Item {
+    pub fn tensor(&self) -> Result<Value> {
+        match self {
+            Self::Tensor(value) => Ok(*value),
+            _ => Err(self.is_not("a tensor of real numbers")),
+        }
+    }
+
+    /// The error for finding this in place of `expected`.
+    pub fn is_not(&self, expected: &str) -> Error {
+        let found = match self {
+            Self::Tensor(_) => "a tensor of real numbers",
+            Self::Complex(_) => "complex numbers",
+            Self::Variable(_) => "a variable's handle",
+            Self::List(_) => "a list of tensors",
+            Self::Opaque(description) => description,
+        };
+        Error::unsupported(format!("expected {expected}, found {found}"))
+    }
+}

@@ -1,0 +1,134 @@
+//! What all the graphs of one model share: its functions, its variables and the limits on inlining.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use tensmith_ir::{Builder, Error, MAX_NESTING, Result, Value};
+
+use crate::graph::{Graph, Plan, Role};
+use crate::item::Item;
+use crate::node::Node;
+use crate::ops;
+use crate::proto::{FunctionDef, GraphDef, NodeDef};
+use crate::scope::Scope;
+use crate::variables::Variables;
+
+/// How many nodes may be built for each one in the file, and beyond those. Calls are inlined, so a
+/// small file could otherwise stand for any number.
+const MAX_GROWTH: usize = 64;
+const SPARE_NODES: usize = 500_000;
+
+pub(crate) type Library<'a> = HashMap<&'a str, &'a FunctionDef>;
+
+pub(crate) fn library(graph: &GraphDef) -> Library<'_> {
+    graph.library.function.iter().map(|function| (&*function.signature.name, function)).collect()
+}
+
+pub(crate) struct Model<'a> {
+    functions: HashMap<&'a str, Plan<'a>>,
+    pub variables: Option<Variables<'a>>,
+    /// The vectors that are known to be `0, 1, 2, ..`.
+    pub counting_vectors: RefCell<HashSet<Value>>,
+    nodes_left: Cell<usize>,
+    call_depth: Cell<usize>,
+}
+
+impl<'a> Model<'a> {
+    /// Plans the functions that `main` reaches. Lists every op of theirs that is not supported.
+    pub fn new(
+        main: &Graph<'a>,
+        library: &Library<'a>,
+        variables: Option<Variables<'a>>,
+    ) -> Result<Self> {
+        let in_function = |name: &str| format!("function {name:?}");
+        let (mut graphs, mut unsupported) = (BTreeMap::new(), BTreeMap::new());
+        let mut pending = survey(main, library, &mut unsupported);
+        while let Some(name) = pending.pop() {
+            if !graphs.contains_key(name) {
+                let graph =
+                    Graph::of_function(library.get(name).ok_or_else(|| absent(name))?, library);
+                let graph = graph.map_err(|error| error.at(&in_function(name)))?;
+                pending.extend(survey(&graph, library, &mut unsupported));
+                graphs.insert(name, graph);
+            }
+        }
+        if !unsupported.is_empty() {
+            return Err(refusal(&unsupported));
+        }
+        let nodes: usize = graphs.values().chain([main]).map(|graph| graph.vertices.len()).sum();
+        let plan = |(name, graph)| match Plan::new(graph) {
+            Ok(plan) => Ok((name, plan)),
+            Err(error) => Err(error.at(&in_function(name))),
+        };
+        Ok(Self {
+            functions: graphs.into_iter().map(plan).collect::<Result<_>>()?,
+            variables,
+            counting_vectors: RefCell::default(),
+            nodes_left: Cell::new(nodes * MAX_GROWTH + SPARE_NODES),
+            call_depth: Cell::new(0),
+        })
+    }
+
+    pub fn function(&self, name: &str) -> Result<&Plan<'a>> {
+        self.functions.get(name).ok_or_else(|| absent(name))
+    }
+
+    /// Counts `nodes` against the limit on inlining.
+    pub fn spend(&self, nodes: usize) -> Result<()> {
+        let left = self.nodes_left.get().checked_sub(nodes + 1);
+        self.nodes_left.set(left.unwrap_or(0));
+        left.map(drop).ok_or_else(|| Error::limit("inlining the functions gives too many nodes"))
+    }
+
+    /// Inlines a function.
+    pub fn call(&self, b: &mut Builder, name: &str, arguments: &[Item]) -> Result<Vec<Item>> {
+        let (plan, depth) = (self.function(name)?, self.call_depth.get());
+        if depth >= MAX_NESTING {
+            let cause = format!("function {name:?} is recursive, or over {MAX_NESTING} calls deep");
+            return Err(Error::limit(cause));
+        }
+        self.call_depth.set(depth + 1);
+        let results = Scope::run(b, self, plan, arguments);
+        self.call_depth.set(depth);
+        results
+    }
+
+    /// Builds a node that is not a part of v1 control flow.
+    pub fn apply(&self, b: &mut Builder, def: &NodeDef, inputs: Vec<Item>) -> Result<Vec<Item>> {
+        match ops::find(&def.op) {
+            Some(row) => row.apply(b, &Node::new(self, def, inputs)),
+            None => self.call(b, &def.op, &inputs),
+        }
+    }
+}
+
+fn absent(function: &str) -> Error {
+    Error::invalid(format!("the library has no function {function:?}"))
+}
+
+/// The functions that `graph` calls. Adds each of its ops that is not supported, with one node.
+fn survey<'a>(
+    graph: &Graph<'a>,
+    library: &Library<'a>,
+    unsupported: &mut BTreeMap<&'a str, &'a str>,
+) -> Vec<&'a str> {
+    let mut called = Vec::new();
+    let ordinary = graph.vertices.iter().filter(|vertex| vertex.role == Role::Op);
+    for def in ordinary.filter_map(|vertex| vertex.def) {
+        if ops::find(&def.op).is_some() {
+            called.extend(def.functions());
+        } else if library.contains_key(&*def.op) {
+            called.push(&*def.op);
+        } else {
+            unsupported.entry(&def.op).or_insert(&def.name);
+        }
+    }
+    called
+}
+
+fn refusal(unsupported: &BTreeMap<&str, &str>) -> Error {
+    let entry = |(op, node): (&&str, &&str)| format!("{} (node {node:?})", op.escape_debug());
+    let list = unsupported.iter().map(entry).collect::<Vec<_>>().join(", ");
+    Error::unsupported(format!("these TensorFlow ops are not supported: {list}"))
+        .with_remedy("export the model without them, or fetch outputs that do not need them")
+}

@@ -1,0 +1,203 @@
+//! One node as an op's row sees it. Every attribute that has a meaning has to be read.
+
+use std::cell::RefCell;
+
+use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
+
+use crate::item::Item;
+use crate::list::List;
+use crate::model::Model;
+use crate::proto::{AttrValue, FunctionName, NodeDef, Shape, TensorProto};
+use crate::tensor;
+
+/// Attributes that only repeat the number and the dtypes of the inputs.
+const REDUNDANT: &[&str] = &[
+    "Index",
+    "N",
+    "SrcT",
+    "T",
+    "TI",
+    "T_threshold",
+    "Ta",
+    "Taxis",
+    "Tb",
+    "Tblock_shape",
+    "Tcond",
+    "Tcrops",
+    "Tdim",
+    "Tidx",
+    "Tin",
+    "Tindices",
+    "Tk",
+    "Tlen",
+    "Tmultiples",
+    "Tnumsegments",
+    "Tpaddings",
+    "Tparams",
+    "Tperm",
+    "Tsegmentids",
+    "Tshape",
+    "Tshift",
+    "shape_type",
+];
+
+pub(crate) struct Node<'a> {
+    pub model: &'a Model<'a>,
+    pub def: &'a NodeDef,
+    pub items: Vec<Item>,
+    read: RefCell<Vec<&'a str>>,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(model: &'a Model<'a>, def: &'a NodeDef, items: Vec<Item>) -> Self {
+        Self { model, def, items, read: RefCell::default() }
+    }
+
+    /// Refuses an attribute that was neither read nor `ignored`. Those that start with an underscore
+    /// are notes for TensorFlow's own runtime.
+    pub fn check_all_read(&self, ignored: &[&str]) -> Result<()> {
+        let read = self.read.borrow();
+        let is_known = |name: &str| {
+            name.starts_with('_') || [REDUNDANT, ignored, &read].iter().any(|l| l.contains(&name))
+        };
+        match self.def.attr.keys().find(|name| !is_known(name)) {
+            Some(name) => Err(Error::unsupported(format!("attribute {name:?} is not supported"))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn item(&self, position: usize) -> Result<&Item> {
+        let missing = || Error::invalid(format!("input {position} is missing"));
+        self.items.get(position).ok_or_else(missing)
+    }
+
+    pub fn input(&self, position: usize) -> Result<Value> {
+        self.item(position)?.tensor()
+    }
+
+    /// All the inputs, which must be tensors.
+    pub fn all_inputs(&self) -> Result<Vec<Value>> {
+        self.items.iter().map(Item::tensor).collect()
+    }
+
+    /// All the inputs, which must be `N` tensors.
+    pub fn inputs<const N: usize>(&self) -> Result<[Value; N]> {
+        tensmith_ir::arity(&self.all_inputs()?)
+    }
+
+    pub fn list(&self, position: usize) -> Result<List> {
+        match self.item(position)? {
+            Item::List(list) => Ok(list.clone()),
+            other => Err(other.is_not("a list of tensors")),
+        }
+    }
+
+    /// The elements of an input, read at run time if they are not known now.
+    pub fn ints(&self, b: &mut Builder, position: usize) -> Result<Vec<Expr>> {
+        b.read_ints(self.input(position)?)
+    }
+
+    /// As [`Node::ints`], for an input with one element.
+    pub fn int(&self, b: &mut Builder, position: usize) -> Result<Expr> {
+        b.read_int(self.input(position)?)
+    }
+
+    /// The elements of an input that must be known now.
+    pub fn constants(&self, b: &Builder, position: usize) -> Result<Vec<i64>> {
+        let known = b.known_ints(self.input(position)?);
+        known.and_then(|all| all.iter().map(|e| e.as_const()).collect()).ok_or_else(|| {
+            Error::unsupported(format!("input {position} must be constant integers"))
+                .with_remedy("freeze it into the graph, or pin the inputs' shapes with --shape")
+        })
+    }
+
+    /// As [`Node::constants`], for an input with one element.
+    pub fn constant(&self, b: &Builder, position: usize) -> Result<i64> {
+        match self.constants(b, position)?[..] {
+            [only] => Ok(only),
+            _ => Err(Error::invalid(format!("input {position} must have one element"))),
+        }
+    }
+
+    /// The axis of `x` that a constant input names.
+    pub fn axis(&self, b: &Builder, position: usize, x: Value) -> Result<usize> {
+        tensmith_ops::normalize_axis(b, self.constant(b, position)?, b.rank(x)?)
+    }
+
+    /// An attribute's value, if the node has it.
+    pub fn get<T: Attribute<'a>>(&self, name: &str) -> Result<Option<T>> {
+        let Some((key, attr)) = self.def.attr.get_key_value(name) else { return Ok(None) };
+        self.read.borrow_mut().push(key);
+        let mistyped = || Error::invalid(format!("attribute {name:?} must be {}", T::DESCRIPTION));
+        T::read(attr)?.ok_or_else(mistyped).map(Some)
+    }
+
+    /// Files may leave out an attribute that has its default, and do not say what that is.
+    pub fn get_or<T: Attribute<'a>>(&self, name: &str, default: T) -> Result<T> {
+        Ok(self.get(name)?.unwrap_or(default))
+    }
+
+    pub fn required<T: Attribute<'a>>(&self, name: &str) -> Result<T> {
+        self.get(name)?.ok_or_else(|| Error::invalid(format!("attribute {name:?} is missing")))
+    }
+
+    /// A boolean attribute that is false by default.
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        self.get_or(name, false)
+    }
+
+    /// A float attribute. TensorFlow holds them in 32 bits, so the default is one too.
+    pub fn float(&self, name: &str, default: f32) -> Result<f64> {
+        self.get_or(name, f64::from(default))
+    }
+
+    /// What stands beside the word that a string attribute holds. The first is the default.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let word: Option<&str> = self.get(name)?;
+        let chosen = choices.iter().find(|(choice, _)| word.is_none_or(|word| word == *choice));
+        chosen.map(|(_, value)| *value).ok_or_else(|| {
+            let words: Vec<&str> = choices.iter().map(|(choice, _)| *choice).collect();
+            let word = word.unwrap_or_default();
+            Error::unsupported(format!("attribute {name:?} is {word:?}, not one of {words:?}"))
+        })
+    }
+}
+
+/// A Rust type that an attribute can be read as.
+pub(crate) trait Attribute<'a>: Sized {
+    const DESCRIPTION: &'static str;
+
+    /// The value, or `None` if the attribute holds another kind.
+    fn read(attr: &'a AttrValue) -> Result<Option<Self>>;
+}
+
+macro_rules! attributes {
+    ($($ty:ty, $description:literal, |$attr:ident| $read:expr;)*) => {$(
+        impl<'a> Attribute<'a> for $ty {
+            const DESCRIPTION: &'static str = $description;
+
+            fn read($attr: &'a AttrValue) -> Result<Option<Self>> {
+                Ok($read)
+            }
+        }
+    )*};
+}
+
+/// A dtype as TensorFlow numbers it, which may be one that the IR lacks.
+pub(crate) struct TypeCode(pub i32);
+
+attributes! {
+    i64, "an integer", |a| a.i;
+    usize, "an integer that is not negative", |a| a.i.and_then(|i| i.try_into().ok());
+    bool, "a boolean", |a| a.b;
+    f64, "a float", |a| a.f.map(f64::from);
+    DType, "a dtype", |a| a.dtype.map(tensor::dtype).transpose()?;
+    TypeCode, "a dtype", |a| a.dtype.map(TypeCode);
+    &'a str, "a string", |a| a.s.as_deref().and_then(|s| str::from_utf8(s).ok());
+    &'a [i64], "a list of integers", |a| a.list.as_ref().map(|list| &list.i[..]);
+    &'a [f32], "a list of floats", |a| a.list.as_ref().map(|list| &list.f[..]);
+    &'a Shape, "a shape", |a| a.shape.as_ref();
+    &'a TensorProto, "a tensor", |a| a.tensor.as_deref();
+    &'a FunctionName, "a function", |a| a.func.as_ref();
+    &'a [FunctionName], "a list of functions", |a| a.list.as_ref().map(|list| &list.func[..]);
+}

@@ -1,0 +1,128 @@
+//! Reductions over the rows that share an id, and counts.
+
+use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Value};
+use tensmith_ops::{self as ops, reduce_segments};
+
+use super::{Row, dims_of, row};
+use crate::node::Node;
+
+const GRADIENT_HINT: &[&str] = &["sparse_gradient"];
+
+pub(super) const ROWS: &[Row] = &[
+    row("SegmentMax", |b, n| sorted(b, n, Total::Extreme(Reduction::Max))),
+    row("SegmentMean", |b, n| sorted(b, n, Total::Mean)),
+    row("SegmentMin", |b, n| sorted(b, n, Total::Extreme(Reduction::Min))),
+    row("SegmentProd", |b, n| sorted(b, n, Total::Product)),
+    row("SegmentSum", |b, n| sorted(b, n, Total::Sum)),
+    row("SparseSegmentMean", |b, n| sparse(b, n, Total::Mean)).ignoring(GRADIENT_HINT),
+    row("SparseSegmentSqrtN", |b, n| sparse(b, n, Total::OverRoot)).ignoring(GRADIENT_HINT),
+    row("SparseSegmentSum", |b, n| sparse(b, n, Total::Sum)).ignoring(GRADIENT_HINT),
+    row("SparseSegmentMeanWithNumSegments", |b, n| sparse(b, n, Total::Mean))
+        .ignoring(GRADIENT_HINT),
+    row("SparseSegmentSqrtNWithNumSegments", |b, n| sparse(b, n, Total::OverRoot))
+        .ignoring(GRADIENT_HINT),
+    row("SparseSegmentSumWithNumSegments", |b, n| sparse(b, n, Total::Sum)).ignoring(GRADIENT_HINT),
+    row("UnsortedSegmentMax", |b, n| unsorted(b, n, Reduction::Max)),
+    row("UnsortedSegmentMin", |b, n| unsorted(b, n, Reduction::Min)),
+    row("UnsortedSegmentProd", |b, n| unsorted(b, n, Reduction::Product)),
+    row("UnsortedSegmentSum", |b, n| unsorted(b, n, Reduction::Sum)),
+    row("Bincount", |b, n| bincount(b, n, false)),
+    row("DenseBincount", |b, n| bincount(b, n, b.rank(n.input(0)?)? == 2)),
+];
+
+/// What a segment of sorted ids gives. An empty one gives 0, or 1 as a product.
+#[derive(Clone, Copy)]
+enum Total {
+    Sum,
+    Product,
+    Extreme(Reduction),
+    Mean,
+    /// The sum over the root of the number of rows.
+    OverRoot,
+}
+
+/// An empty segment's extreme is the opposite finite one.
+fn unsorted(b: &mut Builder, n: &Node<'_>, kind: Reduction) -> Result<Value> {
+    let (x, count) = (n.input(0)?, n.int(b, 2)?);
+    let dtype = b.dtype(x)?;
+    let largest = match dtype.is_float() {
+        true => dtype.decode(dtype.encode(f64::INFINITY) - 1),
+        false => f64::INFINITY,
+    };
+    let initial = match kind {
+        Reduction::Max => -largest,
+        Reduction::Min => largest,
+        _ => dtype.decode(kind.identity(dtype)),
+    };
+    reduce_segments(b, kind, initial, [x, n.input(1)?], count)
+}
+
+fn sorted(b: &mut Builder, n: &Node<'_>, total: Total) -> Result<Value> {
+    totals(b, total, n.inputs()?, None)
+}
+
+fn sparse(b: &mut Builder, n: &Node<'_>, total: Total) -> Result<Value> {
+    let indices = ops::non_negative_indices(b, n.input(1)?)?;
+    let rows = ops::gather(b, n.input(0)?, indices, 0)?;
+    let count = (n.items.len() > 3).then(|| n.int(b, 3)).transpose()?;
+    totals(b, total, [rows, n.input(2)?], count)
+}
+
+/// One more than the largest of `ids`, or 0 if there are none.
+pub(super) fn id_count(b: &mut Builder, ids: Value) -> Result<Expr> {
+    let largest = b.reduce(Reduction::Max, &[], &b.dims(ids)?, |k, _, r| k.load(ids, r))?;
+    Ok(b.read_int(largest)?.maximum(-1) + 1)
+}
+
+fn totals(
+    b: &mut Builder,
+    total: Total,
+    [x, ids]: [Value; 2],
+    count: Option<Expr>,
+) -> Result<Value> {
+    let ids = ops::non_negative_indices(b, ids)?;
+    let (dtype, rows) = (b.dtype(x)?, dims_of::<1>(b, ids)?);
+    let count = count.map_or_else(|| id_count(b, ids), Ok)?;
+    let kind = match total {
+        Total::Product => Reduction::Product,
+        Total::Extreme(kind) => kind,
+        _ => Reduction::Sum,
+    };
+    let combined = reduce_segments(b, kind, dtype.decode(kind.identity(dtype)), [x, ids], count)?;
+    if matches!(total, Total::Sum | Total::Product) {
+        return Ok(combined);
+    }
+    let ones = ops::fill(b, DType::I64, 1.0, &rows)?;
+    let sizes = reduce_segments(b, Reduction::Sum, 0.0, [ones, ids], count)?;
+    b.compute(&b.dims(combined)?, |k, i| {
+        let (combined, size) = (k.load(combined, i).widen(), k.load(sizes, &i[..1]));
+        let divisor = size.max(1).cast(combined.dtype());
+        let result = match total {
+            Total::Mean => combined / divisor,
+            Total::OverRoot => combined / divisor.sqrt(),
+            _ => size.gt(0).select(combined, 0),
+        };
+        result.cast(dtype)
+    })
+}
+
+/// Values of `size` or more are dropped. Weights without elements stand for ones.
+fn bincount(b: &mut Builder, n: &Node<'_>, by_rows: bool) -> Result<Value> {
+    let (values, size, weights) = (n.input(0)?, n.int(b, 1)?, n.input(2)?);
+    let (dims, dtype) = (b.dims(values)?, b.dtype(weights)?);
+    let is_binary = n.flag("binary_output")?;
+    let weights = match is_binary || b.tensor(weights)?.elements().is(0) {
+        true => ops::fill(b, dtype, 1.0, &dims)?,
+        false => weights,
+    };
+    let (values, rows) = (ops::non_negative_indices(b, values)?, &dims[..by_rows.into()]);
+    let bins = b.compute(&dims, |k, i| {
+        let value = k.load(values, i).cast(DType::I64);
+        let first = if by_rows { i[0] * size } else { 0.into() };
+        value.lt(k.index(size)).select(value + k.index(first), -1)
+    })?;
+    let (kind, shape) =
+        (if is_binary { Reduction::Max } else { Reduction::Sum }, [rows, &[size]].concat());
+    let counts = reduce_segments(b, kind, 0.0, [weights, bins], shape.iter().product())?;
+    b.reshape(counts, &shape)
+}
