@@ -5,8 +5,15 @@ use tensmith_ops as ops;
 
 use super::{Maker, Recipes};
 
-pub(super) const RECIPES: Recipes =
-    &[(6, gather), (3, by_element), (2, by_coordinates), (1, one_hot), (2, top_k), (2, compress)];
+pub(super) const RECIPES: Recipes = &[
+    (6, gather),
+    (3, by_element),
+    (2, by_coordinates),
+    (1, one_hot),
+    (2, top_k),
+    (2, compress),
+    (1, search),
+];
 
 fn gather(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     let x = m.any(b, 1..=4)?;
@@ -64,4 +71,11 @@ fn compress(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     let axis = m.axis(b, x)?;
     let mask = m.input(b, DType::Bool, &b.dims(x)?[axis..=axis])?;
     ops::compress(b, x, mask, axis)
+}
+
+fn search(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let (values, length, right) = (m.any(b, 1..=3)?, m.dim(), m.flag());
+    let table = m.weight(b, b.dtype(values)?, &[length])?;
+    let (sorted, _) = ops::sort(b, table, 0, false)?;
+    m.op(b, "search_sorted", &[sorted, values], attrs!(right = right))
 }
