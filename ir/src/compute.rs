@@ -77,13 +77,11 @@ impl Compute {
         parallel.chain(reduced.map(|(n, &e)| (symbols::reduced_axis(n), e))).collect()
     }
 
-    /// `outer` with the ranges of the axes and of the indices read from data.
+    /// `outer` with the ranges of the axes. Indices from data are left out, since a body that is
+    /// spliced numbers them anew, and one would take on another's range.
     pub fn facts(&self, outer: &Facts) -> Facts {
         let mut facts = outer.clone();
-        let from_data = self.body.bound_symbols().filter_map(|(sym, extent)| Some((sym, extent?)));
-        for (symbol, extent) in self.axes().into_iter().chain(from_data) {
-            facts.bind(symbol, extent);
-        }
+        self.axes().into_iter().for_each(|(axis, extent)| facts.bind(axis, extent));
         facts
     }
 
