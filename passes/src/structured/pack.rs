@@ -188,13 +188,13 @@ fn pack(
     let mut packed = Vec::new();
     for &piece in pieces {
         let used = symbols_of(body, piece);
-        let of = |axes: &[Axis]| {
+        let of = |axes: &[Axis]| -> Vec<(Expr, Expr)> {
             axes.iter()
                 .filter(|(axis, _)| used.contains(axis))
                 .map(|&(a, e)| (a.into(), e))
                 .collect()
         };
-        let (batch, mut depth): (Vec<_>, Vec<_>) = (of(others), of(reduced));
+        let (batch, mut depth) = (of(others), of(reduced));
         let inner = reduced.last().filter(|_| run > 1).copied();
         if let Some((axis, extent)) = inner {
             depth.retain(|(index, _)| !index.uses(axis));
