@@ -115,7 +115,9 @@ impl<'p> Scope<'_, 'p> {
                 let first = names.first().copied().flatten();
                 let recorded = first.and_then(|name| self.graph.tensor_values.get(name));
                 let result = recorded.map(TensorMeta::dtype).transpose()?;
-                if let (true, Some(result)) = (self.state.is_autocast, result) {
+                if let Some(result) =
+                    result.filter(|_| self.state.is_autocast && !row.gives_views())
+                {
                     given
                         .iter_mut()
                         .try_for_each(|(_, arg)| autocast::cast(b, name, arg, result))?;

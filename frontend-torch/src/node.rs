@@ -153,10 +153,7 @@ impl<'a, 'p> Node<'a, 'p> {
     }
 
     /// The argument `name`, a list with `count` entries.
-    pub fn list<T: FromArg<'p>>(&self, name: &str, count: usize) -> Result<Vec<T>>
-    where
-        T: Clone,
-    {
+    pub fn list<T: FromArg<'p> + Clone>(&self, name: &str, count: usize) -> Result<Vec<T>> {
         match self.get::<Vec<T>>(name)? {
             one if one.len() == 1 => Ok(vec![one[0].clone(); count]),
             list if list.len() == count => Ok(list),

@@ -34,7 +34,9 @@ fn term(tokens: &mut Tokens<'_>) -> Option<Expr> {
         "Symbol" => {
             let symbol = Sym::int(tokens.string()?);
             while tokens.eat(",") {
-                (tokens.word()?, tokens.expect("=")?, tokens.word()?);
+                tokens.word()?;
+                tokens.expect("=")?;
+                tokens.word()?;
             }
             symbol.into()
         }

@@ -3,7 +3,7 @@
 use tensmith_ir::{Builder, DType, Error, Op, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
-use super::{Row, along, many, one, view};
+use super::{Output, Row, along, many, one, view, views};
 use crate::node::{Node, dims_of_rank};
 use crate::number::Number;
 use crate::promote::{Operand, Rule};
@@ -89,14 +89,29 @@ pub(super) const ROWS: &[Row] = &[
             Ok(vec![kept?])
         })
     }),
-    view("dropout alpha_dropout feature_dropout feature_alpha_dropout", |_, n| {
+    views("dropout", |b, n| match dropped(b, n)? {
+        Some([kept, _]) => Ok(vec![Output::Fresh(kept)]),
+        None => Ok(vec![Output::View(n.at(0)?, Vec::new())]),
+    }),
+    many("native_dropout", |b, n| match dropped(b, n)? {
+        Some(results) => Ok(results.into()),
+        None => Ok(vec![n.input()?, ops::fill(b, DType::Bool, 1.0, &b.dims(n.input()?)?)?]),
+    }),
+    view("alpha_dropout feature_dropout feature_alpha_dropout", |_, n| {
         inference_only(n.get::<bool>("train")? & (n.get::<f64>("p")? != 0.0)).map(|()| Vec::new())
     }),
-    many("native_dropout", |b, n| {
-        inference_only(n.get_or("train", true)? & (n.get::<f64>("p")? != 0.0))?;
-        Ok(vec![n.input()?, ops::fill(b, DType::Bool, 1.0, &b.dims(n.input()?)?)?])
-    }),
 ];
+
+/// The input after dropout and which elements were kept, unless nothing is dropped.
+fn dropped(b: &mut Builder, n: &Node<'_, '_>) -> Result<Option<[Value; 2]>> {
+    let (is_training, ratio) = (n.get_or("train", true)?, n.get::<f64>("p")?);
+    let x = n.input()?;
+    if !is_training || ratio == 0.0 {
+        return Ok(None);
+    }
+    let ratio = b.number(DType::F64, ratio)?;
+    ops::dropout(b, None, x, ratio).map(Some)
+}
 
 /// Refuses an operator that would draw random numbers because the model is being trained.
 pub(super) fn inference_only(draws: bool) -> Result<()> {

@@ -7,14 +7,14 @@ use super::norm::first_normalized_axis;
 use super::scatter::spread;
 use super::{Row, batched, many, one, pool, reduce, with_rank};
 use crate::node::{Node, dims_of_rank};
+use crate::promote::Rule;
 
 const ADD_AT: ops::ScatterElements =
     ops::ScatterElements { axis: 0, combine: Some(Reduction::Sum) };
 
 pub(super) const ROWS: &[Row] = &[
     one("native_dropout_backward", |b, n| {
-        let scale: f64 = n.get("scale")?;
-        ops::map_wide(b, &n.first::<_, 2>()?, |_, v| v[0] * v[1].cast(v[0].dtype()) * scale)
+        Rule::Float.map(b, n.first()?, |[gradient, mask, scale]| gradient * mask * scale)
     }),
     one("_softmax_backward_data", |b, n| {
         let ([gradient, y], dtype) = (n.first()?, n.get("input_dtype")?);

@@ -70,6 +70,7 @@ pub(super) const ROWS: &[Row] = &[
         rest.iter().try_fold(first, |product, &factor| b.op(MatMul, &[product, factor]))
     }),
     one("linalg_matrix_power matrix_power", matrix_power),
+    one("linalg_det det", |b, n| ops::determinant(b, n.input()?)),
     one("trace", |b, n| {
         let diagonal = view::diagonal(b, n.input()?, 0.into(), [0, 1])?.read(b, n.input()?)?;
         let terms = ops::cast(b, diagonal, n.result_dtype()?)?;

@@ -166,6 +166,10 @@ pub(crate) fn find(operator: &str) -> Option<(&str, &'static Row, Variant)> {
 }
 
 impl Row {
+    pub fn gives_views(&self) -> bool {
+        matches!(self.kind, Kind::View(_) | Kind::Views(_))
+    }
+
     pub fn build<'p>(
         &self,
         b: &mut Builder,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tensmith_ir::{Builder, Expr, Result, Value};
+use tensmith_ir::{Builder, DType, Expr, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, batched, many};
@@ -15,7 +15,13 @@ pub(super) const ROWS: &[Row] = &[
     }),
     many("avg_pool1d avg_pool2d avg_pool3d", |b, n| {
         let op = average_pool(n)?;
-        batched(b, n.input()?, n.spatial_rank(), |b, x| b.apply(Arc::new(op), &[x]))
+        batched(b, n.input()?, n.spatial_rank(), |b, x| {
+            // The mean of integers is truncated.
+            let dtype = b.dtype(x)?;
+            let x = if dtype.is_float() { x } else { ops::cast(b, x, DType::F64)? };
+            let means = b.op(op, &[x])?;
+            Ok(vec![ops::cast(b, means, dtype)?])
+        })
     }),
     many(
         "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d",

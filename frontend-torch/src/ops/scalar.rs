@@ -4,7 +4,7 @@ use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, many, number, reduce};
-use crate::argument::TensorArg;
+use crate::argument::{Arg, TensorArg};
 use crate::node::{Node, dims_of_rank};
 use crate::number::Number;
 use crate::program::{SymInt, TensorMeta};
@@ -19,6 +19,10 @@ pub(super) const ROWS: &[Row] = &[
     number("sym_stride", |b, n| {
         let axis = n.axis(b, "dim", n.input()?)?;
         recorded(n, |meta| meta.strides.get(axis))
+    }),
+    number("sym_is_contiguous", |_, n| match (n.at::<TensorArg<'_>>(0)?.meta, n.at(1)?) {
+        (Some(meta), Arg::None) => Ok(Number::Bool(n.symbols.layout(meta).is_contiguous().into())),
+        _ => Err(Error::unsupported("its input's layout is not known in this memory format")),
     }),
     number("item _local_scalar_dense", |b, n| Number::item(b, n.input()?)),
     number("is_nonzero", |b, n| Ok(Number::Bool(Number::item(b, n.input()?)?.truth(b)?))),

@@ -39,6 +39,19 @@ fn tensorflow_section() -> String {
     format!("\n## TensorFlow\n\n{} operators.\n\n{}", ops.len(), lines.collect::<String>())
 }
 
+fn torch_section() -> String {
+    let mut names = BTreeMap::<_, Vec<_>>::new();
+    for op in tensmith_frontend_torch::supported_ops() {
+        names.entry(op.namespace).or_default().push(format!("`{}`", op.name));
+    }
+    let count: usize = names.values().map(Vec::len).sum();
+    let heading = format!("\n## PyTorch\n\n{count} operators, by namespace.\n");
+    names.into_iter().fold(heading, |section, (namespace, names)| {
+        let lines: Vec<String> = names.chunks(5).map(|line| line.join(", ")).collect();
+        section + &format!("\n### `{namespace}`\n\n{}\n", lines.join(",\n"))
+    })
+}
+
 fn assert_current(page: &str, contents: &str) {
     let path = repository(page);
     if std::env::var_os("TENSMITH_UPDATE_DOCS").is_some() {
@@ -50,8 +63,7 @@ fn assert_current(page: &str, contents: &str) {
 
 #[test]
 fn the_list_of_operators_is_current() {
-    assert_current(
-        "docs/operators.md",
-        &[OPERATORS_INTRODUCTION, &onnx_section(), &tensorflow_section()].concat(),
-    );
+    let sections =
+        [OPERATORS_INTRODUCTION, &onnx_section(), &torch_section(), &tensorflow_section()];
+    assert_current("docs/operators.md", &sections.concat());
 }

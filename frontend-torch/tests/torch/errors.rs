@@ -1,0 +1,117 @@
+use std::io::{Cursor, Read, Write};
+
+use tensmith_frontend_torch::{Options, import, import_bytes};
+use tensmith_ir::{DType, Tensor};
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
+
+use crate::harness::{check, imported, path, run};
+
+fn assert_mentions(error: impl ToString, parts: &[&str]) {
+    let message = error.to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+}
+
+/// Runs a fixture on zeros of these shapes.
+fn run_on(name: &str, shapes: &[&[usize]]) -> tensmith_ir::Result<()> {
+    let zeros = shapes.iter().map(|shape| Tensor::zeros(DType::F32, shape).unwrap());
+    run(&imported(name), &["x", "y"].map(String::from).into_iter().zip(zeros).collect()).map(drop)
+}
+
+/// The error for a fixture after `edit` has seen each entry's name and contents.
+fn refusal(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> tensmith_ir::Error {
+    let mut old = ZipArchive::new(std::fs::File::open(path(name)).unwrap()).unwrap();
+    let mut new = ZipWriter::new(Cursor::new(Vec::new()));
+    for index in 0..old.len() {
+        let mut entry = old.by_index(index).unwrap();
+        let (mut name, mut bytes) = (entry.name().to_owned(), Vec::new());
+        entry.read_to_end(&mut bytes).unwrap();
+        edit(&mut name, &mut bytes);
+        new.start_file(name, SimpleFileOptions::default()).unwrap();
+        new.write_all(&bytes).unwrap();
+    }
+    import_bytes(new.finish().unwrap().into_inner(), &Options::default()).unwrap_err()
+}
+
+/// The error for a fixture with the first `from` of each JSON entry changed.
+fn refusal_with(name: &str, from: &str, to: &str) -> tensmith_ir::Error {
+    refusal(name, |entry, bytes| {
+        if entry.ends_with(".json") {
+            *bytes = String::from_utf8_lossy(bytes).replacen(from, to, 1).into_bytes();
+        }
+    })
+}
+
+#[test]
+fn all_unsupported_operators_are_listed_with_their_source() {
+    let error = import(&path("unsupported"), &Options::default()).unwrap_err();
+    assert_mentions(
+        error,
+        &["aten.special_bessel_j0", "aten.linalg_inv", "make.py:", "torch.linalg.inv(x)"],
+    );
+}
+
+#[test]
+fn declared_ranges_are_enforced_as_pytorch_does() {
+    assert_mentions(run_on("cond_on_shape", &[&[17, 3]]).unwrap_err(), &["17", "at most 16"]);
+    assert_mentions(run_on("tied_sizes", &[&[3], &[7]]).unwrap_err(), &["at least 4"]);
+    run_on("tied_sizes", &[&[5], &[12]]).unwrap_err();
+    // A lower bound of 2 or less is an accident of tracing.
+    run_on("views_or_copies", &[&[1, 4]]).unwrap();
+}
+
+#[test]
+fn guards_are_enforced() {
+    check("guard");
+    run_on("guard", &[&[9]]).unwrap();
+    assert_mentions(run_on("guard", &[&[7]]).unwrap_err(), &["% 3"]);
+}
+
+#[test]
+fn a_pinned_shape_must_be_one_that_was_exported() {
+    let pinned = |input, shape: &[usize]| {
+        import(&path("tied_sizes"), &Options::default().with_shape(input, shape))
+    };
+    let function = pinned("y", &[11]).unwrap();
+    assert_eq!(function.ty(function.inputs()[0].value()).to_string(), "f32[5]");
+    assert_mentions(pinned("y", &[12]).unwrap_err(), &["pinned to [12]"]);
+    assert_mentions(pinned("x", &[41]).unwrap_err(), &["at most 40"]);
+    assert_mentions(pinned("x", &[4, 4]).unwrap_err(), &["pinned to [4, 4]"]);
+    assert_mentions(pinned("z", &[4]).unwrap_err(), &["\"z\"", "no input"]);
+}
+
+#[test]
+fn pickled_weights_are_refused_with_the_remedy() {
+    let old_layout =
+        refusal("weights", |name, _| *name = name.replace("model_weights_config.json", "model.pt"));
+    assert_mentions(old_layout, &["pickled", "torch.export.save"]);
+    let subclass = refusal_with("weights", "\"use_pickle\": false", "\"use_pickle\": true");
+    assert_mentions(subclass, &["pickled", "weight \"transposed\""]);
+}
+
+#[test]
+fn a_short_weight_is_refused() {
+    let error = refusal("weights", |name, bytes| {
+        bytes.truncate(if name.ends_with("_0") { 4 } else { usize::MAX })
+    });
+    assert_mentions(error, &["damaged", "does not lie within"]);
+}
+
+#[test]
+fn an_unknown_argument_or_schema_is_refused() {
+    let extra = "\"inputs\": [{\"name\": \"gain\", \"arg\": {\"as_int\": 2}}, {\"name\": \"self\"";
+    let error = refusal_with("in_place", "\"inputs\": [{\"name\": \"self\"", extra);
+    assert_mentions(error, &["aten.mul.Tensor", "`gain`"]);
+    assert_mentions(
+        refusal_with("in_place", "\"major\": 8", "\"major\": 9"),
+        &["schema version 9"],
+    );
+}
+
+#[test]
+fn a_result_must_be_as_recorded() {
+    let error = refusal_with("in_place", "\"mul\": {\"dtype\": 7", "\"mul\": {\"dtype\": 8");
+    assert_mentions(error, &["aten.mul.Tensor", "recorded f64"]);
+    let sizes = "\"mul\": {\"dtype\": 7, \"sizes\": [{\"as_int\": ";
+    assert_mentions(refusal_with("in_place", sizes, &format!("{sizes}1")), &["recorded 12"]);
+}

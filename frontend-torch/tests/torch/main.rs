@@ -1,0 +1,7 @@
+//! Imports the fixtures, and compares the interpreter's results with eager PyTorch's.
+
+mod control;
+mod errors;
+mod harness;
+mod operators;
+mod views;
