@@ -15,6 +15,10 @@ const MAX_UNROLLED_EXTENT: i64 = 8;
 /// A vector axis is not split into runs shorter than this, unless they are whole vectors.
 const MIN_VECTOR_RUN: i64 = 32;
 
+/// The longest formula, and the shortest rows, for which a transposition is done in blocks.
+const MAX_TRANSPOSED_INSTS: usize = 6;
+const MIN_TRANSPOSED_RUN: i64 = 16;
+
 const MAX_SPLITS: usize = 8;
 
 impl Stage {
@@ -44,7 +48,35 @@ impl Stage {
                 self.unrolled.insert(0, self.axes.remove(n));
             }
         }
+        if let Some(at) = self.transposed_axis() {
+            let last = self.axes.len() - 1;
+            self.axes[at..last].rotate_left(1);
+        }
         Ok(())
+    }
+
+    /// If this is a plain copy that reads across its input's rows, the position of the axis that
+    /// runs along them. Neighbours on it share their cache lines.
+    pub fn transposed_axis(&self) -> Option<usize> {
+        if self.reduce.is_some()
+            || !self.unrolled.is_empty()
+            || self.value.insts().len() > MAX_TRANSPOSED_INSTS
+        {
+            return None;
+        }
+        let (&(last, _), others) = self.axes.split_last()?;
+        self.loads().find_map(|load| {
+            let step = |axis: Sym| load.indices[0].linear_in(axis).map(|(step, _)| step);
+            let is_across = step(last).is_some_and(|step| {
+                step.as_const().is_none_or(|n| n >= MIN_TRANSPOSED_RUN)
+                    && step.bounds().max() != Some(1)
+            });
+            let is_along = |&(axis, extent): &Axis| {
+                step(axis).is_some_and(|step| step.is(1))
+                    && extent.as_const().is_none_or(|n| n >= MIN_TRANSPOSED_RUN)
+            };
+            others.iter().position(is_along).filter(|_| is_across)
+        })
     }
 
     /// Puts last the reduced axis along which most loads are consecutive.

@@ -20,6 +20,9 @@ pub(super) const REDUCED_VECTORS: i64 = 4;
 /// With fewer runs along an axis, most of them touch its padding.
 const MIN_RUNS_FOR_INTERIOR: i64 = 5;
 
+/// How many elements of a cache line a transposition takes while it has the line.
+const TRANSPOSED_POINTS: i64 = 8;
+
 /// How far ahead a map with many streams asks for each.
 const LEAD_ELEMENTS: i64 = 48;
 
@@ -34,7 +37,9 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
             && let Some((&axis, rest)) = middle.split_last()
         {
             (neighbours, middle) = (Some(axis), rest);
-            run = cx.choose(stage, Knob::StencilPoints, &[1, 2, 4, 7], stencil_points(axis.1));
+            let usual =
+                if stage.reduce.is_some() { stencil_points(axis.1) } else { TRANSPOSED_POINTS };
+            run = cx.choose(stage, Knob::StencilPoints, &[1, 2, 4, 7], usual);
         }
         nest(w, middle, &point, &mut |w, point| match neighbours {
             None => along(cx, w, stage, tile, std::slice::from_ref(point), last),
@@ -115,7 +120,13 @@ fn along(
         stage.value.insts().iter().map(|(inst, _)| cost(inst).max(1)).sum::<usize>() <= 32;
     let unroll = match &stage.reduce {
         Some(_) if points.len() == 1 => REDUCED_VECTORS,
-        None if is_light && stage.unrolled.is_empty() && extent.as_const().is_some() => 2,
+        None if is_light
+            && points.len() == 1
+            && stage.unrolled.is_empty()
+            && extent.as_const().is_some() =>
+        {
+            2
+        }
         _ => 1,
     };
     let has_many_streams =

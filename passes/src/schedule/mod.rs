@@ -33,6 +33,9 @@ use crate::{Knob, Options};
 use vectorize::Point;
 use writer::{Place, Writer};
 
+/// A smaller transposition stays in the first-level cache however it is ordered.
+const MIN_BLOCKED_ELEMENTS: i64 = 1 << 16;
+
 /// What fusion and the schedules know of the function and the machine.
 pub(crate) struct Context<'f> {
     pub flow: Dataflow<'f>,
@@ -82,7 +85,7 @@ impl<'f> Context<'f> {
 pub(crate) enum Family {
     /// Vectors run along the last axis.
     Map,
-    /// A map that reduces over a window, which neighbouring points share.
+    /// A map whose neighbouring points share a window, or the cache lines that it transposes.
     Stencil,
     /// Vectors run along the last reduced axis.
     RowReduction,
@@ -92,7 +95,12 @@ pub(crate) enum Family {
 
 impl Family {
     pub fn of(cx: &Context<'_>, stage: &Stage) -> Self {
-        let Some(reduction) = &stage.reduce else { return Self::Map };
+        let Some(reduction) = &stage.reduce else {
+            let is_transposition =
+                stage.transposed_axis().is_some_and(|at| at + 2 == stage.axes.len());
+            let is_large = cx.estimates.of(stage.points()) >= MIN_BLOCKED_ELEMENTS;
+            return if is_transposition && is_large { Self::Stencil } else { Self::Map };
+        };
         if reduction.panel_width.is_some() {
             return Self::Contraction;
         }

@@ -21,6 +21,9 @@ type Order = Vec<usize>;
 /// The shortest inner loop of a contraction for which its left factor is copied to be contiguous.
 const MIN_COPIED_RUN: i64 = 16;
 
+/// A map that reads an input at this many places is a transform of its tiles.
+const MIN_REREADS: usize = 4;
+
 struct Layouts<'f> {
     flow: Dataflow<'f>,
     estimates: Estimates,
@@ -82,6 +85,7 @@ impl Layouts<'_> {
         let contraction =
             Contraction::recognize(compute, &|n| self.flow.is_constant(node.inputs()[n]));
         let strides = self.strides(b, node, compute, &inputs)?;
+        let transformed = self.transformed_input(node, compute);
         let mut order = match contraction {
             Some(contraction) => with_last(own.len(), contraction.column),
             None if (is_pinned && compute.reduction().is_none())
@@ -89,13 +93,18 @@ impl Layouts<'_> {
             {
                 own.clone()
             }
+            None if transformed.is_some() => own.clone(),
             None => following(compute, &strides),
         };
         if order.iter().filter(|&&n| !compute.dims()[n].is(1)).is_sorted() && contraction.is_none()
         {
             order = own.clone();
         }
-        for (input, dim) in self.wanted_innermost(node, compute, contraction, &strides) {
+        for (input, dim) in self
+            .wanted_innermost(node, compute, contraction, &strides)
+            .into_iter()
+            .chain(transformed)
+        {
             let (value, stored) = &inputs[input];
             let dims = b.tensor(*value)?.dims();
             let position = inverse(stored)[dim];
@@ -112,6 +121,26 @@ impl Layouts<'_> {
             if is_pinned { Some(transposed(b, value, &inverse(&order))?) } else { None };
         self.stored.insert(output, (value, order));
         Ok(in_own_order.map_or(Visit::Drop, |value| Visit::Replace(vec![value])))
+    }
+
+    /// If the node is a map that reads one input many times for a contraction, that input and its
+    /// dim along the map's last axis. One copy of the input is then cheaper than one of the result.
+    fn transformed_input(&self, node: &Node, compute: &Compute) -> Option<(usize, usize)> {
+        let reduces = |&at: &usize| {
+            self.flow.compute(at).and_then(|user| Contraction::recognize(user, &|_| true)).is_some()
+        };
+        let output = node.outputs()[0];
+        if compute.reduction().is_some()
+            || self.flow.is_constant(output)
+            || !self.flow.consumers(output).iter().all(reduces)
+        {
+            return None;
+        }
+        let (last, _) = compute.axes().pop()?;
+        let load = compute.body().loads().find(|load| {
+            compute.body().loads().filter(|other| other.input == load.input).count() >= MIN_REREADS
+        })?;
+        Some((load.input, load.indices.iter().position(|index| index.as_sym() == Some(last))?))
     }
 
     /// How far each axis steps through the largest input.
@@ -182,6 +211,11 @@ impl Layouts<'_> {
 /// The parallel axes in the order in which they step through the largest input.
 fn following(compute: &Compute, strides: &[f64]) -> Order {
     let mut order: Order = (0..compute.dims().len()).collect();
+    // Axes that move through indices from data show no stride, but are no axes for vectors either.
+    let consecutive = (0..order.len()).find(|&n| strides[n] == 1.0 && !compute.dims()[n].is(1));
+    if let Some(last) = consecutive.filter(|_| compute.body().bound_symbols().next().is_some()) {
+        return with_last(order.len(), last);
+    }
     let slots: Order =
         order.iter().copied().filter(|&n| strides[n] > 0.0 && !compute.dims()[n].is(1)).collect();
     let mut sorted = slots.clone();

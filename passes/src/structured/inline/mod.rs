@@ -27,6 +27,9 @@ const BUDGET: usize = 600;
 /// A map of at most this cost may be computed again at each use.
 const CHEAP: usize = 3;
 
+/// How often one root may compute a cheap map again.
+const MAX_REPEATS: usize = 3;
+
 /// The shortest inner loop of a contraction over which a test for padding is worth hoisting.
 const MIN_GUARDED_RUN: i64 = 16;
 
@@ -206,7 +209,8 @@ impl<'f> Plan<'f> {
         let output = self.flow.nodes[at].outputs()[0];
         let is_constant = |node: usize| self.flow.is_constant(self.flow.nodes[node].outputs()[0]);
         let expands = self.expands(at);
-        let is_cheap = self.is_cheap(at, compute);
+        let is_cheap = self.is_cheap(at, compute)
+            && added.values().all(|&insts| insts <= MAX_REPEATS * body.insts().len());
         let is_padding = matches!(body.insts(), [(Inst::Load { .. }, _)]);
         let is_epilogue = self.follows_reduction[at];
         places.iter().all(|place| match place.role {
