@@ -161,7 +161,10 @@ impl<'f> Rewriter<'f> {
             NodeKind::Builtin(name, ints) => return b.builtin(&name, inputs, &ints, types()),
             NodeKind::Launch(kernel) => return b.launch(kernel, inputs, types()),
             NodeKind::Check { condition, message, shown } => {
-                let add = if self.folds { Builder::require } else { Builder::check };
+                // A check that must fail is no fault of the program where it may never be reached.
+                let may_be_unreached = b.is_in_region() && b.holds(!condition);
+                let proves = self.folds && !may_be_unreached;
+                let add = if proves { Builder::require } else { Builder::check };
                 return add(b, condition, &message, &shown).map(|()| Vec::new());
             }
             NodeKind::MatchCast => b.match_cast(inputs[0], ty())?,

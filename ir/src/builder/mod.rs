@@ -330,6 +330,11 @@ impl Builder {
         Ok(bound)
     }
 
+    /// Whether a branch or a loop's body is being built.
+    pub(crate) fn is_in_region(&self) -> bool {
+        !self.outer.is_empty()
+    }
+
     /// Whether `symbol` is bound here.
     pub fn in_scope(&self, symbol: Sym) -> bool {
         self.outer.iter().chain([&self.frame]).any(|frame| frame.symbols.contains(&symbol))
