@@ -13,11 +13,12 @@ use crate::proto::{BundleEntry, BundleHeader};
 use crate::{table, tensor};
 
 const INDEX: &str = "index of the variables";
+const DATA: &str = "file of the variables' data";
 
 pub(crate) struct Checkpoint {
     folder: PathBuf,
     shard_count: i32,
-    entries: BTreeMap<Vec<u8>, Bytes>,
+    entries: BTreeMap<Vec<u8>, BundleEntry>,
     shards: RefCell<BTreeMap<i32, Bytes>>,
 }
 
@@ -25,13 +26,15 @@ impl Checkpoint {
     /// Opens the checkpoint in a SavedModel's `variables` folder.
     pub fn open(folder: &Path) -> Result<Self> {
         let index = files::map(&folder.join("variables.index"))?;
-        let entries = table::read(&index).map_err(|fault| damaged(INDEX, fault))?;
-        let header = entries.get(&b""[..]).ok_or_else(|| damaged(INDEX, "it has no header"))?;
-        let header: BundleHeader = files::decode(INDEX, header.clone())?;
+        let mut entries = table::read(&index).map_err(|fault| damaged(INDEX, fault))?;
+        let header = entries.remove(&b""[..]).ok_or_else(|| damaged(INDEX, "it has no header"))?;
+        let header: BundleHeader = files::decode(INDEX, header)?;
         if header.endianness != 0 {
             return Err(Error::unsupported("the variables were saved on a big-endian machine")
                 .with_remedy("load and save the model on a little-endian one"));
         }
+        let entry = |(key, value)| Ok((key, files::decode(INDEX, value)?));
+        let entries = entries.into_iter().map(entry).collect::<Result<_>>()?;
         let (folder, shards) = (folder.to_owned(), RefCell::default());
         Ok(Self { folder, shard_count: header.shards, entries, shards })
     }
@@ -43,7 +46,6 @@ impl Checkpoint {
             Error::invalid(format!("the checkpoint has no variable {name:?}"))
                 .with_remedy("use the `variables` folder that was saved with this graph")
         })?;
-        let entry: BundleEntry = files::decode(INDEX, entry.clone())?;
         if !entry.slices.is_empty() {
             return Err(Error::unsupported(format!("variable {name:?} is saved in slices"))
                 .with_remedy("export the model without a partitioner, or freeze it"));
@@ -51,23 +53,28 @@ impl Checkpoint {
         if tensor::dtype(entry.dtype).is_err() && tensor::complex_part(entry.dtype).is_none() {
             return Ok(Item::Opaque("a variable that does not hold numbers"));
         }
-        let shard = self.shard(entry.shard)?;
-        let what = "file of the variables' data";
-        let end = entry.offset.checked_add(entry.size).filter(|&end| end <= shard.len() as u64);
-        let end = end.ok_or_else(|| damaged(what, format!("{name:?} lies beyond its end")))?;
-        let bytes = shard.slice(entry.offset as usize..end as usize);
+        let bytes =
+            self.shard(entry.shard)?.slice(entry.offset as usize..).slice(..entry.size as usize);
         if table::masked_checksum(&bytes) != entry.checksum {
-            return Err(damaged(what, format!("the checksum of {name:?} is wrong")));
+            return Err(damaged(DATA, format!("the checksum of {name:?} is wrong")));
         }
         tensor::from_raw(b, entry.dtype, &entry.shape, bytes)
     }
 
+    /// A file of data, which must hold all its entries, whether or not they are needed.
     fn shard(&self, number: i32) -> Result<Bytes> {
         if let Some(bytes) = self.shards.borrow().get(&number) {
             return Ok(bytes.clone());
         }
         let name = format!("variables.data-{number:05}-of-{:05}", self.shard_count);
         let bytes = files::map(&self.folder.join(name))?;
+        let is_outside = |entry: &BundleEntry| {
+            entry.shard == number && entry.offset.saturating_add(entry.size) > bytes.len() as u64
+        };
+        if let Some((key, _)) = self.entries.iter().find(|(_, entry)| is_outside(entry)) {
+            let name = String::from_utf8_lossy(key);
+            return Err(damaged(DATA, format!("{name:?} lies beyond its end")));
+        }
         self.shards.borrow_mut().insert(number, bytes.clone());
         Ok(bytes)
     }

@@ -25,14 +25,15 @@ const NO_RESULT: &[&str] = &[
     "Assign",
     "AssignVariableOp",
     "Const",
-    "MergeV2Checkpoints",
     "NoOp",
     "Placeholder",
-    "SaveV2",
     "VarHandleOp",
     "VarIsInitializedOp",
     "VariableV2",
 ];
+
+/// The ops of a saver, which ends in an `Identity` that waits for them.
+const SAVING: &[&str] = &["MergeV2Checkpoints", "SaveV2"];
 
 /// One input of the model.
 struct Port<'a> {
@@ -192,20 +193,25 @@ fn is_placeholder(node: &NodeDef) -> bool {
     matches!(&*node.op, "Placeholder" | "PlaceholderV2" | "PlaceholderWithDefault")
 }
 
-/// The nodes with a result that nothing consumes, apart from what v1 control flow leaves over.
+/// The nodes with a result that nothing consumes, apart from what TensorFlow's builders leave over.
 fn unconsumed(nodes: &[NodeDef]) -> Vec<&str> {
     let consumed: HashSet<&str> =
         nodes.iter().flat_map(|node| &node.input).map(|input| node_name(input)).collect();
-    let switches_itself =
-        |node: &&NodeDef| node.op == "Switch" && node.input.first() == node.input.get(1);
-    let switches: HashSet<&str> =
-        nodes.iter().filter(switches_itself).map(|node| &*node.name).collect();
-    // Each `cond` makes an `Identity` of both sides of its predicate, whether or not it needs them.
+    let by_name: BTreeMap<&str, &NodeDef> = nodes.iter().map(|node| (&*node.name, node)).collect();
+    let source = |node: &NodeDef, n: usize| by_name.get(node_name(node.input.get(n)?)).copied();
+    let has_op = |node: Option<&NodeDef>, op: &str| node.is_some_and(|node| node.op == op);
+    // A cond makes an `Identity` of both sides of its predicate, and a loop one of each variable.
     let is_pivot = |node: &NodeDef| {
-        node.op == "Identity" && node.input.iter().any(|input| switches.contains(node_name(input)))
+        let is_own = node.input.first() == node.input.get(1);
+        node.op == "Switch" && (is_own || has_op(source(node, 1), "LoopCond"))
+    };
+    let is_left_over = |node: &NodeDef| {
+        let mut sources = (0..node.input.len()).filter_map(|n| source(node, n));
+        node.op == "Identity" && sources.any(|from| is_pivot(from) || SAVING.contains(&&*from.op))
     };
     let is_result = |node: &&NodeDef| {
-        !consumed.contains(&*node.name) && !NO_RESULT.contains(&&*node.op) && !is_pivot(node)
+        let has_none = NO_RESULT.contains(&&*node.op) || node.op.ends_with("Summary");
+        !consumed.contains(&*node.name) && !has_none && !is_left_over(node)
     };
     nodes.iter().filter(is_result).map(|node| &*node.name).collect()
 }

@@ -30,7 +30,7 @@ pub(crate) struct Model<'a> {
     /// The vectors that are known to be `0, 1, 2, ..`.
     pub counting_vectors: RefCell<HashSet<Value>>,
     nodes_left: Cell<usize>,
-    call_depth: Cell<usize>,
+    depth: Cell<usize>,
 }
 
 impl<'a> Model<'a> {
@@ -65,7 +65,7 @@ impl<'a> Model<'a> {
             variables,
             counting_vectors: RefCell::default(),
             nodes_left: Cell::new(nodes * MAX_GROWTH + SPARE_NODES),
-            call_depth: Cell::new(0),
+            depth: Cell::new(0),
         })
     }
 
@@ -73,24 +73,27 @@ impl<'a> Model<'a> {
         self.functions.get(name).ok_or_else(|| absent(name))
     }
 
-    /// Counts `nodes` against the limit on inlining.
-    pub fn spend(&self, nodes: usize) -> Result<()> {
-        let left = self.nodes_left.get().checked_sub(nodes + 1);
+    /// Runs `build`, which adds a block of so many `nodes`, within the limits on size and depth.
+    pub fn nested<T>(&self, nodes: usize, build: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (left, depth) = (self.nodes_left.get().checked_sub(nodes + 1), self.depth.get());
         self.nodes_left.set(left.unwrap_or(0));
-        left.map(drop).ok_or_else(|| Error::limit("inlining the functions gives too many nodes"))
+        if left.is_none() {
+            return Err(Error::limit("inlining the functions gives too many nodes"));
+        }
+        if depth > MAX_NESTING {
+            return Err(Error::limit(format!(
+                "a function is recursive, or calls, branches and loops nest over {MAX_NESTING} deep"
+            )));
+        }
+        self.depth.set(depth + 1);
+        let built = build();
+        self.depth.set(depth);
+        built
     }
 
     /// Inlines a function.
     pub fn call(&self, b: &mut Builder, name: &str, arguments: &[Item]) -> Result<Vec<Item>> {
-        let (plan, depth) = (self.function(name)?, self.call_depth.get());
-        if depth >= MAX_NESTING {
-            let cause = format!("function {name:?} is recursive, or over {MAX_NESTING} calls deep");
-            return Err(Error::limit(cause));
-        }
-        self.call_depth.set(depth + 1);
-        let results = Scope::run(b, self, plan, arguments);
-        self.call_depth.set(depth);
-        results
+        Scope::run(b, self, self.function(name)?, arguments)
     }
 
     /// Builds a node that is not a part of v1 control flow.

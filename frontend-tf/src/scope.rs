@@ -58,19 +58,12 @@ impl<'a> Scope<'a> {
 
     fn block(&self, b: &mut Builder, block: &Block, results: &[Edge]) -> Result<Vec<Item>> {
         let outer = b.source().to_owned();
-        self.model.spend(block.len())?;
-        for step in block {
-            let vertex = match *step {
-                Step::Run(vertex) | Step::Loop { vertex, .. } => vertex,
-                Step::Take { merge: vertex, .. } | Step::Require { switch: vertex, .. } => vertex,
-                Step::Branch { selector, ref results, .. } => {
-                    results.first().unwrap_or(&selector).vertex
-                }
-            };
-            let label = self.plan.graph.vertices[vertex].label();
+        let labelled = |step| {
+            let label = self.plan.graph.vertices[Step::vertex(step)].label();
             b.set_source(&label);
-            self.step(b, step).map_err(|error| error.at(&label))?;
-        }
+            self.step(b, step).map_err(|error| error.at(&label))
+        };
+        self.model.nested(block.len(), || block.iter().try_for_each(labelled))?;
         b.set_source(&outer);
         self.get_all(results)
     }

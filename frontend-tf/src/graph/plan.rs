@@ -37,6 +37,19 @@ pub(crate) enum Step {
     Require { switch: usize, side: Side },
 }
 
+impl Step {
+    /// The vertex that errors and the IR name it by.
+    pub fn vertex(&self) -> usize {
+        match *self {
+            Self::Run(vertex) | Self::Loop { vertex, .. } => vertex,
+            Self::Take { merge: vertex, .. } | Self::Require { switch: vertex, .. } => vertex,
+            Self::Branch { selector, ref results, .. } => {
+                results.first().unwrap_or(&selector).vertex
+            }
+        }
+    }
+}
+
 impl<'a> Plan<'a> {
     pub fn new(mut graph: Graph<'a>) -> Result<Self> {
         graph.collapse_loops()?;

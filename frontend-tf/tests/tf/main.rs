@@ -1,0 +1,8 @@
+//! Imports small graphs, and runs them in the interpreter.
+
+mod control_v1;
+mod functions;
+mod graphs;
+mod operators;
+mod saved_models;
+mod support;

@@ -1,0 +1,68 @@
+//! The SavedModels that `fixtures/make_saved_models.py` writes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tensmith_frontend_tf::{Options, import};
+
+use crate::support::{run, scalar, tensor, types};
+
+const FILES: [&str; 3] =
+    ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"];
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+#[test]
+fn a_loop_reads_variables_and_fills_a_list() {
+    let function = import(&fixture("functions"), &Options::default()).unwrap();
+    assert_eq!(types(&function), ["f32[x_0, 2]"]);
+    let x = tensor(&[2, 2], &[1_f32, 2., 3., 4.]);
+    assert_eq!(run(&function, &[x]).unwrap(), [[21., 62., 45., 190.]]);
+}
+
+#[test]
+fn a_signature_is_chosen_by_name() {
+    let with = |name| import(&fixture("functions"), &Options::default().with_signature(name));
+    let function = with("choose").unwrap();
+    for (index, expected) in [(0, [10., 20.]), (1, [3., 4.]), (7, [3., 4.]), (-1, [-2., -3.])] {
+        assert_eq!(run(&function, &[scalar::<i32>(index)]).unwrap(), [expected]);
+    }
+    let message = with("absent").err().unwrap().to_string();
+    assert!(message.contains("[\"choose\", \"serving_default\"]"), "{message}");
+}
+
+#[test]
+fn tensorflow_1_has_two_kinds_of_variable() {
+    let function = import(&fixture("session"), &Options::default()).unwrap();
+    assert_eq!(function.inputs()[0].name(), "x");
+    assert_eq!(run(&function, &[tensor(&[2], &[1_f32, 2.])]).unwrap(), [[12., 26.]]);
+}
+
+/// The error for a copy of a model in which `damage` has changed one file.
+fn damaged(model: &str, file: &str, damage: fn(&mut Vec<u8>)) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("variables")).unwrap();
+    for name in FILES {
+        let mut bytes = fs::read(fixture(model).join(name)).unwrap();
+        if name == file {
+            damage(&mut bytes);
+        }
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    import(folder.path(), &Options::default()).err().unwrap().to_string()
+}
+
+#[test]
+fn damage_is_noticed() {
+    // The second half of this model's data holds nothing that it needs.
+    for file in FILES {
+        let message = damaged("functions", file, |bytes| bytes.truncate(bytes.len() / 2));
+        assert!(message.contains("truncated or damaged"), "{message}");
+    }
+    for file in &FILES[1..] {
+        let message = damaged("session", file, |bytes| bytes[5] ^= 1);
+        assert!(message.contains("checksum"), "{message}");
+    }
+}
