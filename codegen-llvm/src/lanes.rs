@@ -108,4 +108,32 @@ impl<'c> Emitter<'_, 'c> {
             .map(|first| self.shuffle(products, products, (first..2 * result.lanes).step_by(2)));
         self.op(Op::Add, even, odd)
     }
+
+    /// See [`Rvalue::QuadSum`](tensmith_ir::tir::Rvalue::QuadSum). `left` is the dtype of `a`.
+    pub(crate) fn quad_sum(
+        &self,
+        left: DType,
+        total: Value<'c>,
+        a: Value<'c>,
+        b: Value<'c>,
+    ) -> Value<'c> {
+        let bytes = lanes_of(a);
+        if self.target.quad_sum_factors() == Some([left, DType::I8])
+            && matches!(bytes, 16 | 32 | 64)
+            && bytes <= self.target.vector_bytes
+        {
+            // The AVX-VNNI forms go by the names of AVX-512 too.
+            let (name, types) = match self.target.arch {
+                Arch::X86_64 => (format!("llvm.x86.avx512.vpdpbusd.{}", 8 * bytes), Vec::new()),
+                _ => ("llvm.aarch64.neon.sdot".to_owned(), vec![total.get_type(), a.get_type()]),
+            };
+            return result_of(self.call_intrinsic(&name, &types, &[total, a, b]));
+        }
+        let wide = self.ty(DType::I32, bytes);
+        let a = self.convert(if left == DType::U8 { Op::ZExt } else { Op::SExt }, a, wide);
+        let products = self.op(Op::Mul, a, self.convert(Op::SExt, b, wide));
+        (0..4).fold(total, |total, first| {
+            self.op(Op::Add, total, self.shuffle(products, products, (first..bytes).step_by(4)))
+        })
+    }
 }

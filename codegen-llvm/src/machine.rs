@@ -35,8 +35,9 @@ impl<'t> Machine<'t> {
             targets::Target::initialize_x86(&InitializationConfig::default());
             targets::Target::initialize_aarch64(&InitializationConfig::default());
         });
+        let level = target.name.split_once('+').map_or(target.name, |(level, _)| level);
         let (triple, baseline, tuning) = match target.arch {
-            Arch::X86_64 => ("x86_64-unknown-linux-gnu", "x86-64", target.name),
+            Arch::X86_64 => ("x86_64-unknown-linux-gnu", "x86-64", level),
             Arch::AArch64 => ("aarch64-unknown-linux-gnu", "generic", "generic"),
             other => return Err(format!("there is no back end for {other:?}")),
         };

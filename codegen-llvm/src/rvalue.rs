@@ -77,6 +77,11 @@ impl<'c> Kernel<'_, 'c> {
                 };
                 emit.pair_sum(ty, self.var(a, left, 2 * lanes)?, self.var(b, right, 2 * lanes)?)
             }
+            Rvalue::QuadSum(total, a, b) if dtype == DType::I32 => {
+                let left = if self.type_of(a)?.dtype == DType::U8 { DType::U8 } else { DType::I8 };
+                let (a, b) = (self.var(a, left, 4 * lanes)?, self.var(b, DType::I8, 4 * lanes)?);
+                emit.quad_sum(left, self.var(total, dtype, lanes)?, a, b)
+            }
             _ => return misfit(),
         })
     }

@@ -1,6 +1,6 @@
 //! The machine that code is made for, as plain data.
 
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 /// An instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,11 +38,29 @@ const X86_V4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512
 
 impl Target {
     /// The names that [`Target::named`] takes.
-    pub const NAMES: &'static [&'static str] =
-        &["host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"];
+    pub const NAMES: &'static [&'static str] = &[
+        "host",
+        "x86-64-v2",
+        "x86-64-v3",
+        "x86-64-v3+avxvnni",
+        "x86-64-v4",
+        "x86-64-v4+avx512vnni",
+        "aarch64",
+        "aarch64+dotprod",
+    ];
 
     /// The target called `name`.
     pub fn named(name: &str) -> Result<Self> {
+        if let Some(&name) = Self::NAMES.iter().find(|&&known| known == name)
+            && let Some((level, extension)) = name.split_once('+')
+        {
+            let level = Self::named(level)?;
+            return Ok(Self {
+                name,
+                features: [&level.features[..], &[extension]].concat(),
+                ..level
+            });
+        }
         let target =
             |name, arch, features: &[&[&'static str]], vector_bytes, registers, l2_kib: usize| {
                 Self {
@@ -79,15 +97,34 @@ impl Target {
             }
             let v3 = has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt", "movbe");
             let v4 = v3 && has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl");
-            Self::named(["x86-64-v2", "x86-64-v3", "x86-64-v4"][usize::from(v3) + usize::from(v4)])
+            Self::named(match (v3, v4) {
+                (_, true) if has!("avx512vnni") => "x86-64-v4+avx512vnni",
+                (_, true) => "x86-64-v4",
+                (true, _) if has!("avxvnni") => "x86-64-v3+avxvnni",
+                (true, _) => "x86-64-v3",
+                _ => "x86-64-v2",
+            })
         }
         #[cfg(not(target_arch = "x86_64"))]
-        Self::named(std::env::consts::ARCH)
+        Self::named(match tensmith_runtime::program::host_has_feature("dotprod") {
+            true => "aarch64+dotprod",
+            false => std::env::consts::ARCH,
+        })
     }
 
     /// Whether code may use the extension that LLVM calls `feature`.
     pub fn has(&self, feature: &str) -> bool {
         self.features.contains(&feature)
+    }
+
+    /// The dtypes of the two factors for which a [`QuadSum`](crate::tir::Rvalue::QuadSum) is one
+    /// instruction, if there are any.
+    pub fn quad_sum_factors(&self) -> Option<[DType; 2]> {
+        if self.has("avxvnni") || self.has("avx512vnni") {
+            Some([DType::U8, DType::I8])
+        } else {
+            self.has("dotprod").then_some([DType::I8, DType::I8])
+        }
     }
 
     /// Whether it multiplies and adds with one rounding.

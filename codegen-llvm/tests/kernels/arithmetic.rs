@@ -252,6 +252,38 @@ fn pair_sums_are_right_at_every_width() {
 }
 
 #[test]
+fn quad_sums_are_exact_at_every_width() {
+    let (mut w, mut expected) = (Writer::new(), Vec::new());
+    // The first products would saturate a pair's 16 bits.
+    let (start, right) = (|n: i64| 1000 * n - 5000, |n: i64| n * n % 256 - 128);
+    for (dtype, first, step) in [(DType::U8, 255, -3), (DType::I8, -128, 4)] {
+        let left = |n: i64| first + step * n;
+        let totals = w.numbers(DType::I32, (0..16).map(start));
+        let bytes = [w.numbers(dtype, (0..64).map(left)), w.numbers(DType::I8, (0..64).map(right))];
+        for lanes in [1, 3, 4, 8, 16] {
+            let total = w.load(at(totals, 0), lanes);
+            let [a, b] = bytes.map(|buffer| w.load(at(buffer, 0), 4 * lanes));
+            let sum = |n| start(n) + (4 * n..4 * n + 4).map(|k| left(k) * right(k)).sum::<i64>();
+            let result = w.result(DType::I32, lanes, Rvalue::QuadSum(total, a, b));
+            expected.push((result, (0..lanes as i64).map(sum).collect()));
+        }
+    }
+    w.assert_gives(&expected);
+    for (name, instruction, operand) in [
+        ("x86-64-v3+avxvnni", "vpdpbusd", "%ymm"),
+        ("x86-64-v4+avx512vnni", "vpdpbusd", "%zmm"),
+        ("aarch64+dotprod", "sdot", ".16b"),
+    ] {
+        let is_selected = |name: &str| {
+            let target = Target::named(name).unwrap();
+            let assembly = tensmith_codegen_llvm::assembly("kernel", &w.code, &target).unwrap();
+            assembly.lines().any(|line| line.contains(instruction) && line.contains(operand))
+        };
+        assert!(is_selected(name) && !is_selected(name.split_once('+').unwrap().0), "{name}");
+    }
+}
+
+#[test]
 fn lanes_can_be_made_moved_and_reread() {
     let mut w = Writer::new();
     let iota = w.var(DType::U8, 4, Rvalue::Iota);

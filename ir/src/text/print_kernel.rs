@@ -119,5 +119,6 @@ fn rvalue(value: &Rvalue, ty: VarType) -> String {
         Rvalue::Shuffle(a, b, lanes) => format!("shuffle({a}, {b}, [{}])", list(lanes)),
         Rvalue::Reduce(kind, a) => format!("reduce_{}({a})", kind.word()),
         Rvalue::PairSum(a, b) => format!("pair_sum({a}, {b})"),
+        Rvalue::QuadSum(total, a, b) => format!("quad_sum({total}, {a}, {b})"),
     }
 }

@@ -99,6 +99,9 @@ pub enum Rvalue {
     /// `a[2n] * b[2n] + a[2n + 1] * b[2n + 1]`: from two `i16` vectors to `i32`, or from a `u8` and
     /// an `i8` vector to `i16`, where the sums must fit.
     PairSum(Var, Var),
+    /// `total[n] + a[4n] * b[4n] + .. + a[4n + 3] * b[4n + 3]` in `i32`, which wraps, for the
+    /// operands `total, a, b`. `a` is `u8` or `i8`, and `b` is `i8`. Nothing saturates.
+    QuadSum(Var, Var, Var),
 }
 
 /// One step of a kernel.

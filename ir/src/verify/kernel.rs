@@ -152,6 +152,10 @@ impl Scope<'_> {
                     && chosen.iter().all(|&lane| lane < 2 * width)
             }
             Rvalue::Reduce(_, a) => lanes == 1 && self.ty(a)?.dtype == dtype,
+            Rvalue::QuadSum(total, a, b) => {
+                let is_bytes = is(a, DType::U8, 4 * lanes) || is(a, DType::I8, 4 * lanes);
+                dtype == DType::I32 && same(total) && is_bytes && is(b, DType::I8, 4 * lanes)
+            }
             Rvalue::PairSum(a, b) => match dtype {
                 DType::I32 => is(a, DType::I16, 2 * lanes) && is(b, DType::I16, 2 * lanes),
                 DType::I16 => is(a, DType::U8, 2 * lanes) && is(b, DType::I8, 2 * lanes),

@@ -62,8 +62,7 @@ fn stages(cx: &Context<'_>) -> Result<Vec<Vec<Stage>>> {
             stages.push(Vec::new());
             continue;
         };
-        let mut pieces =
-            Stage::new(flow, at, compute, &|dtype| cx.lanes(dtype))?.into_pieces(&cx.estimates)?;
+        let mut pieces = Stage::new(flow, at, compute, cx.target)?.into_pieces(&cx.estimates)?;
         let is_mine =
             |input: &&Value| !flow.leaves_region(**input) && flow.consumers(**input) == [at];
         let mut producers: Vec<usize> =

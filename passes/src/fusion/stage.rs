@@ -3,9 +3,10 @@
 use tensmith_ir::scalar::{Access, Body, Inst};
 use tensmith_ir::{Compute, DType, Expr, Facts, Reduction, Result, Scope, Sym, Value, symbols};
 
+use crate::schedule::choices::lanes;
 use crate::structured::axes::{self, Axis, facts_of, linearize, lookup, position};
 use crate::structured::dataflow::Dataflow;
-use crate::structured::integer_run::{narrow_factors, pairs_cannot_saturate};
+use crate::structured::integer_run::{narrow_factors, sums_four};
 use crate::structured::pack::{Packing, packing_of};
 
 /// The input of a stage's `value` that stands for the result of its reduction.
@@ -59,7 +60,7 @@ impl Stage {
         flow: &Dataflow<'_>,
         at: usize,
         compute: &Compute,
-        lanes: &dyn Fn(DType) -> i64,
+        target: &tensmith_ir::Target,
     ) -> Result<Self> {
         let node = flow.nodes[at];
         let dims_of = |input: usize| flow.dims(node.inputs()[input]).to_vec();
@@ -72,12 +73,17 @@ impl Stage {
                     1 => true,
                     2 => factors.is_some_and(|(left, _)| left.dtype == DType::I16),
                     4 => factors.is_some_and(|(left, right)| {
-                        pairs_cannot_saturate(left.dtype, flow.tensor(node.inputs()[right.input]))
+                        sums_four(
+                            target,
+                            [left.dtype, right.dtype],
+                            flow.tensor(node.inputs()[right.input]),
+                        )
                     }),
                     _ => false,
                 };
                 has_instruction
-                    && (1..=3).any(|vectors| width == vectors * lanes(compute.body().dtype()))
+                    && (1..=3)
+                        .any(|vectors| width == vectors * lanes(target, compute.body().dtype()))
             });
         let (width, run) = (
             packing.map(|(_, packing)| packing.width),

@@ -6,7 +6,7 @@
 
 use tensmith_ir::scalar::Access;
 use tensmith_ir::tir::{Address, BufferId, Rvalue, Stmt, Var};
-use tensmith_ir::{Expr, Sym};
+use tensmith_ir::{Expr, Sym, Target};
 
 use super::choices::{STREAMED_PANELS, tile_rows};
 use super::interior::Interior;
@@ -64,6 +64,7 @@ impl Stage {
 
 #[derive(Clone, Copy)]
 struct Contraction<'a> {
+    target: &'a Target,
     stage: &'a Stage,
     reduction: &'a Reduce,
     column: Axis,
@@ -114,6 +115,7 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
     };
     let schedule = Contraction {
         streams: &streams,
+        target: cx.target,
         stage,
         reduction,
         column,
@@ -223,7 +225,7 @@ impl Contraction<'_> {
                 );
                 match self.reduction.run {
                     1 => w.accumulate(self.reduction.kind, &self.reduction.term, point, total),
-                    run => w.accumulate_run(&self.reduction.term, point, run, total),
+                    run => w.accumulate_run(self.target, &self.reduction.term, point, run, total),
                 }
             }
         };

@@ -1,17 +1,24 @@
 //! Integer contractions that multiply several consecutive terms in each 32-bit lane.
 
-use tensmith_ir::DType;
 use tensmith_ir::scalar::{BinaryOp, Body};
 use tensmith_ir::tir::{Rvalue, Stmt, Var};
+use tensmith_ir::{DType, Target};
 
 use super::vectorize::Point;
 use super::writer::Writer;
 use crate::fusion::stage::panel_column;
 
 impl Writer {
-    /// Adds `run` terms from `point` on to `total`: four products of `u8` and `i8`, or two of `i16`
-    /// and a byte. The term has one load on each side; see [`crate::structured::integer_run`].
-    pub fn accumulate_run(&mut self, term: &Body, point: Point, run: i64, total: Var) {
+    /// Adds `run` terms from `point` on to `total`: four products of bytes, or two of `i16` and
+    /// a byte. The term has one load on each side; see [`crate::structured::integer_run`].
+    pub fn accumulate_run(
+        &mut self,
+        target: &Target,
+        term: &Body,
+        point: Point,
+        run: i64,
+        total: Var,
+    ) {
         let lanes = point.lanes.count;
         let count = lanes * run as usize;
         let (mut left, mut right) = (None, None);
@@ -28,6 +35,11 @@ impl Writer {
             }
         }
         let (Some(left), Some(right)) = (left, right) else { return };
+        if target.quad_sum_factors() == Some([left, right].map(|factor| self.ty(factor).dtype)) {
+            let before = self.read(total);
+            let after = self.value(Rvalue::QuadSum(before, left, right), DType::I32, lanes);
+            return self.push(Stmt::Assign(total, after));
+        }
         let pairs = match run {
             2 => Rvalue::PairSum(left, self.value(Rvalue::Cast(right), DType::I16, count)),
             _ => {

@@ -2,7 +2,7 @@
 //! multiply neighbouring elements and add the products.
 
 use tensmith_ir::scalar::{Access, Inst, InstId};
-use tensmith_ir::{Compute, DType, Expr, Tensor};
+use tensmith_ir::{Compute, DType, Expr, Target, Tensor};
 
 use super::axes::linearize;
 use super::contraction::Contraction;
@@ -36,8 +36,14 @@ pub(crate) fn narrow_factors<'c>(
     (fits && step.is(1) && !left.guard.uses(axis) && (extent % run).is(0)).then_some((left, right))
 }
 
+/// Whether `target` can sum four products of these factors at once, exactly. `weights` is the right
+/// factor, if it is known.
+pub(crate) fn sums_four(target: &Target, factors: [DType; 2], weights: Option<&Tensor>) -> bool {
+    target.quad_sum_factors() == Some(factors) || pairs_cannot_saturate(factors[0], weights)
+}
+
 /// Whether a pair of products of `left` and these weights cannot saturate 16 bits.
-pub(crate) fn pairs_cannot_saturate(left: DType, weights: Option<&Tensor>) -> bool {
+fn pairs_cannot_saturate(left: DType, weights: Option<&Tensor>) -> bool {
     let weights =
         weights.filter(|_| left == DType::U8).and_then(|weights| weights.as_slice::<i8>().ok());
     weights.is_some_and(|weights| {

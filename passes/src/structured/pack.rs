@@ -13,7 +13,7 @@ use super::axes::{Axis, divisors, facts_of, linearize, lookup};
 use super::contraction::{Contraction, cone, symbols_of};
 use super::dataflow::Dataflow;
 use super::estimate::stride;
-use super::integer_run::{narrow_factors, pairs_cannot_saturate};
+use super::integer_run::{narrow_factors, sums_four};
 use crate::Knob;
 use crate::schedule::choices::{lanes, panel_vectors};
 use crate::tuning::Site;
@@ -46,7 +46,7 @@ pub(crate) fn run(function: &Function, options: &crate::Options) -> Result<Funct
         let factors = |run: i64| narrow_factors(&compute, contraction, &dims_of, run);
         let (mut run, mut widened) = (1, None);
         if factors(4).is_some_and(|(left, right)| {
-            pairs_cannot_saturate(left.dtype, flow.tensor(node.inputs()[right.input]))
+            sums_four(target, [left.dtype, right.dtype], flow.tensor(node.inputs()[right.input]))
         }) {
             run = 4;
         } else if let Some((left, _)) = factors(2) {
