@@ -23,6 +23,7 @@ pub mod emit;
 mod fusion;
 mod graph;
 mod legalize;
+mod quantized;
 mod schedule;
 mod siblings;
 mod structured;
@@ -80,6 +81,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("hoist-invariants", graph::hoist::run),
     ("lower-ops", graph::lower::run),
     ("merge-siblings", siblings::run),
+    ("recognize-quantized", quantized::run),
     ("winograd", winograd::run),
     ("split-reductions", structured::split::run),
     ("inline-producers", structured::inline::run),

@@ -25,6 +25,7 @@ pub(crate) const PASSES: &[&str] = &[
     "eliminate-dead-code",
     // Rewrite named operators.
     "merge-siblings",
+    "recognize-quantized",
     "winograd",
     // Lower to structured computations.
     "lower-ops",

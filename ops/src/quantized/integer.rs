@@ -39,10 +39,16 @@ impl Op for IntegerConv {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [x, weight] = arity(inputs)?;
         check_bytes(b, inputs)?;
+        Ok(vec![convolve(b, &self.unpadded(), x, weight, DType::I32)?])
+    }
+}
+
+impl IntegerConv {
+    /// The convolution with the same windows.
+    pub fn unpadded(&self) -> Conv {
         let Self { strides, dilations, groups } = self.clone();
         let none = vec![0.into(); strides.len()];
-        let op = Conv { strides, dilations, pads_before: none.clone(), pads_after: none, groups };
-        Ok(vec![convolve(b, &op, x, weight, DType::I32)?])
+        Conv { strides, dilations, pads_before: none.clone(), pads_after: none, groups }
     }
 }
 
@@ -93,7 +99,16 @@ pub fn integer_conv(
     let padded = b.op(Pad { mode: PadMode::Constant, before, after }, &pad_inputs)?;
     let (strides, dilations) = (op.strides.clone(), op.dilations.clone());
     let raw = IntegerConv { strides, dilations, groups: op.groups };
-    let mut total = b.op(raw.clone(), &[padded, weight])?;
+    let mut weight_zero = needed(b, weight, weight_zero)?;
+    // With one output to a group, the sums of the windows would cost as much as the convolution.
+    let (weight, mut total) = match weight_zero.take_if(|_| filter[0] == op.groups.into()) {
+        Some(zero) => {
+            check_bytes(b, &[x, weight])?;
+            let centred = centred_filters(b, weight, zero)?;
+            (centred, convolve(b, &raw.unpadded(), padded, centred, DType::I32)?)
+        }
+        None => (weight, b.op(raw.clone(), &[padded, weight])?),
+    };
     let dims = b.dims(total)?;
     if let Some(zero) = x_zero {
         let sums = b.reduce(Reduction::Sum, &filter[..1], &filter[1..], |k, i, r| {
@@ -102,7 +117,7 @@ pub fn integer_conv(
         let sums = per_channel(b, sums, total)?;
         total = less_product(b, total, zero, sums)?;
     }
-    if let Some(zero) = needed(b, weight, weight_zero)? {
+    if let Some(zero) = weight_zero {
         let ones = fill(b, DType::I8, 1.0, &replaced(&filter, 0, op.groups))?;
         let windows = b.op(raw, &[padded, ones])?;
         let depth: Expr = filter[1..].iter().product();
@@ -117,6 +132,14 @@ pub fn integer_conv(
         total = less_product(b, total, zero, sums)?;
     }
     Ok(total)
+}
+
+/// `weight - zero` in `i16`, where `zero` has one element, or one for each filter.
+fn centred_filters(b: &mut Builder, weight: Value, zero: Value) -> Result<Value> {
+    let dims = b.dims(weight)?;
+    let image = b.reshape(weight, &[&[1.into()], &dims[..]].concat())?;
+    let zero = per_channel(b, zero, image)?;
+    map(b, &[weight, zero], |_, v| v[0].cast(DType::I16) - v[1].cast(DType::I16))
 }
 
 fn check_bytes(b: &Builder, operands: &[Value]) -> Result<()> {

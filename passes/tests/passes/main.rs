@@ -2,6 +2,7 @@
 
 mod bindings;
 mod graph;
+mod quantized;
 
 use tensmith_ir::{Function, Result, Target};
 use tensmith_passes::{Options, run_pass};
