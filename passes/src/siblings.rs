@@ -8,6 +8,7 @@ use tensmith_ops::{Concat, MatMul};
 
 use crate::structured::dataflow::Dataflow;
 use crate::structured::estimate::Estimates;
+use crate::structured::joined_sources;
 use crate::tuning::Site;
 use crate::{Knob, Options};
 
@@ -24,7 +25,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
         let (left, right) = (flow.dims(family[0].inputs()[0]), flow.dims(family[0].inputs()[1]));
         let is_small = options.weights.is_none()
             && estimates.product(left.iter().chain(&right[1..])) <= MAX_MERGED_WORK;
-        let site = Site::new("siblings", &[left, right], family[0].source());
+        let site = Site::new("siblings", &[left, right], &source_of(family));
         options.tuning.choose(&site, Knob::MergeSiblings, &[0, 1], is_small.into()) == 1
     });
     if families.is_empty() {
@@ -39,6 +40,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
             return Ok(Visit::Keep);
         };
         if family[0].outputs() == node.outputs() {
+            b.set_source(&source_of(family));
             let weights: Vec<&Tensor> = family.iter().filter_map(|node| weight(node)).collect();
             let parts = weights
                 .iter()
@@ -62,6 +64,10 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
         }
         Ok(Visit::Drop)
     })
+}
+
+fn source_of(family: &[&Node]) -> String {
+    joined_sources(family.iter().map(|node| node.source()))
 }
 
 /// The sets of two or more products, in one region, of one value and constant matrices.

@@ -1,15 +1,17 @@
 //! The compiler's options, and its entry points.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tensmith_ir::{DType, Function, Target};
+use tensmith_passes::Tuning;
 use tensmith_runtime::Model;
 use tensmith_runtime::program::Program;
 
 use crate::format::{self, ImportOptions};
 use crate::pipeline::{self, Observer, Pipeline};
+use crate::tune::Records;
 use crate::{Error, Result, files};
 
 /// Passes recurse on nested regions and expressions. The limits on those are set for a stack of
@@ -31,6 +33,8 @@ pub struct Compiler {
     target: Option<String>,
     weights: Option<DType>,
     checked: bool,
+    records: Option<PathBuf>,
+    schedule_seed: Option<u64>,
     observer: Observer,
 }
 
@@ -88,6 +92,20 @@ impl Compiler {
         self
     }
 
+    /// Takes the schedules that a [`Tuner`](crate::Tuner) recorded in this file, for the same
+    /// target. Layers that it has no record of keep their defaults.
+    pub fn records(mut self, path: impl Into<PathBuf>) -> Self {
+        self.records = Some(path.into());
+        self
+    }
+
+    /// Draws each choice of a schedule at random, to test those that are not the default.
+    #[doc(hidden)]
+    pub fn random_schedules(mut self, seed: u64) -> Self {
+        self.schedule_seed = Some(seed);
+        self
+    }
+
     /// Calls `report` as each step begins, and as each kernel is done.
     pub fn on_progress(mut self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
         self.observer.progress = Some(Arc::new(report));
@@ -116,6 +134,9 @@ impl Compiler {
         files::check_destination(artifact)?;
         if files::are_same(path, artifact) {
             return Err(Error::file(artifact, "is the model itself; name another output file"));
+        }
+        if self.records.as_ref().is_some_and(|records| files::are_same(records, artifact)) {
+            return Err(Error::file(artifact, "holds the records; name another output file"));
         }
         Ok(self.program(path)?.save(artifact)?)
     }
@@ -150,6 +171,16 @@ impl Compiler {
     }
 
     fn pipeline(&self) -> Result<Pipeline> {
+        let mut pipeline = self.untuned_pipeline()?;
+        let options = &mut pipeline.options;
+        options.tuning = self.schedule_seed.map(Tuning::random).unwrap_or_default();
+        if let Some(path) = &self.records {
+            Records::read(path, &options.target)?.set_confirmed(&mut options.tuning);
+        }
+        Ok(pipeline)
+    }
+
+    pub(crate) fn untuned_pipeline(&self) -> Result<Pipeline> {
         let target = Target::named(self.target.as_deref().unwrap_or("host"))?;
         let mut options = tensmith_passes::Options::new(target);
         options.checked = self.checked;
@@ -173,6 +204,7 @@ impl fmt::Debug for Compiler {
             .field("target", &self.target)
             .field("weights", &self.weights)
             .field("checked", &self.checked)
+            .field("records", &self.records)
             .finish_non_exhaustive()
     }
 }

@@ -32,6 +32,7 @@ pub mod machine;
 mod pipeline;
 mod reference;
 pub mod tensor_files;
+mod tune;
 
 pub use compiler::{Compiler, Progress};
 pub use error::{Error, Result};
@@ -39,6 +40,7 @@ pub use reference::{interpret, signature};
 pub use tensmith_ir as ir;
 pub use tensmith_runtime as runtime;
 pub use tensmith_runtime::{DType, Model, Outputs, RunOptions, Signature, Tensor, Value};
+pub use tune::{TuneReport, Tuner};
 
 /// Compiles the model at `path` for this machine. Its format is told by its content, and its
 /// dynamic dims stay dynamic.

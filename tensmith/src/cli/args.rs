@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
@@ -30,6 +31,8 @@ pub(super) enum Command {
     Bench(Bench),
     /// Show where the time goes, kernel by kernel
     Profile(Profile),
+    /// Search for faster schedules on this machine, and record them
+    Tune(Tune),
     /// Show the inputs, outputs, operators and sizes
     Inspect(Inspect),
     /// Print a model's IR after the named passes
@@ -92,6 +95,21 @@ pub(super) struct Profile {
     pub trace: Option<PathBuf>,
     #[command(flatten)]
     pub bench: Bench,
+}
+
+#[derive(Args)]
+#[command(mut_arg("records", |records| {
+    records.required(true).help("Where to keep the results; a file that exists is resumed")
+}))]
+pub(super) struct Tune {
+    /// How long to search; at least one round is made
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub budget: Duration,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub call: Call,
 }
 
 #[derive(Clone, Copy, ValueEnum, serde::Serialize)]
@@ -160,6 +178,9 @@ pub(super) struct Build {
     /// Verify the IR after each pass, and every memory access at run time (slow)
     #[arg(long)]
     pub checked: bool,
+    /// Use the schedules that `tensmith tune` found
+    #[arg(long, value_name = "FILE.json")]
+    pub records: Option<PathBuf>,
     /// Print the IR to standard error after these passes
     #[arg(long, value_name = "PASS,...", value_delimiter = ',', hide_possible_values = true)]
     #[arg(value_parser = pass_or(&[pipeline::IMPORT]))]
@@ -223,6 +244,11 @@ fn named_path(word: &str) -> Result<(String, PathBuf), &'static str> {
 fn named_size(word: &str) -> Result<(String, u32), &'static str> {
     let parsed = word.rsplit_once('=').and_then(|(name, size)| Some((name, size.parse().ok()?)));
     parsed.map(|(name, size)| (name.to_owned(), size)).ok_or("expected NAME=SIZE, such as batch=8")
+}
+
+fn seconds(word: &str) -> Result<Duration, &'static str> {
+    let time = word.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.ok_or("expected a number of seconds, such as 60")
 }
 
 #[cfg(test)]

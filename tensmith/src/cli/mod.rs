@@ -8,6 +8,7 @@ mod profile;
 mod run;
 mod session;
 mod text;
+mod tune;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -52,6 +53,7 @@ fn execute(command: Command) -> Result<String> {
         Command::Run(args) => run::run(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Profile(args) => profile::profile(&args),
+        Command::Tune(args) => tune::tune(&args),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Opt(args) => opt(&args),
         Command::Completions { shell } => {

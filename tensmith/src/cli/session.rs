@@ -26,6 +26,7 @@ pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
     let compiler =
         build.target.iter().fold(importer(source), Compiler::target).checked(build.checked);
     let compiler = build.weights.into_iter().fold(compiler, Compiler::weights);
+    let compiler = build.records.iter().fold(compiler, Compiler::records);
     let dumped = build.dump_after.clone();
     if !dumped.is_empty() {
         compiler.after_pass(move |pass, function| {
@@ -65,6 +66,7 @@ pub(super) fn is_artifact(source: &Source, build: Option<&Build>) -> Result<bool
         ("--target", build.is_some_and(|build| build.target.is_some())),
         ("--weights", build.is_some_and(|build| build.weights.is_some())),
         ("--checked", build.is_some_and(|build| build.checked)),
+        ("--records", build.is_some_and(|build| build.records.is_some())),
         ("--dump-after", build.is_some_and(|build| !build.dump_after.is_empty())),
     ];
     match flags.iter().find(|(_, is_given)| *is_given) {

@@ -7,6 +7,8 @@ mod fusion;
 mod generated_docs;
 mod library;
 mod programs;
+mod quantized;
 mod refusals;
 mod schedules;
 mod support;
+mod tuning;
