@@ -9,9 +9,9 @@ fn scales_move_past_a_product_through_reshapes_and_transposes() {
     assert_snapshot!(after(
         PASSES,
         "func f(%x: u8[n, 2, 4], %s: f32[], %z: u8[], %w: i8[3, 4, 2], %t: f32[3]) {
-          %real = dequantize(%x, %s, %z, to=f32, axis=0, block=none)
+          %real = dequantize(%x, %s, %z, to=f32, axis=0)
           %rows = reshape %real to [n, 8]
-          %weight = dequantize(%w, %t, to=f32, axis=0, block=none)
+          %weight = dequantize(%w, %t, to=f32, axis=0)
           %matrix = reshape %weight to [3, 8]
           %columns = transpose(%matrix, perm=[1, 0])
           %y = matmul(%rows, %columns)
@@ -25,8 +25,8 @@ fn scales_move_past_a_product_through_reshapes_and_transposes() {
 fn is_recognized([x, s, w, t]: [&str; 4], axis: usize, to: &str) -> bool {
     let text = format!(
         "func f(%x: {x}, %s: f32[{s}], %w: {w}, %t: f32[{t}]) {{
-          %left = dequantize(%x, %s, to={to}, axis=1, block=none)
-          %right = dequantize(%w, %t, to={to}, axis={axis}, block=none)
+          %left = dequantize(%x, %s, to={to}, axis=1)
+          %right = dequantize(%w, %t, to={to}, axis={axis})
           %y = matmul(%left, %right)
           return %y
         }}"
