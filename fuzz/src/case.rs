@@ -7,10 +7,12 @@ use std::str::FromStr;
 use tensmith_ir::{Function, Result, Sym};
 
 /// A program, and the runs that it is tried on. As text it is a `.tsir` file that starts with
-/// comments such as `# target: host` and `# run: seed=7 special=1 n=3`.
+/// comments such as `# target: host`, `# schedules: 5` and `# run: seed=7 special=1 n=3`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Case {
     pub(crate) target: String,
+    /// The seed of the schedules' choices. Without one they are the defaults.
+    pub(crate) schedules: Option<u64>,
     pub(crate) runs: Vec<Run>,
     pub(crate) program: String,
 }
@@ -39,6 +41,7 @@ impl Case {
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "# target: {}", self.target)?;
+        self.schedules.iter().try_for_each(|seed| writeln!(f, "# schedules: {seed}"))?;
         for Run { seed, special, sizes } in &self.runs {
             write!(f, "# run: seed={seed} special={}", u8::from(*special))?;
             sizes.iter().try_for_each(|(name, size)| write!(f, " {name}={size}"))?;
@@ -52,10 +55,18 @@ impl FromStr for Case {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut case = Self { target: "host".to_owned(), runs: Vec::new(), program: String::new() };
+        let mut case = Self {
+            target: "host".to_owned(),
+            schedules: None,
+            runs: Vec::new(),
+            program: String::new(),
+        };
         for line in text.lines() {
             if let Some(target) = line.strip_prefix("# target:") {
                 case.target = target.trim().to_owned();
+            } else if let Some(seed) = line.strip_prefix("# schedules:") {
+                let seed = seed.trim().parse().map_err(|_| format!("`{line}` gives no seed"))?;
+                case.schedules = Some(seed);
             } else if let Some(settings) = line.strip_prefix("# run:") {
                 let setting = |text: &str| {
                     let (name, value) = text.split_once('=')?;

@@ -72,6 +72,7 @@ pub fn compare(case: &Case, compiled: &Case) -> Result<Tally, Fault> {
         let parse = |case: &Case| case.function().map_err(|error| fault("cannot parse", error));
         let (function, compiler) =
             (parse(case)?, Compiler::new().target(&case.target).checked(true));
+        let compiler = case.schedules.into_iter().fold(compiler, Compiler::random_schedules);
         let lowered = compiler.run_passes(function.clone(), &["lower-ops"]);
         if let Ok(lowered) = lowered {
             parse(&Case { program: lowered.to_string(), ..case.clone() })?;

@@ -36,6 +36,7 @@ fn candidates(case: &Case) -> Vec<Case> {
         let shorter = programs.filter(|program| program.len() < case.program.len());
         all.extend(shorter.map(|program| Case { program, ..case.clone() }));
     }
+    all.push(Case { schedules: None, ..case.clone() });
     all.push(Case { target: "host".to_owned(), ..case.clone() });
     let mut change = |edit: &dyn Fn(&mut crate::case::Run)| {
         let mut changed = case.clone();

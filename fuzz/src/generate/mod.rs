@@ -88,7 +88,8 @@ pub fn generate(seed: u64) -> (Case, BTreeSet<&'static str>) {
     }
     let target =
         if cfg!(target_arch = "x86_64") && random.u8(..5) == 0 { "x86-64-v2" } else { "host" };
-    (Case { target: target.to_owned(), runs, program: text }, operators)
+    let schedules = (random.u8(..4) > 0).then_some(seed);
+    (Case { target: target.to_owned(), schedules, runs, program: text }, operators)
 }
 
 fn program(seed: u64, steps: &[u64]) -> Result<(Function, BTreeSet<&'static str>)> {
