@@ -78,7 +78,7 @@ pub fn import(lines: &str, fetches: &[&str]) -> Function {
 
 /// The message with which a graph is refused.
 pub fn refusal(lines: &str, fetches: &[&str]) -> String {
-    import_bytes(graph(lines), &fetching(fetches)).err().expect("it was imported").to_string()
+    import_bytes(graph(lines), &fetching(fetches)).expect_err("it was imported").to_string()
 }
 
 pub fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> Value {
