@@ -96,6 +96,7 @@ pub fn write_outputs(path: impl AsRef<Path>, ports: &[Port], values: &[Value]) -
 }
 
 /// Refuses a path that [`write_outputs`] would refuse whatever the values.
+#[cfg(feature = "cli")]
 pub(crate) fn check_output_path(path: &Path) -> Result<()> {
     if path.is_dir() { Ok(()) } else { files::check_destination(path).and(encoder(path).map(drop)) }
 }
