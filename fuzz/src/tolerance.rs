@@ -118,7 +118,7 @@ fn may_use_winograd(compute: &Compute) -> bool {
     compute.reduction() == Some(Reduction::Sum)
         && compute.body().dtype() == DType::F32
         && extents.len() > 1
-        && extents.iter().any(|extent| extent.as_const().is_some_and(|channels| channels >= 16))
+        && extents.iter().any(|extent| matches!(extent.as_const(), Some(3 | 5 | 7)))
         && compute.body().loads().count() == 2
 }
 

@@ -27,13 +27,7 @@ pub(super) fn image(m: &mut Maker, b: &mut Builder, ranks: &[usize]) -> Result<V
 
 /// A window's taps, and its strides, dilations and pads.
 pub(super) fn window(m: &mut Maker, axes: usize) -> (Vec<Expr>, Vec<(&'static str, Attr)>) {
-    let (kernel, strides, dilations, before, after): (
-        Vec<Expr>,
-        Vec<Expr>,
-        Vec<Expr>,
-        Vec<Expr>,
-        Vec<Expr>,
-    );
+    let [kernel, strides, dilations, before, after]: [Vec<Expr>; 5];
     if m.one_in(3) {
         (kernel, strides) = (m.several(axes, &[1, 2, 3, 4, 5]), m.several(axes, &[1, 1, 2, 3]));
         (dilations, before) = (m.several(axes, &[1, 1, 2]), m.several(axes, &[0, 0, 1, 2, 3]));

@@ -25,7 +25,10 @@ fn reshape(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     match m.random.u8(..6) {
         0 => dims.insert(axis, 1.into()),
         1 => m.random.shuffle(&mut dims),
-        2 | 3 if axis > 0 => dims[axis - 1] = dims[axis - 1] * dims.remove(axis),
+        2 | 3 if axis > 0 => {
+            let inner = dims.remove(axis);
+            dims[axis - 1] *= inner;
+        }
         _ => {
             let mut parts = [dims[axis] / factor, factor.into()];
             m.random.shuffle(&mut parts);
