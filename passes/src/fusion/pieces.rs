@@ -25,8 +25,8 @@ impl Stage {
         for (at, &(axis, extent)) in self.axes.iter().enumerate() {
             let mut edges = self.thresholds(axis);
             edges.sort_by_key(|&edge| (estimates.of(edge), edge));
+            let mut edges = [&[0.into()], &edges[..], &[extent]].concat();
             edges.dedup();
-            let edges = [&[0.into()], &edges[..], &[extent]].concat();
             let is_ordered =
                 edges.windows(2).all(|pair| Facts::default().holds(pair[0].less_eq(pair[1])));
             if is_ordered && (3..=MAX_PIECES + 1).contains(&edges.len()) {

@@ -39,11 +39,25 @@ extern "C" fn acoshf(x: f32) -> f32 {
     if x < 1.0 { f32::NAN } else { libm::acoshf(x) }
 }
 
+/// Divisions of 128 bits, which LLVM calls for indices that come from data. No divisor is 0.
+macro_rules! wide {
+    ($int:ty, $method:ident) => {{
+        extern "C" fn divide(a: $int, b: $int) -> $int {
+            a.$method(b).unwrap_or(0)
+        }
+        divide as *const ()
+    }};
+}
+
 pub(super) fn address(name: &[u8]) -> Option<u64> {
     let function = match str::from_utf8(name).ok()? {
         "memcpy" => libc::memcpy as *const (),
         "memmove" => libc::memmove as *const (),
         "memset" => libc::memset as *const (),
+        "__divti3" => wide!(i128, checked_div),
+        "__modti3" => wide!(i128, checked_rem),
+        "__udivti3" => wide!(u128, checked_div),
+        "__umodti3" => wide!(u128, checked_rem),
         "acosh" => acosh as *const (),
         "acoshf" => acoshf as *const (),
         "sincos" => sincos as *const (),

@@ -174,3 +174,17 @@ fn results_do_not_depend_on_the_number_of_threads() {
     });
     assert!(results.iter().all(|result| *result == results[0]));
 }
+
+#[test]
+fn indices_may_divide_products_of_numbers_from_data() {
+    let bits = compiled(
+        "func f(%x: f32[64], %given: u8[2]) {
+           %sizes = cast(%given, to=i64)
+           %square = mul(%sizes, %sizes)
+           %read = match_cast %square as shape[$a, $b]
+           %y = compute f32[9] { %x[(i0*$a*$b / 7 + i0*$b / ($a*$a + 1)) % 64] }
+           return y = %y
+         }",
+    );
+    assert_eq!(bits.error(&[]), 0.0);
+}
