@@ -127,7 +127,7 @@ impl<'a> Scope<'a> {
                 results
             }
             Some(Callee::Function(function)) => self.inline(b, proto, function, inputs)?,
-            None => return Err(Error::internal("an unsupported operator was not listed")),
+            None => return Err(Error::unsupported("the operator is not supported")),
         };
         for (position, name) in proto.output.iter().enumerate().filter(|(_, n)| !n.is_empty()) {
             let result = results.get(position).ok_or_else(|| {

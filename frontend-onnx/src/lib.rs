@@ -83,11 +83,18 @@ fn import_model(bytes: Bytes, files: ExternalFiles, options: &Options) -> Result
     let proto = ModelProto::decode(bytes).map_err(undecodable)?;
     let graph = proto.graph.as_ref().ok_or_else(|| undecodable("it holds no graph"))?;
     let model = Model::new(&proto, files);
-    model.check(&graph.node)?;
+    let unsupported = model.check(&graph.node)?;
+    build(&model, graph, options).map_err(|error| unsupported.unwrap_or(error))
+}
 
+fn build<'a>(
+    model: &Model<'a>,
+    graph: &'a proto::GraphProto,
+    options: &Options,
+) -> Result<Function> {
     let mut b = Builder::new("main");
     let inputs = signature::declare_inputs(&mut b, graph, options)?;
-    let results = Scope::new(&model).run(&mut b, graph, inputs)?;
+    let results = Scope::new(model).run(&mut b, graph, inputs)?;
     let mut outputs = Vec::new();
     for (declared, value) in graph.output.iter().zip(results) {
         b.set_source(&format!("output {:?}", declared.name));

@@ -58,8 +58,9 @@ impl<'a> Model<'a> {
         })
     }
 
-    /// Makes sure that every operator that `nodes` reach is supported, and that inlining ends.
-    pub fn check(&self, nodes: &'a [NodeProto]) -> Result<()> {
+    /// Makes sure that inlining ends. Gives the error that lists the unsupported operators, if there
+    /// are any; it does not apply if all lie in branches that fold away.
+    pub fn check(&self, nodes: &'a [NodeProto]) -> Result<Option<Error>> {
         match self.opset("", None) {
             Some(opset) if opset > ops::NEWEST_OPSET => {
                 let newest = ops::NEWEST_OPSET;
@@ -75,16 +76,15 @@ impl<'a> Model<'a> {
         let mut survey =
             Survey { model: self, functions: HashMap::new(), missing: BTreeSet::new(), written: 0 };
         let extent = survey.nodes(nodes, None, 0)?;
-        if !survey.missing.is_empty() {
-            let list = Vec::from_iter(survey.missing).join(", ");
-            return Err(Error::unsupported(format!("unsupported operators: {list}"))
-                .with_remedy("export the model with the operators in docs/operators.md"));
-        }
         if extent.nodes > survey.written + MAX_INLINED_NODES {
             let cause = format!("inlining functions would add over {MAX_INLINED_NODES} nodes");
             return Err(Error::limit(cause));
         }
-        Ok(())
+        Ok((!survey.missing.is_empty()).then(|| {
+            let list = Vec::from_iter(survey.missing).join(", ");
+            Error::unsupported(format!("unsupported operators: {list}"))
+                .with_remedy("export the model with the operators in docs/operators.md")
+        }))
     }
 }
 

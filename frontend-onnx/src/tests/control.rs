@@ -66,6 +66,16 @@ fn a_decided_branch_hides_the_others_errors() {
     assert_mentions(model(false).model().refusal(), &["Transpose \"t\""]);
 }
 
+#[test]
+fn a_decided_branch_hides_the_others_unsupported_operators() {
+    let branch = node("If", "c", "y")
+        .with("then_branch", graph("", [], "x"))
+        .with("else_branch", graph("", [node("Frobnicate", "x", "t")], "t"));
+    let model = |c| graph("", [branch.clone()], "y").input("x", F32, "2").constant("c", scalar(c));
+    assert_eq!(model(true).model().run(&[counting(&[2])]).unwrap(), [counting(&[2])]);
+    assert_mentions(model(false).model().refusal(), &["unsupported operators: Frobnicate"]);
+}
+
 fn running_sum(inputs: &str) -> NodeProto {
     let body = graph("sum item", [node("Add", "sum item", "next")], "next next");
     node("Scan", inputs, "last sums").with("num_scan_inputs", 1).with("body", body)
