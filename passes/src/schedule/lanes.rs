@@ -67,13 +67,9 @@ impl Writer {
         write: &mut dyn FnMut(&mut Self, &[Expr], Lanes),
     ) {
         let step = width * unroll;
-        let mut whole = |w: &mut Self, first: Expr, count: i64| {
-            let lanes = w.lanes(width);
-            let indices: Vec<Expr> =
-                (0..count).map(|n| first + n * width + lanes.index()).collect();
-            write(w, &indices, lanes);
-        };
-        self.repeat(start / step, end / step, |w, n| whole(w, n * step, unroll));
+        self.repeat(start / step, end / step, |w, n| {
+            w.whole_vectors(n * step, (width, unroll), write)
+        });
         if self.simplify(extent % step).is(0) {
             return;
         }
@@ -82,21 +78,29 @@ impl Writer {
             if !is_last {
                 return;
             }
-            let mut whole = |w: &mut Self, first: Expr, count: i64| {
-                let lanes = w.lanes(width);
-                let indices: Vec<Expr> =
-                    (0..count).map(|n| first + n * width + lanes.index()).collect();
-                write(w, &indices, lanes);
-            };
             match w.simplify(extent % step / width).as_const() {
                 Some(0) => {}
-                Some(count) => w.isolated(|w| whole(w, done, count)),
-                None => w.repeat(done / width, extent / width, |w, n| whole(w, n * width, 1)),
+                Some(count) => w.isolated(|w| w.whole_vectors(done, (width, count), write)),
+                None => w.repeat(done / width, extent / width, |w, n| {
+                    w.whole_vectors(n * width, (width, 1), write)
+                }),
             }
             w.tail(extent % width, width, &mut |w, lanes| {
                 write(w, &[extent / width * width + lanes.index()], lanes)
             });
         });
+    }
+
+    /// Writes `count` vectors of `width` side by side, from the index `first` on.
+    fn whole_vectors(
+        &mut self,
+        first: Expr,
+        (width, count): (i64, i64),
+        write: &mut dyn FnMut(&mut Self, &[Expr], Lanes),
+    ) {
+        let lanes = self.lanes(width);
+        let indices: Vec<Expr> = (0..count).map(|n| first + n * width + lanes.index()).collect();
+        write(self, &indices, lanes);
     }
 
     pub fn binary(&mut self, op: BinaryOp, a: Var, b: Var) -> Var {
