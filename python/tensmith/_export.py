@@ -15,22 +15,10 @@ from torch.utils._pytree import tree_map_only
 
 
 def serialize(
-    model: torch.nn.Module | ExportedProgram, example_inputs: Any, dynamic_shapes: Any
+    model: torch.nn.Module | ExportedProgram, example_inputs: Any = None, dynamic_shapes: Any = None
 ) -> bytes:
-    """The model as `torch.export.save` writes it.
-
-    A module's `example_inputs` are a tuple or list of positional arguments, a mapping of keyword
-    arguments, or its one argument.
-    """
-    if not isinstance(model, ExportedProgram):
-        program = _export(model, example_inputs, dynamic_shapes)
-    elif example_inputs is None and dynamic_shapes is None:
-        program = copy.copy(model)
-    else:
-        raise TypeError(
-            "an ExportedProgram takes no `example_inputs` or `dynamic_shapes`: "
-            "it keeps those that it was exported with"
-        )
+    """The model as `torch.export.save` writes it."""
+    program = copy.copy(export(model, example_inputs, dynamic_shapes))
     # They would be pickled into the file, and their values would defeat the compile cache.
     program._example_inputs = None
     file = io.BytesIO()
@@ -41,12 +29,26 @@ def serialize(
     return file.getvalue()
 
 
-def _export(module: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
+def export(
+    model: torch.nn.Module | ExportedProgram, example_inputs: Any, dynamic_shapes: Any
+) -> ExportedProgram:
+    """The model as a program.
+
+    A module's `example_inputs` are a tuple or list of positional arguments, a mapping of keyword
+    arguments, or its one argument.
+    """
+    if isinstance(model, ExportedProgram):
+        if example_inputs is not None or dynamic_shapes is not None:
+            raise TypeError(
+                "an ExportedProgram takes no `example_inputs` or `dynamic_shapes`: "
+                "it keeps those that it was exported with"
+            )
+        return model
     if example_inputs is None:
         raise TypeError(
             "an nn.Module is traced, so it needs example inputs: tensmith.compile(module, (x,))"
         )
-    _warn_if_training(module)
+    _warn_if_training(model)
     args, kwargs = (), {}
     if isinstance(example_inputs, Mapping):
         kwargs = dict(example_inputs)
@@ -55,7 +57,7 @@ def _export(module: torch.nn.Module, example_inputs: Any, dynamic_shapes: Any) -
         args = tuple(example_inputs) if is_many else (example_inputs,)
     args, kwargs = tree_map_only(np.ndarray | torch.Tensor, _own_tensor, (args, kwargs))
     with torch.no_grad():
-        program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        program = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
     for graph_module in program.graph_module.modules():
         for node in graph_module.graph.nodes:
             # It holds addresses, which would give each export its own key in the compile cache.
@@ -76,6 +78,6 @@ def _warn_if_training(module: torch.nn.Module) -> None:
             warnings.warn(
                 f"{type(layer).__name__} {name!r} is in training mode, and is compiled that way; "
                 "call `model.eval()` first for inference",
-                stacklevel=5,
+                stacklevel=4,
             )
             return
