@@ -1,39 +1,27 @@
-//! Maps a model's file, and the files of weights beside it.
+//! The files of weights beside a model.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
-use memmap2::Mmap;
+use tensmith_frontend::Files;
 use tensmith_ir::{Error, Result};
 
 use crate::proto::Entry;
-
-/// The contents of a file, mapped and not read.
-pub(crate) fn map(path: &Path) -> io::Result<Bytes> {
-    // Opening a pipe would wait for its writer.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is in
-    // use, which `import` documents.
-    Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?) }?))
-}
 
 /// The files that tensors keep their data in. Each is mapped once.
 #[derive(Default)]
 pub(crate) struct ExternalFiles {
     folder: Option<PathBuf>,
+    files: Files,
     mapped: RefCell<HashMap<PathBuf, Bytes>>,
 }
 
 impl ExternalFiles {
-    /// The files in `folder` and below it.
-    pub fn under(folder: &Path) -> Self {
-        Self { folder: Some(folder.to_owned()), ..Self::default() }
+    /// The files in the folder of `model`, and below it.
+    pub fn beside(model: &Path, files: Files) -> Self {
+        Self { folder: model.parent().map(Path::to_owned), files, ..Self::default() }
     }
 
     /// The bytes that `entries` point to. Without a length, there are `expected` of them.
@@ -76,7 +64,7 @@ impl ExternalFiles {
         if let Some(bytes) = self.mapped.borrow().get(&path) {
             return Ok(bytes.clone());
         }
-        let bytes = map(&path).map_err(|error| {
+        let bytes = self.files.try_map(&path).map_err(|error| {
             Error::invalid(format!("cannot read its external data, {location:?}: {error}"))
                 .with_remedy("keep that file in the same folder as the model")
         })?;

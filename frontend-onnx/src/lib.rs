@@ -15,6 +15,8 @@
 //! # Ok::<(), tensmith_frontend_onnx::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod containers;
 mod data;
 mod files;
@@ -29,7 +31,7 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -38,6 +40,7 @@ use tensmith_ir::{Builder, Function, Result};
 
 pub use data::{ValueKind, decode_value, encode_value};
 pub use ops::{SupportedOp, supported_ops};
+pub use tensmith_frontend::Options;
 pub use tensmith_ir::Error;
 
 use files::ExternalFiles;
@@ -45,29 +48,13 @@ use graph::Scope;
 use model::Model;
 use proto::ModelProto;
 
-/// What the caller knows beyond the file.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    shapes: BTreeMap<String, Vec<usize>>,
-}
-
-impl Options {
-    /// Pins the shape of an input, whatever the file says of it. Dims of the same name in other
-    /// inputs are pinned with it. Importing fails if the model has no such input.
-    #[must_use]
-    pub fn with_shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
-        self.shapes.insert(input.into(), dims.into());
-        self
-    }
-}
-
 /// Imports the model in the file at `path`, with any external data in the same folder.
 ///
 /// Weights are mapped, not read: the files must not change while the function lives.
 pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
-    let bytes = files::map(path)
-        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
-    import_model(bytes, ExternalFiles::under(path.parent().unwrap_or(Path::new(""))), options)
+    let files = options.files();
+    let bytes = files.map(path)?;
+    import_model(bytes, ExternalFiles::beside(path, files), options)
 }
 
 /// Imports a model that is in memory and has no external data. Weights are not copied out of it.
@@ -80,6 +67,7 @@ pub fn import_bytes(
 
 fn import_model(bytes: Bytes, files: ExternalFiles, options: &Options) -> Result<Function> {
     let _span = tracing::info_span!("import_onnx").entered();
+    options.check_only_shapes("ONNX model")?;
     let proto = ModelProto::decode(bytes).map_err(undecodable)?;
     let graph = proto.graph.as_ref().ok_or_else(|| undecodable("it holds no graph"))?;
     let model = Model::new(&proto, files);
@@ -107,10 +95,6 @@ fn build<'a>(
     b.finish(outputs)
 }
 
-fn undecodable(reason: impl ToString) -> Error {
-    // The decoder's message starts with the whole path to the field, which can be very long.
-    let reason = reason.to_string();
-    let reason = reason.rsplit(": ").next().unwrap_or_default();
-    Error::invalid(format!("the file is damaged or not an ONNX model ({reason})"))
-        .with_remedy("export or download it again")
+fn undecodable(reason: impl Display) -> Error {
+    tensmith_frontend::undecodable("ONNX model", reason)
 }

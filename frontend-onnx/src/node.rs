@@ -148,13 +148,7 @@ impl<'a> Node<'a> {
 
     /// What stands beside the word that a string attribute holds. The first is the default.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
-        let word: Option<&str> = self.get(name)?;
-        let chosen = choices.iter().find(|(choice, _)| word.is_none_or(|word| word == *choice));
-        chosen.map(|(_, value)| *value).ok_or_else(|| {
-            let words: Vec<&str> = choices.iter().map(|(choice, _)| *choice).collect();
-            let word = word.unwrap_or_default();
-            Error::invalid(format!("attribute {name:?} is {word:?}, but must be one of {words:?}"))
-        })
+        tensmith_frontend::choose(&format!("attribute {name:?}"), self.get(name)?, choices)
     }
 
     /// Accepts an attribute that has no bearing on the results.

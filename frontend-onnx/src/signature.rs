@@ -19,13 +19,10 @@ pub(crate) fn declare_inputs<'a>(
     let inputs: Vec<&ValueInfo> =
         graph.input.iter().filter(|input| !constants.contains(&*input.name)).collect();
     let names: Vec<&str> = inputs.iter().map(|input| input.name.as_str()).collect();
-    if let Some(name) = options.shapes.keys().find(|name| !names.contains(&name.as_str())) {
-        return Err(Error::invalid(format!("a shape is pinned for {name:?}, which is no input"))
-            .with_remedy(format!("the inputs are {names:?}")));
-    }
+    options.check_pinned(&names)?;
     let sizes = NamedSizes::new(b, &inputs, options);
     let declare = |input: &'a ValueInfo| {
-        let ty = input_type(b, input, options.shapes.get(&input.name), &sizes)
+        let ty = input_type(b, input, options.shapes().get(&input.name), &sizes)
             .map_err(|error| error.at(&format!("input {:?}", input.name)))?;
         Ok((input.name.as_str(), b.input(&input.name, ty)?))
     };
@@ -93,12 +90,12 @@ impl<'a> NamedSizes<'a> {
         // Pinning one input pins its names in the others.
         let mut sizes = HashMap::new();
         for &input in inputs {
-            let pinned = options.shapes.get(&input.name).filter(|p| p.len() == dims(input).len());
+            let pinned = options.shapes().get(&input.name).filter(|p| p.len() == dims(input).len());
             for (dim, &size) in dims(input).iter().zip(pinned.into_iter().flatten()) {
                 size_name(dim).map(|name| sizes.entry(name).or_insert(Expr::from(size)));
             }
         }
-        let unpinned = inputs.iter().filter(|input| !options.shapes.contains_key(&input.name));
+        let unpinned = inputs.iter().filter(|input| !options.shapes().contains_key(&input.name));
         for name in unpinned.flat_map(|input| dims(input)).filter_map(size_name) {
             b.reserve(model_size(name));
             sizes.entry(name).or_insert_with(|| model_size(name).into());

@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use tensmith_frontend::{Files, damaged};
 use tensmith_ir::{Builder, Error, Result};
 
-use crate::files::{self, damaged};
 use crate::item::Item;
 use crate::proto::{BundleEntry, BundleHeader};
-use crate::{table, tensor};
+use crate::{files, table, tensor};
 
 const INDEX: &str = "index of the variables";
 const DATA: &str = "file of the variables' data";
 
 pub(crate) struct Checkpoint {
     folder: PathBuf,
+    files: Files,
     shard_count: i32,
     entries: BTreeMap<Vec<u8>, BundleEntry>,
     shards: RefCell<BTreeMap<i32, Bytes>>,
@@ -24,8 +25,8 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     /// Opens the checkpoint in a SavedModel's `variables` folder.
-    pub fn open(folder: &Path) -> Result<Self> {
-        let index = files::map(&folder.join("variables.index"))?;
+    pub fn open(folder: &Path, files: Files) -> Result<Self> {
+        let index = files.map(&folder.join("variables.index"))?;
         let mut entries = table::read(&index).map_err(|fault| damaged(INDEX, fault))?;
         let header = entries.remove(&b""[..]).ok_or_else(|| damaged(INDEX, "it has no header"))?;
         let header: BundleHeader = files::decode(INDEX, header)?;
@@ -36,7 +37,7 @@ impl Checkpoint {
         let entry = |(key, value)| Ok((key, files::decode(INDEX, value)?));
         let entries = entries.into_iter().map(entry).collect::<Result<_>>()?;
         let (folder, shards) = (folder.to_owned(), RefCell::default());
-        Ok(Self { folder, shard_count: header.shards, entries, shards })
+        Ok(Self { folder, files, shard_count: header.shards, entries, shards })
     }
 
     /// The constant that is stored under `key`, once its checksum is verified.
@@ -67,7 +68,7 @@ impl Checkpoint {
             return Ok(bytes.clone());
         }
         let name = format!("variables.data-{number:05}-of-{:05}", self.shard_count);
-        let bytes = files::map(&self.folder.join(name))?;
+        let bytes = self.files.map(&self.folder.join(name))?;
         let is_outside = |entry: &BundleEntry| {
             entry.shard == number && entry.offset.saturating_add(entry.size) > bytes.len() as u64
         };

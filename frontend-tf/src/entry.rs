@@ -57,7 +57,7 @@ impl<'a> Entry<'a> {
         library: &Library<'a>,
         options: &'a Options,
     ) -> Result<Self> {
-        let mut fetches: Vec<&str> = options.fetches.iter().map(String::as_str).collect();
+        let mut fetches: Vec<&str> = options.fetches().iter().map(String::as_str).collect();
         if fetches.is_empty() {
             fetches = unconsumed(&def.node);
         }
@@ -65,7 +65,7 @@ impl<'a> Entry<'a> {
         fetches.retain(|&fetch| seen.insert(fetch));
         // A default that is computed is cut off by pinning its shape, and is otherwise not an input.
         let is_pinned =
-            |node: &&NodeDef| is_placeholder(node) && options.shapes.contains_key(&node.name);
+            |node: &&NodeDef| is_placeholder(node) && options.shapes().contains_key(&node.name);
         let arguments = def.node.iter().filter(is_pinned).map(|node| &*node.name).collect();
         let interface = Interface { arguments, outputs: fetches.clone(), effects: Vec::new() };
         let graph = Graph::read(&def.node, library, &interface)?;
@@ -88,7 +88,7 @@ impl<'a> Entry<'a> {
     }
 
     pub fn of_signature(meta: &'a MetaGraph, options: &Options) -> Result<Self> {
-        let wanted = options.signature.as_deref().unwrap_or(DEFAULT_SIGNATURE);
+        let wanted = options.signature().unwrap_or(DEFAULT_SIGNATURE);
         let signature = meta.signatures.get(wanted).ok_or_else(|| {
             let names: Vec<_> = meta.signatures.keys().filter(|n| !n.starts_with("__")).collect();
             let remedy = match names[..] {
@@ -126,12 +126,7 @@ impl<'a> Entry<'a> {
             return Err(Error::invalid("the model has no outputs"));
         }
         let names: Vec<&str> = self.inputs.iter().map(|port| port.name).collect();
-        if let Some(name) = options.shapes.keys().find(|name| !names.contains(&name.as_str())) {
-            return Err(Error::invalid(format!(
-                "a shape is given for {name:?}, which is no input"
-            ))
-            .with_remedy(format!("the inputs are {names:?}")));
-        }
+        options.check_pinned(&names)?;
         let interface = Interface {
             arguments: self.inputs.iter().map(|port| port.tensor).collect(),
             outputs: self.outputs.iter().map(|(_, tensor)| *tensor).collect(),
@@ -143,7 +138,7 @@ impl<'a> Entry<'a> {
 
         let mut b = Builder::new("main");
         let declare = |port: &Port<'_>| {
-            let pinned = options.shapes.get(port.name).map(Vec::as_slice);
+            let pinned = options.shapes().get(port.name).map(Vec::as_slice);
             port.declare(&mut b, pinned)
                 .map_err(|error| error.at(&format!("input {:?}", port.name)))
         };

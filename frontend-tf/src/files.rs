@@ -1,14 +1,9 @@
-//! Maps files, and decodes the binary and text forms of protobuf messages.
-
-use std::fmt::Display;
-use std::fs::File;
-use std::io;
-use std::path::Path;
+//! Decodes the binary and text forms of protobuf messages.
 
 use bytes::Bytes;
-use memmap2::Mmap;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use tensmith_frontend::{damaged, undecodable};
 use tensmith_ir::{Error, Result};
 
 use crate::proto::GraphDef;
@@ -19,32 +14,9 @@ const MAX_TEXT_DEPTH: usize = 64;
 /// A binary GraphDef has a control character within its first node's name and op.
 const SNIFFED_BYTES: usize = 4096;
 
-/// The contents of a file, mapped and not read.
-pub(crate) fn map(path: &Path) -> Result<Bytes> {
-    let open = || {
-        // Opening a pipe would wait for its writer.
-        if !path.metadata()?.is_file() {
-            return Err(io::Error::other("not a regular file"));
-        }
-        // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is
-        // in use, which `import` documents.
-        unsafe { Mmap::map(&File::open(path)?) }
-    };
-    let unreadable = |error| Error::invalid(format!("cannot read {}: {error}", path.display()));
-    open().map(Bytes::from_owner).map_err(unreadable)
-}
-
-/// An error for a file that cannot be what it is meant to be.
-pub(crate) fn damaged(what: &str, reason: impl Display) -> Error {
-    Error::invalid(format!("the {what} is truncated or damaged ({reason})"))
-        .with_remedy("export or download it again")
-}
-
 /// A message in binary form.
 pub(crate) fn decode<M: Message + Default>(what: &str, bytes: Bytes) -> Result<M> {
-    // The decoder's message starts with the whole path to the field, which can be very long.
-    let last_part = |text: String| text.rsplit(": ").next().unwrap_or_default().to_owned();
-    M::decode(bytes).map_err(|error| damaged(what, last_part(error.to_string())))
+    M::decode(bytes).map_err(|error| undecodable(what, error))
 }
 
 /// A GraphDef in either form.

@@ -15,6 +15,8 @@
 //! # Ok::<(), tensmith_frontend_tf::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod checkpoint;
 mod entry;
 mod files;
@@ -32,66 +34,32 @@ mod table;
 mod tensor;
 mod variables;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
 use tensmith_ir::Function;
 
 pub use ops::{SupportedOp, supported_ops};
+pub use tensmith_frontend::Options;
 pub use tensmith_ir::Error;
 
 use entry::Entry;
 use variables::Variables;
 
-/// What the caller knows beyond the files.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    shapes: BTreeMap<String, Vec<usize>>,
-    fetches: Vec<String>,
-    signature: Option<String>,
-}
-
-impl Options {
-    /// Pins the shape of an input, whatever the file says of it. Importing fails if the model has
-    /// no such input.
-    #[must_use]
-    pub fn with_shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
-        self.shapes.insert(input.into(), dims.into());
-        self
-    }
-
-    /// Adds an output of a GraphDef, as `node` or `node:index`, which is then also its name.
-    /// Without any, the outputs are the nodes that nothing consumes.
-    #[must_use]
-    pub fn with_fetch(mut self, tensor: impl Into<String>) -> Self {
-        self.fetches.push(tensor.into());
-        self
-    }
-
-    /// Chooses a SavedModel's signature, in place of `serving_default`.
-    #[must_use]
-    pub fn with_signature(mut self, name: impl Into<String>) -> Self {
-        self.signature = Some(name.into());
-        self
-    }
-}
-
 /// Imports the SavedModel in the folder at `path`, or the GraphDef in the file there.
 ///
 /// Weights are mapped, not read: the files must not change while the function lives.
 pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
+    let files = options.files();
     if !path.is_dir() {
-        return import_bytes(files::map(path)?, options);
+        return import_bytes(files.map(path)?, options);
     }
     let _span = tracing::info_span!("import_saved_model").entered();
-    if !options.fetches.is_empty() {
-        return Err(Error::invalid("a SavedModel's outputs are its signature's, not fetches"));
-    }
-    let saved = files::decode("SavedModel", files::map(&path.join("saved_model.pb"))?)?;
+    options.check_no_fetches("TensorFlow SavedModel")?;
+    let saved = files::decode("SavedModel", files.map(&path.join("saved_model.pb"))?)?;
     let meta = entry::serving_graph(&saved)?;
     let library = model::library(&meta.graph);
-    let variables = Variables::new(meta, &library, path)?;
+    let variables = Variables::new(meta, &library, path, files)?;
     Entry::of_signature(meta, options)?.import(&meta.graph, &library, Some(variables), options)
 }
 
@@ -101,9 +69,7 @@ pub fn import_bytes(
     options: &Options,
 ) -> Result<Function, Error> {
     let _span = tracing::info_span!("import_graph_def").entered();
-    if options.signature.is_some() {
-        return Err(Error::invalid("a GraphDef has no signatures"));
-    }
+    options.check_no_signature("TensorFlow GraphDef")?;
     let graph = files::decode_graph(Bytes::from_owner(bytes))?;
     let library = model::library(&graph);
     Entry::of_graph(&graph, &library, options)?.import(&graph, &library, None, options)

@@ -7,6 +7,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use tensmith_frontend::Files;
 use tensmith_ir::{Builder, Error, Result};
 
 use crate::checkpoint::Checkpoint;
@@ -19,12 +20,18 @@ pub(crate) struct Variables<'a> {
     /// By the name of the variable's node.
     keys: HashMap<&'a str, &'a [u8]>,
     folder: PathBuf,
+    files: Files,
     /// Opened on first use, since a model without variables may have none.
     checkpoint: OnceCell<Result<Checkpoint>>,
 }
 
 impl<'a> Variables<'a> {
-    pub fn new(meta: &'a MetaGraph, library: &Library<'a>, model_folder: &Path) -> Result<Self> {
+    pub fn new(
+        meta: &'a MetaGraph,
+        library: &Library<'a>,
+        model_folder: &Path,
+        files: Files,
+    ) -> Result<Self> {
         let restore = Some(meta.saver.restore_op_name.as_str()).filter(|name| !name.is_empty());
         let interface = Interface { effects: Vec::from_iter(restore), ..Interface::default() };
         let graph = Graph::read(&meta.graph.node, library, &interface)?;
@@ -42,7 +49,12 @@ impl<'a> Variables<'a> {
         }
         let named = |(id, key): (usize, _)| Some((graph.vertices[id].def?.name.as_str(), key));
         let keys = restored.into_iter().filter_map(named).collect();
-        Ok(Self { keys, folder: model_folder.join("variables"), checkpoint: OnceCell::new() })
+        Ok(Self {
+            keys,
+            folder: model_folder.join("variables"),
+            files,
+            checkpoint: OnceCell::new(),
+        })
     }
 
     /// The saved value of the variable whose node has this name.
@@ -50,7 +62,8 @@ impl<'a> Variables<'a> {
         let Some(key) = self.keys.get(node) else {
             return Ok(Item::Opaque("a variable that the checkpoint does not restore"));
         };
-        let checkpoint = self.checkpoint.get_or_init(|| Checkpoint::open(&self.folder));
+        let checkpoint =
+            self.checkpoint.get_or_init(|| Checkpoint::open(&self.folder, self.files.clone()));
         checkpoint.as_ref().map_err(Error::clone)?.read(b, key)
     }
 }

@@ -3,13 +3,10 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, Cursor, Read};
-use std::path::Path;
+use std::io::{Cursor, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use memmap2::Mmap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tensmith_ir::{Builder, Error, Expr, Result, Tensor, Value};
@@ -23,20 +20,8 @@ const SCHEMA_MAJOR: u32 = 8;
 /// The most bytes of one JSON entry.
 const MAX_JSON_BYTES: u64 = 1 << 29;
 
-/// The contents of a file, mapped and not read.
-pub(crate) fn map(path: &Path) -> io::Result<Bytes> {
-    // Opening a pipe would wait for its writer.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is in
-    // use, which `import` documents.
-    Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?) }?))
-}
-
 pub(crate) fn damaged(cause: impl Display) -> Error {
-    Error::invalid(format!("the .pt2 file is damaged ({cause})"))
-        .with_remedy("export or download it again")
+    tensmith_frontend::damaged(".pt2 file", cause)
 }
 
 fn pickled() -> Error {

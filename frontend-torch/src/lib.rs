@@ -14,6 +14,8 @@
 //! # Ok::<(), tensmith_frontend_torch::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod archive;
 mod argument;
 mod autocast;
@@ -33,40 +35,22 @@ mod step;
 mod support;
 mod tokens;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
 use tensmith_ir::{Function, Result};
 
 pub use support::{SupportedOp, supported_ops};
+pub use tensmith_frontend::Options;
 pub use tensmith_ir::Error;
 
 use archive::Archive;
-
-/// What the caller knows beyond the file.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    shapes: BTreeMap<String, Vec<usize>>,
-}
-
-impl Options {
-    /// Pins the dynamic dims of an input, and the dims of other inputs that are tied to them.
-    /// Importing fails if there is no such input, or if the program was not exported for the shape.
-    #[must_use]
-    pub fn with_shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
-        self.shapes.insert(input.into(), dims.into());
-        self
-    }
-}
 
 /// Imports the program in the file at `path`.
 ///
 /// Weights are mapped, not read: the file must not change while the function lives.
 pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
-    let bytes = archive::map(path)
-        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
-    import_archive(bytes, options)
+    import_archive(options.files().map(path)?, options)
 }
 
 /// Imports a program that is in memory. Weights are not copied out of it.
@@ -79,6 +63,7 @@ pub fn import_bytes(
 
 fn import_archive(bytes: Bytes, options: &Options) -> Result<Function> {
     let _span = tracing::info_span!("import_torch").entered();
+    options.check_only_shapes("PyTorch exported program")?;
     let archive = Archive::open(bytes)?;
     let program = archive.program()?;
     support::check(&program.graph_module.graph)?;

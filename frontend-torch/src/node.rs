@@ -130,12 +130,7 @@ impl<'a, 'p> Node<'a, 'p> {
 
     /// What stands beside the word that the argument `name` holds.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
-        let word: &str = self.get(name)?;
-        let chosen = choices.iter().find(|(choice, _)| *choice == word);
-        chosen.map(|(_, value)| *value).ok_or_else(|| {
-            let words: Vec<&str> = choices.iter().map(|(choice, _)| *choice).collect();
-            Error::invalid(format!("argument `{name}` is {word:?}, but must be one of {words:?}"))
-        })
+        tensmith_frontend::choose(&format!("argument `{name}`"), Some(self.get(name)?), choices)
     }
 
     /// The argument `dtype`. Without one it follows PyTorch's default dtype at the time of export,

@@ -135,12 +135,9 @@ impl<'p> Importer<'p> {
 
     /// Binds the symbols that pinned shapes decide.
     fn pin(&mut self, tensors: &[(&str, &TensorMeta)]) -> Result<()> {
-        for (name, shape) in &self.options.shapes {
-            let Some((_, meta)) = tensors.iter().find(|(own, _)| own == name) else {
-                let names: Vec<&str> = tensors.iter().map(|(name, _)| *name).collect();
-                let cause = format!("a shape is pinned for {name:?}, which is no input");
-                return Err(Error::invalid(cause).with_remedy(format!("the inputs are {names:?}")));
-            };
+        self.options.check_pinned(&tensors.iter().map(|(name, _)| *name).collect::<Vec<_>>())?;
+        for (name, meta) in tensors {
+            let Some(shape) = self.options.shapes().get(*name) else { continue };
             for (size, &pinned) in meta.sizes.iter().zip(shape) {
                 if let Some((symbol, scale, offset)) = self.sole_unknown(size) {
                     self.state
@@ -183,7 +180,7 @@ impl<'p> Importer<'p> {
                 let dims: Vec<Expr> = meta.sizes.iter().map(dim).collect();
                 let fits =
                     |(dim, &size): (&Expr, &usize)| dim.as_const().is_none() || *dim == size.into();
-                match self.options.shapes.get(name) {
+                match self.options.shapes().get(name) {
                     None => Type::tensor(meta.dtype()?, dims),
                     Some(shape)
                         if shape.len() == dims.len() && dims.iter().zip(shape).all(fits) =>

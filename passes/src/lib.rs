@@ -46,6 +46,8 @@ pub struct Options {
     pub weights: Option<DType>,
     /// Choices that stand in for the schedules' defaults.
     pub tuning: Tuning,
+    /// Whether computations may share a kernel. Without, each is a kernel of its own.
+    pub fuses: bool,
     /// Runs the function, without inputs, that prepares the weights. The default interprets it,
     /// which is far too slow for a real model.
     pub evaluate: fn(Function) -> Result<Vec<Tensor>>,
@@ -59,8 +61,16 @@ impl Options {
             checked: false,
             weights: None,
             tuning: Tuning::default(),
+            fuses: true,
             evaluate: interpreted,
         }
+    }
+
+    /// Text that differs for any two options that could give different programs.
+    #[doc(hidden)]
+    pub fn fingerprint(&self) -> String {
+        let Self { target, checked, weights, tuning, fuses, evaluate: _ } = self;
+        format!("{target:?} {checked} {weights:?} {tuning:?} {fuses}")
     }
 }
 

@@ -4,13 +4,16 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
+use tensmith_frontend::Files;
 use tensmith_ir::{DType, Function, Target};
 use tensmith_passes::Tuning;
 use tensmith_runtime::Model;
 use tensmith_runtime::program::Program;
 
-use crate::format::{self, ImportOptions};
+use crate::cache::Cache;
 use crate::pipeline::{self, Observer, Pipeline};
+use crate::source::Source;
 use crate::tune::Records;
 use crate::{Error, Result, files};
 
@@ -29,12 +32,13 @@ const STACK_BYTES: usize = 256 << 20;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Compiler {
-    import: ImportOptions,
+    import: tensmith_frontend::Options,
     target: Option<String>,
     weights: Option<DType>,
     checked: bool,
     records: Option<PathBuf>,
     schedule_seed: Option<u64>,
+    caches: bool,
     observer: Observer,
 }
 
@@ -56,19 +60,19 @@ impl Compiler {
 
     /// Pins the dims of an input, whatever the model's file says of them. No dims make a scalar.
     pub fn shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
-        self.import.shapes.insert(input.into(), dims.into());
+        self.import = self.import.with_shape(input, dims);
         self
     }
 
     /// Names outputs of a TensorFlow GraphDef, such as `logits:0`.
     pub fn fetch(mut self, outputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.import.fetch.extend(outputs.into_iter().map(Into::into));
+        self.import = outputs.into_iter().fold(self.import, |import, name| import.with_fetch(name));
         self
     }
 
     /// Chooses a function of a TensorFlow SavedModel. The default is `serving_default`.
     pub fn signature(mut self, key: impl Into<String>) -> Self {
-        self.import.signature = Some(key.into());
+        self.import = self.import.with_signature(key);
         self
     }
 
@@ -99,6 +103,14 @@ impl Compiler {
         self
     }
 
+    /// Lets [`compile`](Self::compile) and [`compile_bytes`](Self::compile_bytes) keep their results
+    /// on disk, and find them again for the same model, options, target and compiler. The folder is
+    /// `TENSMITH_CACHE_DIR`, or `tensmith` in the user's cache, and holds `TENSMITH_CACHE_MB`.
+    pub fn cache(mut self, enabled: bool) -> Self {
+        self.caches = enabled;
+        self
+    }
+
     /// Draws each choice of a schedule at random, to test those that are not the default.
     #[doc(hidden)]
     pub fn random_schedules(mut self, seed: u64) -> Self {
@@ -120,7 +132,12 @@ impl Compiler {
 
     /// Compiles the model at `path`, ready to run here. Its format is told by its content.
     pub fn compile(&self, path: impl AsRef<Path>) -> Result<Model> {
-        Ok(Model::from_program(self.program(path.as_ref())?)?)
+        self.compile_source(Source::Path(path.as_ref()), &mut |_| Ok(()))
+    }
+
+    /// As [`compile`](Self::compile), for the contents of a model that is one file.
+    pub fn compile_bytes(&self, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Model> {
+        self.compile_source(Source::Bytes(&Bytes::from_owner(bytes)), &mut |_| Ok(()))
     }
 
     /// Compiles the model at `path` to an artifact, which may be for another kind of CPU. If this
@@ -138,24 +155,20 @@ impl Compiler {
         if self.records.as_ref().is_some_and(|records| files::are_same(records, artifact)) {
             return Err(Error::file(artifact, "holds the records; name another output file"));
         }
-        Ok(self.program(path)?.save(artifact)?)
+        let pipeline = self.pipeline()?;
+        let function = self.import(path)?;
+        Ok(on_large_stack(|| pipeline.compile(function))?.save(artifact)?)
     }
 
     /// Compiles a function that was built, parsed or imported, ready to run here.
     pub fn compile_function(&self, function: Function) -> Result<Model> {
         let pipeline = self.pipeline()?;
-        Ok(Model::from_program(on_large_stack(|| pipeline.compile(function))?)?)
+        runnable(on_large_stack(|| pipeline.compile(function))?)
     }
 
     /// Reads the model at `path` as graph IR, and does no more.
     pub fn import(&self, path: impl AsRef<Path>) -> Result<Function> {
-        let path = path.as_ref();
-        on_large_stack(|| {
-            self.observer.begin(pipeline::IMPORT, 0.0);
-            let function = format::import(path, &self.import)?;
-            self.observer.show(pipeline::IMPORT, &function);
-            Ok(function)
-        })
+        self.import_source(Source::Path(path.as_ref()), Files::default())
     }
 
     /// Runs the named passes on a function, in this order.
@@ -164,10 +177,36 @@ impl Compiler {
         on_large_stack(|| pipeline.run_passes(function, passes))
     }
 
-    fn program(&self, path: &Path) -> Result<Program> {
+    fn import_source(&self, source: Source<'_>, files: Files) -> Result<Function> {
+        on_large_stack(|| {
+            self.observer.begin(pipeline::IMPORT, 0.0);
+            let function = source.import(&self.import.clone().with_files(files))?;
+            self.observer.show(pipeline::IMPORT, &function);
+            Ok(function)
+        })
+    }
+
+    /// Finds the model in the cache, or compiles it. `preview` can then stop the work once the
+    /// model is imported.
+    pub(crate) fn compile_source(
+        &self,
+        source: Source<'_>,
+        preview: &mut dyn FnMut(&Function) -> Result<()>,
+    ) -> Result<Model> {
         let pipeline = self.pipeline()?;
-        let function = self.import(path)?;
-        on_large_stack(|| pipeline.compile(function))
+        // Whoever asks to see the passes wants them run.
+        let caches = self.caches && self.observer.after_pass.is_none();
+        let cache = if caches { Cache::of_user()? } else { None };
+        let options = format!("{:?} {}", self.import, pipeline.options.fingerprint());
+        let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
+        if let Some(model) = entry.as_ref().and_then(|entry| entry.find()) {
+            return Ok(model);
+        }
+        let files = Files::default();
+        let function = self.import_source(source, files.clone())?;
+        preview(&function)?;
+        let program = on_large_stack(|| pipeline.compile(function))?;
+        entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| runnable(program), Ok)
     }
 
     fn pipeline(&self) -> Result<Pipeline> {
@@ -197,6 +236,25 @@ impl Compiler {
     }
 }
 
+#[cfg(feature = "cli")]
+impl Compiler {
+    /// Compiles for this machine with no fusion and no rewrites, whatever the options say.
+    pub(crate) fn compile_plainly(&self, function: Function) -> Result<Model> {
+        let mut options = tensmith_passes::Options::new(Target::host()?);
+        options.fuses = false;
+        let observer = Observer { after_pass: None, ..self.observer.clone() };
+        let pipeline = Pipeline { options, observer };
+        let program = on_large_stack(|| pipeline.compile_with(function, pipeline::PLAIN_PASSES))?;
+        Ok(Model::from_program(program)?)
+    }
+
+    /// Refuses options that are wrong, or whose code would not run on this machine.
+    pub(crate) fn check_runnable(&self) -> Result<()> {
+        let quiet = Self { observer: Observer::default(), ..self.clone() };
+        quiet.compile_function(tensmith_ir::Builder::new("empty").finish([])?).map(drop)
+    }
+}
+
 impl fmt::Debug for Compiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Compiler")
@@ -205,8 +263,15 @@ impl fmt::Debug for Compiler {
             .field("weights", &self.weights)
             .field("checked", &self.checked)
             .field("records", &self.records)
+            .field("cache", &self.caches)
             .finish_non_exhaustive()
     }
+}
+
+/// A model that no longer depends on the files that it came from, which may be written again.
+fn runnable(mut program: Program) -> Result<Model> {
+    program.own_constants()?;
+    Ok(Model::from_program(program)?)
 }
 
 /// Does `work` on a thread of its own, so that the size of the caller's stack does not matter.

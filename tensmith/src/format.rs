@@ -1,27 +1,14 @@
-//! Telling a model's format by its content, and handing it to that format's importer.
+//! Telling a model's format by its content.
 
+use std::io::{BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
-
-use indexmap::IndexMap;
-use tensmith_ir::Function;
 
 use crate::{Error, Result, files};
 
 /// Enough to tell text from the protocol buffers, which soon have a control character.
 const SNIFFED_BYTES: u64 = 4096;
 
-const SAVED_MODEL_FILE: &str = "saved_model.pb";
-
-/// What the user says of a model beyond its file.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ImportOptions {
-    /// Inputs whose dims are pinned.
-    pub shapes: IndexMap<String, Vec<usize>>,
-    /// A GraphDef's outputs.
-    pub fetch: Vec<String>,
-    /// A SavedModel's signature.
-    pub signature: Option<String>,
-}
+pub(crate) const SAVED_MODEL_FILE: &str = "saved_model.pb";
 
 /// The kinds of file that Tensmith reads a model from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,10 +29,20 @@ impl Format {
             return folder_format(path);
         }
         let start = files::read_start(path, SNIFFED_BYTES)?;
-        let format = match failed_download(&start) {
+        Self::of_contents(path, &start, BufReader::new(files::open(path)?))
+    }
+
+    /// As [`Format::of`], for a model in memory that messages call `name`.
+    pub fn of_bytes(name: &Path, bytes: &[u8]) -> Result<Self> {
+        let start = bytes.get(..SNIFFED_BYTES as usize).unwrap_or(bytes);
+        Self::of_contents(name, start, Cursor::new(bytes))
+    }
+
+    fn of_contents(path: &Path, start: &[u8], whole: impl Read + Seek) -> Result<Self> {
+        let format = match failed_download(start) {
             Some(problem) => Err(problem.to_owned()),
-            None if start.starts_with(b"PK\x03\x04") => archive_format(files::open(path)?),
-            None => file_format(path, &start).map_err(str::to_owned),
+            None if start.starts_with(b"PK\x03\x04") => archive_format(whole),
+            None => file_format(path, start).map_err(str::to_owned),
         };
         format.map_err(|problem| Error::file(path, problem))
     }
@@ -60,69 +57,6 @@ impl Format {
             Self::Artifact => "Tensmith artifact",
         }
     }
-}
-
-/// Reads the model at `path`, whatever its format.
-pub(crate) fn import(path: &Path, options: &ImportOptions) -> Result<Function> {
-    let format = Format::of(path)?;
-    let misplaced = |option: &str, purpose: &str| {
-        let kind = format.name();
-        Err(Error::Options(format!("`{option}` {purpose}; leave it out for this {kind}")))
-    };
-    if !options.fetch.is_empty() && format != Format::GraphDef {
-        return misplaced("fetch", "names the outputs of a GraphDef");
-    }
-    if options.signature.is_some() && !matches!(format, Format::SavedModel(_)) {
-        return misplaced("signature", "chooses among the functions of a SavedModel");
-    }
-    match &format {
-        Format::Onnx => import_onnx(path, options),
-        Format::Tsir if !options.shapes.is_empty() => {
-            misplaced("shape", "pins the dims of a framework's model")
-        }
-        Format::Tsir => import_tsir(path),
-        Format::Pt2 => import_torch(path, options),
-        Format::GraphDef => import_tensorflow(path, options),
-        Format::SavedModel(folder) => import_tensorflow(folder, options),
-        Format::Artifact => {
-            Err(Error::file(path, "is already compiled; run it, or give the model it came from"))
-        }
-    }
-}
-
-fn import_onnx(path: &Path, options: &ImportOptions) -> Result<Function> {
-    let mut onnx = tensmith_frontend_onnx::Options::default();
-    for (name, shape) in &options.shapes {
-        onnx = onnx.with_shape(name, shape.clone());
-    }
-    Ok(tensmith_frontend_onnx::import(path, &onnx)?)
-}
-
-fn import_torch(path: &Path, options: &ImportOptions) -> Result<Function> {
-    let mut torch = tensmith_frontend_torch::Options::default();
-    for (name, shape) in &options.shapes {
-        torch = torch.with_shape(name, shape.clone());
-    }
-    Ok(tensmith_frontend_torch::import(path, &torch)?)
-}
-
-fn import_tensorflow(path: &Path, options: &ImportOptions) -> Result<Function> {
-    let mut tf =
-        options.fetch.iter().fold(Default::default(), tensmith_frontend_tf::Options::with_fetch);
-    for (name, shape) in &options.shapes {
-        tf = tf.with_shape(name, shape.clone());
-    }
-    if let Some(signature) = &options.signature {
-        tf = tf.with_signature(signature);
-    }
-    Ok(tensmith_frontend_tf::import(path, &tf)?)
-}
-
-fn import_tsir(path: &Path) -> Result<Function> {
-    let text = String::from_utf8(files::read(path)?).map_err(|cause| {
-        Error::file(path, format!("is not UTF-8 text ({cause}); save it as that"))
-    })?;
-    Ok(tensmith_ir::parse(&text, &tensmith_ops::registry())?)
 }
 
 /// What was saved in place of the file that the user wanted, if it is one of the usual things.
@@ -221,8 +155,8 @@ fn text_format(text: &[u8]) -> Result<Format, &'static str> {
     }
 }
 
-fn archive_format(file: std::fs::File) -> Result<Format, String> {
-    let archive = zip::ZipArchive::new(std::io::BufReader::new(file)).map_err(|cause| {
+fn archive_format(whole: impl Read + Seek) -> Result<Format, String> {
+    let archive = zip::ZipArchive::new(whole).map_err(|cause| {
         format!("is a truncated or damaged zip archive ({cause}); export or download it again")
     })?;
     let has = |file| archive.file_names().any(|name| name.rsplit('/').next() == Some(file));

@@ -20,6 +20,8 @@
 
 #![forbid(unsafe_code)]
 
+mod agreement;
+mod cache;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -31,8 +33,11 @@ mod format;
 pub mod machine;
 mod pipeline;
 mod reference;
+mod source;
 pub mod tensor_files;
 mod tune;
+#[cfg(feature = "cli")]
+mod verify;
 
 pub use compiler::{Compiler, Progress};
 pub use error::{Error, Result};

@@ -43,6 +43,11 @@ pub(crate) const PASSES: &[&str] = &[
     "fuse-and-schedule",
 ];
 
+/// No more than it takes to make kernels, for a build to check the optimised one against.
+#[cfg(feature = "cli")]
+pub(crate) const PLAIN_PASSES: &[&str] =
+    &["flatten-tuples", "lower-ops", "eliminate-dead-code", "fuse-and-schedule"];
+
 /// The part of a typical compilation that comes before LLVM, for reports of progress.
 const PASSES_SHARE: f64 = 0.5;
 
@@ -55,7 +60,12 @@ pub(crate) struct Pipeline {
 impl Pipeline {
     /// Takes an imported function all the way.
     pub fn compile(&self, function: Function) -> Result<Program> {
-        let lowered = self.run_passes(function, PASSES)?;
+        self.compile_with(function, PASSES)
+    }
+
+    /// As [`Pipeline::compile`], with other passes.
+    pub fn compile_with(&self, function: Function, passes: &[&str]) -> Result<Program> {
+        let lowered = self.run_passes(function, passes)?;
         assemble(&lowered, &self.options, &|done| {
             self.observer.begin("generate code", PASSES_SHARE + (1.0 - PASSES_SHARE) * done);
         })

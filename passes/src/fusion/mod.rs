@@ -63,8 +63,9 @@ fn stages(cx: &Context<'_>) -> Result<Vec<Vec<Stage>>> {
             continue;
         };
         let mut pieces = Stage::new(flow, at, compute, cx.target)?.into_pieces(&cx.estimates)?;
-        let is_mine =
-            |input: &&Value| !flow.leaves_region(**input) && flow.consumers(**input) == [at];
+        let is_mine = |input: &&Value| {
+            cx.options.fuses && !flow.leaves_region(**input) && flow.consumers(**input) == [at]
+        };
         let mut producers: Vec<usize> =
             node.inputs().iter().filter(is_mine).filter_map(|&v| flow.producer(v)).collect();
         producers.sort_unstable();
@@ -119,7 +120,8 @@ fn groups(cx: &Context<'_>, stages: Vec<Vec<Stage>>) -> Vec<Placed> {
             let placed = &mut groups[source];
             let moves_up =
                 barrier < placed.at && inputs.iter().all(|&input| group_of[input] == Some(source));
-            let may_join = pieces.len() == 1
+            let may_join = cx.options.fuses
+                && pieces.len() == 1
                 && !placed.is_in_pieces
                 && flow.regions[placed.at] == flow.regions[at]
                 && (placed.is_open || moves_up);

@@ -41,7 +41,7 @@ pub(crate) struct Context<'f> {
     pub flow: Dataflow<'f>,
     pub estimates: Estimates,
     pub target: &'f Target,
-    options: &'f Options,
+    pub options: &'f Options,
     values: FxHashMap<usize, Value>,
 }
 

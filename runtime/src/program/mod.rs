@@ -32,7 +32,7 @@ pub use artifact::{FORMAT_VERSION, is_artifact, verify_weights};
 pub use cpu::{Cpu, host_has_feature};
 pub use instr::{Argument, Buffer, Call, Instr, Int, IntOp, Launch, Obj};
 
-use crate::{Port, Signature, Tensor, Value, ValueType};
+use crate::{Port, Result, Signature, Tensor, Value, ValueType};
 
 /// What a kernel is given. Its layout belongs to the [`FORMAT_VERSION`].
 #[repr(C)]
@@ -145,6 +145,14 @@ impl Program {
     pub fn set_object_code(&mut self, cpu: Cpu, objects: Vec<Vec<u8>>) {
         self.cpu = Some(cpu);
         self.object_code = objects;
+    }
+
+    /// Copies the constants that are windows into somebody else's bytes, such as a model's file.
+    pub fn own_constants(&mut self) -> Result<()> {
+        for constant in self.constants.iter_mut().filter(|constant| constant.is_window()) {
+            *constant = Tensor::from_bytes(constant.dtype(), constant.shape(), constant.bytes())?;
+        }
+        Ok(())
     }
 
     /// The names and types of the inputs and outputs.

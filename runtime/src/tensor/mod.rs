@@ -178,6 +178,11 @@ impl Tensor {
         self.storage.bytes()
     }
 
+    /// Whether the elements lie in bytes that belong to somebody else.
+    pub(crate) fn is_window(&self) -> bool {
+        self.storage.is_shared()
+    }
+
     /// Where the elements start. Only the maker of a fresh tensor may write through it.
     pub(crate) fn address(&self) -> *mut u8 {
         self.storage.start()

@@ -65,9 +65,13 @@ impl Storage {
         unsafe { std::slice::from_raw_parts(self.start(), self.len) }
     }
 
+    pub(super) fn is_shared(&self) -> bool {
+        matches!(self.owner, Owner::Shared { .. })
+    }
+
     /// `None` if the bytes belong to somebody else.
     pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        if matches!(self.owner, Owner::Shared { .. }) {
+        if self.is_shared() {
             return None;
         }
         // SAFETY: as in `bytes`, and nothing but this storage reaches the owner.

@@ -33,6 +33,8 @@ pub(super) enum Command {
     Profile(Profile),
     /// Search for faster schedules on this machine, and record them
     Tune(Tune),
+    /// Check the optimised build of a model against one with no fusion or rewrites
+    Verify(Verify),
     /// Show the inputs, outputs, operators and sizes
     Inspect(Inspect),
     /// Print a model's IR after the named passes
@@ -108,6 +110,16 @@ pub(super) struct Tune {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub call: Call,
+}
+
+#[derive(Args)]
+pub(super) struct Verify {
+    /// How far a float may be off, as a part of its size plus its tensor's mean size
+    /// [default: 0.001, or 0.02 for 16 bits or fewer]
+    #[arg(long, value_name = "PART", value_parser = fraction)]
+    pub tolerance: Option<f64>,
     #[command(flatten)]
     pub call: Call,
 }
@@ -193,6 +205,9 @@ pub(super) struct Call {
     /// How many threads share the work [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
+    /// Compile a model afresh, and do not keep the result
+    #[arg(long)]
+    pub no_cache: bool,
     #[command(flatten)]
     pub inputs: Inputs,
     #[command(flatten)]
@@ -244,6 +259,11 @@ fn named_path(word: &str) -> Result<(String, PathBuf), &'static str> {
 fn named_size(word: &str) -> Result<(String, u32), &'static str> {
     let parsed = word.rsplit_once('=').and_then(|(name, size)| Some((name, size.parse().ok()?)));
     parsed.map(|(name, size)| (name.to_owned(), size)).ok_or("expected NAME=SIZE, such as batch=8")
+}
+
+fn fraction(word: &str) -> Result<f64, &'static str> {
+    let part = word.parse().ok().filter(|part| (0.0..=1.0).contains(part));
+    part.ok_or("expected a number from 0 to 1, such as 0.001")
 }
 
 fn seconds(word: &str) -> Result<Duration, &'static str> {

@@ -9,6 +9,7 @@ mod run;
 mod session;
 mod text;
 mod tune;
+mod verify;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -54,6 +55,7 @@ fn execute(command: Command) -> Result<String> {
         Command::Bench(args) => bench::bench(&args),
         Command::Profile(args) => profile::profile(&args),
         Command::Tune(args) => tune::tune(&args),
+        Command::Verify(args) => verify::verify(&args),
         Command::Inspect(args) => inspect::inspect(&args),
         Command::Opt(args) => opt(&args),
         Command::Completions { shell } => {

@@ -86,10 +86,17 @@ pub(super) fn prepare(call: &Call) -> Result<(Model, Feed)> {
         let feed = inputs::gather(&call.inputs, model.signature())?;
         (model, feed)
     } else {
-        // The inputs come first, so that a mistyped path does not cost a compilation.
-        let function = compiler(source, build).import(&source.model)?;
-        let feed = inputs::gather(&call.inputs, &crate::signature(&function)?)?;
-        (compiler(source, build).compile_function(function)?, feed)
+        // The inputs come before the passes, so that a mistyped path does not cost a compilation.
+        let mut feed = None;
+        let mut gather = |function: &_| {
+            feed = Some(inputs::gather(&call.inputs, &crate::signature(function)?)?);
+            Ok(())
+        };
+        let compiler = compiler(source, build).cache(!call.no_cache);
+        let model =
+            compiler.compile_source(crate::source::Source::Path(&source.model), &mut gather)?;
+        let feed = feed.map_or_else(|| inputs::gather(&call.inputs, model.signature()), Ok)?;
+        (model, feed)
     };
     model.set_threads(call.threads.map_or(0, usize::from));
     Ok((model, feed))

@@ -3,7 +3,6 @@
 //! It goes in rounds on the whole model. One compilation tries a candidate in every kernel at once,
 //! and a profile tells each site whether its own was faster.
 
-mod agreement;
 mod measure;
 mod records;
 mod trials;
@@ -14,6 +13,7 @@ use std::time::{Duration, Instant};
 use tensmith_ir::Function;
 use tensmith_passes::{Choice, Options, Tuning};
 
+use crate::agreement;
 use crate::compiler::on_large_stack;
 use crate::pipeline::{Observer, Pipeline};
 use crate::{Compiler, Error, Model, Result, Value, files};

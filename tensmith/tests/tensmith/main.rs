@@ -1,6 +1,7 @@
 //! The library and the command, as their users meet them.
 
 mod arrays;
+mod cache;
 mod commands;
 mod control_flow;
 mod fusion;
@@ -12,3 +13,4 @@ mod refusals;
 mod schedules;
 mod support;
 mod tuning;
+mod verify;

@@ -29,11 +29,15 @@ pub fn assert_digit_probabilities(found: &Tensor, samples: usize) {
 }
 
 /// A temporary folder that starts with `digits.onnx`, `digits.safetensors` and `loop.tsir`.
-pub struct Shell(tempfile::TempDir);
+pub struct Shell {
+    folder: tempfile::TempDir,
+    pub cache: tempfile::TempDir,
+}
 
 impl Shell {
     pub fn new() -> Self {
-        let shell = Self(tempfile::tempdir().unwrap());
+        let shell =
+            Self { folder: tempfile::tempdir().unwrap(), cache: tempfile::tempdir().unwrap() };
         for (from, to) in [
             ("examples/digits/model.onnx", "digits.onnx"),
             ("examples/digits/inputs.safetensors", "digits.safetensors"),
@@ -45,7 +49,7 @@ impl Shell {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn put(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -65,6 +69,7 @@ impl Shell {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tensmith"));
         command.args(line.split_whitespace()).current_dir(self.path(""));
+        command.env("TENSMITH_CACHE_DIR", self.cache.path()).env_remove("TENSMITH_CACHE_MB");
         command
     }
 

@@ -1,0 +1,44 @@
+//! Maps the files that a model is made of, and remembers which they were.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+use memmap2::Mmap;
+use tensmith_ir::{Error, Result};
+
+/// The way by which importers reach files. Clones share one list of those mapped.
+#[derive(Clone, Debug, Default)]
+pub struct Files {
+    mapped: Arc<Mutex<Vec<(PathBuf, Metadata)>>>,
+}
+
+impl Files {
+    /// The contents of a file, mapped and not read.
+    pub fn map(&self, path: &Path) -> Result<Bytes> {
+        self.try_map(path)
+            .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))
+    }
+
+    /// As [`Files::map`], for a caller that words the error itself.
+    pub fn try_map(&self, path: &Path) -> io::Result<Bytes> {
+        let metadata = path.metadata()?;
+        // Opening a pipe would wait for its writer.
+        if !metadata.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is in
+        // use, which each importer documents.
+        let map = unsafe { Mmap::map(&File::open(path)?) }?;
+        let mut mapped = self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
+        mapped.push((path.to_owned(), metadata));
+        Ok(Bytes::from_owner(map))
+    }
+
+    /// Each file that was mapped, with its state just before.
+    pub fn mapped(&self) -> Vec<(PathBuf, Metadata)> {
+        self.mapped.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}

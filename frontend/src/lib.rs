@@ -1,0 +1,47 @@
+//! What the importers share. Each of them exports [`Options`]; the rest is for them alone.
+//!
+//! ```
+//! let options = tensmith_frontend::Options::default().with_shape("input_ids", [1, 128]);
+//! # assert!(options.check_pinned(&["input_ids"]).is_ok());
+//! # assert!(options.check_pinned(&["pixels"]).is_err());
+//! ```
+
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
+mod files;
+mod options;
+
+use std::fmt::Display;
+
+use tensmith_ir::{Error, Result};
+
+#[doc(hidden)]
+pub use files::Files;
+pub use options::Options;
+
+/// The error for a file that cannot be `what` it is meant to be.
+#[doc(hidden)]
+pub fn damaged(what: &str, reason: impl Display) -> Error {
+    Error::invalid(format!("the {what} is truncated or damaged ({reason})"))
+        .with_remedy("export or download it again")
+}
+
+/// As [`damaged`], for a protobuf decoder's error. That starts with the whole path to the field,
+/// which can be very long.
+#[doc(hidden)]
+pub fn undecodable(what: &str, error: impl Display) -> Error {
+    damaged(what, error.to_string().rsplit(": ").next().unwrap_or_default())
+}
+
+/// What stands beside `word` in `choices`, or the first if there is no word. `holder` is the
+/// attribute or argument that the word came from.
+#[doc(hidden)]
+pub fn choose<T: Copy>(holder: &str, word: Option<&str>, choices: &[(&str, T)]) -> Result<T> {
+    let chosen = choices.iter().find(|(choice, _)| word.is_none_or(|word| word == *choice));
+    chosen.map(|(_, value)| *value).ok_or_else(|| {
+        let words: Vec<&str> = choices.iter().map(|(choice, _)| *choice).collect();
+        let word = word.unwrap_or_default();
+        Error::unsupported(format!("{holder} is {word:?}, but must be one of {words:?}"))
+    })
+}

@@ -1,0 +1,99 @@
+//! What the user says of a model beyond its file.
+
+use std::collections::BTreeMap;
+
+use tensmith_ir::{Error, Result};
+
+use crate::Files;
+
+/// What the caller knows beyond the model's files. An importer refuses an option that its format
+/// has no use for.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    shapes: BTreeMap<String, Vec<usize>>,
+    fetches: Vec<String>,
+    signature: Option<String>,
+    files: Option<Files>,
+}
+
+impl Options {
+    /// Pins the dims of an input, and those of other inputs that are tied to them. Importing fails
+    /// if there is no such input, or if a PyTorch program was not exported for the shape.
+    pub fn with_shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
+        self.shapes.insert(input.into(), dims.into());
+        self
+    }
+
+    /// Adds an output of a TensorFlow GraphDef, as `node` or `node:index`, which is then also its
+    /// name. Without any, the outputs are the nodes that nothing consumes.
+    pub fn with_fetch(mut self, tensor: impl Into<String>) -> Self {
+        self.fetches.push(tensor.into());
+        self
+    }
+
+    /// Chooses a TensorFlow SavedModel's signature, in place of `serving_default`.
+    pub fn with_signature(mut self, name: impl Into<String>) -> Self {
+        self.signature = Some(name.into());
+        self
+    }
+}
+
+#[doc(hidden)]
+impl Options {
+    /// Has every file mapped through `files`, which then lists them.
+    pub fn with_files(mut self, files: Files) -> Self {
+        self.files = Some(files);
+        self
+    }
+
+    pub fn files(&self) -> Files {
+        self.files.clone().unwrap_or_default()
+    }
+
+    pub fn shapes(&self) -> &BTreeMap<String, Vec<usize>> {
+        &self.shapes
+    }
+
+    pub fn fetches(&self) -> &[String] {
+        &self.fetches
+    }
+
+    pub fn signature(&self) -> Option<&str> {
+        self.signature.as_deref()
+    }
+
+    /// Refuses a shape for anything but one of `inputs`.
+    pub fn check_pinned(&self, inputs: &[&str]) -> Result<()> {
+        match self.shapes.keys().find(|name| !inputs.contains(&name.as_str())) {
+            None => Ok(()),
+            Some(name) => {
+                Err(Error::invalid(format!("a shape is pinned for {name:?}, which is no input"))
+                    .with_remedy(format!("the inputs are {inputs:?}")))
+            }
+        }
+    }
+
+    pub fn check_no_shapes(&self, format: &str) -> Result<()> {
+        refuse(!self.shapes.is_empty(), "`shape` pins the dims of a framework's model", format)
+    }
+
+    pub fn check_no_fetches(&self, format: &str) -> Result<()> {
+        refuse(!self.fetches.is_empty(), "`fetch` names the outputs of a GraphDef", format)
+    }
+
+    pub fn check_no_signature(&self, format: &str) -> Result<()> {
+        let purpose = "`signature` chooses among the functions of a SavedModel";
+        refuse(self.signature.is_some(), purpose, format)
+    }
+
+    /// Refuses the options that are for TensorFlow alone.
+    pub fn check_only_shapes(&self, format: &str) -> Result<()> {
+        self.check_no_fetches(format).and_then(|()| self.check_no_signature(format))
+    }
+}
+
+fn refuse(is_given: bool, purpose: &str, format: &str) -> Result<()> {
+    let remedy = || format!("leave it out for this {format}");
+    if is_given { Err(Error::invalid(purpose).with_remedy(remedy())) } else { Ok(()) }
+}

@@ -1,0 +1,170 @@
+//! The cache's folder: where it is, who may write there, and how large it grows.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, io};
+
+use blake3::Hash;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+use tensmith_runtime::program::Program;
+
+use crate::{Error, Result, files};
+
+const FOLDER_VARIABLE: &str = "TENSMITH_CACHE_DIR";
+const SIZE_VARIABLE: &str = "TENSMITH_CACHE_MB";
+const DEFAULT_MEGABYTES: u64 = 10_000;
+
+/// What even the smallest file takes of a disk.
+const BLOCK_BYTES: u64 = 4096;
+
+/// A temporary file that has not been written for this long was left by a process that died.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+/// What a file in the cache holds.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Artifact,
+    /// The names of a model's files, other than its main one.
+    Parts,
+    /// The digest of a file in some state.
+    Digest,
+    /// An artifact that is not yet known to be of the model that its key names.
+    Draft,
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Artifact, Self::Parts, Self::Digest, Self::Draft];
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Artifact => "tsm",
+            Self::Parts => "parts",
+            Self::Digest => "digest",
+            Self::Draft => "draft",
+        }
+    }
+}
+
+/// A folder of compiled models.
+pub(crate) struct Cache {
+    folder: PathBuf,
+    most_bytes: u64,
+}
+
+impl Cache {
+    /// The cache that the environment names, unless it is turned off or cannot be used.
+    pub fn of_user() -> Result<Option<Self>> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let megabytes = variable(SIZE_VARIABLE).map_or(Ok(DEFAULT_MEGABYTES), |text| {
+            text.to_str().and_then(|text| text.trim().parse().ok()).ok_or_else(|| {
+                let remedy = "give a whole number of megabytes, or 0 for no cache";
+                Error::Options(format!("{SIZE_VARIABLE} is {text:?}; {remedy}"))
+            })
+        })?;
+        let folder = variable(FOLDER_VARIABLE).map(PathBuf::from);
+        let folder = folder.or_else(|| Some(dirs::cache_dir()?.join("tensmith")));
+        Ok(folder.filter(|_| megabytes > 0).and_then(|folder| {
+            super::unless_failed(Self::open(folder, megabytes.saturating_mul(1_000_000)))
+        }))
+    }
+
+    fn open(folder: PathBuf, most_bytes: u64) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        // Whoever can write here can run code in this process.
+        let state = folder.metadata()?;
+        let is_ours = [0, rustix::process::geteuid().as_raw()].contains(&state.uid());
+        if !is_ours || state.mode() & 0o002 != 0 {
+            return Err(io::Error::other(format!("others can write to {}", folder.display())));
+        }
+        Ok(Self { folder, most_bytes })
+    }
+
+    fn path(&self, kind: Kind, key: Hash) -> PathBuf {
+        self.folder.join(format!("{key}.{}", kind.extension()))
+    }
+
+    /// The path of a file, which becomes the last to be removed.
+    pub(super) fn use_file(&self, kind: Kind, key: Hash) -> PathBuf {
+        let (path, now) = (self.path(kind, key), Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
+        let times = Timestamps { last_access: now, last_modification: now };
+        // It fails for a file that is missing, and in a cache that can only be read.
+        let _ = utimensat(CWD, &path, &times, AtFlags::empty());
+        path
+    }
+
+    pub(super) fn read(&self, kind: Kind, key: Hash) -> Option<Vec<u8>> {
+        files::read(&self.use_file(kind, key)).ok()
+    }
+
+    pub(super) fn write(&self, kind: Kind, key: Hash, bytes: Vec<u8>) -> io::Result<()> {
+        files::replace_all([(self.path(kind, key), bytes)]).map_err(io::Error::other)
+    }
+
+    /// Saves an artifact, and gives it its name only if `confirm` then agrees: saving is the last
+    /// time that the model's files are read.
+    pub(super) fn write_artifact(
+        &self,
+        key: Hash,
+        program: &Program,
+        confirm: &mut dyn FnMut() -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
+        let weights = program.constants().iter().map(|constant| constant.bytes().len() as u64);
+        if weights.sum::<u64>() > self.most_bytes {
+            return Err(io::Error::other(format!("the model is larger than {SIZE_VARIABLE}")));
+        }
+        let draft = tempfile::Builder::new()
+            .prefix(&format!("{key}."))
+            .suffix(&format!(".{}", Kind::Draft.extension()))
+            .tempfile_in(&self.folder)?
+            .into_temp_path();
+        program.save(&draft).map_err(io::Error::other)?;
+        confirm()?;
+        let path = self.path(Kind::Artifact, key);
+        draft.persist(&path)?;
+        Ok(path)
+    }
+
+    /// Removes the files that were used longest ago, until the rest fit. A process that has one
+    /// loaded keeps it.
+    pub(super) fn trim(&self) -> io::Result<()> {
+        let mut kept = Vec::new();
+        for entry in self.folder.read_dir()?.flatten() {
+            let (path, Ok(state)) = (entry.path(), entry.metadata()) else { continue };
+            let used = state.modified()?;
+            let is_abandoned = used.elapsed().is_ok_and(|idle| idle > ABANDONED_AFTER);
+            if is_cached(&path) {
+                kept.push((used, state.len().next_multiple_of(BLOCK_BYTES), path));
+            } else if is_abandoned && entry.file_name().to_string_lossy().starts_with(".tensmith-")
+            {
+                remove(&path)?;
+            }
+        }
+        kept.sort();
+        let mut total: u64 = kept.iter().map(|(_, size, _)| size).sum();
+        for (_, size, path) in kept {
+            if total <= self.most_bytes {
+                break;
+            }
+            remove(&path)?;
+            total -= size;
+        }
+        Ok(())
+    }
+}
+
+/// Whether the cache wrote this file. The user may have named a folder that holds others.
+fn is_cached(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let has_key = name.split('.').next().is_some_and(|key| Hash::from_hex(key).is_ok());
+    has_key && Kind::ALL.iter().any(|kind| path.extension() == Some(kind.extension().as_ref()))
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        // Another process was quicker.
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
