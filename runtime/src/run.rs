@@ -1,5 +1,6 @@
 //! The options of one run, and what it gives back.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -12,7 +13,17 @@ use crate::{Error, Result, Tensor, Value};
 pub struct RunOptions {
     pub(crate) profile: bool,
     cancel_flag: Option<Arc<AtomicBool>>,
+    cancel_when: Option<Condition>,
     deadline: Option<Instant>,
+}
+
+#[derive(Clone)]
+struct Condition(Arc<dyn Fn() -> bool + Send + Sync>);
+
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Condition")
+    }
 }
 
 impl RunOptions {
@@ -30,6 +41,14 @@ impl RunOptions {
         self
     }
 
+    /// Stops the run with [`Error::Cancelled`] once `condition` gives true. It is asked very often,
+    /// and only on the thread that runs the model.
+    #[must_use]
+    pub fn cancel_when(mut self, condition: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.cancel_when = Some(Condition(Arc::new(condition)));
+        self
+    }
+
     /// Stops the run with [`Error::DeadlineExceeded`] once `deadline` has passed.
     #[must_use]
     pub fn deadline(mut self, deadline: Instant) -> Self {
@@ -38,7 +57,9 @@ impl RunOptions {
     }
 
     pub(crate) fn poll(&self) -> Result<()> {
-        if self.cancel_flag.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+        if self.cancel_flag.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+            || self.cancel_when.as_ref().is_some_and(|condition| condition.0())
+        {
             return Err(Error::Cancelled);
         }
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {

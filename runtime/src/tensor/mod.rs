@@ -189,7 +189,8 @@ impl Tensor {
     }
 
     /// The elements as bytes that may be changed. They are first copied if anything shares them.
-    pub(crate) fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+    #[doc(hidden)]
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
         if Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).is_none() {
             let mut copy = Storage::pooled(self.bytes().len(), false)?;
             copy.bytes_mut().unwrap_or_default().copy_from_slice(self.bytes());
