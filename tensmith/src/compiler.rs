@@ -140,6 +140,18 @@ impl Compiler {
         self.compile_source(Source::Bytes(&Bytes::from_owner(bytes)), &mut |_| Ok(()))
     }
 
+    /// As [`compile`](Self::compile), for a target that this machine may be unable to run.
+    #[doc(hidden)]
+    pub fn program(&self, path: impl AsRef<Path>) -> Result<Program> {
+        self.program_of(Source::Path(path.as_ref()), &mut |_| Ok(()))
+    }
+
+    /// As [`program`](Self::program), for the contents of a model that is one file.
+    #[doc(hidden)]
+    pub fn program_from_bytes(&self, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Program> {
+        self.program_of(Source::Bytes(&Bytes::from_owner(bytes)), &mut |_| Ok(()))
+    }
+
     /// Compiles the model at `path` to an artifact, which may be for another kind of CPU. If this
     /// fails, a file already at `artifact` is left as it was.
     pub fn compile_to_file(
@@ -163,7 +175,7 @@ impl Compiler {
     /// Compiles a function that was built, parsed or imported, ready to run here.
     pub fn compile_function(&self, function: Function) -> Result<Model> {
         let pipeline = self.pipeline()?;
-        runnable(on_large_stack(|| pipeline.compile(function))?)
+        Ok(Model::from_program(detached(on_large_stack(|| pipeline.compile(function))?)?)?)
     }
 
     /// Reads the model at `path` as graph IR, and does no more.
@@ -193,20 +205,28 @@ impl Compiler {
         source: Source<'_>,
         preview: &mut dyn FnMut(&Function) -> Result<()>,
     ) -> Result<Model> {
+        Ok(Model::from_program(self.program_of(source, preview)?)?)
+    }
+
+    fn program_of(
+        &self,
+        source: Source<'_>,
+        preview: &mut dyn FnMut(&Function) -> Result<()>,
+    ) -> Result<Program> {
         let pipeline = self.pipeline()?;
         // Whoever asks to see the passes wants them run.
         let caches = self.caches && self.observer.after_pass.is_none();
         let cache = if caches { Cache::of_user()? } else { None };
         let options = format!("{:?} {}", self.import, pipeline.options.fingerprint());
         let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
-        if let Some(model) = entry.as_ref().and_then(|entry| entry.find()) {
-            return Ok(model);
+        if let Some(program) = entry.as_ref().and_then(|entry| entry.find()) {
+            return Ok(program);
         }
         let files = Files::default();
         let function = self.import_source(source, files.clone())?;
         preview(&function)?;
         let program = on_large_stack(|| pipeline.compile(function))?;
-        entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| runnable(program), Ok)
+        entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| detached(program), Ok)
     }
 
     fn pipeline(&self) -> Result<Pipeline> {
@@ -269,9 +289,9 @@ impl fmt::Debug for Compiler {
 }
 
 /// A model that no longer depends on the files that it came from, which may be written again.
-fn runnable(mut program: Program) -> Result<Model> {
+fn detached(mut program: Program) -> Result<Program> {
     program.own_constants()?;
-    Ok(Model::from_program(program)?)
+    Ok(program)
 }
 
 /// Does `work` on a thread of its own, so that the size of the caller's stack does not matter.

@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 
 use blake3::{Hash, Hasher};
 use tensmith_frontend::Files;
-use tensmith_runtime::Model;
 use tensmith_runtime::program::Program;
 
 use crate::format::{Format, SAVED_MODEL_FILE};
@@ -55,21 +54,21 @@ impl Cache {
 
 impl Entry<'_> {
     /// The model, if it was compiled before.
-    pub fn find(&self) -> Option<Model> {
+    pub fn find(&self) -> Option<Program> {
         let list = self.cache.read(Kind::Parts, self.key)?;
         let parts: Vec<PathBuf> = serde_json::from_slice(&list).ok()?;
         let key = unless_failed(self.artifact_key(&parts))?;
-        let model = Model::load(self.cache.use_file(Kind::Artifact, key)).ok()?;
+        let model = Program::load(self.cache.use_file(Kind::Artifact, key)).ok()?;
         tracing::info!("found in the cache");
         Some(model)
     }
 
     /// Stores what was compiled from `files`, and gives it as it will be found.
-    pub fn keep(&self, program: &Program, files: &Files) -> Option<Model> {
+    pub fn keep(&self, program: &Program, files: &Files) -> Option<Program> {
         unless_failed(self.store(program, files))
     }
 
-    fn store(&self, program: &Program, files: &Files) -> io::Result<Model> {
+    fn store(&self, program: &Program, files: &Files) -> io::Result<Program> {
         let mut read: Vec<(PathBuf, Stamp)> =
             files.mapped().into_iter().map(|(path, state)| (path, Stamp::of(&state))).collect();
         let is_main = |path: &Path| self.main.as_ref().is_some_and(|(main, _)| main == path);
@@ -82,7 +81,7 @@ impl Entry<'_> {
             read.extend(self.main.clone());
             read.iter().try_for_each(|(path, stamp)| stamp.check(path))
         })?;
-        let model = Model::load(path).map_err(io::Error::other)?;
+        let model = Program::load(path).map_err(io::Error::other)?;
         self.cache.write(Kind::Parts, self.key, serde_json::to_vec(&parts)?)?;
         // A model that was new when the compilation began may have settled by now.
         self.main.iter().try_for_each(|(path, _)| self.cache.digest(path).map(drop))?;
