@@ -19,7 +19,8 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("passes", &["ops"]),
     ("codegen-llvm", &["ir", "inkwell"]),
     ("tensmith", &["frontend-onnx", "frontend-torch", "frontend-tf", "passes", "codegen-llvm"]),
-    ("python", &["tensmith"]),
+    // It names `llvm-sys` only to take over the linking, for the wheel.
+    ("python", &["tensmith", "llvm-sys"]),
     ("fuzz", &["tensmith"]),
     ("capi", &["runtime"]),
     ("xtask", &[]),

@@ -5,6 +5,7 @@
 #[cfg(test)]
 mod layers;
 mod lint;
+mod python;
 mod setup;
 mod shell;
 
@@ -22,9 +23,9 @@ enum Task {
     Setup,
     /// Compile and run a small digit classifier
     Demo,
-    /// Run the unit, snapshot, numeric and doc tests
+    /// Run the unit, snapshot, numeric, doc and Python tests
     Test {
-        /// Also run the tests that need a framework, a download or an emulator
+        /// Also run the tests that need a framework, a download, the wheel or an emulator
         #[arg(long)]
         all: bool,
         /// Run only the tests whose names contain this
@@ -32,6 +33,8 @@ enum Task {
     },
     /// Check the formatting and lints of the Rust and Python code
     Lint,
+    /// Build the Python wheel, with LLVM inside, under target/wheels/
+    Wheel,
     /// Time kernels, the simplifier and the virtual machine
     Bench {
         /// Run only the benchmarks whose names match this
@@ -53,10 +56,15 @@ impl Task {
         match self {
             Task::Setup => Ok(()),
             Task::Demo => run(&mut cargo("run --release --package tensmith --example digits")),
-            Task::Test { all, filter } => run(cargo("test --workspace --no-fail-fast --")
-                .args(filter)
-                .args(all.then_some("--include-ignored"))),
+            Task::Test { all, filter } => {
+                let rust = run(cargo("test --workspace --no-fail-fast --")
+                    .args(&filter)
+                    .args(all.then_some("--include-ignored")));
+                let python = if all { python::test_all } else { python::test };
+                rust.and(python(filter.as_deref()))
+            }
             Task::Lint => lint::rust().and_then(|()| lint::python()),
+            Task::Wheel => python::wheel().map(|wheel| println!("{}", wheel.display())),
             Task::Bench { filter } => {
                 run(cargo("bench --package tensmith --bench tensmith --").args(filter))
             }

@@ -54,6 +54,17 @@ fn has_llvm(folder: &Path) -> bool {
     })
 }
 
+/// Makes sure of the libraries that go into the wheel along with LLVM.
+pub fn static_libraries() -> Result {
+    let is_missing = |(archive, _): &(&str, &str)| {
+        let found = ask(&mut command("cc", &format!("-print-file-name={archive}")));
+        !found.is_some_and(|path| Path::new(&path).is_absolute())
+    };
+    let needed = [("libz.a", "zlib1g-dev"), ("libzstd.a", "libzstd-dev")];
+    let missing: Vec<_> = needed.into_iter().filter(is_missing).map(|(_, name)| name).collect();
+    if missing.is_empty() { Ok(()) } else { install(&missing) }
+}
+
 /// Makes sure of a Python that can create virtual environments.
 pub fn python() -> Result {
     match ask(command("python3", "-c").arg("import venv, ensurepip")) {

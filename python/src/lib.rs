@@ -1,0 +1,31 @@
+//! `tensmith._native`: what the Python package cannot do, or not quickly enough, in Python.
+//!
+//! `tensmith/_native.pyi` declares the same names, with their types.
+
+mod arrays;
+mod compile;
+mod errors;
+mod interrupt;
+mod model;
+mod onnx_header;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `tensmith` command, and gives its exit status.
+#[pyfunction]
+fn command(py: Python<'_>, words: Vec<OsString>) -> u8 {
+    py.detach(|| tensmith::cli::main(words))
+}
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<interrupt::CancelFlag>()?;
+    module.add_class::<model::Model>()?;
+    module.add_function(wrap_pyfunction!(command, module)?)?;
+    module.add_function(wrap_pyfunction!(compile::compile, module)?)?;
+    module.add_function(wrap_pyfunction!(model::load, module)?)?;
+    module.add_function(wrap_pyfunction!(onnx_header::onnx_header, module)?)
+}

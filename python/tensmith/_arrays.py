@@ -1,0 +1,126 @@
+"""Conversions for whatever is not already a dense NumPy array. The extension calls these."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InputError
+
+_NUMPY_NAMES = {
+    "bool": "bool",
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+}
+_ML_DTYPES_NAMES = {
+    "bf16": "bfloat16",
+    "f8e4m3fn": "float8_e4m3fn",
+    "f8e4m3fnuz": "float8_e4m3fnuz",
+    "f8e5m2": "float8_e5m2",
+    "f8e5m2fnuz": "float8_e5m2fnuz",
+    "f8e8m0": "float8_e8m0fnu",
+    "f4e2m1": "float4_e2m1fn",
+    **{f"u{bits}": f"uint{bits}" for bits in (2, 4)},
+    **{f"i{bits}": f"int{bits}" for bits in (2, 4)},
+}
+# Torch has these floats by the same names, but hands only their bits to NumPy or takes them from it.
+_SHARED_AS_BITS = ("bf16", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0")
+
+# `dtype.isbuiltin` of the types that ml_dtypes adds.
+_USER_DEFINED = 2
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy's dtype for one of Tensmith's, such as `f32`."""
+    if name in _NUMPY_NAMES:
+        return np.dtype(_NUMPY_NAMES[name])
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, _ML_DTYPES_NAMES[name]))
+
+
+def dense(name: str, value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
+    """The input `name` as a row-major array in native byte order, copied only if it is not one.
+
+    An array keeps its dtype. Numbers and lists have none, and take the expected one.
+    """
+    torch = sys.modules.get("torch")
+    try:
+        if torch is not None and isinstance(value, torch.Tensor):
+            array = _from_torch(value)
+        elif isinstance(value, (int, float, list, tuple, range, np.number, np.bool_)):
+            array = _from_numbers(value, expected)
+        elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            array = np.from_dlpack(value)
+        else:
+            array = np.asarray(value)
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as cause:
+        raise InputError(f"input `{name}`: {cause}") from cause
+    if array.dtype.hasobject and not isinstance(value, np.ndarray):
+        raise InputError(f"input `{name}`: expected an array, got a {type(value).__name__}")
+    dtype = array.dtype
+    return np.asarray(array, dtype if dtype.isnative else dtype.newbyteorder(), order="C")
+
+
+def _from_numbers(value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
+    """Rounds to a float type, but refuses to change an integer's or a boolean's value."""
+    found = np.asarray(value)
+    if found.dtype == expected:
+        return found
+    if found.dtype.kind not in "biuf" and found.dtype.isbuiltin != _USER_DEFINED:
+        raise ValueError(f"expected {expected} numbers, got {found.dtype} elements")
+    if "float" in expected.name:
+        return found.astype(expected)
+    if expected == np.uint64 and found.dtype.kind == "f":
+        # NumPy makes floats of a list that mixes integers below and above 2**63.
+        found = np.asarray(value, dtype=object)
+    with np.errstate(invalid="ignore"):
+        converted = found.astype(expected)
+    if not np.array_equal(converted.astype(object), found.astype(object)):
+        raise ValueError(f"expected {expected} numbers, got some that this type cannot hold")
+    return converted
+
+
+@functools.cache
+def _torch_floats() -> dict[Any, np.dtype[Any]]:
+    torch = sys.modules["torch"]
+    known = (name for name in _SHARED_AS_BITS if hasattr(torch, _ML_DTYPES_NAMES[name]))
+    return {getattr(torch, _ML_DTYPES_NAMES[name]): dtype_named(name) for name in known}
+
+
+def _from_torch(tensor: Any) -> NDArray[Any]:
+    # This is several times quicker than DLPack, and NumPy's DLPack has no narrow floats.
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    tensor = tensor.resolve_neg()
+    narrow = _torch_floats().get(tensor.dtype)
+    if narrow is not None:
+        tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * narrow.itemsize}"))
+    array: NDArray[Any] = tensor.numpy()
+    return array if narrow is None else array.view(narrow)
+
+
+def _to_torch(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value and [_to_torch(element) for element in value]
+    torch = sys.modules["torch"]
+    if value.dtype.isbuiltin != _USER_DEFINED:
+        return torch.from_numpy(value)
+    for torch_dtype, dtype in _torch_floats().items():
+        if dtype == value.dtype:
+            return torch.from_numpy(value.view(f"i{dtype.itemsize}")).view(torch_dtype)
+    return value
+
+
+def mirror(inputs: dict[str, Any], outputs: list[Any]) -> list[Any]:
+    """The outputs as torch tensors if an input is one, and else as they are."""
+    torch = sys.modules.get("torch")
+    if torch is not None:
+        for value in inputs.values():
+            first = value[0] if isinstance(value, (list, tuple)) and value else value
+            if isinstance(first, torch.Tensor):
+                return [_to_torch(output) for output in outputs]
+    return outputs

@@ -1,0 +1,122 @@
+"""From anything that holds a model to a `Model`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _forks, _native
+from ._errors import UnsupportedError
+from ._model import Model, thread_count
+
+if TYPE_CHECKING:
+    import onnx
+    import torch
+
+    Source = (
+        str
+        | os.PathLike[str]
+        | bytes
+        | onnx.ModelProto
+        | torch.export.ExportedProgram
+        | torch.nn.Module
+    )
+
+
+def compile(
+    model: Source,
+    example_inputs: Any = None,
+    *,
+    dynamic_shapes: Any = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    fetch: str | Sequence[str] | None = None,
+    signature: str | None = None,
+    target: str | None = None,
+    weights: Literal["f32", "f16", "bf16"] | None = None,
+    records: str | os.PathLike[str] | None = None,
+    threads: int | None = None,
+    cache: bool = True,
+) -> Model:
+    """Compiles a model to native code.
+
+    Args:
+        model: The path of a model in any format that the command reads, the bytes of an `.onnx` or
+            `.pt2` file, an `onnx.ModelProto`, an `ExportedProgram`, or an `nn.Module`.
+        example_inputs: For an `nn.Module`, the arguments to export it with.
+        dynamic_shapes: For an `nn.Module`, the dims that vary, as `torch.export.export` takes them.
+        shapes: The dims to pin, for each input by name. Other dynamic dims stay dynamic.
+        fetch: The outputs of a TensorFlow GraphDef, such as `"logits:0"`.
+        signature: The function of a SavedModel. The default is `"serving_default"`.
+        target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`. The default is this one. A
+            model that this CPU cannot run can still be saved.
+        weights: The type that the weights of matrix products and convolutions are stored in.
+        records: A file of schedules from `tensmith tune`.
+        threads: How many threads share a kernel. The default is one per available core.
+        cache: Whether to use the compile cache on disk.
+    """
+    thread_count(threads)
+    options: _native._Options = {
+        "shapes": [(name, _sizes(name, dims)) for name, dims in (shapes or {}).items()],
+        "fetch": [fetch] if isinstance(fetch, str) else list(fetch or ()),
+        "signature": signature,
+        "target": target,
+        "weights": weights,
+        "records": records,
+        "cache": bool(cache),
+    }
+    if _is_instance(model, "torch.nn", "Module") or _is_instance(
+        model, "torch.export", "ExportedProgram"
+    ):
+        from . import _export, _structure
+
+        program = _export.export(model, example_inputs, dynamic_shapes)
+        native = _compile_source(_export.serialize(program, None, None), options)
+        compiled = Model(native, _structure.Structure(program, [f[0] for f in native.outputs()]))
+    else:
+        source = _path_or_bytes(model)
+        if example_inputs is not None or dynamic_shapes is not None:
+            raise TypeError(
+                "example_inputs and dynamic_shapes are for a torch.nn.Module; "
+                "to pin the dims of this model, give shapes={name: dims}"
+            )
+        compiled = Model(_compile_source(source, options))
+    compiled.threads = threads
+    return compiled
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Needs no import: whoever holds such a value has imported its module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _sizes(name: str, dims: Sequence[int]) -> list[int]:
+    if not all(hasattr(size, "__index__") and 0 <= size < 2**63 for size in dims):
+        raise ValueError(f"the shape of `{name}` must hold integers of at least 0, not {dims!r}")
+    return list(dims)
+
+
+def _path_or_bytes(model: Any) -> str | bytes:
+    if isinstance(model, (str, os.PathLike)):
+        return os.fsdecode(model)
+    if isinstance(model, (bytes, bytearray, memoryview)):
+        return bytes(model)
+    if _is_instance(model, "onnx", "ModelProto"):
+        from google.protobuf.message import EncodeError
+
+        try:
+            return bytes(model.SerializeToString())
+        except (EncodeError, ValueError) as cause:
+            raise UnsupportedError(
+                f"the ModelProto cannot be serialised ({cause}); if it is over 2 GB, give its path"
+            ) from cause
+    raise TypeError(
+        f"cannot compile a {type(model).__name__}; give a path, bytes, an onnx.ModelProto, "
+        "a torch.export.ExportedProgram or a torch.nn.Module"
+    )
+
+
+def _compile_source(source: str | bytes, options: _native._Options) -> _native.Model:
+    with _forks.held_back():
+        return _native.compile(source, options)

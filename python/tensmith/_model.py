@@ -1,0 +1,159 @@
+"""A compiled model."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ._structure import Structure
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input or output of a model."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...] | None
+    """For each dim its size, its name, or `None` for any size. It is `None` if the rank is free."""
+    sequence: bool = False
+    """Whether the value is a list of arrays, each of this dtype and shape."""
+    optional: bool = False
+    """Whether the input may be left out, or the output may be `None`."""
+
+
+class Model:
+    """Native code for one model, from `compile` or `load`. Many threads may call it at once.
+
+    Inputs are NumPy arrays, DLPack arrays, numbers or lists. Outputs are torch tensors if an input
+    is one, and NumPy arrays otherwise.
+    """
+
+    def __init__(self, native: _native.Model, structure: Structure | None = None) -> None:
+        if not isinstance(native, _native.Model):
+            raise TypeError("a Model comes from tensmith.compile or tensmith.load")
+        self._native = native
+        self._structure = structure
+        self._requested_threads: int | None = None
+        self._input_names = tuple(port.name for port in self.inputs)
+        self._output_names = tuple(port.name for port in self.outputs)
+
+    @cached_property
+    def inputs(self) -> tuple[Port, ...]:
+        """The inputs, in the order of a call's arguments."""
+        return tuple(Port(*fields) for fields in self._native.inputs())
+
+    @cached_property
+    def outputs(self) -> tuple[Port, ...]:
+        """The outputs, in order."""
+        return tuple(Port(*fields) for fields in self._native.outputs())
+
+    @property
+    def threads(self) -> int:
+        """How many threads share a kernel. Set it to `None` or 0 for one per available core."""
+        return self._native.threads()
+
+    @threads.setter
+    def threads(self, threads: int | None) -> None:
+        self._native.set_threads(thread_count(threads))
+        self._requested_threads = threads
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the model on inputs given in order or by name.
+
+        It gives the one output, or a tuple of several. A model compiled from PyTorch takes and
+        gives what the module does, nested in the same way.
+        """
+        structure = self._structure
+        inputs = None if structure is None else structure.inputs(args, kwargs)
+        if inputs is None:
+            inputs = self._named(args, kwargs)
+        outputs = self._native.run(inputs, True, None, None)
+        if structure is not None:
+            return structure.result(outputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        names = self._input_names
+        if len(args) == 1 and isinstance(args[0], dict):
+            inputs = dict(args[0])
+        elif len(args) <= len(names):
+            inputs = dict(zip(names, args))  # noqa: B905 - a keyword makes `zip` slow.
+        else:
+            expected = ", ".join(f"`{name}`" for name in names) or "none"
+            raise InputError(f"got {len(args)} inputs; expected {expected}")
+        for name, value in kwargs.items():
+            if name in inputs:
+                raise InputError(f"input `{name}`: given twice")
+            inputs[name] = value
+        return inputs
+
+    def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
+        """Runs the model on named inputs, and gives every output by name.
+
+        After `timeout` seconds, it stops at the next kernel with `DeadlineError`.
+        """
+        if timeout is not None and not timeout >= 0:
+            raise ValueError(f"timeout must be at least 0 seconds, not {timeout}")
+        outputs = self._native.run(as_dict(inputs), True, timeout, None)
+        return dict(zip(self._output_names, outputs))  # noqa: B905
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a `.tsm` artifact. If this fails, a file already at `path` is left as it was."""
+        self._native.save(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "model.tsm")
+            self.save(path)
+            artifact = path.read_bytes()
+        threads = self._requested_threads
+        return {"artifact": artifact, "structure": self._structure, "threads": threads}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The mapping outlives the file.
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "model.tsm")
+            path.write_bytes(state["artifact"])
+            Model.__init__(self, _native.load(path), state["structure"])
+        self.threads = state["threads"]
+
+    def __repr__(self) -> str:
+        lines = "".join(f"\n  {line}" for line in self._native.signature().splitlines())
+        return f"<tensmith.Model{lines}>"
+
+
+def as_dict(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    if type(inputs) is dict:
+        return inputs
+    if not isinstance(inputs, Mapping):
+        raise TypeError(f"inputs must map names to arrays; got a {type(inputs).__name__}")
+    return dict(inputs)
+
+
+def thread_count(threads: int | None) -> int:
+    count = 0 if threads is None else operator.index(threads)
+    if count < 0:
+        raise ValueError(f"threads must be at least 1, or 0 for one per core, not {threads}")
+    return count
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
+    """Maps a `.tsm` artifact into memory. It is native code: load only what you would run."""
+    native = _native.load(path)
+    native.check_cpu()
+    model = Model(native)
+    model.threads = threads
+    return model

@@ -1,0 +1,56 @@
+import os
+from typing import Any, TypeAlias, TypedDict, final
+
+import numpy as np
+
+__all__ = ["CancelFlag", "Model", "__version__", "command", "compile", "load", "onnx_header"]
+__version__: str
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Dims: TypeAlias = list[int | str | None]
+_PortFields: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...] | None, bool, bool]
+
+class _Options(TypedDict):
+    shapes: list[tuple[str, list[int]]]
+    fetch: list[str]
+    signature: str | None
+    target: str | None
+    weights: str | None
+    records: _Path | None
+    cache: bool
+
+class _GraphHeader(TypedDict):
+    name: str
+    doc_string: str
+    input: list[tuple[str, _Dims]]
+    output: list[tuple[str, _Dims]]
+
+class _Header(TypedDict):
+    producer_name: str
+    domain: str
+    model_version: int | None
+    doc_string: str
+    graph: _GraphHeader
+    metadata_props: dict[str, str]
+
+@final
+class CancelFlag:
+    raised: bool
+
+@final
+class Model:
+    def run(
+        self, inputs: dict[str, Any], mirror: bool, timeout: float | None, cancel: CancelFlag | None
+    ) -> list[Any]: ...
+    def save(self, path: _Path) -> None: ...
+    def check_cpu(self) -> None: ...
+    def inputs(self) -> list[_PortFields]: ...
+    def outputs(self) -> list[_PortFields]: ...
+    def signature(self) -> str: ...
+    def threads(self) -> int: ...
+    def set_threads(self, threads: int) -> None: ...
+
+def command(words: list[str]) -> int: ...
+def compile(source: bytes | _Path, options: _Options) -> Model: ...
+def load(path: _Path) -> Model: ...
+def onnx_header(source: bytes | _Path) -> _Header: ...

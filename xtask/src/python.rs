@@ -1,0 +1,103 @@
+//! Virtual environments, the wheel and the Python tests.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::setup;
+use crate::shell::{Result, ask, cargo, command, root, run, spell};
+
+const TOOLS: &str = ".ci/requirements.txt";
+const FRAMEWORKS: &str = "python/tests/full/requirements.txt";
+const WHEELS: &str = "target/wheels";
+
+/// What pytest exits with if it selected no test.
+const NO_TESTS: i32 = 5;
+
+/// A virtual environment with pinned packages.
+pub struct Environment(PathBuf);
+
+impl Environment {
+    /// The lints, pytest, NumPy, ONNX and maturin.
+    pub fn tools() -> Result<Self> {
+        Self::prepare("target/venv", &[TOOLS])
+    }
+
+    /// Makes the environment, or brings it up to date. It needs no network while it is.
+    fn prepare(folder: &str, requirements: &[&str]) -> Result<Self> {
+        let environment = Self(root().join(folder));
+        let read = |file: &&str| fs::read_to_string(root().join(file)).map_err(failed(file));
+        let wanted = requirements.iter().map(read).collect::<Result<String>>()?;
+        let stamp = environment.0.join("installed.txt");
+        if ask(&mut environment.module("pip", "--version")).is_none() {
+            setup::python()?;
+            run(command("python3", "-m venv --clear").arg(folder))?;
+        }
+        if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
+            run(environment.install().args(requirements.iter().flat_map(|file| ["-r", file])))?;
+            fs::write(&stamp, wanted).map_err(failed(&stamp))?;
+        }
+        Ok(environment)
+    }
+
+    /// A command for one of the environment's modules.
+    pub fn module(&self, name: &str, words: &str) -> Command {
+        command(self.0.join("bin/python"), &format!("-m {name} {words}"))
+    }
+
+    fn install(&self) -> Command {
+        self.module("pip", "install --quiet --disable-pip-version-check")
+    }
+}
+
+fn failed(path: impl AsRef<Path>) -> impl Fn(std::io::Error) -> String {
+    move |cause| format!("{}: {cause}", path.as_ref().display())
+}
+
+/// Builds the wheel, with LLVM inside, and gives its path.
+pub fn wheel() -> Result<PathBuf> {
+    setup::static_libraries()?;
+    let folder = root().join(WHEELS);
+    if folder.exists() {
+        fs::remove_dir_all(&folder).map_err(failed(&folder))?;
+    }
+    run(Environment::tools()?.module("maturin", "build --release --locked --out").arg(WHEELS))?;
+    let built = fs::read_dir(&folder).map_err(failed(&folder))?.flatten().next();
+    built.map(|entry| entry.path()).ok_or_else(|| format!("maturin left nothing in {WHEELS}"))
+}
+
+/// Runs the quick tests on the package in the source tree, with a debug build of the extension.
+pub fn test(filter: Option<&str>) -> Result {
+    // With `--tests`, dependencies get the features that `cargo test` built them with.
+    run(&mut cargo("build --workspace --lib --tests"))?;
+    let xtask = std::env::current_exe().map_err(failed("xtask"))?;
+    let link = root().join("python/tensmith/_native.abi3.so");
+    if link.symlink_metadata().is_ok() {
+        fs::remove_file(&link).map_err(failed(&link))?;
+    }
+    std::os::unix::fs::symlink(xtask.with_file_name("libtensmith_python.so"), &link)
+        .map_err(failed(&link))?;
+    let mut command = Environment::tools()?.module("pytest", "--quiet");
+    pytest(command.env("PYTHONPATH", root().join("python")), filter)
+}
+
+/// Runs every test on the wheel, installed beside the frameworks as a user has it.
+pub fn test_all(filter: Option<&str>) -> Result {
+    let wheel = wheel()?;
+    let environment = Environment::prepare("target/full-venv", &[TOOLS, FRAMEWORKS])?;
+    run(environment.install().args(["--force-reinstall", "--no-deps"]).arg(&wheel))?;
+    let mut command = environment.module("pytest", "--full");
+    pytest(command.env("TENSMITH_WHEEL", wheel).env_remove("PYTHONPATH"), filter)
+}
+
+fn pytest(command: &mut Command, filter: Option<&str>) -> Result {
+    command.args(filter.iter().flat_map(|filter| ["-k", filter]));
+    let line = spell(command);
+    eprintln!("$ {line}");
+    let status = command.status().map_err(failed(&line))?;
+    // The filter may be meant for Rust tests.
+    if status.success() || (filter.is_some() && status.code() == Some(NO_TESTS)) {
+        return Ok(());
+    }
+    Err(format!("`{line}` failed ({status})"))
+}
