@@ -96,6 +96,8 @@ impl<'py> IntoPyObject<'py> for ValueInfoProto {
 pub fn onnx_header(py: Python<'_>, source: Source) -> ModelProto {
     let read = || match &source {
         Source::Bytes(bytes) => ModelProto::decode(&bytes[..]).ok(),
+        // Opening a pipe would wait for a writer.
+        Source::Path(path) if !path.is_file() => None,
         Source::Path(path) => {
             // SAFETY: as for the compiler, the file must not be changed while it is being read.
             let mapped = File::open(path).and_then(|file| unsafe { Mmap::map(&file) });

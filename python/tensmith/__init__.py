@@ -7,6 +7,9 @@
 A script written for onnxruntime runs with `import tensmith as ort`.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from ._compile import compile
 from ._errors import (
     DeadlineError,
@@ -66,3 +69,11 @@ for _name in __all__:
     if callable(globals()[_name]):
         globals()[_name].__module__ = __name__
 del _name
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # These import ONNX and Ray, so they wait until they are used.
+        if name in ("backend", "ray"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

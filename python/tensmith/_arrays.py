@@ -39,7 +39,8 @@ def dtype_named(name: str) -> np.dtype[Any]:
         return np.dtype(_NUMPY_NAMES[name])
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, _ML_DTYPES_NAMES[name]))
+    scalar: type[np.generic] = getattr(ml_dtypes, _ML_DTYPES_NAMES[name])
+    return np.dtype(scalar)
 
 
 def dense(name: str, value: Any, expected: np.dtype[Any]) -> NDArray[Any]:

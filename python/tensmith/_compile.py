@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from . import _forks, _native
 from ._errors import UnsupportedError
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import onnx
     import torch
 
-    Source = (
+    Source: TypeAlias = (
         str
         | os.PathLike[str]
         | bytes

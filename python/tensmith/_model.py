@@ -87,7 +87,7 @@ class Model:
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         names = self._input_names
-        if len(args) == 1 and isinstance(args[0], dict):
+        if len(args) == 1 and isinstance(args[0], Mapping):
             inputs = dict(args[0])
         elif len(args) <= len(names):
             inputs = dict(zip(names, args))  # noqa: B905 - a keyword makes `zip` slow.

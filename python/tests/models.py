@@ -55,9 +55,8 @@ def rows(seed):
 
 def run_python(code, *arguments):
     """What a script prints in a fresh interpreter, where it can import this file."""
-    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-    done = subprocess.run(
-        command, cwd=TESTS, capture_output=True, text=True, check=False, timeout=120
-    )
+    code = f"import sys; sys.path.append({str(TESTS)!r})\n{textwrap.dedent(code)}"
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

@@ -34,6 +34,10 @@ def test_running_a_model_imports_no_framework():
     assert run_python(script, DIGITS) == "set()"
 
 
+def test_the_backend_is_imported_when_it_is_used():
+    assert run_python("import tensmith; print(tensmith.backend.supports_device('CPU'))") == "True"
+
+
 def test_the_stubs_match_the_extension():
     def check(statements, actual):
         declared = {}
