@@ -2,6 +2,7 @@
 
 import copy
 import io
+import operator
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.dropout import _DropoutNd
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 
 def serialize(
@@ -62,7 +63,23 @@ def export(
         for node in graph_module.graph.nodes:
             # It holds addresses, which would give each export its own key in the compile cache.
             node.meta.pop("from_node", None)
+        _expand_sums(graph_module)
     return program
+
+
+def _expand_sums(module: torch.fx.GraphModule) -> None:
+    """Writes sums of sizes as additions: the exporter makes `sym_sum`, but cannot save it."""
+    for node in module.graph.find_nodes(op="call_function", target=torch.sym_sum):
+        terms = tree_leaves(node.args)
+        total = sum(term for term in terms if isinstance(term, int))
+        *others, last = (term for term in terms if not isinstance(term, int))
+        for term in others:
+            values = torch.fx.map_arg((total, term), lambda operand: operand.meta["val"])
+            with module.graph.inserting_before(node):
+                total = module.graph.call_function(operator.add, (total, term))
+            total.meta = node.meta | {"val": sum(values)}
+        node.target, node.args = operator.add, (total, last)
+        module.recompile()
 
 
 def _own_tensor(example: np.ndarray | torch.Tensor) -> torch.Tensor:
