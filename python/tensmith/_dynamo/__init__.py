@@ -1,0 +1,29 @@
+"""The backend of `torch.compile(model, backend="tensmith")`, which an entry point registers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from . import fallback
+from .runner import Runner
+
+
+def backend(
+    module: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
+) -> Callable[..., Any]:
+    """Takes one graph from Dynamo. Inductor's `mode` and `name` are accepted and ignored."""
+    others = dict(options or {})
+    freeze = others.pop("freeze", True)
+    if others:
+        raise ValueError(f"Tensmith has no options {list(others)}; its only one is 'freeze'")
+    return Runner(module, freeze=freeze).call
+
+
+# `torch.compiler.reset()` calls this.
+backend.reset = fallback.forget_warnings  # type: ignore[attr-defined]

@@ -1,0 +1,146 @@
+"""Keeps a compilation for each set of weights that a graph is called with, while they last.
+
+Dynamo passes parameters and buffers as arguments, and uses one graph for all instances of a class.
+"""
+
+import ctypes
+import functools
+import math
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from .compiled import Compiled
+
+# The smallest weights are compared whole on each call, up to this many bytes in all.
+WHOLE_BYTES = 128 << 10
+# Of each other weight, about this many elements are compared.
+SAMPLES = 64
+# A compilation that served fewer calls than this was wasted.
+WORTHWHILE_CALLS = 100
+# A weight that has wasted this many compilations is no longer frozen.
+MAX_STRIKES = 3
+# Past this many compilations of a graph, kept or wasted, new weights are not frozen.
+MAX_COMPILATIONS = 32
+
+
+class Snapshot:
+    """Notices changes to some weights, without keeping them alive.
+
+    PyTorch counts a tensor's writes, except those through `.data`, through NumPy and by batch norm
+    to its statistics. For these, the contents are compared too.
+    """
+
+    def __init__(self, inputs: Sequence[Any], positions: list[int]) -> None:
+        self._positions = sorted(positions, key=lambda position: inputs[position].nbytes)
+        self._probes = []
+        total = 0
+        for position in self._positions:
+            total += inputs[position].nbytes
+            self._probes.append(_probe(inputs[position], is_whole=total <= WHOLE_BYTES))
+        self._state = self._read(inputs)
+
+    def changed(self, inputs: Sequence[Any]) -> list[int]:
+        """The positions of the weights that differ. All must be at the same addresses as before."""
+        state = self._read(inputs)
+        if state == self._state:
+            return []
+        parts = zip(self._positions, *state, *self._state, strict=True)
+        return [position for position, *both in parts if both[:2] != both[2:]]
+
+    def _read(self, inputs: Sequence[Any]) -> tuple[list[int], list[bytes]]:
+        versions = [inputs[position]._version for position in self._positions]
+        return versions, list(map(np.ndarray.tobytes, self._probes))
+
+
+def _probe(weight: torch.Tensor, *, is_whole: bool) -> np.ndarray:
+    """A view of the weight's memory, or of elements spread over it, that does not own it."""
+    if weight.numel() == 0:
+        return np.empty(0)
+    count = 1 + sum((n - 1) * step for n, step in zip(weight.shape, weight.stride(), strict=True))
+    memory = (ctypes.c_char * (count * weight.element_size())).from_address(weight.data_ptr())
+    step = 1 if is_whole else max(count // SAMPLES, 1)
+    # A step that divided the length of a row would stay in one column.
+    while math.gcd(step, count) != 1:
+        step += 1
+    return np.frombuffer(memory, f"u{min(weight.element_size(), 8)}")[::step]
+
+
+@dataclass
+class _Entry:
+    compiled: Compiled
+    snapshot: Snapshot
+    # References to the weights' storages. Once one is freed, its address may be another's.
+    watchers: list[Any] = field(default_factory=list)
+    calls: int = 0
+
+
+class Compilations:
+    """Finds the compilation that is right for a call's weights, and makes one if there is none."""
+
+    def __init__(
+        self, weights: list[int], build: Callable[[Sequence[Any], list[int]], Compiled]
+    ) -> None:
+        self._weights, self._build = weights, build
+        self._entries: dict[tuple[int, ...], _Entry] = {}
+        self._unfrozen: Compiled | None = None
+        self._strikes: Counter[int] = Counter()
+        # The watchers of each wasted compilation, which go on to count its other weights' ends.
+        self._wasted: list[list[Any]] = []
+        self._lock = threading.RLock()
+
+    def find(self, inputs: Sequence[Any]) -> Compiled:
+        with self._lock:
+            addresses = self._addresses(inputs)
+            if entry := self._entries.get(addresses):
+                changed = entry.snapshot.changed(inputs)
+                if not changed:
+                    entry.calls += 1
+                    return entry.compiled
+                entry.watchers.clear()
+                self._drop(addresses, changed)
+            return self._compile(inputs)
+
+    def _addresses(self, inputs: Sequence[Any]) -> tuple[int, ...]:
+        return tuple([inputs[position].data_ptr() for position in self._weights])
+
+    def _compile(self, inputs: Sequence[Any]) -> Compiled:
+        # Nothing counts the writes to a tensor that was made in inference mode.
+        steady = [at for at in self._weights if not inputs[at].is_inference()]
+        self._freeze_only([at for at in steady if self._strikes[at] < MAX_STRIKES])
+        if not self._weights or len(self._entries) + len(self._wasted) >= MAX_COMPILATIONS:
+            self._unfrozen = self._unfrozen or self._build(inputs, [])
+            return self._unfrozen
+        compiled = self._build(inputs, self._weights)
+        self._freeze_only(compiled.frozen)
+        addresses = self._addresses(inputs)
+        entry = self._entries[addresses] = _Entry(compiled, Snapshot(inputs, self._weights))
+        for position in self._weights:
+            on_free = functools.partial(_on_free, weakref.ref(self), addresses, position)
+            entry.watchers.append(weakref.ref(inputs[position].untyped_storage(), on_free))
+        return compiled
+
+    def _freeze_only(self, weights: list[int]) -> None:
+        if weights != self._weights:
+            self._weights = weights
+            self._entries.clear()
+
+    def _drop(self, addresses: tuple[int, ...], culprits: list[int]) -> None:
+        entry = self._entries.pop(addresses, None)
+        if entry is None or entry.calls < WORTHWHILE_CALLS:
+            self._strikes.update(culprits)
+            if entry:
+                self._wasted.append(entry.watchers)
+
+
+def _on_free(
+    owner: weakref.ref[Compilations], addresses: tuple[int, ...], position: int, _: Any
+) -> None:
+    if compilations := owner():
+        compilations._drop(addresses, [position])
