@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod capi;
 #[cfg(test)]
 mod layers;
 mod lint;
@@ -46,14 +47,25 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         options: Vec<String>,
     },
+    /// Build the C libraries and put them beside their header, under target/c/
+    Capi {
+        /// Build for AArch64, whatever this machine is
+        #[arg(long)]
+        aarch64: bool,
+    },
     /// Write the generated pages under docs/
     Docs,
 }
 
 impl Task {
     fn perform(self) -> Result {
-        setup::llvm()?;
         match self {
+            Task::Capi { .. } => {}
+            Task::Test { all: true, .. } => setup::llvm().and_then(|()| capi::emulators())?,
+            _ => setup::llvm()?,
+        }
+        match self {
+            Task::Capi { aarch64 } => capi::build(aarch64),
             Task::Setup => Ok(()),
             Task::Demo => run(&mut cargo("run --release --package tensmith --example digits")),
             Task::Test { all, filter } => {

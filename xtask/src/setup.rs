@@ -74,7 +74,7 @@ pub fn python() -> Result {
 }
 
 /// Installs Debian packages, or says how to.
-fn install(packages: &[&str]) -> Result {
+pub fn install(packages: &[&str]) -> Result {
     let packages = packages.join(" ");
     if ask(&mut command("apt-get", "--version")).is_none() {
         return Err(format!("there is no apt-get here; install your system's {packages}"));
