@@ -27,6 +27,8 @@ mod memory;
 mod minifloat;
 mod model;
 pub mod program;
+#[doc(hidden)]
+pub mod replace;
 mod run;
 mod signature;
 mod tensor;

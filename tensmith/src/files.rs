@@ -1,11 +1,15 @@
 //! Reading files, and replacing them only once all of the new contents are on disk.
 
-use std::fs::{File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use tensmith_runtime::replace::{Replacement, destination};
+
 use crate::{Error, Result};
+
+/// A staged file holds two descriptors, of the 1,024 that a process usually has.
+const MAX_STAGED: usize = 256;
 
 /// Opens a regular file. A pipe or a device could block, never end, or not be read twice.
 pub(crate) fn open(path: &Path) -> Result<File> {
@@ -34,40 +38,22 @@ pub(crate) fn are_same(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// Refuses a path at which no file can be put, so that no work is done for nothing.
 pub(crate) fn check_destination(path: &Path) -> Result<()> {
-    let folder = folder_of(path);
-    let problem = if !folder.is_dir() {
-        format!("the folder {} does not exist; create it first", folder.display())
-    } else if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        // Renaming over a device such as /dev/null would replace it.
-        "it is a folder or a device; name a regular file".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(Error::writing(path)(io::Error::other(problem)))
+    destination(path).map(drop).map_err(Error::writing(path))
 }
 
-/// Writes every file under a temporary name, and then renames them all into place.
+/// Writes every file aside, and then puts them all in place.
 pub(crate) fn replace_all(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>) -> Result<()> {
-    let mut staged = Vec::new();
-    for (path, bytes) in files {
-        check_destination(&path)?;
-        let stage = || {
-            let mut file = tempfile::Builder::new()
-                .prefix(".tensmith-")
-                .permissions(Permissions::from_mode(0o666))
-                .tempfile_in(folder_of(&path))?;
-            file.write_all(&bytes)?;
-            io::Result::Ok(file.into_temp_path())
+    let mut files = files.into_iter().peekable();
+    while files.peek().is_some() {
+        let stage = |(path, bytes): (PathBuf, Vec<u8>)| {
+            Ok((Replacement::stage(&path, [&bytes[..]]).map_err(Error::writing(&path))?, path))
         };
-        staged.push((stage().map_err(Error::writing(&path))?, path));
+        let staged = files.by_ref().take(MAX_STAGED).map(stage).collect::<Result<Vec<_>>>()?;
+        for (replacement, path) in staged {
+            replacement.commit().map_err(Error::writing(&path))?;
+        }
     }
-    staged.into_iter().try_for_each(|(temporary, path)| {
-        temporary.persist(&path).map_err(|failure| Error::writing(&path)(failure.error))
-    })
+    Ok(())
 }

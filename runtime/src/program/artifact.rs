@@ -6,9 +6,8 @@
 //! | body | [`Index`] and [`Program`] in postcard's encoding, the ELF objects, zeros up to a multiple of 64 |
 //! | weights | each constant, with zeros up to a multiple of 64; then 64 zeros, for wide loads |
 
-use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Program;
 use crate::memory::ALIGNMENT;
+use crate::replace::Replacement;
 use crate::tensor::byte_size;
 use crate::{DType, Error, Result, Tensor};
 
@@ -69,8 +69,14 @@ fn refusal(path: &Path, problem: String) -> Error {
 }
 
 fn map(path: &Path) -> Result<Mmap> {
-    // SAFETY: artifacts are replaced by renaming, so a mapped one does not change.
-    let mapped = File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
+    let mapped = path.metadata().and_then(|metadata| {
+        // Opening a pipe would wait for a writer.
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        // SAFETY: artifacts are replaced by renaming, so a mapped one does not change.
+        unsafe { Mmap::map(&File::open(path)?) }
+    });
     mapped.map_err(|cause| Error::Io { action: "read", path: path.to_owned(), cause })
 }
 
@@ -137,15 +143,8 @@ impl Program {
     }
 
     fn write_atomically(&self, path: &Path) -> io::Result<()> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".tensmith-").permissions(Permissions::from_mode(0o666));
-        let temporary = builder.tempfile_in(path.parent().unwrap_or(path))?;
-        let mut writer = BufWriter::new(temporary.as_file());
-        writer.write_all(&self.header_and_body().map_err(io::Error::other)?)?;
-        self.weight_pieces().try_for_each(|piece| writer.write_all(piece))?;
-        writer.into_inner()?.sync_data()?;
-        temporary.persist(path)?;
-        Ok(())
+        let body = self.header_and_body().map_err(io::Error::other)?;
+        Replacement::stage(path, std::iter::once(&body[..]).chain(self.weight_pieces()))?.commit()
     }
 
     fn weight_pieces(&self) -> impl Iterator<Item = &[u8]> {

@@ -136,8 +136,7 @@ impl Cache {
             let is_abandoned = used.elapsed().is_ok_and(|idle| idle > ABANDONED_AFTER);
             if is_cached(&path) {
                 kept.push((used, state.len().next_multiple_of(BLOCK_BYTES), path));
-            } else if is_abandoned && entry.file_name().to_string_lossy().starts_with(".tensmith-")
-            {
+            } else if is_abandoned && is_temporary(&path) {
                 remove(&path)?;
             }
         }
@@ -161,10 +160,28 @@ fn is_cached(path: &Path) -> bool {
     has_key && Kind::ALL.iter().any(|kind| path.extension() == Some(kind.extension().as_ref()))
 }
 
+/// Whether this is a cached file in the making, `.NAME.XXXXXX`, as some file systems need.
+fn is_temporary(path: &Path) -> bool {
+    let name = path.file_stem().and_then(|stem| stem.to_str()?.strip_prefix('.'));
+    name.is_some_and(|name| is_cached(Path::new(name)))
+}
+
 fn remove(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         // Another process was quicker.
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
         outcome => outcome,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_cache_s_own_temporary_files_are_known() {
+        let key = blake3::hash(b"");
+        assert!(is_temporary(Path::new(&format!("cache/.{key}.digest.Ab3dE9"))));
+        assert!(!is_temporary(Path::new("cache/.model.tsm.Ab3dE9")));
     }
 }
