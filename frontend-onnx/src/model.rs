@@ -1,7 +1,7 @@
 //! What the nodes of a model refer to: operators by opset, and the model's own functions.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use tensmith_ir::{Error, MAX_NESTING, Result, Value};
 
@@ -74,16 +74,17 @@ impl<'a> Model<'a> {
             _ => {}
         }
         let mut survey =
-            Survey { model: self, functions: HashMap::new(), missing: BTreeSet::new(), written: 0 };
+            Survey { model: self, functions: HashMap::new(), missing: BTreeMap::new(), written: 0 };
         let extent = survey.nodes(nodes, None, 0)?;
         if extent.nodes > survey.written + MAX_INLINED_NODES {
             let cause = format!("inlining functions would add over {MAX_INLINED_NODES} nodes");
             return Err(Error::limit(cause));
         }
         Ok((!survey.missing.is_empty()).then(|| {
-            let list = Vec::from_iter(survey.missing).join(", ");
+            let list = Vec::from_iter(survey.missing.values().cloned()).join(", ");
             Error::unsupported(format!("unsupported operators: {list}"))
                 .with_remedy("export the model with the operators in docs/operators.md")
+                .with_operators(survey.missing.into_keys())
         }))
     }
 }
@@ -100,7 +101,8 @@ struct Survey<'m, 'a> {
     model: &'m Model<'a>,
     /// `None` while the function is being visited.
     functions: HashMap<FunctionKey<'a>, Option<Extent>>,
-    missing: BTreeSet<String>,
+    /// Each operator's name, and how the error lists it.
+    missing: BTreeMap<String, String>,
     written: u64,
 }
 
@@ -122,7 +124,13 @@ impl<'a> Survey<'_, 'a> {
             match self.model.callee(node, within) {
                 Some(Callee::Function(function)) => add(self.function(function, depth + 1)?),
                 Some(Callee::Operator(..)) => {}
-                None => drop(self.missing.insert(self.describe(node, within))),
+                None => {
+                    let name = match domain(&node.domain) {
+                        "" => node.op_type.to_string(),
+                        domain => format!("{domain}.{}", node.op_type),
+                    };
+                    self.missing.insert(name, self.describe(node, within));
+                }
             }
             for graph in node.subgraphs() {
                 add(self.nodes(&graph.node, within, depth + 1)?);

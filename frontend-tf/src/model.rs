@@ -134,4 +134,5 @@ fn refusal(unsupported: &BTreeMap<&str, &str>) -> Error {
     let list = unsupported.iter().map(entry).collect::<Vec<_>>().join(", ");
     Error::unsupported(format!("these TensorFlow ops are not supported: {list}"))
         .with_remedy("export the model without them, or fetch outputs that do not need them")
+        .with_operators(unsupported.keys().copied())
 }

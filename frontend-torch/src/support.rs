@@ -61,7 +61,8 @@ pub(crate) fn check(graph: &Graph) -> Result<()> {
     Err(Error::unsupported(format!(
         "the program has operators that are not supported:{list}\nwrite them with those in \
          docs/operators.md, or see whether `run_decompositions()` replaces them"
-    )))
+    ))
+    .with_operators(missing.into_keys()))
 }
 
 /// An operator of exported programs that can be imported.

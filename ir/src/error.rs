@@ -26,11 +26,12 @@ pub struct Error {
     cause: String,
     node: Option<String>,
     remedy: Option<String>,
+    operators: Box<[String]>,
 }
 
 impl Error {
     fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self { kind, cause: cause.to_string(), node: None, remedy: None }
+        Self { kind, cause: cause.to_string(), node: None, remedy: None, operators: Box::default() }
     }
 
     /// The program or its input is wrong.
@@ -77,6 +78,21 @@ impl Error {
     pub fn with_remedy(mut self, remedy: impl fmt::Display) -> Self {
         self.remedy = Some(remedy.to_string());
         self
+    }
+
+    /// Lists the source format's operators that cannot be imported.
+    #[must_use]
+    pub fn with_operators(
+        mut self,
+        operators: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.operators = operators.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Every operator of the model that cannot be imported, if that is what went wrong.
+    pub fn operators(&self) -> &[String] {
+        &self.operators
     }
 
     /// Who has to act.

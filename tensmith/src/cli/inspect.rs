@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use indicatif::DecimalBytes;
 use serde::Serialize;
 use serde_json::json;
-use tensmith_ir::{Function, NodeKind};
+use tensmith_ir::{ErrorKind, Function, NodeKind};
 use tensmith_runtime::program::{self, Instr, Program};
 use tensmith_runtime::{Dim, Port, ValueType};
 
 use super::args::Inspect;
-use super::{session, text};
+use super::{print, session, text};
 use crate::format::Format;
 use crate::{Error, Result, Signature, Tensor};
 
@@ -48,6 +48,8 @@ struct Weights {
 enum Body {
     Model {
         operators: BTreeMap<String, usize>,
+        /// So that a script finds this list whether or not the model could be imported.
+        unsupported: [String; 0],
     },
     Artifact {
         architecture: String,
@@ -73,7 +75,17 @@ pub(super) fn inspect(args: &Inspect) -> Result<String> {
     } else if args.bytecode || args.verify {
         return Err(Error::file(path, "has no bytecode or checksum until it is compiled"));
     } else {
-        of_function(&session::importer(&args.source).import(path)?)?
+        let imported = session::importer(&args.source).import(path);
+        if let Err(Error::Compile(error)) = &imported
+            && error.kind() == ErrorKind::Unsupported
+            && args.json
+        {
+            let (operators, error) = (error.operators(), error.to_string());
+            print(&text::json(
+                &json!({ "format": format, "unsupported": operators, "error": error }),
+            ))?;
+        }
+        of_function(&imported?)?
     };
     let report = Report {
         format,
@@ -111,7 +123,7 @@ fn of_function(function: &Function) -> Result<(Signature, Weights, Body)> {
         };
         *operators.entry(name.to_owned()).or_default() += 1;
     });
-    Ok((crate::signature(function)?, weights, Body::Model { operators }))
+    Ok((crate::signature(function)?, weights, Body::Model { operators, unsupported: [] }))
 }
 
 fn of_artifact(program: &Program) -> (Signature, Weights, Body) {
@@ -172,7 +184,7 @@ impl Report {
             )
         };
         let body = match &self.body {
-            Body::Model { operators } => {
+            Body::Model { operators, .. } => {
                 let mut rows: Vec<_> = operators.iter().collect();
                 rows.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
                 let rows = rows.into_iter().map(|(name, count)| [count.to_string(), name.clone()]);
