@@ -18,7 +18,7 @@ use tensmith_ir::scalar::{Access, Body};
 use tensmith_ir::{Builder, Compute, Expr, Reduction, Result, Scalar, Scope, Value};
 
 /// How many source nodes a fused node names.
-const MAX_SOURCES: usize = 6;
+const MAX_SOURCES: usize = 24;
 
 /// The inputs of a computation that is being put together from others.
 #[derive(Default)]
