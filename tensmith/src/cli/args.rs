@@ -95,6 +95,9 @@ pub(super) struct Profile {
     /// Write the fastest run as a Chrome trace, for ui.perfetto.dev or chrome://tracing
     #[arg(long, value_name = "FILE.json")]
     pub trace: Option<PathBuf>,
+    /// Write one self-contained page with a roofline plot and a sortable table
+    #[arg(long, value_name = "FILE.html")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     pub bench: Bench,
 }

@@ -1,5 +1,7 @@
 //! `tensmith profile`.
 
+mod page;
+mod roofline;
 mod samples;
 mod trace;
 
@@ -8,7 +10,7 @@ use serde::Serialize;
 use super::args::{Profile, Statistic};
 use super::bench::{milliseconds, time_calls};
 use super::{session, text};
-use crate::{Result, RunOptions, Value, files, machine};
+use crate::{Error, Result, RunOptions, Value, files, machine};
 use samples::{Row, Samples};
 
 /// The most characters of a row's source nodes or types in the table. JSON has them all.
@@ -29,7 +31,16 @@ struct Report {
 }
 
 pub(super) fn profile(args: &Profile) -> Result<String> {
-    args.trace.iter().try_for_each(|path| files::check_destination(path))?;
+    let source = &args.bench.call.source.model;
+    for path in args.trace.iter().chain(&args.html) {
+        files::check_destination(path)?;
+        if files::are_same(path, source) {
+            return Err(Error::file(path, "is the model itself; name another output file"));
+        }
+    }
+    if let Some(path) = args.html.as_ref().filter(|_| args.html == args.trace) {
+        return Err(Error::file(path, "cannot be both the page and the trace; name two files"));
+    }
     let (model, feed) = session::prepare(&args.bench.call)?;
     let threads = model.threads();
     let mut samples = Samples::default();
@@ -58,12 +69,9 @@ pub(super) fn profile(args: &Profile) -> Result<String> {
         outside_kernels_ms: milliseconds(args.statistic.of(&mut samples.outside)),
         kernels,
     };
-    if let Some(path) = &args.trace {
-        files::replace_all([(
-            path.clone(),
-            trace::chrome(&samples.fastest, threads).into_bytes(),
-        )])?;
-    }
+    let trace = args.trace.clone().map(|path| (path, trace::chrome(&samples.fastest, threads)));
+    let page = args.html.clone().map(|path| (path, page::render(source, &report)));
+    files::replace_all(trace.into_iter().chain(page).map(|(path, text)| (path, text.into())))?;
     Ok(if args.bench.json { text::json(&report) } else { report.to_text() })
 }
 
@@ -79,6 +87,23 @@ fn shortened(text: &str) -> String {
 }
 
 impl Report {
+    /// The row's part of a call, from 0 to 1.
+    fn share(&self, row: &Row) -> f64 {
+        row.ms / (self.kernels_ms + self.outside_kernels_ms).max(f64::MIN_POSITIVE)
+    }
+
+    /// The rate of arithmetic over a whole call.
+    fn gflops(&self) -> f64 {
+        self.kernels.iter().fold(0.0, |sum, row| sum + row.flops as f64) / self.call_ms / 1e6
+    }
+
+    fn statistic_word(&self) -> &'static str {
+        match self.statistic {
+            Statistic::Median => "median",
+            Statistic::Min => "least",
+        }
+    }
+
     fn to_text(&self) -> String {
         let heading =
             ["ms", "share", "count", "GFLOP/s", "FMA", "GB/s", "memory", "busy", "kernel"];
@@ -86,7 +111,7 @@ impl Report {
         for row in &self.kernels {
             lines.push([
                 format!("{:.3}", row.ms),
-                format!("{:.1}%", 100.0 * row.ms / (self.kernels_ms + self.outside_kernels_ms)),
+                format!("{:.1}%", 100.0 * self.share(row)),
                 row.count.to_string(),
                 format!("{:.1}", row.gflops),
                 percent(row.gflops, self.peak_gflops),
@@ -109,12 +134,7 @@ impl Report {
                 lines.push(line);
             }
         }
-        let flops: u64 = self.kernels.iter().map(|row| row.flops).sum();
-        let gflops = flops as f64 / self.call_ms / 1e6;
-        let statistic = match self.statistic {
-            Statistic::Median => "median",
-            Statistic::Min => "least",
-        };
+        let (gflops, statistic) = (self.gflops(), self.statistic_word());
         [
             format!("inputs: {}\n", text::printable(&self.inputs.join(", "), &[])),
             format!(

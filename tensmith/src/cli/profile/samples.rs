@@ -58,6 +58,27 @@ pub(super) struct Row {
     pub busy: f64,
 }
 
+impl Row {
+    /// The kinds of stage, the costliest first.
+    pub const FAMILIES: [&str; 5] = ["contraction", "stencil", "reduce", "map", "builtin"];
+
+    /// The costliest kind of stage in it.
+    pub fn family(&self) -> &'static str {
+        let is_stage = |family: &&str| self.kernel.is_some() && self.name.contains(family);
+        Self::FAMILIES.into_iter().find(is_stage).unwrap_or("builtin")
+    }
+
+    /// Its number as the bytecode writes it, or the builtin's name.
+    pub fn label(&self) -> String {
+        self.kernel.map_or_else(|| self.name.clone(), |number| format!("k{number}"))
+    }
+
+    /// Its arithmetic operations for each byte of its operands and results.
+    pub fn intensity(&self) -> f64 {
+        if self.bytes > 0 { self.flops as f64 / self.bytes as f64 } else { 0.0 }
+    }
+}
+
 impl Samples {
     pub fn add(&mut self, time: Duration, records: &[LaunchRecord]) {
         let mut trips = HashMap::<usize, usize>::new();
