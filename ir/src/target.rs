@@ -1,5 +1,7 @@
 //! The machine that code is made for, as plain data.
 
+use tensmith_runtime::program::host_has_feature;
+
 use crate::{DType, Error, Result};
 
 /// An instruction set.
@@ -37,7 +39,7 @@ const X86_V3: &[&str] = &["avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", 
 const X86_V4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
 
 impl Target {
-    /// The names that [`Target::named`] takes.
+    /// The names that [`Target::named`] takes. Each architecture's best target is its last.
     pub const NAMES: &'static [&'static str] = &[
         "host",
         "x86-64-v2",
@@ -90,25 +92,12 @@ impl Target {
 
     /// The best target that this machine can run.
     pub fn host() -> Result<Self> {
-        #[cfg(target_arch = "x86_64")]
-        {
-            macro_rules! has {
-                ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
-            }
-            let v3 = has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt", "movbe");
-            let v4 = v3 && has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl");
-            Self::named(match (v3, v4) {
-                (_, true) if has!("avx512vnni") => "x86-64-v4+avx512vnni",
-                (_, true) => "x86-64-v4",
-                (true, _) if has!("avxvnni") => "x86-64-v3+avxvnni",
-                (true, _) => "x86-64-v3",
-                _ => "x86-64-v2",
-            })
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        Self::named(match tensmith_runtime::program::host_has_feature("dotprod") {
-            true => "aarch64+dotprod",
-            false => std::env::consts::ARCH,
+        // It asks what the runtime will ask of the artifact, so the two cannot disagree.
+        let best_first = Self::NAMES.iter().rev().filter(|&&name| name != "host");
+        let runs_here = |target: &Self| target.features.iter().all(|name| host_has_feature(name));
+        best_first.flat_map(|name| Self::named(name)).find(runs_here).ok_or_else(|| {
+            Error::unsupported("this CPU is neither x86-64-v2 or newer, nor AArch64")
+                .with_remedy("compile and run the model on one that is")
         })
     }
 
