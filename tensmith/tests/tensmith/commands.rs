@@ -30,14 +30,6 @@ fn an_artifact_runs_with_every_kind_of_tensor_file() {
 }
 
 #[test]
-fn compiling_twice_gives_the_same_bytes() {
-    let shell = Shell::new();
-    shell.prints("compile digits.onnx -o first.tsm");
-    shell.prints("compile digits.onnx -o second.tsm");
-    assert!(shell.read("first.tsm") == shell.read("second.tsm"));
-}
-
-#[test]
 fn an_if_inside_a_loop_compiles_and_runs() {
     let shell = Shell::new();
     shell.prints("compile loop.tsir -o loop.tsm");

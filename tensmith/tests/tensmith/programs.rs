@@ -1,5 +1,6 @@
 //! Small programs in the text form, with seeded weights and inputs.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
@@ -69,21 +70,40 @@ pub fn compiled_by(compiler: Compiler, text: &str) -> Compiled {
     Compiled { function, model, kernels }
 }
 
+/// Random inputs, with these sizes for the dynamic dims.
+pub fn seeded_inputs(function: &Function, sizes: &[(&str, i64)]) -> Vec<(String, Tensor)> {
+    let mut random = Rng::with_seed(2);
+    let size = |symbol: tensmith::ir::Sym| {
+        sizes.iter().find(|size| size.0 == symbol.name()).map(|size| size.1)
+    };
+    let inputs = function.inputs().iter().map(|input| {
+        let ty = function.ty(input.value()).as_tensor().unwrap();
+        let shape: Vec<usize> =
+            ty.dims().iter().map(|dim| dim.eval(&size).unwrap() as usize).collect();
+        let bits = (0..shape.iter().product())
+            .map(|_| ty.dtype().encode(random_number(&mut random, ty.dtype())));
+        (input.name().to_owned(), Tensor::from_bits(ty.dtype(), &shape, bits).unwrap())
+    });
+    inputs.collect()
+}
+
+/// The function as it is scheduled for `target`, whose artifact goes to `artifact`. It can be
+/// compiled again for this machine, with the other's vector width and tiles.
+pub fn scheduled_for(target: &str, function: &Function, artifact: &Path) -> Function {
+    let source = artifact.with_extension("tsir");
+    std::fs::write(&source, function.to_string()).unwrap();
+    let last = Arc::new(Mutex::new(function.clone()));
+    let shown = last.clone();
+    let compiler = Compiler::new().target(target).after_pass(move |_, function| {
+        *shown.lock().unwrap() = function.clone();
+    });
+    compiler.compile_to_file(source, artifact).unwrap_or_else(|error| panic!("{target}: {error}"));
+    last.lock().unwrap().clone()
+}
+
 impl Compiled {
     pub fn inputs(&self, sizes: &[(&str, i64)]) -> Vec<(String, Tensor)> {
-        let mut random = Rng::with_seed(2);
-        let size = |symbol: tensmith::ir::Sym| {
-            sizes.iter().find(|size| size.0 == symbol.name()).map(|size| size.1)
-        };
-        let inputs = self.function.inputs().iter().map(|input| {
-            let ty = self.function.ty(input.value()).as_tensor().unwrap();
-            let shape: Vec<usize> =
-                ty.dims().iter().map(|dim| dim.eval(&size).unwrap() as usize).collect();
-            let bits = (0..shape.iter().product())
-                .map(|_| ty.dtype().encode(random_number(&mut random, ty.dtype())));
-            (input.name().to_owned(), Tensor::from_bits(ty.dtype(), &shape, bits).unwrap())
-        });
-        inputs.collect()
+        seeded_inputs(&self.function, sizes)
     }
 
     /// The largest difference from the interpreter, over the largest value.

@@ -1,12 +1,11 @@
 //! Quantised products on integer kernels, against the interpreter on the model as it is written.
 
-use std::sync::{Arc, Mutex};
-
 use fastrand::Rng;
 use tensmith::ir::{Builder, Function, Result, Sym, Target, Type, Value};
 use tensmith::{Compiler, DType, RunOptions, Tensor};
 use tensmith_ops::{Conv, Dequantize, MatMul, swap_axes};
 
+use crate::programs::scheduled_for;
 use crate::support::Shell;
 
 /// Codes over the whole range, so that a sum of two products can pass 16 bits.
@@ -26,7 +25,7 @@ fn dequantized(b: &mut Builder, random: &mut Rng, x: Value, count: usize) -> Res
 
 /// A layer with a weight of `[outputs, ..]`: linear if that is a matrix, and else a convolution.
 /// The weight must be too large to be folded into floats.
-fn layer(dtypes: [DType; 2], input: &[usize], weight: &[usize]) -> Result<(Function, Tensor)> {
+pub fn layer(dtypes: [DType; 2], input: &[usize], weight: &[usize]) -> Result<(Function, Tensor)> {
     let (mut b, random) = (Builder::new("layer"), &mut Rng::with_seed(1));
     b.set_folding(false);
     let dims = [Sym::size("n").into()].into_iter().chain(input[1..].iter().map(|&dim| dim.into()));
@@ -87,14 +86,7 @@ fn schedules_for_dot_product_instructions_are_exact() {
             [(DType::U8, &[7, 60][..], &[37, 60][..]), (DType::I8, &[1, 16, 3, 4], &[17, 16, 3, 3])]
         {
             let (function, x) = layer([dtype, DType::I8], input, weight).unwrap();
-            shell.put("layer.tsir", function.to_string());
-            let last = Arc::new(Mutex::new(function.clone()));
-            let shown = last.clone();
-            let compiler = Compiler::new().target(*target).after_pass(move |_, function| {
-                *shown.lock().unwrap() = function.clone();
-            });
-            compiler.compile_to_file(shell.path("layer.tsir"), shell.path("layer.tsm")).unwrap();
-            let scheduled = last.lock().unwrap().clone();
+            let scheduled = scheduled_for(target, &function, &shell.path("layer.tsm"));
             assert!(scheduled.to_string().contains("quad_sum"), "{target}, {dtype}");
             launches_giving_the_same(scheduled, &function, x);
         }

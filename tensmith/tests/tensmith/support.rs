@@ -102,7 +102,7 @@ impl Shell {
         assert!(self.contents() == before, "tensmith {line} changed a file");
     }
 
-    fn contents(&self) -> std::collections::BTreeMap<PathBuf, Option<Vec<u8>>> {
+    pub fn contents(&self) -> std::collections::BTreeMap<PathBuf, Option<Vec<u8>>> {
         let paths = self.path("").read_dir().unwrap().map(|entry| entry.unwrap().path());
         paths.map(|path| (path.clone(), std::fs::read(path).ok())).collect()
     }
