@@ -50,8 +50,8 @@ fn link_arguments() -> Result<Vec<String>, &'static str> {
         ask(config, &words).ok_or("LLVM's static libraries were not found")
     };
 
-    let mut arguments =
-        vec![format!("-L{}", query("--libdir")?.lines().next().unwrap_or_default())];
+    let libraries = ask(config, &["--libdir"]).ok_or("LLVM's libraries were not found")?;
+    let mut arguments = vec![format!("-L{libraries}")];
     arguments.extend(query("--libs")?.split_whitespace().map(str::to_owned));
     for library in query("--system-libs")?.split_whitespace() {
         arguments.push(match library {
