@@ -11,7 +11,8 @@ use std::process::{Command, ExitCode};
 const PREFIX: &str = "LLVM_SYS_221_PREFIX";
 const CONFIGS: [&str; 4] = ["llvm-config-22", "llvm-config22", "llvm22-config", "llvm-config"];
 
-const COMPONENTS: [&str; 3] = ["x86", "aarch64", "passes"];
+/// inkwell's modules can own an execution engine, though ours never do.
+const COMPONENTS: [&str; 4] = ["x86", "aarch64", "passes", "executionengine"];
 
 const ADVICE: &str = "
 Building Tensmith from source needs LLVM 22 with its static libraries, and a C++ compiler.
