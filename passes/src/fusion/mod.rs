@@ -13,7 +13,7 @@ pub(crate) mod stage;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tensmith_ir::{DType, Error, Function, NodeKind, Result, Value, Visit};
+use tensmith_ir::{DType, Error, Function, NodeKind, Region, Result, Value, Visit};
 
 use crate::Options;
 use crate::schedule::{self, Context};
@@ -107,7 +107,11 @@ fn groups(cx: &Context<'_>, stages: Vec<Vec<Stage>>) -> Vec<Placed> {
     for (at, mut pieces) in stages.into_iter().enumerate() {
         let inputs: Vec<usize> = match flow.compute(at) {
             Some(_) => pieces.iter().flat_map(Stage::loads).map(|load| load.input).collect(),
-            None => flow.nodes[at].inputs().iter().map(|input| input.index()).collect(),
+            // A region may give a value from outside as its result.
+            None => (flow.nodes[at].regions().iter().flat_map(Region::results))
+                .chain(flow.nodes[at].inputs())
+                .map(|input| input.index())
+                .collect(),
         };
         if !matches!(flow.nodes[at].kind(), NodeKind::Compute(_) | NodeKind::Constant(_)) {
             barrier = at;
