@@ -297,8 +297,9 @@ impl Contraction<'_> {
         let (start, left) = (line.at(w, panel() * self.width), w.simplify(columns % self.width));
         w.branch(left.equals(0).or((start + self.width).less_eq(columns)), |w, is_whole| {
             let count = if is_whole { self.width.into() } else { left };
-            let shape = (self.lanes, if is_whole { self.width / self.lanes } else { 1 });
-            w.vector_loop((0.into(), count), count, shape, &mut |w, indices, lanes| {
+            let span =
+                w.span(count, self.lanes, if is_whole { self.width / self.lanes } else { 1 });
+            w.vector_loop((0.into(), count), span, &mut |w, indices, lanes| {
                 for &index in indices {
                     let address = Address {
                         offset: totals.offset + index.replace(lanes.symbol(), 0),

@@ -28,6 +28,16 @@ impl Lanes {
     }
 }
 
+/// How [`Writer::vector_loop`] covers an axis.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub extent: Expr,
+    pub width: i64,
+    pub unroll: i64,
+    /// The elements after the last whole vector.
+    pub left: Expr,
+}
+
 impl Writer {
     /// All of `count` lanes.
     pub fn lanes(&mut self, count: i64) -> Lanes {
@@ -38,10 +48,15 @@ impl Writer {
         lanes
     }
 
+    /// An axis of `extent` elements in vectors of `width`, `unroll` at a step. What is known here
+    /// decides the lanes of its tail, whatever inner blocks may learn.
+    pub fn span(&self, extent: Expr, width: i64, unroll: i64) -> Span {
+        Span { extent, width, unroll, left: self.simplify(extent % width) }
+    }
+
     /// Writes one vector for the `left` elements, fewer than `width`, that end a loop. A known
     /// number gets as many lanes, and another a mask.
-    pub fn tail(&mut self, left: Expr, width: i64, write: &mut dyn FnMut(&mut Self, Lanes)) {
-        let left = self.simplify(left);
+    fn tail(&mut self, left: Expr, width: i64, write: &mut dyn FnMut(&mut Self, Lanes)) {
         self.branch(left.greater(0), |w, any| match left.as_const() {
             _ if !any => {}
             Some(count) => {
@@ -62,8 +77,7 @@ impl Writer {
     pub fn vector_loop(
         &mut self,
         (start, end): (Expr, Expr),
-        extent: Expr,
-        (width, unroll): (i64, i64),
+        Span { extent, width, unroll, left }: Span,
         write: &mut dyn FnMut(&mut Self, &[Expr], Lanes),
     ) {
         let step = width * unroll;
@@ -85,7 +99,7 @@ impl Writer {
                     w.whole_vectors(n * width, (width, 1), write)
                 }),
             }
-            w.tail(extent % width, width, &mut |w, lanes| {
+            w.tail(left, width, &mut |w, lanes| {
                 write(w, &[extent / width * width + lanes.index()], lanes)
             });
         });

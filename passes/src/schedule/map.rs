@@ -133,18 +133,13 @@ fn along(
         !stage.unrolled.is_empty() && cx.choose(stage, Knob::PrefetchRows, &[0, 1], 1) == 1;
     let streams =
         if has_many_streams { Streams::of(cx, w, stage, axis) } else { Streams::default() };
-    let shape = (cx.lanes(DType::F32), unroll);
-    w.vector_loop(
-        tile.columns.unwrap_or((0.into(), extent)),
-        extent,
-        shape,
-        &mut |w, indices, lanes| {
-            let all = points.iter().flat_map(|point| {
-                indices.iter().map(move |&index| point.along(axis, index, lanes))
-            });
-            write_points(w, stage, &all.collect::<Vec<_>>(), &streams);
-        },
-    );
+    let span = w.span(extent, cx.lanes(DType::F32), unroll);
+    w.vector_loop(tile.columns.unwrap_or((0.into(), extent)), span, &mut |w, indices, lanes| {
+        let all = points
+            .iter()
+            .flat_map(|point| indices.iter().map(move |&index| point.along(axis, index, lanes)));
+        write_points(w, stage, &all.collect::<Vec<_>>(), &streams);
+    });
 }
 
 fn write_points(w: &mut Writer, stage: &Stage, points: &[Point], streams: &Streams) {

@@ -1,15 +1,15 @@
 //! The schedule of a reduction whose vectors run along its last reduced axis.
 
-use tensmith_ir::tir::{Rvalue, Stmt, Var};
-use tensmith_ir::{DType, Expr};
+use tensmith_ir::tir::{Rvalue, Var};
+use tensmith_ir::{DType, Expr, Sym};
 
+use super::lanes::Span;
 use super::map::{REDUCED_VECTORS, nest};
 use super::reduce_loops::{BLOCK_STEPS, in_block, needs_blocks, reduce};
 use super::vectorize::Point;
 use super::writer::Writer;
 use super::{Context, Tile};
 use crate::fusion::stage::{Reduce, Stage};
-use crate::structured::axes::Axis;
 
 pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile) {
     let Some(reduction) = &stage.reduce else { return };
@@ -17,8 +17,9 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
     let width = cx.lanes(DType::F32);
     let vectors =
         last.1.as_const().map_or(REDUCED_VECTORS, |n| (n / width).clamp(1, REDUCED_VECTORS));
+    let span = w.span(last.1, width, vectors);
     // A tail of known length has lanes of its own, and so a total of its own.
-    let tail = w.simplify(last.1 % width).as_const().filter(|&left| left > 0);
+    let tail = span.left.as_const().filter(|&left| left > 0);
     let lanes: Vec<usize> =
         (0..vectors).map(|_| width).chain(tail).map(|count| count as usize).collect();
     w.repeat(0, tile.count, |w, row| {
@@ -26,7 +27,7 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
         nest(w, &stage.axes[tile.axes..], &point, &mut |w, point| {
             let totals = reduce(w, reduction, outer, &lanes, &mut |w, at, totals| {
                 let point = Point::scalar([&point.axes[..], at].concat());
-                add_row(w, reduction, &point, last, (width, vectors), totals);
+                add_row(w, reduction, &point, (last.0, span), totals);
             });
             let (op, dtype) = (reduction.kind.op(), reduction.term.dtype());
             let (whole, tail) = totals.split_at(vectors as usize);
@@ -46,37 +47,19 @@ fn add_row(
     w: &mut Writer,
     reduction: &Reduce,
     point: &Point,
-    (axis, extent): Axis,
-    shape: (i64, i64),
+    (axis, span): (Sym, Span),
     totals: &[Var],
 ) {
     let cover = |w: &mut Writer, range: (Expr, Expr), totals: &[Var]| {
-        w.vector_loop(range, extent, shape, &mut |w, indices, lanes| {
-            let first =
-                totals.iter().position(|&total| w.ty(total).lanes == lanes.count).unwrap_or(0);
+        w.vector_loop(range, span, &mut |w, indices, lanes| {
+            let first = if lanes.count == span.width as usize { 0 } else { totals.len() - 1 };
             for (&index, &total) in indices.iter().zip(&totals[first..]) {
-                if w.ty(total).lanes == lanes.count {
-                    w.accumulate(
-                        reduction.kind,
-                        &reduction.term,
-                        point.along(axis, index, lanes),
-                        total,
-                    );
-                } else {
-                    // A tail whose length only a branch has made known.
-                    for lane in 0..lanes.count {
-                        add_scalar(
-                            w,
-                            reduction,
-                            point.with(axis, index.replace(lanes.symbol(), lane)),
-                            total,
-                        );
-                    }
-                }
+                let point = point.along(axis, index, lanes);
+                w.accumulate(reduction.kind, &reduction.term, point, total);
             }
         });
     };
-    let step = shape.0 * shape.1;
+    let (extent, step) = (span.extent, span.width * span.unroll);
     if !needs_blocks(reduction, extent / step) {
         return cover(w, (0.into(), extent), totals);
     }
@@ -86,19 +69,4 @@ fn add_row(
             cover(w, (n * block, ((n + 1) * block).minimum(extent)), partial)
         });
     });
-}
-
-/// Combines one term with the first lane of `total`.
-fn add_scalar(w: &mut Writer, reduction: &Reduce, point: Point, total: Var) {
-    let ty = w.ty(total);
-    let identity = Rvalue::Const(reduction.kind.identity(ty.dtype));
-    let single = w.fresh(identity.clone(), ty.dtype, 1);
-    w.accumulate(reduction.kind, &reduction.term, point, single);
-    let single = w.read(single);
-    let (term, rest) = (w.splat(single, ty.lanes), w.value(identity, ty.dtype, ty.lanes));
-    let picked = (0..ty.lanes).map(|lane| if lane == 0 { 0 } else { ty.lanes + lane }).collect();
-    let (before, term) =
-        (w.read(total), w.value(Rvalue::Shuffle(term, rest, picked), ty.dtype, ty.lanes));
-    let after = w.binary(reduction.kind.op(), before, term);
-    w.push(Stmt::Assign(total, after));
 }
