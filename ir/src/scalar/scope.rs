@@ -246,6 +246,7 @@ impl<'t> Scope<'t> {
     ) -> Scalar<'s> {
         let mut results: Vec<InstId> = Vec::with_capacity(body.insts.len());
         let mut bound: Vec<(Sym, Expr)> = Vec::new();
+        let mut checked: Vec<(Sym, Sym, InstId)> = Vec::new();
         for (inst, dtype) in &body.insts {
             let lookup = |symbol: Sym| match bound.iter().find(|(old, _)| *old == symbol) {
                 Some(&(_, new)) => Some(new),
@@ -254,10 +255,24 @@ impl<'t> Scope<'t> {
             results.push(
                 match inst.map(&mut |id| results[id], &mut |e| tidy(e.substitute(&lookup))) {
                     Inst::Load { input, indices, guard } if !guard.is_false() => {
-                        load(Access { input, indices: &indices, guard, dtype: *dtype }).id()
+                        let element =
+                            load(Access { input, indices: &indices, guard, dtype: *dtype });
+                        let used = checked
+                            .iter()
+                            .filter(|(old, ..)| inst.exprs().iter().any(|e| e.uses(*old)));
+                        used.fold(element, |element, &(_, new, index)| {
+                            self.after_check(element, new, index)
+                        })
+                        .id()
                     }
                     Inst::Bind { value, symbol, extent } => {
-                        bound.push((symbol, self.bind(value, extent)));
+                        let new = self.bind(value, extent);
+                        bound.push((symbol, new));
+                        if let (Some(new), (Inst::Checked(..), _)) =
+                            (new.as_sym(), self.inst(value))
+                        {
+                            checked.push((symbol, new, value));
+                        }
                         value
                     }
                     other => self.add(other, *dtype).id(),
@@ -265,6 +280,22 @@ impl<'t> Scope<'t> {
             );
         }
         self.scalar(results[body.result()])
+    }
+
+    /// `element`, which was read at the checked `index` that `symbol` names. If the symbol has gone,
+    /// as on an axis of size 1 or one that is broadcast, the element is made to need the check.
+    fn after_check<'s>(&'s self, element: Scalar<'s>, symbol: Sym, index: InstId) -> Scalar<'s> {
+        let (mut pending, mut seen) = (vec![element.id()], FxHashSet::default());
+        while let Some(id) = pending.pop() {
+            let (inst, _) = self.inst(id);
+            if id == index || inst.exprs().iter().any(|e| e.uses(symbol)) {
+                return element;
+            }
+            pending.extend(inst.operands().into_iter().filter(|&operand| seen.insert(operand)));
+        }
+        // The other choice is never taken, but an equal one would be folded.
+        let other = i64::from(element.const_bits() == element.like(0).const_bits());
+        self.scalar(index).ge(0).select(element, other)
     }
 
     /// The first mistake so far.
