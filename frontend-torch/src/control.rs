@@ -67,8 +67,10 @@ fn call<'p>(
     };
     let inputs: Vec<Arg<'p>> = operands.iter().map(copy).collect();
     let bound = state.symbols.count();
-    let outputs = state.run(b, graph, inputs.clone())?;
+    let outputs = state.run(b, graph, inputs.clone());
+    // The builder may go on without a region that fails.
     state.symbols.truncate(bound);
+    let outputs = outputs?;
     if inputs.iter().any(|input| matches!(input, Arg::Tensor(x) if state.heap.was_written(x.id))) {
         return Err(Error::unsupported("a branch or a loop's body changes an operand in place")
             .with_remedy("clone the operand, and return the changed tensor"));

@@ -27,11 +27,20 @@ pub struct Error {
     node: Option<String>,
     remedy: Option<String>,
     operators: Box<[String]>,
+    /// Whether it is a check on sizes that would fail if it were reached.
+    pub(crate) is_foreseen: bool,
 }
 
 impl Error {
     fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self { kind, cause: cause.to_string(), node: None, remedy: None, operators: Box::default() }
+        Self {
+            kind,
+            cause: cause.to_string(),
+            node: None,
+            remedy: None,
+            operators: Box::default(),
+            is_foreseen: false,
+        }
     }
 
     /// The program or its input is wrong.
@@ -62,6 +71,10 @@ impl Error {
             self.node = Some(node.to_owned());
         }
         self
+    }
+
+    pub(crate) fn foreseen(self) -> Self {
+        Self { is_foreseen: true, ..self }
     }
 
     /// Names a place in the text form instead, unless an inner one is already named.

@@ -57,6 +57,24 @@ fn nested_loops_capture_and_grow() {
 }
 
 #[test]
+fn a_region_whose_sizes_cannot_agree_fails_only_if_it_runs() {
+    let add = |output| graph("", [node("Add", "x pair", output)], output);
+    let with_size = |last: NodeProto| {
+        let nodes = [node("Size", "x", "size"), node("Equal", "size four", "is_four"), last];
+        let graph = graph("", nodes, "y").input("x", F32, "n").constant("pair", counting(&[2]));
+        graph.constant("four", scalar(4_i64)).model()
+    };
+    let branch =
+        node("If", "is_four", "y").with("then_branch", add("a")).with("else_branch", add("b"));
+    let body = graph("trip running state", [node("Add", "x pair", "sum")], "running sum");
+    let looped = node("Loop", "four is_four pair", "y").with("body", body);
+    for (model, expected) in [(with_size(branch), [0.0, 2.0]), (with_size(looped), [0.0, 1.0])] {
+        assert_eq!(model.run(&[counting(&[2])]).unwrap(), [floats(&[2], &expected)]);
+        assert_mentions(model.run(&[counting(&[4])]).unwrap_err(), &["do not broadcast"]);
+    }
+}
+
+#[test]
 fn a_decided_branch_hides_the_others_errors() {
     let branch = node("If", "c", "y")
         .with("then_branch", graph("", [], "x"))

@@ -1,13 +1,16 @@
 //! Branches and loops, and the types of the values that come out of them.
 
+use std::sync::Arc;
+
 use tensmith_arith::{Expr, MAX_SIZE, Proof, Sym};
 
 use super::{Builder, Frame, MAX_NESTING};
 use crate::graph::Region;
 use crate::{Error, NodeKind, PartialType, Result, Type, Value};
 
-/// How often, in one function, a loop's body may be built again for more general carried types.
-const MAX_LOOP_RETRIES: usize = 4096;
+/// How often, in one function, a region may be built again: a loop's body for more general carried
+/// types, or a branch because the other must fail.
+const MAX_RETRIES: usize = 4096;
 
 /// What one trip of a loop gives.
 #[derive(Clone, Debug)]
@@ -35,7 +38,8 @@ impl Builder {
     /// Runs `branch(b, true)` where `condition` holds, and `branch(b, false)` elsewhere.
     ///
     /// If the condition is decided, the other branch is never built. A size that differs between
-    /// the branches becomes a new symbol.
+    /// the branches becomes a new symbol. A branch that must fail a check on sizes becomes a check
+    /// that it is not taken.
     pub fn branch(
         &mut self,
         condition: Expr,
@@ -43,10 +47,31 @@ impl Builder {
     ) -> Result<Vec<Value>> {
         let condition = self.simplify(condition.differs(0));
         match self.facts().prove(condition) {
-            Proof::Yes => branch(self, true),
-            Proof::No => branch(self, false),
-            _ => self.both_branches(condition, branch),
+            Proof::Yes => return branch(self, true),
+            Proof::No => return branch(self, false),
+            _ => {}
         }
+        let (source, mut latest) = (self.source.clone(), true);
+        let both = self.both_branches(condition, &mut |b, taken| {
+            latest = taken;
+            branch(b, taken)
+        });
+        both.or_else(|error| {
+            self.rule_out(if latest { condition } else { !condition }, error, source)?;
+            branch(self, !latest)
+        })
+    }
+
+    /// Defers `error`, of a region that runs if `condition` holds, to when it does run.
+    fn rule_out(&mut self, condition: Expr, error: Error, source: Arc<str>) -> Result<()> {
+        self.retries += 1;
+        if !error.is_foreseen || self.retries > MAX_RETRIES {
+            return Err(error);
+        }
+        self.set_source(error.node().unwrap_or(&source));
+        self.require(!condition, error.cause(), &[])?;
+        self.source = source;
+        Ok(())
     }
 
     /// [`Builder::branch`] without trying to decide it.
@@ -128,7 +153,11 @@ impl Builder {
         if self.holds(limit.less_eq(0)) {
             return Ok(initial.to_vec());
         }
-        self.whole_loop(limit, initial, guess, body)
+        let source = self.source.clone();
+        self.whole_loop(limit, initial, guess, body).or_else(|error| {
+            self.rule_out(limit.greater(0), error, source)?;
+            Ok(initial.to_vec())
+        })
     }
 
     /// [`Builder::repeat_from`], even if it makes no trip.
@@ -170,8 +199,8 @@ impl Builder {
                 return self.push_binding(kind, initial, results, vec![region]);
             }
             types = wider;
-            self.loop_retries += 1;
-            if self.loop_retries > MAX_LOOP_RETRIES {
+            self.retries += 1;
+            if self.retries > MAX_RETRIES {
                 return Err(
                     Error::limit("too many nested loops change their carried shapes").at(&source)
                 );

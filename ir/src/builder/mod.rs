@@ -50,7 +50,7 @@ pub struct Builder {
     /// The symbols that are some tensor's dim, and so are small in practice.
     dim_symbols: FxHashSet<Sym>,
     next_symbol: usize,
-    loop_retries: usize,
+    retries: usize,
     folds: bool,
     keeps_names: bool,
 }
@@ -70,7 +70,7 @@ impl Builder {
             taken_names: FxHashSet::default(),
             dim_symbols: FxHashSet::default(),
             next_symbol: 0,
-            loop_retries: 0,
+            retries: 0,
             folds: true,
             keeps_names: true,
         }
@@ -194,7 +194,7 @@ impl Builder {
             Proof::Yes => Ok(()),
             Proof::No => {
                 let filled = |text: String, e: &Expr| text.replacen("{}", &e.to_string(), 1);
-                Err(self.invalid(shown.iter().fold(message.to_owned(), filled)))
+                Err(self.invalid(shown.iter().fold(message.to_owned(), filled)).foreseen())
             }
             _ => self.check(self.simplify(condition), message, shown),
         }

@@ -158,7 +158,7 @@ impl Builder {
 
     fn refuse_mismatch(&self, value: Value, pattern: &Type, same: Expr) -> Result<()> {
         match self.facts().prove(same) {
-            Proof::No => Err(self.mismatch(value, pattern)),
+            Proof::No => Err(self.mismatch(value, pattern).foreseen()),
             _ => Ok(()),
         }
     }
