@@ -107,7 +107,13 @@ fn along_rows(
 
 fn hardmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
     let (dtype, depth) = (b.dtype(x)?, b.dims(x)?[axis]);
-    let best = b.op(ops::ArgMax { axis, keep_dims: false, last: false }, &[x])?;
-    let (off, on) = (b.number(dtype, 0.0)?, b.number(dtype, 1.0)?);
-    b.op(ops::OneHot { axis, depth, wraps: false }, &[best, off, on])
+    let results = b.branch(depth.equals(0), &mut |b, is_empty| {
+        if is_empty {
+            return Ok(vec![x]);
+        }
+        let best = b.op(ops::ArgMax { axis, keep_dims: false, last: false }, &[x])?;
+        let (off, on) = (b.number(dtype, 0.0)?, b.number(dtype, 1.0)?);
+        Ok(vec![b.op(ops::OneHot { axis, depth, wraps: false }, &[best, off, on])?])
+    })?;
+    Ok(results[0])
 }

@@ -38,10 +38,11 @@ fn cast(b: &mut Builder, n: &Node<'_>, to: DType) -> Result<Vec<Value>> {
                 }
             })?
         }
-        // The standard leaves a float that is out of range open; its reference gives 0.
+        // These round to nearest, unlike wider integers. The standard leaves a float that is out of
+        // range open; its reference gives 0.
         _ if b.dtype(x)?.is_float() && to.is_int() && to.bits() < 8 => {
             ops::map(b, &[x], |_, x| {
-                let whole = x[0].widen().cast(DType::I32);
+                let whole = x[0].widen().round().cast(DType::I32);
                 whole.cast(to).cast(DType::I32).eq(whole).select(whole, 0).cast(to)
             })?
         }

@@ -111,7 +111,7 @@ fn casts_to_8_bit_floats_saturate_unless_told_not_to() {
 
 #[test]
 fn a_float_too_large_for_a_narrow_integer_gives_zero() {
-    let x = [floats(&[4], &[-9.0, -8.5, 7.9, 23.0])];
+    let x = [floats(&[4], &[-9.0, -8.5, 7.4, 23.0])];
     assert_close(&first(node("Cast", "x", "y").with("to", 22), 21, &x), &[0.0, -8.0, 7.0, 0.0]);
 }
 
@@ -198,4 +198,37 @@ fn packed_codes_cross_word_boundaries() {
     assert_eq!(packed, of(&[2, 2], &[65_u8, 12, 31, 64]));
     let unpack = node("Unpack", "x count", "y").with("bits", 5);
     assert_eq!(first(unpack, 29, &[packed, scalar(3_i64)]), codes);
+}
+
+#[test]
+fn the_ranks_tell_how_many_axes_a_scatter_indexes() {
+    let scatter = graph("", [node("ScatterND", "x at new", "y")], "y");
+    let scatter = scatter.input("x", DType::F32, "2,2").input("at", DType::I64, "n,depth");
+    let model = scatter.input("new", DType::F32, "n,2").model();
+    let run = |at: Tensor| model.run(&[counting(&[2, 2]), at, floats(&[1, 2], &[7.0, 8.0])]);
+    assert_eq!(run(of(&[1, 1], &[1_i64])).unwrap(), [floats(&[2, 2], &[0.0, 1.0, 7.0, 8.0])]);
+    assert_mentions(run(of(&[1, 2], &[1_i64, 0])).unwrap_err(), &["last dim"]);
+}
+
+#[test]
+fn instance_norm_takes_a_dynamic_number_of_channels_that_is_zero() {
+    let norm = graph("", [node("InstanceNormalization", "x scale scale", "y")], "y");
+    let norm = norm.constant("scale", counting(&[0])).input("x", DType::F32, "2,n,3").model();
+    let empty = counting(&[2, 0, 3]);
+    assert_eq!(norm.run(std::slice::from_ref(&empty)).unwrap(), [empty]);
+}
+
+#[test]
+fn a_cast_to_four_bits_rounds_to_nearest_even() {
+    const INT4: i64 = 22;
+    let x = floats(&[5], &[0.7, -0.7, 2.5, 3.5, -7.6]);
+    let codes = first(node("Cast", "x", "y").with("to", INT4), 21, &[x]);
+    assert_eq!(codes.to_f64s(), [1.0, -1.0, 2.0, 4.0, -8.0]);
+}
+
+#[test]
+fn hardmax_takes_an_empty_axis() {
+    let hardmax = |x: Tensor| first(node("Hardmax", "x", "y"), 21, &[x]);
+    assert_eq!(hardmax(counting(&[2, 0])), counting(&[2, 0]));
+    assert_eq!(hardmax(counting(&[1, 2])), floats(&[1, 2], &[0.0, 1.0]));
 }

@@ -3,7 +3,7 @@
 
 use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Value, arity, op};
 
-use crate::check::{Takes, call, dims_of_rank, entries, same_dims};
+use crate::check::{Takes, call, dims_of_rank, dims_with_axis, entries, same_dims, same_size};
 use crate::{
     Span, cast, coordinate_dims, coordinates, element_index_dims, expand, flat_offset, position,
     positions, replaced, slice_spans, widen,
@@ -53,8 +53,23 @@ op! {
 
 impl Op for ScatterNd {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
-        let [x, indices, updates] = arity(inputs)?;
+        let [x, mut indices, updates] = arity(inputs)?;
         let dims = b.dims(x)?;
+        // The ranks tell how many coordinates a point has, where the indices' type does not.
+        let mut index_dims = dims_with_axis(b, indices, 0)?;
+        let implied = (dims.len() + index_dims.len() - 1).checked_sub(b.rank(updates)?);
+        if let (Some(last), Some(implied)) = (index_dims.last_mut(), implied)
+            && last.as_const().is_none()
+        {
+            same_size(
+                b,
+                "the indices' last dim and the axes that they name",
+                *last,
+                implied.into(),
+            )?;
+            *last = implied.into();
+            indices = b.reshape(indices, &index_dims)?;
+        }
         let (points, depth) = coordinate_dims(b, indices, dims.len())?;
         let (indexed, inner) = dims.split_at(depth);
         let what = "the dims of the updates and of the indexed slices";

@@ -86,7 +86,7 @@ impl Op for GroupNorm {
                 &dims[1..2],
             )?;
         }
-        let width = match b.simplify(self.groups) == dims[1] {
+        let width = match b.holds(self.groups.equals(dims[1])) {
             true => 1.into(),
             false => divided(b, "the number of channels", dims[1], self.groups)?,
         };
