@@ -52,7 +52,11 @@ impl<'t> Machine<'t> {
                 &triple,
                 baseline,
                 &features.join(","),
-                OptimizationLevel::Default,
+                if target.is_optimized {
+                    OptimizationLevel::Default
+                } else {
+                    OptimizationLevel::None
+                },
                 RelocMode::PIC,
                 CodeModel::Small,
             )
@@ -76,9 +80,10 @@ impl<'t> Machine<'t> {
             let attribute = context.create_string_attribute(key, value);
             function.add_attribute(AttributeLoc::Function, attribute);
         }
+        let passes = if self.target.is_optimized { PASSES } else { "function(sroa)" };
         module
             .verify()
-            .and_then(|()| module.run_passes(PASSES, &self.llvm, PassBuilderOptions::create()))
+            .and_then(|()| module.run_passes(passes, &self.llvm, PassBuilderOptions::create()))
             .map_err(|cause| cause.to_string())?;
         Ok(module)
     }

@@ -4,17 +4,34 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use tensmith_ir::{Function, Result, Sym};
+use tensmith_ir::{DType, Function, Result, Sym};
 
 /// A program, and the runs that it is tried on. As text it is a `.tsir` file that starts with
-/// comments such as `# target: host`, `# schedules: 5` and `# run: seed=7 special=1 n=3`.
+/// comments such as `# target: host`, `# build: unchecked`, `# schedules: 5`, `# weights: f16` and
+/// `# run: seed=7 special=1 n=3`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Case {
+    /// The CPU that the schedules are for. The code is for this machine, if it cannot run that.
     pub(crate) target: String,
+    pub(crate) build: Build,
+    /// The narrow float in which weights are stored.
+    pub(crate) weights: Option<DType>,
     /// The seed of the schedules' choices. Without one they are the defaults.
     pub(crate) schedules: Option<u64>,
     pub(crate) runs: Vec<Run>,
     pub(crate) program: String,
+}
+
+tensmith_ir::word_enum! {
+    /// How a program is compiled.
+    pub enum Build {
+        /// With every access checked, and by LLVM without optimisation, which takes least time.
+        Quick = "quick",
+        /// With every access checked.
+        Checked = "checked",
+        /// As users compile.
+        Unchecked = "unchecked",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +58,8 @@ impl Case {
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "# target: {}", self.target)?;
+        writeln!(f, "# build: {}", self.build.word())?;
+        self.weights.iter().try_for_each(|dtype| writeln!(f, "# weights: {dtype}"))?;
         self.schedules.iter().try_for_each(|seed| writeln!(f, "# schedules: {seed}"))?;
         for Run { seed, special, sizes } in &self.runs {
             write!(f, "# run: seed={seed} special={}", u8::from(*special))?;
@@ -57,6 +76,8 @@ impl FromStr for Case {
     fn from_str(text: &str) -> Result<Self, String> {
         let mut case = Self {
             target: "host".to_owned(),
+            build: Build::Checked,
+            weights: None,
             schedules: None,
             runs: Vec::new(),
             program: String::new(),
@@ -64,6 +85,12 @@ impl FromStr for Case {
         for line in text.lines() {
             if let Some(target) = line.strip_prefix("# target:") {
                 case.target = target.trim().to_owned();
+            } else if let Some(word) = line.strip_prefix("# build:") {
+                let build = Build::from_word(word.trim());
+                case.build = build.ok_or_else(|| format!("`{line}` names no build"))?;
+            } else if let Some(name) = line.strip_prefix("# weights:") {
+                let dtype = DType::ALL.iter().find(|dtype| dtype.to_string() == name.trim());
+                case.weights = Some(*dtype.ok_or_else(|| format!("`{line}` names no dtype"))?);
             } else if let Some(seed) = line.strip_prefix("# schedules:") {
                 let seed = seed.trim().parse().map_err(|_| format!("`{line}` gives no seed"))?;
                 case.schedules = Some(seed);

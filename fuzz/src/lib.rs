@@ -1,10 +1,12 @@
-//! A differential fuzzer: random programs are compiled in checked mode, and compared with the
-//! reference interpreter.
+//! A differential fuzzer: random programs are compiled, and compared with the reference
+//! interpreter. See `docs/fuzzing.md`.
 //!
 //! ```
-//! let (case, _operators) = tensmith_fuzz::generate(7);
-//! if let Err(fault) = tensmith_fuzz::check(&case) {
-//!     panic!("{fault}\n{}", tensmith_fuzz::shrink(&case, &fault).0);
+//! use tensmith_fuzz::{check, generate, shrink};
+//!
+//! let (case, _operators) = generate(7);
+//! if let Err(fault) = check(&case) {
+//!     panic!("{fault}\n{}", shrink(&case, &fault, 100, check).0);
 //! }
 //! ```
 
@@ -13,12 +15,16 @@
 mod case;
 mod check;
 mod data;
+mod errors;
 mod generate;
+mod reach;
 mod rounding;
 mod shrink;
 mod tolerance;
+mod worker;
 
 pub use case::Case;
-pub use check::{Fault, Tally, check, compare};
+pub use check::{Fault, Tally, Verdict, check, compare};
 pub use generate::generate;
 pub use shrink::shrink;
+pub use worker::{Worker, serve};

@@ -5,13 +5,17 @@
 //! go either way has no known result at all.
 
 use tensmith_ir::scalar::{BinaryOp, UnaryOp, eval};
-use tensmith_ir::{DType, Reduction};
+use tensmith_ir::{DType, Reduction, Tensor};
 
 /// The error of a number that may be anything.
 pub(crate) const UNKNOWN: f64 = f64::INFINITY;
 
 /// What the expansions of maths functions are allowed, in units in the last place.
 const FUNCTION_ULPS: f64 = 8.0;
+
+/// What [`last_bits`] allows, and the most that it takes a typical element to be.
+const LAST_ULPS: f64 = 16.0;
+const TYPICAL_LIMIT: f64 = 1000.0;
 
 /// The interpreter's result, and how far another may be from it. An integer's error is 0 or unknown.
 #[derive(Clone, Copy)]
@@ -40,6 +44,20 @@ pub(crate) fn distance(a: f64, b: f64) -> f64 {
         apart if apart.is_nan() => UNKNOWN,
         apart => apart.max(f64::from_bits(1)),
     }
+}
+
+/// Errors that need no justification: the last bits of each element, or of a typical one if that
+/// is larger. Zeros, infinities, integers and narrow floats get none.
+pub(crate) fn last_bits(expected: &Tensor) -> Vec<f64> {
+    let dtype = expected.dtype();
+    if !matches!(dtype, DType::F32 | DType::F64) || expected.is_empty() {
+        return Vec::new();
+    }
+    let size = |value: f64| if value.is_finite() { value.abs() } else { 0.0 };
+    let sizes: Vec<f64> = expected.to_f64s().into_iter().map(size).collect();
+    let quartile = *sizes.clone().select_nth_unstable_by(sizes.len() * 3 / 4, f64::total_cmp).1;
+    let error = |size: f64| LAST_ULPS * ulp(dtype, size.max(quartile.min(TYPICAL_LIMIT)));
+    sizes.into_iter().map(|size| if size == 0.0 { 0.0 } else { error(size) }).collect()
 }
 
 impl Bounded {

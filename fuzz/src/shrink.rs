@@ -3,16 +3,22 @@
 use tensmith::Compiler;
 use tensmith_ir::{Builder, Function, NodeKind, Result, Rewriter, Value, Visit};
 
-use crate::case::Case;
-use crate::check::{Fault, check};
+use crate::case::{Build, Case};
+use crate::check::{Fault, Verdict};
 
-/// The smallest case that was found to fail as `case` does, and its fault.
-pub fn shrink(case: &Case, fault: &Fault) -> (Case, Fault) {
+/// The smallest case that was found to fail as `case` does, and its fault, in `attempts` calls of
+/// `check` or fewer.
+pub fn shrink(
+    case: &Case,
+    fault: &Fault,
+    attempts: usize,
+    mut check: impl FnMut(&Case) -> Verdict,
+) -> (Case, Fault) {
     let mut smallest = (case.clone(), fault.clone());
     let mut tried = vec![case.clone()];
     loop {
         let smaller = candidates(&smallest.0).into_iter().find_map(|candidate| {
-            if tried.contains(&candidate) {
+            if tried.len() > attempts || tried.contains(&candidate) {
                 return None;
             }
             tried.push(candidate.clone());
@@ -31,11 +37,13 @@ fn candidates(case: &Case) -> Vec<Case> {
     if case.runs.len() > 1 {
         all.extend(case.runs.iter().map(|run| Case { runs: vec![run.clone()], ..case.clone() }));
     }
+    all.push(Case { build: Build::Quick, ..case.clone() });
     if let Ok(function) = case.function() {
         let programs = simpler_programs(&function).into_iter().filter_map(|f| tidied(f.ok()?));
         let shorter = programs.filter(|program| program.len() < case.program.len());
         all.extend(shorter.map(|program| Case { program, ..case.clone() }));
     }
+    all.push(Case { weights: None, ..case.clone() });
     all.push(Case { schedules: None, ..case.clone() });
     all.push(Case { target: "host".to_owned(), ..case.clone() });
     let mut change = |edit: &dyn Fn(&mut crate::case::Run)| {
@@ -75,7 +83,8 @@ fn tidied(function: Function) -> Option<String> {
 fn simpler_programs(function: &Function) -> Vec<Result<Function>> {
     let nodes = function.body().nodes();
     let computed = nodes.iter().filter(|node| !matches!(node.kind(), NodeKind::Constant(_)));
-    let results: Vec<Value> = computed.flat_map(|node| node.outputs()).copied().collect();
+    let inner = computed.flat_map(|node| node.outputs());
+    let results: Vec<Value> = function.body().results().iter().chain(inner).copied().collect();
     let mut all: Vec<_> = results
         .iter()
         .map(|&value| Ok(function.clone().with_outputs([("y".to_owned(), value)])))

@@ -14,6 +14,8 @@ const WINOGRAD_ERROR: f64 = 2e-5;
 pub(crate) struct Tolerances {
     /// By storage, which reshapes and control flow pass on. Holding the tensor keeps the key unique.
     errors: FxHashMap<*const u8, (Tensor, Vec<f64>)>,
+    /// The relative error of a product of two `f32`s, one of which may be a narrow weight.
+    weight_error: f64,
     /// Whether a size, a branch or a failure hung on a number that is not known.
     pub is_undecided: bool,
 }
@@ -27,6 +29,15 @@ pub(crate) fn tensors(values: &[Value]) -> Vec<&Tensor> {
 }
 
 impl Tolerances {
+    pub fn new(weights: Option<DType>) -> Self {
+        let weight_error = match weights {
+            Some(DType::F16) => 0.5_f64.powi(11),
+            Some(_) => 0.5_f64.powi(8),
+            None => 0.0,
+        };
+        Self { weight_error, ..Self::default() }
+    }
+
     /// Each element's error; none if all are exact.
     pub fn of(&self, tensor: &Tensor) -> &[f64] {
         let known = self.errors.get(&tensor.bytes().as_ptr()).filter(|_| !tensor.is_empty());
@@ -86,6 +97,7 @@ impl Tolerances {
         let count: i64 = extents[compute.dims().len()..].iter().product();
         let mut point =
             Point { locals: Vec::new(), results: Vec::new(), inputs, sizes, is_undecided: false };
+        let weight_error = if is_contraction(compute) { self.weight_error } else { 0.0 };
         let (mut terms, mut heaviest) = (Vec::new(), 0.0_f64);
         let errors = (0..result.len()).map(|element| {
             terms.clear();
@@ -100,7 +112,9 @@ impl Tolerances {
             let Some(kind) = compute.reduction() else { return terms[0].error };
             let weight: f64 = terms.iter().map(|term| term.value().abs() + term.error).sum();
             heaviest = heaviest.max(if weight.is_nan() { UNKNOWN } else { weight });
-            rounding::reduced(kind, Bounded::exact(result.dtype(), result.bits(element)), &terms)
+            let total = Bounded::exact(result.dtype(), result.bits(element));
+            let narrowing = if weight_error > 0.0 && weight.is_finite() { weight } else { 0.0 };
+            rounding::reduced(kind, total, &terms) + weight_error * narrowing
         });
         let mut errors: Vec<f64> = errors.collect();
         self.is_undecided |= point.is_undecided;
@@ -113,10 +127,15 @@ impl Tolerances {
     }
 }
 
-fn may_use_winograd(compute: &Compute) -> bool {
-    let extents = compute.reduced_extents();
+fn is_contraction(compute: &Compute) -> bool {
     compute.reduction() == Some(Reduction::Sum)
         && compute.body().dtype() == DType::F32
+        && compute.body().loads().count() >= 2
+}
+
+fn may_use_winograd(compute: &Compute) -> bool {
+    let extents = compute.reduced_extents();
+    is_contraction(compute)
         && extents.len() > 1
         && extents.iter().any(|extent| matches!(extent.as_const(), Some(3 | 5 | 7)))
         && compute.body().loads().count() == 2

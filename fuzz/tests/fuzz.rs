@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Duration;
 
-use tensmith_fuzz::{Case, Tally, check, compare, generate, shrink};
+use tensmith_fuzz::{Case, Tally, Worker, check, compare, generate, shrink};
 
 #[test]
 fn random_programs_match_the_interpreter() {
@@ -11,7 +12,7 @@ fn random_programs_match_the_interpreter() {
     for seed in 0..12 {
         let case = generate(seed).0;
         total += check(&case).unwrap_or_else(|fault| {
-            let (small, fault) = shrink(&case, &fault);
+            let (small, fault) = shrink(&case, &fault, 100, check);
             panic!("seed {seed}: {fault}\n{small}")
         });
     }
@@ -32,7 +33,7 @@ fn old_faults_stay_fixed() {
 #[test]
 fn every_operator_is_generated() {
     let mut missing: BTreeSet<&str> = tensmith_ops::registry().names().collect();
-    for seed in 0..3000 {
+    for seed in 0..10_000 {
         missing = &missing - &generate(seed).1;
         if missing.is_empty() {
             return;
@@ -64,4 +65,30 @@ fn rounding_is_forgiven_but_small_faults_are_not() {
         let fault = compare(&case(right), &case(wrong)).unwrap_err();
         assert!(fault.to_string().starts_with("wrong value"), "{fault}");
     }
+}
+
+#[test]
+fn an_error_may_be_lost_only_with_its_element() {
+    let case = |result: &str| -> Case {
+        let program = format!(
+            "# run: seed=1\nfunc f(%x: i32[9]) {{\n%zero = constant i32[] {{0}}\n\
+             %bad = div(%x, %zero)\n%good = neg(%x)\nreturn y = {result}\n}}"
+        );
+        program.parse().unwrap()
+    };
+    assert_eq!(check(&case("%bad")).unwrap().compared_runs, 1);
+    assert_eq!(check(&case("%good")).unwrap().skipped_runs, 1);
+    let fault = compare(&case("%bad"), &case("%good")).unwrap_err();
+    assert!(fault.to_string().starts_with("lost error"), "{fault}");
+}
+
+#[test]
+fn a_worker_outlives_a_hang() {
+    let mut worker = Worker::new(env!("CARGO_BIN_EXE_tensmith-fuzz"), Duration::from_secs(3));
+    let endless = "# run: seed=1\nfunc f(%x: f32[2]) {\n\
+        %y = loop u0 < 1000000000000 (%a: f32[2] = %x) { yield %a }\nreturn y = %y\n}";
+    let fault = worker.check(&endless.parse().unwrap()).unwrap_err();
+    assert!(fault.to_string().starts_with("hang"), "{fault}");
+    let fault = worker.check(&"# run: seed=1\nfunc".parse().unwrap()).unwrap_err();
+    assert!(fault.to_string().starts_with("cannot parse"), "{fault}");
 }

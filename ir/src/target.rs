@@ -32,6 +32,10 @@ pub struct Target {
     pub l1_bytes: usize,
     /// The size of a core's second-level cache.
     pub l2_bytes: usize,
+    /// Whether the back end optimises, and weights are prepared by compiled code. The fuzzer tries
+    /// more programs without.
+    #[doc(hidden)]
+    pub is_optimized: bool,
 }
 
 const X86_V2: &[&str] = &["sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"];
@@ -73,6 +77,7 @@ impl Target {
                     vector_registers: registers,
                     l1_bytes: 32 << 10,
                     l2_bytes: l2_kib << 10,
+                    is_optimized: true,
                 }
             };
         Ok(match name {

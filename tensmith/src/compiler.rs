@@ -178,6 +178,25 @@ impl Compiler {
         Ok(Model::from_program(detached(on_large_stack(|| pipeline.compile(function))?)?)?)
     }
 
+    /// [`Compiler::compile_function`] with these choices. The schedules are the target's and the
+    /// code is for `machine`, so that one CPU can test the vector widths of all.
+    #[doc(hidden)]
+    pub fn compile_for_test(
+        &self,
+        function: Function,
+        tuning: Tuning,
+        machine: Target,
+    ) -> Result<Model> {
+        let mut pipeline = self.untuned_pipeline()?;
+        pipeline.options.tuning = tuning;
+        pipeline.options.target.is_optimized = machine.is_optimized;
+        Ok(Model::from_program(on_large_stack(|| {
+            let lowered = pipeline.run_passes(function, pipeline::PASSES)?;
+            pipeline.options.target = machine;
+            pipeline::assemble(&lowered, &pipeline.options, &|_| ())
+        })?)?)
+    }
+
     /// Reads the model at `path` as graph IR, and does no more.
     pub fn import(&self, path: impl AsRef<Path>) -> Result<Function> {
         self.import_source(Source::Path(path.as_ref()), Files::default())

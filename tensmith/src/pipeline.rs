@@ -73,7 +73,9 @@ impl Pipeline {
 
     pub fn run_passes(&self, mut function: Function, passes: &[&str]) -> Result<Function> {
         let mut options = self.options.clone();
-        options.evaluate = evaluate_natively;
+        if options.target.is_optimized {
+            options.evaluate = evaluate_natively;
+        }
         for (done, pass) in passes.iter().enumerate() {
             self.observer.begin(pass, PASSES_SHARE * done as f64 / passes.len() as f64);
             function = run_pass(pass, function, &options)?;

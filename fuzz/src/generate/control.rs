@@ -27,13 +27,11 @@ fn region(m: &mut Maker, b: &mut Builder, x: Value, like: &TensorType) -> Result
     let outer = m.pool.len();
     m.depth += 1;
     m.keep(x);
-    let mut y = x;
-    for _ in 0..m.random.usize(..=2) {
-        y = m.step(b)?;
-    }
+    let y = (0..m.random.usize(..=2)).try_fold(x, |_, _| m.step(b));
+    // The builder may go on without a region that fails.
     m.depth -= 1;
     m.pool.truncate(outer);
-    let y = ops::cast(b, y, like.dtype())?;
+    let y = ops::cast(b, y?, like.dtype())?;
     if b.dims(y)? == like.dims() || (b.rank(y)? == like.dims().len() && m.one_in(3)) {
         return Ok(y);
     }

@@ -37,7 +37,7 @@ pub(super) fn epilogue(
     if dtype.is_float() && m.flag() { m.op(b, activation, &[y], &[]) } else { Ok(y) }
 }
 
-fn project(m: &mut Maker, b: &mut Builder, x: Value, columns: Expr) -> Result<Value> {
+pub(super) fn project(m: &mut Maker, b: &mut Builder, x: Value, columns: Expr) -> Result<Value> {
     let (dtype, depth) = (b.dtype(x)?, b.dims(x)?.pop().unwrap_or(1.into()));
     let weight = if m.flag() {
         m.weight(b, dtype, &[depth, columns])?

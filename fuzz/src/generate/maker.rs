@@ -223,7 +223,8 @@ impl Maker {
         self.operand(b, dtype, &dims)
     }
 
-    /// Indices from data that lie in `0..extent`, or count from the end.
+    /// Indices from data that lie in `0..extent`, or count from the end. Now and then some are one
+    /// too large, which must be an error.
     pub fn indices(&mut self, b: &mut Builder, dims: &[Expr], extent: Expr) -> Result<Value> {
         let dtype = self.choose(&[DType::I64, DType::I32]);
         let raw = self.input(b, dtype, dims)?;
@@ -233,9 +234,10 @@ impl Maker {
             "nothing to index",
             &[],
         )?;
+        let end = extent + i64::from(self.one_in(10));
         b.compute(dims, |k, i| {
             let spread = k.load(raw, i).cast(DType::U32).cast(DType::I64) * 7
-                % k.index((extent - least).maximum(1));
+                % k.index((end - least).maximum(1));
             (spread + k.index(least)).cast(dtype)
         })
     }

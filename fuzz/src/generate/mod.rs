@@ -15,14 +15,16 @@ mod indexing;
 mod layers;
 mod layout;
 mod maker;
+mod rewritten;
 mod special;
+mod structured;
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use tensmith_ir::{Builder, Expr, Function, NodeKind, Region, Result, Sym, Value, Visit};
+use tensmith_ir::{Builder, DType, Expr, Function, NodeKind, Region, Result, Sym, Value, Visit};
 
-use crate::case::{Case, Run};
+use crate::case::{Build, Case, Run};
 use maker::Maker;
 
 /// Adds nodes, and gives the value that the next step may go on from.
@@ -39,7 +41,13 @@ const FAMILIES: &[Recipes] = &[
     indexing::RECIPES,
     special::RECIPES,
     control::RECIPES,
+    rewritten::RECIPES,
+    structured::RECIPES,
 ];
+
+/// Besides the host: each width of vector, number of registers and kind of integer product.
+const TARGETS: &[&str] =
+    &["x86-64-v2", "x86-64-v2", "x86-64-v4", "x86-64-v4+avx512vnni", "aarch64+dotprod"];
 
 const SYMBOLS: [&str; 3] = ["n", "m", "k"];
 
@@ -47,7 +55,7 @@ const SYMBOLS: [&str; 3] = ["n", "m", "k"];
 const MAX_WORK: i64 = 2_000_000;
 
 /// The same for most programs. The rest have sizes that make many tasks and blocks.
-const USUAL_WORK: i64 = 300_000;
+const USUAL_WORK: i64 = 150_000;
 
 /// The case for `seed`, and the names of the operators that went into it.
 pub fn generate(seed: u64) -> (Case, BTreeSet<&'static str>) {
@@ -60,7 +68,7 @@ pub fn generate(seed: u64) -> (Case, BTreeSet<&'static str>) {
         Run { sizes: sizes.collect(), seed, special }
     };
     let (edge, special) = (&[0, 1, 1, 1, 2, 3, 5, 8, 9], random.bool());
-    let (sizes, budget): ([&[u64]; 3], _) = match random.u8(..8) {
+    let (sizes, budget): ([&[u64]; 3], _) = match random.u8(..16) {
         0 => ([&[2, 3, 37], &[26, 41, 75], &[64, 101, 263, 1030]], MAX_WORK),
         _ => ([&[1, 2, 3, 5], &[4, 6, 7, 9, 13, 17], &[7, 8, 16, 17, 25, 33, 49]], USUAL_WORK),
     };
@@ -86,10 +94,16 @@ pub fn generate(seed: u64) -> (Case, BTreeSet<&'static str>) {
         let symbol = Sym::size(name);
         runs.extend(symbols.contains(&symbol).then_some(empty));
     }
-    let target =
-        if cfg!(target_arch = "x86_64") && random.u8(..5) == 0 { "x86-64-v2" } else { "host" };
+    let target = if random.bool() { "host" } else { TARGETS[random.usize(..TARGETS.len())] };
+    let build = match random.u8(..50) {
+        0 => Build::Checked,
+        1..=10 => Build::Unchecked,
+        _ => Build::Quick,
+    };
+    let weights = [DType::F16, DType::BF16].get(random.usize(..20)).copied();
     let schedules = (random.u8(..4) > 0).then_some(seed);
-    (Case { target: target.to_owned(), schedules, runs, program: text }, operators)
+    let target = target.to_owned();
+    (Case { target, build, weights, schedules, runs, program: text }, operators)
 }
 
 fn program(seed: u64, steps: &[u64]) -> Result<(Function, BTreeSet<&'static str>)> {

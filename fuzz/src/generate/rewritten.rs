@@ -1,0 +1,115 @@
+//! What a pass looks for, and chance would seldom make.
+
+use tensmith_ir::{Builder, DType, Expr, Result, Value};
+use tensmith_ops as ops;
+
+use super::images::{groups, image, window};
+use super::layers::epilogue;
+use super::{Maker, Recipes};
+
+pub(super) const RECIPES: Recipes =
+    &[(4, siblings), (6, quantized_layer), (3, separable), (3, branches), (2, long_reduction)];
+
+/// Several products of one value and constant matrices.
+fn siblings(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let x = m.floats(b, 1..=3)?;
+    let (dtype, depth) = (b.dtype(x)?, b.dims(x)?.pop().unwrap_or(1.into()));
+    let mut product = |m: &mut Maker| {
+        let columns = m.width();
+        let weight = m.weight(b, dtype, &[depth, columns])?;
+        let y = m.op(b, "matmul", &[x, weight], &[])?;
+        if m.flag() { epilogue(m, b, y, &[columns]) } else { Ok(y) }
+    };
+    for _ in 0..m.choose(&[1, 2, 2]) {
+        let y = product(m)?;
+        m.keep(y);
+    }
+    product(m)
+}
+
+/// `codes` as floats, with one scale or one for each position along `axis`.
+fn dequantized(m: &mut Maker, b: &mut Builder, codes: Value, axis: Option<usize>) -> Result<Value> {
+    let dims: Vec<Expr> =
+        b.dims(codes)?.get(axis.unwrap_or(usize::MAX)).copied().into_iter().collect();
+    // An infinite scale could not be taken out of a sum, so these are made from integers.
+    let steps = m.weight(b, DType::I8, &dims)?;
+    let scale = ops::map(b, &[steps], |_, v| v[0].cast(DType::F32) * 0.013)?;
+    let mut inputs = vec![codes, scale];
+    if !m.one_in(3) {
+        inputs.push(m.weight(b, b.dtype(codes)?, &dims)?);
+    }
+    m.op(b, "dequantize", &inputs, attrs!(to = DType::F32, axis = axis.unwrap_or(0)))
+}
+
+/// A product or a convolution of dequantised tensors.
+fn quantized_layer(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let [left, right] = [0; 2].map(|_| m.choose(&[DType::U8, DType::I8]));
+    let (is_conv, channels) = (m.flag(), m.width());
+    let dims = match is_conv {
+        true => vec![m.choose(&[1, 1, 2]).into(), channels, m.dim(), m.dim()],
+        false => [m.dims(1 + usize::from(left == right)), vec![channels]].concat(),
+    };
+    let (codes, axis) = (m.input(b, left, &dims)?, m.one_in(8).then_some(1));
+    let x = dequantized(m, b, codes, axis)?;
+    let axis = m.choose(&[None, Some(0), Some(0), Some(1)]);
+    let y = if is_conv {
+        let ((kernel, mut attrs), (groups, outputs)) = (window(m, 2), groups(m, channels));
+        attrs.extend_from_slice(attrs!(groups = groups));
+        let dims = [outputs * groups, channels / groups, kernel[0], kernel[1]];
+        let codes = m.weight(b, right, &dims)?;
+        let weight = dequantized(m, b, codes, axis)?;
+        m.op(b, "conv", &[x, weight], &attrs)?
+    } else {
+        let (mut dims, is_transposed) = ([channels, m.width()], m.flag());
+        dims.rotate_left(is_transposed.into());
+        let codes = m.weight(b, right, &dims)?;
+        let weight = dequantized(m, b, codes, axis)?;
+        let weight = if is_transposed { ops::transpose(b, weight, &[1, 0])? } else { weight };
+        m.op(b, "matmul", &[x, weight], &[])?
+    };
+    epilogue(m, b, y, &[])
+}
+
+/// A convolution that keeps the image's size, with its epilogue.
+fn same_conv(m: &mut Maker, b: &mut Builder, x: Value, taps: i64, groups: Expr) -> Result<Value> {
+    let (channels, ones) = (b.dims(x)?[1], vec![1_usize; 2]);
+    let outputs = if groups.is(1) { m.width() } else { channels };
+    let weight =
+        m.weight(b, b.dtype(x)?, &[outputs, channels / groups, taps.into(), taps.into()])?;
+    let (pads, groups) = (vec![taps / 2; 2], groups.as_const().unwrap_or(1));
+    let attrs = attrs!(
+        strides = ones,
+        dilations = ones,
+        pads_before = pads,
+        pads_after = pads,
+        groups = groups
+    );
+    let y = m.op(b, "conv", &[x, weight], attrs)?;
+    epilogue(m, b, y, &[outputs, 1.into(), 1.into()])
+}
+
+/// A depthwise convolution and a pointwise one.
+fn separable(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let (x, taps) = (image(m, b, &[4])?, m.choose(&[3, 3, 5]));
+    let y = same_conv(m, b, x, taps, b.dims(x)?[1])?;
+    same_conv(m, b, y, 1, 1.into())
+}
+
+/// Convolutions of one image, concatenated.
+fn branches(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let x = image(m, b, &[4])?;
+    let mut pieces = vec![same_conv(m, b, x, 1, 1.into())?, same_conv(m, b, x, 3, 1.into())?];
+    pieces.extend(m.flag().then_some(x));
+    m.random.shuffle(&mut pieces);
+    m.op(b, "concat", &pieces, attrs!(axis = 1_usize))
+}
+
+/// Enough terms to be summed in blocks, or row by row first.
+fn long_reduction(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let (rows, length) = m.choose(&[(2, 8200), (5, 4099), (33, 520), (129, 131), (1100, 17)]);
+    let (dtype, outer) = (m.dtype(), if m.flag() { 1.into() } else { m.dim() });
+    let x = m.input(b, dtype, &[outer, rows.into(), length.into()])?;
+    let reduced: Vec<Expr> = [m.flag(), !m.one_in(3), !m.one_in(4)].map(Expr::from).into();
+    let (kind, keep_dims) = (m.word("sum sum mean max min sum_squares"), m.flag());
+    m.op(b, "reduce", &[x], attrs!(kind = kind, reduced = reduced, keep_dims = keep_dims))
+}
