@@ -44,6 +44,9 @@ enum Task {
     /// Compare compiled random programs with the interpreter; `fuzz --help` lists the options
     #[command(disable_help_flag = true)]
     Fuzz {
+        /// Compare random ONNX models with onnxruntime instead
+        #[arg(long)]
+        onnx: bool,
         #[arg(allow_hyphen_values = true)]
         options: Vec<String>,
     },
@@ -80,7 +83,8 @@ impl Task {
             Task::Bench { filter } => {
                 run(cargo("bench --package tensmith --bench tensmith --").args(filter))
             }
-            Task::Fuzz { options } => {
+            Task::Fuzz { onnx: true, options } => python::fuzz_onnx(&options),
+            Task::Fuzz { options, .. } => {
                 run(cargo("run --release --package tensmith-fuzz --").args(options))
             }
             // The tests that compare the pages with the code also write them, when asked.

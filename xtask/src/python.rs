@@ -66,6 +66,16 @@ pub fn wheel() -> Result<PathBuf> {
     built.map(|entry| entry.path()).ok_or_else(|| format!("maturin left nothing in {WHEELS}"))
 }
 
+/// Compares a release build of the command with onnxruntime on random models.
+pub fn fuzz_onnx(options: &[String]) -> Result {
+    run(&mut cargo("build --release --package tensmith"))?;
+    let xtask = std::env::current_exe().map_err(failed("xtask"))?;
+    let environment = Environment::prepare("target/fuzz-venv", &["fuzz/onnx/requirements.txt"])?;
+    run(command(environment.0.join("bin/python"), "fuzz/onnx/main.py --tensmith")
+        .arg(xtask.with_file_name("../release/tensmith"))
+        .args(options))
+}
+
 /// Runs the quick tests on the package in the source tree, with a debug build of the extension.
 pub fn test(filter: Option<&str>) -> Result {
     // With `--tests`, dependencies get the features that `cargo test` built them with.

@@ -1,0 +1,249 @@
+"""What is not compared with onnxruntime, and why."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from steps import Step
+
+FOUR_BIT_RANGES = {onnx.TensorProto.INT4: (-8, 7), onnx.TensorProto.UINT4: (0, 15)}
+UNSIGNED_ZERO_FLOATS = (onnx.TensorProto.FLOAT8E4M3FNUZ, onnx.TensorProto.FLOAT8E5M2FNUZ)
+
+
+@dataclass
+class Call:
+    """A node, with the inputs that are known."""
+
+    node: onnx.NodeProto
+    inputs: list[Any]
+    # What onnxruntime gave.
+    result: Any
+    opset: int
+
+    def __getitem__(self, name: str) -> Any:
+        """An attribute or an input, whichever the opset has; `None` if it is absent."""
+        for attribute in self.node.attribute:
+            if attribute.name == name:
+                value = onnx.helper.get_attribute_value(attribute)
+                return value.decode() if isinstance(value, bytes) else value
+        ports = onnx.defs.get_schema(self.node.op_type, self.opset).inputs
+        return next(
+            (x for port, x in zip(ports, self.inputs, strict=False) if port.name == name), None
+        )
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.inputs[0]
+
+    @property
+    def tensors(self) -> list[np.ndarray]:
+        return [x for x in self.inputs if isinstance(x, np.ndarray)]
+
+    def has(self, test: Callable[[np.ndarray], Any]) -> bool:
+        """Whether an element of a float input passes `test`."""
+        return any(np.any(test(x)) for x in self.tensors if x.dtype.kind == "f")
+
+
+Rule = tuple[str, str, Callable[[Call], Any]]
+
+
+def _is_unbounded(x: np.ndarray) -> np.ndarray:
+    return ~np.isfinite(x)
+
+
+def _has_large_ints(call: Call) -> bool:
+    return call.x.dtype.kind != "f" and any(np.any(abs(x / 1) > 100) for x in call.tensors)
+
+
+def _leaves_range(x: np.ndarray, dtype: np.dtype) -> bool:
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return False
+    limits, whole = np.iinfo(dtype), np.trunc(x.astype(np.float64))
+    return not np.all((limits.min <= whole) & (whole < limits.max + 1.0))
+
+
+def _leaves_four_bits(call: Call) -> bool:
+    least, most = FOUR_BIT_RANGES.get(call["to"], (None, None))
+    return least is not None and not np.all((least <= call.x) & (call.x <= most))
+
+
+def _power_leaves_range(call: Call) -> bool:
+    power = call.x.astype(np.float64) ** call.inputs[1].astype(np.float64)
+    return _leaves_range(np.asarray(power), call.x.dtype)
+
+
+def _collects_nothing(call: Call) -> bool:
+    trips, starts = call.inputs[:2]
+    collects = len(call.node.output) > len(call.node.input) - 2
+    return collects and (trips == 0 or (starts is not None and not starts))
+
+
+# The operators, the reason, and when it applies.
+LEFT_OPEN: list[Rule] = [
+    (
+        "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool MaxRoiPool ReduceMax ReduceMin TopK Unique",
+        "the order of NaN",
+        lambda c: c.has(np.isnan),
+    ),
+    (
+        """AffineGrid Attention ConvTranspose DeformConv Det DFT DynamicQuantizeLinear Einsum
+        GridSample GroupNormalization GRU InstanceNormalization LayerNormalization LSTM Resize RNN
+        RoiAlign STFT Upsample""",
+        "how far an infinity or a NaN spreads, which depends on the algorithm",
+        lambda c: c.has(_is_unbounded),
+    ),
+    (
+        "Cast",
+        "a float outside the range of the integer that it is cast to",
+        lambda c: _leaves_range(c.x, onnx.helper.tensor_dtype_to_np_dtype(c["to"])),
+    ),
+    ("Cast", "a number outside the range of a 4-bit integer", _leaves_four_bits),
+    (
+        "CastLike",
+        "a float outside the range of the integer that it is cast to",
+        lambda c: _leaves_range(c.x, c.inputs[1].dtype),
+    ),
+    (
+        "ReduceLogSum ReduceLogSumExp",
+        "the logarithm of integers",
+        lambda c: c.x.dtype.kind != "f",
+    ),
+    (
+        "ScatterElements ScatterND",
+        "the order of NaN",
+        lambda c: c["reduction"] in ("max", "min") and c.has(np.isnan),
+    ),
+    (
+        "Einsum ReduceL1 ReduceL2 ReduceMean ReduceSum ReduceSumSquare Shrink",
+        "integer overflow",
+        _has_large_ints,
+    ),
+    (
+        "ReduceProd",
+        "overflow, which depends on the order",
+        lambda c: np.maximum(abs(c.x.astype(np.float64)), 1).prod() >= 2**31,
+    ),
+    (
+        "Resize Upsample",
+        "the rounding of interpolated integers",
+        lambda c: c.x.dtype.kind != "f" and c["mode"] != "nearest",
+    ),
+    ("Pow", "a power that its integer dtype cannot hold", _power_leaves_range),
+    ("QuantizeLinear", "the code of NaN", lambda c: c.has(np.isnan)),
+    (
+        "NegativeLogLikelihoodLoss ReduceMean SoftmaxCrossEntropyLoss",
+        "the mean of nothing",
+        lambda c: c.x.size == 0,
+    ),
+    ("Loop", "the shape of what a loop without trips collects", _collects_nothing),
+]
+
+ONNXRUNTIME_BUGS: list[Rule] = [
+    (
+        "MeanVarianceNormalization",
+        "its variance is E[x²] - E[x]², and it adds no epsilon to the deviation",
+        lambda c: not np.all(c.x.astype(np.float64).std(tuple(c["axes"])) > 0.2),
+    ),
+    (
+        "AveragePool LpPool MaxPool",
+        "`auto_pad` ignores the dilations",
+        lambda c: (c["auto_pad"] or "").startswith("SAME") and max(c["dilations"] or [1]) > 1,
+    ),
+    (
+        "SplitToSequence",
+        "it heeds `keepdims` beside a scalar `split`, which overrides it",
+        lambda c: c["keepdims"] == 0 and c["split"] is not None,
+    ),
+    (
+        "Resize Upsample",
+        "it copies an image that keeps its size, whatever the scales and the region",
+        lambda c: c.x.shape == c.result.shape,
+    ),
+    (
+        "Resize",
+        "a nearest or cubic crop ignores the region along an axis that keeps its size",
+        lambda c: (
+            c["coordinate_transformation_mode"] == "tf_crop_and_resize"
+            and c["mode"] != "linear"
+            and np.equal(c.x.shape, c.result.shape)[-2:].any()
+        ),
+    ),
+    (
+        "ConvTranspose",
+        "`auto_pad` gives less than the size times the stride, if the kernel is shorter than that",
+        lambda c: (
+            (c["auto_pad"] or "").startswith("SAME")
+            and np.less(c.result.shape[2:], np.multiply(c.x.shape[2:], c["strides"] or 1)).any()
+        ),
+    ),
+    (
+        "ConcatFromSequence",
+        "it joins empty tensors whose dims do not agree",
+        lambda c: any(x.size == 0 for x in c.x) and len({x.shape for x in c.x}) > 1,
+    ),
+    (
+        "GlobalMaxPool MaxPool",
+        "its least maximum is the least finite number",
+        lambda c: c.has(np.isneginf),
+    ),
+    (
+        "InstanceNormalization",
+        "it scales before it subtracts the mean, which cancels large elements",
+        lambda c: c.has(lambda x: abs(x) > 1000),
+    ),
+    (
+        "AveragePool LpPool MaxPool",
+        "`ceil_mode` adds a window beside `auto_pad`, whose formula has none",
+        lambda c: c["ceil_mode"] and c["auto_pad"] == "VALID",
+    ),
+    ("LRN", "a running sum carries NaN past the window", lambda c: c.has(_is_unbounded)),
+    (
+        "Cast",
+        "before opset 24 too, it saturates an infinity to a float8 that has no negative zero",
+        lambda c: c.opset < 24 and c["to"] in UNSIGNED_ZERO_FLOATS and c.has(np.isinf),
+    ),
+    (
+        "Cast",
+        "it rounds ties away from zero for a 4-bit integer",
+        lambda c: c["to"] in FOUR_BIT_RANGES and c.has(lambda x: x % 1 == 0.5),
+    ),
+    ("ReduceLogSumExp", "an infinity hides a NaN", lambda c: c.has(np.isnan) and c.has(np.isinf)),
+    (
+        "Resize",
+        "`keep_aspect_ratio_policy` skips negative axes",
+        lambda c: c["keep_aspect_ratio_policy"] and min(c["axes"]) < 0,
+    ),
+    (
+        "ConvInteger GRU LSTM MatMulInteger QLinearConv QLinearMatMul RNN",
+        "with an empty input, it leaves the result unwritten",
+        lambda c: c.x.size == 0,
+    ),
+]
+
+RULES = LEFT_OPEN + ONNXRUNTIME_BUGS
+
+# The remedies with which Tensmith refuses a valid model: one with a rank that depends on a size,
+# and a `Reshape` whose computed size is 0 and would copy another dim.
+LIMITS = [
+    "pin the inputs' shapes with --shape",
+    "set `allowzero` to reshape empty tensors",
+]
+
+
+def find(step: Step, opset: int) -> str | None:
+    """The reason why a step is not compared, if there is one."""
+    known = {value.name: value.data for value in step.inputs}
+    for node in step.nodes:
+        call = Call(node, [known.get(name) for name in node.input], step.outputs[0].data, opset)
+        for ops, reason, applies in RULES:
+            with warnings.catch_warnings(action="ignore"):
+                if node.op_type in ops.split() and call.x is not None and applies(call):
+                    return reason
+    return None
+
+
+def is_known_limit(message: str) -> bool:
+    return any(limit in message for limit in LIMITS)
