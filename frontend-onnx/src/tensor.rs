@@ -145,7 +145,8 @@ fn densify(proto: &SparseTensorProto, files: &ExternalFiles) -> Result<Tensor> {
         _ => return Err(Error::invalid("its indices do not fit its values and dims")),
     };
     let indices = indices.as_slice::<i64>()?;
-    let mut dense = vec![0_u8; count * size];
+    let mut tensor = Tensor::zeros(values.dtype(), &shape)?;
+    let dense = tensor.bytes_mut()?;
     for (row, value) in values.bytes().chunks_exact(size).enumerate() {
         let mut coordinates = extents.iter().zip(&indices[row * extents.len()..]);
         let offset = coordinates.try_fold(0, |offset, (&extent, &index)| {
@@ -154,7 +155,7 @@ fn densify(proto: &SparseTensorProto, files: &ExternalFiles) -> Result<Tensor> {
         let offset = offset.ok_or_else(|| Error::invalid("one of its indices is out of range"))?;
         dense[offset * size..][..size].copy_from_slice(value);
     }
-    Ok(Tensor::from_shared(values.dtype(), &shape, Arc::new(dense), 0..count * size)?)
+    Ok(tensor)
 }
 
 /// `tensor` as a message with raw data.

@@ -19,6 +19,7 @@
 //! # Ok::<(), tensmith_runtime::Error>(())
 //! ```
 
+mod budget;
 pub mod builtins;
 mod dtype;
 mod error;

@@ -3,8 +3,9 @@
 use std::alloc::{self, Layout};
 use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 
+use crate::budget::{Claim, LIMIT};
 use crate::{Error, Result};
 
 /// The alignment of every block, and the number of readable bytes after its end.
@@ -18,25 +19,22 @@ const HUGE_PAGE: usize = 2 << 20;
 /// The allocator recycles smaller blocks well enough by itself.
 const POOLED_FROM: usize = 16 << 10;
 const MAX_POOLED_BLOCKS: usize = 512;
+/// Roughly what a tensor takes beside its elements, which counts in a long sequence of small ones.
+const OVERHEAD: usize = 320;
 
-static PHYSICAL_MEMORY: LazyLock<usize> = LazyLock::new(|| {
-    // SAFETY: `sysconf` only reads system constants.
-    let sizes = unsafe { [libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)] };
-    match sizes.map(usize::try_from) {
-        [Ok(pages), Ok(page_size)] => pages.saturating_mul(page_size),
-        _ => isize::MAX as usize / 2,
-    }
-});
-
-/// Refuses a size that overcommit would grant and the out-of-memory killer then punish.
-pub(crate) fn check_available(bytes: usize) -> Result<()> {
-    if bytes > *PHYSICAL_MEMORY { Err(Error::OutOfMemory { bytes }) } else { Ok(()) }
+/// Counts `bytes` against the budget, at the pool's expense if need be.
+pub(crate) fn claim(bytes: usize) -> Result<Claim> {
+    Claim::new(bytes).or_else(|_| {
+        drop(lock_briefly(&POOL).map(|mut pool| std::mem::take(&mut *pool)));
+        Claim::new(bytes)
+    })
 }
 
 /// Aligned, initialised bytes.
 pub(crate) struct Block {
     start: NonNull<u8>,
     layout: Layout,
+    _claim: Claim,
 }
 
 // SAFETY: a block owns its bytes, as a `Box<[u8]>` does.
@@ -46,8 +44,8 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub(crate) fn zeroed(bytes: usize) -> Result<Self> {
-        check_available(bytes)?;
         let refused = || Error::OutOfMemory { bytes };
+        let _claim = claim(bytes.saturating_add(OVERHEAD)).map_err(|_| refused())?;
         let layout =
             Layout::from_size_align(bytes + ALIGNMENT, ALIGNMENT).map_err(|_| refused())?;
         let start = if layout.size() < MAPPED_FROM {
@@ -56,7 +54,7 @@ impl Block {
         } else {
             map_pages(layout.size())
         };
-        Ok(Self { start: NonNull::new(start).ok_or_else(refused)?, layout })
+        Ok(Self { start: NonNull::new(start).ok_or_else(refused)?, layout, _claim })
     }
 
     /// A block of at least `bytes` with arbitrary contents, to be given to [`Block::recycle`].
@@ -64,7 +62,6 @@ impl Block {
         if bytes < POOLED_FROM {
             return Self::zeroed(bytes);
         }
-        check_available(bytes)?;
         match lock_briefly(&POOL).and_then(|mut pool| pool.take(bytes)) {
             Some(block) => Ok(block),
             None => Self::with_room_to_grow(bytes),
@@ -73,9 +70,9 @@ impl Block {
 
     /// Rounds the size up geometrically, so that a growing value seldom needs a new block.
     pub(crate) fn with_room_to_grow(bytes: usize) -> Result<Self> {
-        check_available(bytes)?;
-        let step = (bytes.next_power_of_two() / 8).max(ALIGNMENT);
-        Self::zeroed(bytes.next_multiple_of(step)).or_else(|_| Self::zeroed(bytes))
+        let possible = bytes.min(*LIMIT);
+        let step = (possible.next_power_of_two() / 8).max(ALIGNMENT);
+        Self::zeroed(possible.next_multiple_of(step).max(bytes)).or_else(|_| Self::zeroed(bytes))
     }
 
     pub(crate) fn recycle(self) {
@@ -130,6 +127,7 @@ fn map_pages(bytes: usize) -> *mut u8 {
 }
 
 /// Freed blocks, oldest first.
+#[derive(Default)]
 struct Pool {
     blocks: VecDeque<Block>,
     bytes: usize,
@@ -144,7 +142,7 @@ pub(crate) fn lock_briefly<T>(cache: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
 
 impl Pool {
     fn take(&mut self, bytes: usize) -> Option<Block> {
-        let fits = |block: &Block| (bytes..=2 * bytes).contains(&block.capacity());
+        let fits = |block: &Block| (bytes..=bytes.saturating_mul(2)).contains(&block.capacity());
         let block = self.blocks.remove(self.blocks.iter().rposition(fits)?)?;
         self.bytes -= block.capacity();
         Some(block)
@@ -153,7 +151,7 @@ impl Pool {
     fn put(&mut self, block: Block) {
         self.bytes += block.capacity();
         self.blocks.push_back(block);
-        while self.blocks.len() > MAX_POOLED_BLOCKS || self.bytes > *PHYSICAL_MEMORY / 16 {
+        while self.blocks.len() > MAX_POOLED_BLOCKS || self.bytes > *LIMIT / 14 {
             self.bytes -= self.blocks.pop_front().map_or(0, |oldest| oldest.capacity());
         }
     }

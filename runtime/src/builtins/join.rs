@@ -3,7 +3,7 @@
 use super::args::{index, integers, size};
 use super::{Args, Table};
 use crate::error::invalid;
-use crate::memory::check_available;
+use crate::memory::claim;
 use crate::tensor::Shape;
 use crate::{Result, Tensor, Value};
 
@@ -97,7 +97,7 @@ fn cut(
 ) -> Result<Vec<Value>> {
     // An empty tensor can have an enormous axis, and even an empty piece costs this much.
     const PIECE_OVERHEAD: usize = 256;
-    check_available(sizes.len().saturating_mul(PIECE_OVERHEAD))?;
+    let _claim = claim(sizes.len().saturating_mul(PIECE_OVERHEAD))?;
     let rows: usize = tensor.shape()[..axis].iter().product();
     let mut column = 0;
     let mut pieces = Vec::with_capacity(sizes.len());

@@ -3,7 +3,7 @@
 use super::args::size;
 use super::{Args, Table};
 use crate::error::invalid;
-use crate::memory::check_available;
+use crate::memory::claim;
 use crate::{DType, Result, Tensor, Value};
 
 /// Sorts are stable. NaN is larger than any number, and the two zeros are equal.
@@ -48,7 +48,7 @@ fn last_axis(args: &mut Args<'_>) -> Result<Vec<Value>> {
     };
     let flip = if descending { u64::MAX } else { 0 };
     positions(&[outer, &[count]].concat(), |result| {
-        check_available(length.saturating_mul(size_of::<(u64, i64)>()))?;
+        let _claim = claim(length.saturating_mul(size_of::<(u64, i64)>()))?;
         let mut keyed = Vec::with_capacity(length);
         for (row, result) in result.chunks_exact_mut(count).enumerate() {
             keyed.clear();

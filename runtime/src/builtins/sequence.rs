@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::args::index;
 use super::{Args, Table};
 use crate::error::invalid;
+use crate::memory::claim;
 use crate::{Error, Result, Tensor, Value};
 
 /// A position is the one integer or, with no integer, a last input holding one. It counts from the
@@ -63,6 +64,10 @@ fn insert(args: &mut Args<'_>) -> Result<Vec<Value>> {
         position => index(POSITION, position, len)?,
     };
     let elements = Arc::make_mut(&mut sequence);
+    // The tensors may all share their elements, and then nothing else counts them.
+    if len == elements.capacity() {
+        drop(claim(2 * len * size_of::<Tensor>())?);
+    }
     elements.try_reserve(1).map_err(|_| Error::OutOfMemory { bytes: len * size_of::<Tensor>() })?;
     elements.insert(position, tensor);
     Ok(vec![Value::Sequence(sequence)])
