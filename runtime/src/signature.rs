@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use smallvec::SmallVec;
 
 use crate::{DType, Error, Result, Tensor, Value};
@@ -43,7 +43,20 @@ pub enum ValueType {
         dims: Option<Vec<Dim>>,
     },
     /// A value of the inner type, or [`Value::None`].
-    Optional(Box<ValueType>),
+    Optional(#[serde(deserialize_with = "read_content")] Box<ValueType>),
+}
+
+/// Reads what an optional holds, which is never another optional: a file could nest those until
+/// the stack is used up.
+fn read_content<'de, D: Deserializer<'de>>(reader: D) -> Result<Box<ValueType>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(remote = "ValueType")]
+    enum Content {
+        Tensor { dtype: DType, dims: Vec<Dim> },
+        UnrankedTensor { dtype: DType },
+        Sequence { dtype: DType, dims: Option<Vec<Dim>> },
+    }
+    Content::deserialize(reader).map(Box::new)
 }
 
 /// One input or output.

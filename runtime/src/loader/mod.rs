@@ -74,7 +74,10 @@ impl Code {
             let stub = base + (index * STUB_SIZE) as u64;
             let target = match section.and_then(|section| *offsets.get(section.0)?) {
                 Some(start) => {
-                    let offset = start + symbol.st_value(ENDIAN) as usize;
+                    let offset = start.saturating_add(symbol.st_value(ENDIAN) as usize);
+                    if offset > size {
+                        return Err("a symbol is out of bounds".into());
+                    }
                     if symbol.st_bind() != elf::STB_LOCAL && symbol.st_type() == elf::STT_FUNC {
                         self.functions.insert(name.to_vec(), (self.mappings.len(), offset));
                     }
@@ -98,7 +101,7 @@ impl Code {
                     let name = symbols.symbol_name(ENDIAN, symbols.symbol(SymbolIndex(index))?)?;
                     return Err(format!("undefined symbol `{}`", name.escape_ascii()).into());
                 };
-                let offset = start + relocation.r_offset(ENDIAN) as usize;
+                let offset = start.saturating_add(relocation.r_offset(ENDIAN) as usize);
                 let field = image.get_mut(offset..).ok_or("a relocation is out of bounds")?;
                 let (kind, addend) =
                     (relocation.r_type(ENDIAN, false), relocation.r_addend(ENDIAN));
@@ -119,7 +122,7 @@ fn lay_out(
     data: &[u8],
     start: usize,
 ) -> Result<(Vec<Option<usize>>, usize), Failure> {
-    let mut end = start;
+    let (mut end, mut unclaimed) = (start, data.len());
     let mut offsets = Vec::new();
     for section in sections.iter() {
         let (name, flags) = (sections.section_name(ENDIAN, section)?, section.sh_flags(ENDIAN));
@@ -137,6 +140,7 @@ fn lay_out(
                 format!("section {} is writable or over-aligned", name.escape_ascii()).into()
             );
         }
+        unclaimed = unclaimed.checked_sub(size).ok_or("its sections overlap")?;
         end = end.next_multiple_of(alignment);
         offsets.push(Some(end));
         end += size;

@@ -108,6 +108,9 @@ fn check_header(file: &[u8]) -> Result<(Header, usize), String> {
 fn decode(file: &Arc<Mmap>) -> Result<Program, String> {
     let malformed = |cause: &dyn std::fmt::Display| format!("is malformed: {cause}");
     let (_, mut offset) = check_header(file)?;
+    if !offset.is_multiple_of(ALIGNMENT) {
+        return Err(malformed(&"its weights are not aligned"));
+    }
     let ((index, mut program), mut rest): ((Index, Program), _) =
         postcard::take_from_bytes(&file[HEADER_SIZE..offset]).map_err(|cause| malformed(&cause))?;
     for size in index.object_sizes {
@@ -120,6 +123,9 @@ fn decode(file: &Arc<Mmap>) -> Result<Program, String> {
             .map_err(|cause| malformed(&cause))?;
         offset += constant.bytes().len().next_multiple_of(ALIGNMENT);
         program.constants.push(constant);
+    }
+    if !program.is_closed() {
+        return Err(malformed(&"its bytecode refers to something that it does not have"));
     }
     Ok(program)
 }

@@ -2,8 +2,8 @@
 //! changes with the artifact's format version.
 //!
 //! A [`Program`] is bytecode for a register machine, with the kernels that it launches and the
-//! constants that they read. It is trusted like any executable: nothing checks that its registers
-//! exist or that its kernels stay within their buffers.
+//! constants that they read. It is trusted like any executable: nothing checks that its kernels
+//! stay within their buffers.
 //!
 //! ```
 //! use tensmith_runtime::program::{Instr, Program};
@@ -25,6 +25,7 @@ mod artifact;
 mod cpu;
 mod disassemble;
 mod instr;
+mod references;
 
 use serde::{Deserialize, Serialize};
 
