@@ -16,6 +16,9 @@ use crate::{Knob, Options};
 /// saves unless each takes fewer multiplications than this.
 const MAX_MERGED_WORK: i64 = 4 << 20;
 
+/// Each member is read at an offset of its own, and so by a kernel of its own.
+const MAX_FAMILY: usize = 8;
+
 pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let (flow, estimates) = (Dataflow::new(function), Estimates::new(function));
     let mut families = Vec::new();
@@ -81,5 +84,6 @@ fn collect<'f>(flow: &Dataflow<'f>, region: &'f Region, families: &mut Vec<Vec<&
             by_left.entry(node.inputs()[0]).or_default().push(node);
         }
     }
-    families.extend(by_left.into_values().filter(|family| family.len() > 1));
+    let parts = by_left.values().flat_map(|family| family.chunks(MAX_FAMILY));
+    families.extend(parts.filter(|family| family.len() > 1).map(<[_]>::to_vec));
 }

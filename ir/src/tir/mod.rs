@@ -155,6 +155,24 @@ pub struct Code {
     pub body: Vec<Stmt>,
 }
 
+impl Code {
+    /// The same code with other names for its sizes, which must be of the same kinds.
+    #[doc(hidden)]
+    pub fn with_sizes(&self, sizes: &[Sym]) -> Self {
+        let lookup = |old| self.sizes.iter().position(|&size| size == old).map(|n| sizes[n].into());
+        let rename = |expr: &mut Expr| *expr = expr.substitute(&lookup);
+        let mut code = Self { sizes: sizes.to_vec(), ..self.clone() };
+        for buffer in &mut code.buffers {
+            rename(&mut buffer.len);
+            if let Storage::Scratch(offset) = &mut buffer.storage {
+                rename(offset);
+            }
+        }
+        code.body.iter_mut().for_each(|stmt| stmt.change_exprs(&rename));
+        code
+    }
+}
+
 /// Code, with what is needed to launch it. The expressions use the symbols of the graph.
 ///
 /// The status that it returns is 0, or 1 plus the position of a fault in [`Fault::ALL`].
@@ -205,6 +223,29 @@ impl Stmt {
                 then.iter().chain(otherwise).for_each(|s| s.walk(visit))
             }
             _ => {}
+        }
+    }
+
+    fn change_exprs(&mut self, change: &dyn Fn(&mut Expr)) {
+        match self {
+            Self::Let(_, Rvalue::Index(e)) | Self::Define(_, e) => change(e),
+            Self::Let(_, Rvalue::Load(address, _) | Rvalue::Gather(address, ..))
+            | Self::Store(address, ..)
+            | Self::Prefetch(address)
+            | Self::Claim(address) => change(&mut address.offset),
+            Self::View { address, otherwise, .. } => {
+                change(&mut address.offset);
+                otherwise.iter_mut().for_each(|(guard, _)| change(guard));
+            }
+            Self::For(_, start, end, body) => {
+                [start, end].into_iter().for_each(change);
+                body.iter_mut().for_each(|stmt| stmt.change_exprs(change));
+            }
+            Self::If(condition, then, otherwise) => {
+                change(condition);
+                then.iter_mut().chain(otherwise).for_each(|stmt| stmt.change_exprs(change));
+            }
+            Self::Let(..) | Self::Assign(..) | Self::Bind(..) | Self::Fail(..) => {}
         }
     }
 

@@ -20,7 +20,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use tensmith_ir::runtime::program::{Argument, Obj, Program};
 use tensmith_ir::tir::{Code, Kernel};
-use tensmith_ir::{Function, Node, NodeKind, Region, Result, Value};
+use tensmith_ir::{Function, Node, NodeKind, Region, Result, Sym, Value};
 
 use assembler::Assembler;
 pub use interface::signature;
@@ -50,6 +50,7 @@ pub fn emit(function: &Function, checked: bool) -> Result<Emitted> {
         places: vec![None; function.value_count()],
         constants: FxHashMap::default(),
         kernels: IndexMap::new(),
+        size_names: FxHashMap::default(),
     };
     emitter.enter()?;
     let results = emitter.region(function.body(), &[])?;
@@ -69,6 +70,8 @@ struct Emitter<'f> {
     places: Vec<Option<Place>>,
     constants: Constants<'f>,
     kernels: IndexMap<Arc<Code>, Kernel>,
+    /// The first code's names for each list of sizes, by which of them cannot be negative.
+    size_names: FxHashMap<Vec<bool>, Vec<Sym>>,
 }
 
 impl<'f> Emitter<'f> {

@@ -86,7 +86,14 @@ impl<'f> Emitter<'f> {
     }
 
     fn kernel_number(&mut self, kernel: &Kernel) -> u32 {
-        let entry = self.kernels.entry(kernel.code.clone());
+        // Sizes are passed by position, so codes that differ only in their names are one.
+        let own = &kernel.code.sizes;
+        let kinds = own.iter().map(|size| size.is_size()).collect();
+        let names = self.size_names.entry(kinds).or_insert_with(|| own.clone());
+        let entry = self.kernels.entry(match names == own {
+            true => kernel.code.clone(),
+            false => Arc::new(kernel.code.with_sizes(names)),
+        });
         let number = entry.index();
         entry.or_insert_with(|| {
             let words = kernel.name.split(|c: char| !c.is_ascii_alphanumeric());

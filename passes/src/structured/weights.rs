@@ -15,6 +15,12 @@ pub(super) const SMALL_BYTES: i64 = 64 << 10;
 /// The most that packing and transforms may enlarge weights.
 const MAX_PACKED_GROWTH: i64 = 16;
 
+/// A computation is left to the run, which has a deadline, if it has more terms or its result more
+/// bytes than this, beyond so many for each byte of the constants that it comes from.
+const SPARE_COST: i64 = 1 << 30;
+const MAX_TERMS_PER_BYTE: i64 = 1 << 16;
+const MAX_BYTES_PER_BYTE: i64 = 1 << 8;
+
 pub(crate) fn run(function: &Function, options: &crate::Options) -> Result<Function> {
     let flow = Dataflow::new(function);
     let (stored, lifted) = choose(&flow);
@@ -56,16 +62,26 @@ fn choose(flow: &Dataflow<'_>) -> (Vec<Value>, Vec<bool>) {
     let bytes = |value: Value| flow.bytes(value).as_const().unwrap_or(i64::MAX);
     let constants =
         (0..flow.nodes.len()).filter_map(|at| Some((at, *flow.nodes[at].outputs().first()?)));
-    let constants: Vec<(usize, Value)> =
+    let mut constants: Vec<(usize, Value)> =
         constants.filter(|&(_, value)| flow.is_constant(value)).collect();
     let mut origin = vec![0; flow.function.value_count()];
+    let mut is_affordable = vec![true; flow.function.value_count()];
     for &(at, value) in &constants {
-        let inputs = flow.nodes[at].inputs().iter().map(|input| origin[input.index()]);
-        origin[value.index()] = match flow.nodes[at].kind() {
+        let inputs = flow.nodes[at].inputs().iter().map(|input| input.index());
+        let sources = match flow.nodes[at].kind() {
             NodeKind::Constant(_) => bytes(value),
-            _ => inputs.fold(0, i64::saturating_add).min(bytes(value)),
+            _ => inputs.clone().map(|input| origin[input]).fold(0, i64::saturating_add),
         };
+        origin[value.index()] = sources.min(bytes(value));
+        let axes = flow.compute(at).map(|compute| compute.axes()).unwrap_or_default();
+        let extents = axes.iter().map(|(_, extent)| extent.as_const().unwrap_or(i64::MAX));
+        let fits = |cost: i64, per_byte| cost - SPARE_COST <= sources.saturating_mul(per_byte);
+        is_affordable[value.index()] =
+            fits(extents.fold(1, i64::saturating_mul), MAX_TERMS_PER_BYTE)
+                && fits(bytes(value), MAX_BYTES_PER_BYTE)
+                && inputs.into_iter().all(|input| is_affordable[input]);
     }
+    constants.retain(|(_, value)| is_affordable[value.index()]);
     let is_packed_for = |at: usize| {
         let dims = |n: usize| flow.dims(flow.nodes[at].inputs()[n]).to_vec();
         flow.compute(at).is_some_and(|compute| packing_of(compute, &dims).is_some())
