@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
@@ -65,8 +66,14 @@ impl ExternalFiles {
             return Ok(bytes.clone());
         }
         let bytes = self.files.try_map(&path).map_err(|error| {
-            Error::invalid(format!("cannot read its external data, {location:?}: {error}"))
-                .with_remedy("keep that file in the same folder as the model")
+            let failure =
+                Error::invalid(format!("cannot read its external data, {location:?}: {error}"));
+            match error.kind() {
+                ErrorKind::NotFound => {
+                    failure.with_remedy("keep that file in the same folder as the model")
+                }
+                _ => failure,
+            }
         })?;
         self.mapped.borrow_mut().insert(path, bytes.clone());
         Ok(bytes)

@@ -9,11 +9,19 @@ use tensmith_frontend::{Files, damaged};
 use tensmith_ir::{Builder, Error, Result};
 
 use crate::item::Item;
-use crate::proto::{BundleEntry, BundleHeader};
+use crate::proto::{BundleEntry, BundleHeader, Slice};
 use crate::{files, table, tensor};
 
 const INDEX: &str = "index of the variables";
 const DATA: &str = "file of the variables' data";
+
+/// What a variable is restored from.
+#[derive(Clone, Copy)]
+pub(crate) struct Key<'a> {
+    pub name: &'a [u8],
+    /// Which part of it, unless this is empty.
+    pub slice: &'a [u8],
+}
 
 pub(crate) struct Checkpoint {
     folder: PathBuf,
@@ -40,26 +48,65 @@ impl Checkpoint {
         Ok(Self { folder, files, shard_count: header.shards, entries, shards })
     }
 
-    /// The constant that is stored under `key`, once its checksum is verified.
-    pub fn read(&self, b: &mut Builder, key: &[u8]) -> Result<Item> {
-        let name = String::from_utf8_lossy(key);
-        let entry = self.entries.get(key).ok_or_else(|| {
+    /// The constant that is stored under `key`.
+    pub fn read(&self, b: &mut Builder, key: Key<'_>) -> Result<Item> {
+        let name = String::from_utf8_lossy(key.name);
+        let entry = match key.slice {
+            [] => self.entry(key.name, &name)?,
+            slice => {
+                let slice = Slice::parse(slice);
+                let slice = slice.ok_or_else(|| damaged("graph", "a slice is misspelt"))?;
+                self.entry(&slice.key(key.name), &name)?
+            }
+        };
+        let width = match (tensor::dtype(entry.dtype), tensor::complex_part(entry.dtype)) {
+            (Ok(dtype), _) => dtype.size(),
+            (_, Some(part)) => 2 * part.size(),
+            _ => return Ok(Item::Opaque("a variable that does not hold numbers")),
+        };
+        let bytes = match entry.slices[..] {
+            [] => self.bytes(entry, &name)?,
+            _ => self.join_slices(entry, key.name, width)?,
+        };
+        tensor::from_raw(b, entry.dtype, &entry.shape, bytes)
+    }
+
+    fn entry(&self, key: &[u8], name: &str) -> Result<&BundleEntry> {
+        self.entries.get(key).ok_or_else(|| {
             Error::invalid(format!("the checkpoint has no variable {name:?}"))
                 .with_remedy("use the `variables` folder that was saved with this graph")
-        })?;
-        if !entry.slices.is_empty() {
-            return Err(Error::unsupported(format!("variable {name:?} is saved in slices"))
-                .with_remedy("export the model without a partitioner, or freeze it"));
-        }
-        if tensor::dtype(entry.dtype).is_err() && tensor::complex_part(entry.dtype).is_none() {
-            return Ok(Item::Opaque("a variable that does not hold numbers"));
-        }
+        })
+    }
+
+    /// An entry's bytes, once their checksum is verified.
+    fn bytes(&self, entry: &BundleEntry, name: &str) -> Result<Bytes> {
         let bytes =
             self.shard(entry.shard)?.slice(entry.offset as usize..).slice(..entry.size as usize);
         if table::masked_checksum(&bytes) != entry.checksum {
             return Err(damaged(DATA, format!("the checksum of {name:?} is wrong")));
         }
-        tensor::from_raw(b, entry.dtype, &entry.shape, bytes)
+        Ok(bytes)
+    }
+
+    /// The bytes of a variable that is stored in slices, whose elements have `width` each.
+    fn join_slices(&self, entry: &BundleEntry, key: &[u8], width: usize) -> Result<Bytes> {
+        let name = String::from_utf8_lossy(key);
+        let misfit = || damaged(INDEX, format!("the slices of {name:?} do not fit it"));
+        let parts = entry.slices.iter().map(|slice| self.entry(&slice.key(key), &name));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        parts.iter().try_for_each(|part| self.shard(part.shard).map(drop))?;
+        let on_disk: usize = self.shards.borrow().values().map(Bytes::len).sum();
+        let stored = parts.iter().fold(0_usize, |sum, part| sum.saturating_add(part.size as usize));
+        let dims = entry.shape.whole()?;
+        let size = dims.iter().try_fold(width, |size, &dim| size.checked_mul(dim));
+        if size != Some(stored) || stored > on_disk {
+            return Err(misfit());
+        }
+        let mut whole = vec![0; stored];
+        for (slice, part) in entry.slices.iter().zip(parts) {
+            slice.paste(&self.bytes(part, &name)?, &mut whole, &dims, width).ok_or_else(misfit)?;
+        }
+        Ok(whole.into())
     }
 
     /// A file of data, which must hold all its entries, whether or not they are needed.

@@ -1,6 +1,7 @@
 //! Decodes the binary and text forms of protobuf messages.
 
 use bytes::Bytes;
+use miette::Diagnostic;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 use tensmith_frontend::{damaged, undecodable};
@@ -29,10 +30,11 @@ pub(crate) fn decode_graph(bytes: Bytes) -> Result<GraphDef> {
     if depth(text) > MAX_TEXT_DEPTH {
         return Err(Error::limit(format!("the text nests more than {MAX_TEXT_DEPTH} deep")));
     }
-    let message =
-        DynamicMessage::parse_text_format(descriptor()?, text.trim_start_matches('\u{feff}'));
-    let message = message.map_err(|error| {
-        Error::invalid(format!("cannot parse the text GraphDef ({error})"))
+    let text = text.trim_start_matches('\u{feff}');
+    let message = DynamicMessage::parse_text_format(descriptor()?, text).map_err(|error| {
+        let offset = error.labels().and_then(Iterator::last).map_or(text.len(), |at| at.offset());
+        let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        Error::invalid(format!("cannot parse line {line} of the text GraphDef ({error})"))
             .with_remedy("correct it, or save the graph in binary form")
     })?;
     decode("GraphDef", message.encode_to_vec().into())

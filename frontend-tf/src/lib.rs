@@ -30,6 +30,7 @@ mod ops;
 mod passage;
 mod proto;
 mod scope;
+mod slices;
 mod table;
 mod tensor;
 mod variables;

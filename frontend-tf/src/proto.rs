@@ -238,6 +238,21 @@ pub(crate) struct BundleEntry {
     pub size: u64,
     #[prost(fixed32, tag = "6")]
     pub checksum: u32,
-    #[prost(bytes = "bytes", repeated, tag = "7")]
-    pub slices: Vec<Bytes>,
+    #[prost(message, repeated, tag = "7")]
+    pub slices: Vec<Slice>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Slice {
+    #[prost(message, repeated, tag = "1")]
+    pub extents: Vec<Extent>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Extent {
+    #[prost(int64, tag = "1")]
+    pub start: i64,
+    /// Without one, the extent is the whole axis.
+    #[prost(int64, optional, tag = "2")]
+    pub length: Option<i64>,
 }

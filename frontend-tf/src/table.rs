@@ -91,3 +91,36 @@ fn entries(mut block: Bytes) -> Result<Vec<(Vec<u8>, Bytes)>, Fault> {
     }
     Ok(entries)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Adds a block to `file`, and gives its offset and size, which are below 128.
+    fn add_block(file: &mut Vec<u8>, contents: &[u8], compression: u8) -> [u8; 2] {
+        let start = file.len();
+        file.extend(contents.iter().chain([&compression]));
+        file.extend(masked_checksum(&file[start..]).to_le_bytes());
+        [start as u8, contents.len() as u8]
+    }
+
+    fn table_of_snappy(stored: &[u8]) -> Bytes {
+        let mut file = Vec::new();
+        let [offset, size] = add_block(&mut file, stored, 1);
+        let [offset, size] = add_block(&mut file, &[0, 0, 2, offset, size, 0, 0, 0, 0], 0);
+        file.extend([0, 0, offset, size].into_iter().chain([0; 36]).chain(MAGIC.to_le_bytes()));
+        file.into()
+    }
+
+    #[test]
+    fn a_snappy_block_is_read_unless_it_claims_too_much() {
+        let block = [&b"\0\x02\x50ab"[..], &[7; 0x50], b"\x01\x01\x01c!\0\0\0\0"].concat();
+        let stored = snap::raw::Encoder::new().compress_vec(&block).unwrap();
+        assert!(stored.len() < block.len());
+        let expected = [(b"ab".into(), vec![7; 0x50].into()), (b"ac".into(), "!".into())];
+        assert_eq!(read(&table_of_snappy(&stored)), Ok(expected.into()));
+
+        let of_4_gigabytes = table_of_snappy(b"\xff\xff\xff\xff\x0f\0a");
+        assert_eq!(read(&of_4_gigabytes), Err("a block cannot be decompressed"));
+    }
+}

@@ -59,7 +59,7 @@ impl Shape {
     }
 
     /// The dims of a stored tensor, all of which must be known.
-    fn whole(&self) -> Result<Vec<usize>> {
+    pub fn whole(&self) -> Result<Vec<usize>> {
         let dims: Option<Vec<usize>> = self.dim.iter().map(|d| d.size.try_into().ok()).collect();
         dims.filter(|dims| !self.unknown_rank && dims.len() <= MAX_RANK)
             .ok_or_else(|| Error::invalid("a stored tensor's shape is invalid"))

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use tensmith_frontend::Files;
 use tensmith_ir::{Builder, Error, Result};
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, Key};
 use crate::graph::{Edge, Graph, Interface};
 use crate::item::Item;
 use crate::model::Library;
@@ -18,7 +18,7 @@ use crate::proto::MetaGraph;
 
 pub(crate) struct Variables<'a> {
     /// By the name of the variable's node.
-    keys: HashMap<&'a str, &'a [u8]>,
+    keys: HashMap<&'a str, Key<'a>>,
     folder: PathBuf,
     files: Files,
     /// Opened on first use, since a model without variables may have none.
@@ -59,7 +59,7 @@ impl<'a> Variables<'a> {
 
     /// The saved value of the variable whose node has this name.
     pub fn value(&self, b: &mut Builder, node: &str) -> Result<Item> {
-        let Some(key) = self.keys.get(node) else {
+        let Some(&key) = self.keys.get(node) else {
             return Ok(Item::Opaque("a variable that the checkpoint does not restore"));
         };
         let checkpoint =
@@ -69,13 +69,16 @@ impl<'a> Variables<'a> {
 }
 
 /// The vertices that are assigned a restored tensor, each with that tensor's key.
-fn assignments<'a>(graph: &Graph<'a>) -> Result<Vec<(usize, &'a [u8])>> {
+fn assignments<'a>(graph: &Graph<'a>) -> Result<Vec<(usize, Key<'a>)>> {
     let origins = graph.origins(&graph.order()?);
-    let key = |value: Edge| -> Option<&'a [u8]> {
+    let key = |value: Edge| -> Option<Key<'a>> {
         let Edge { vertex, output } = origins.of(value);
         let restore = Some(&graph.vertices[vertex]).filter(|vertex| vertex.op() == "RestoreV2")?;
-        let names = graph.vertices[origins.of(*restore.inputs.get(1)?).vertex].def?;
-        Some(names.attr.get("value")?.tensor.as_ref()?.string_val.get(output)?)
+        let string = |input: usize| -> Option<&'a [u8]> {
+            let list = graph.vertices[origins.of(*restore.inputs.get(input)?).vertex].def?;
+            Some(list.attr.get("value")?.tensor.as_ref()?.string_val.get(output)?)
+        };
+        Some(Key { name: string(1)?, slice: string(2).unwrap_or_default() })
     };
     let found =
         graph.vertices.iter().filter_map(|vertex| match (vertex.op(), &vertex.inputs[..]) {

@@ -3,14 +3,13 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{Cursor, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tensmith_frontend::zip_file::ZipFile;
 use tensmith_ir::{Builder, Error, Expr, Result, Tensor, Value};
-use zip::{CompressionMethod, ZipArchive};
 
 use crate::program::{Program, SymInt, TensorMeta};
 use crate::step::Step;
@@ -51,27 +50,24 @@ pub(crate) struct Stored<'a> {
 }
 
 pub(crate) struct Archive {
-    bytes: Bytes,
-    zip: RefCell<ZipArchive<Cursor<Bytes>>>,
+    zip: RefCell<ZipFile>,
     root: String,
     /// The folder and the payload of each stored tensor, by its name in the module.
     payloads: HashMap<String, (&'static str, Payload)>,
-    storages: RefCell<HashMap<String, Bytes>>,
 }
 
 impl Archive {
     pub fn open(bytes: Bytes) -> Result<Self> {
-        let zip = ZipArchive::new(Cursor::new(bytes.clone())).map_err(damaged)?;
+        let zip = ZipFile::open(".pt2 file", bytes)?;
         let old_marks = ["serialized_exported_program.json", "data/weights/model.pt"];
-        if zip.file_names().any(|name| old_marks.iter().any(|mark| name.ends_with(mark))) {
+        if zip.names().any(|name| old_marks.iter().any(|mark| name.ends_with(mark))) {
             return Err(pickled());
         }
-        let roots = zip.file_names().filter_map(|name| name.strip_suffix("archive_format"));
+        let roots = zip.names().filter_map(|name| name.strip_suffix("archive_format"));
         let root = roots.min_by_key(|root| root.len()).map(str::to_owned);
         let root = root.ok_or_else(|| damaged("it has no entry `archive_format`"))?;
-        let (payloads, storages) = Default::default();
-        let mut archive = Self { bytes, zip: RefCell::new(zip), root, payloads, storages };
-        if archive.has("byteorder") && archive.read("byteorder", 16)? != b"little" {
+        let mut archive = Self { zip: RefCell::new(zip), root, payloads: HashMap::new() };
+        if archive.has("byteorder") && archive.read("byteorder", 16)? != "little" {
             return Err(Error::unsupported("the .pt2 file holds big-endian weights")
                 .with_remedy("export it on a little-endian machine"));
         }
@@ -130,7 +126,7 @@ impl Archive {
         let (meta, dtype) = (stored.meta, stored.meta.dtype()?);
         let (shape, strides) = (numbers(&meta.sizes)?, numbers(&meta.strides)?);
         let exprs = |list: &[usize]| list.iter().map(|&n| Expr::from(n)).collect::<Vec<_>>();
-        let storage = self.storage(&stored.entry)?;
+        let storage = self.read(&stored.entry, u64::MAX)?;
         // PyTorch writes no bytes for a fake tensor, and loads it as zeros.
         if shape.contains(&0) || storage.is_empty() {
             return tensmith_ops::fill(b, dtype, 0.0, &exprs(&shape));
@@ -155,45 +151,17 @@ impl Archive {
     }
 
     fn has(&self, entry: &str) -> bool {
-        self.zip.borrow().index_for_name(&format!("{}{entry}", self.root)).is_some()
+        self.zip.borrow().has(&format!("{}{entry}", self.root))
     }
 
-    /// An entry's bytes, checked against their checksum.
-    fn read(&self, entry: &str, limit: u64) -> Result<Vec<u8>> {
-        let fault = |cause: &dyn Display| damaged(format!("`{entry}`: {cause}"));
-        let mut zip = self.zip.borrow_mut();
-        let file = zip.by_name(&format!("{}{entry}", self.root)).map_err(|e| fault(&e))?;
-        let (size, mut bytes) = (file.size(), Vec::new());
-        if size > limit {
-            return Err(Error::limit(format!("`{entry}` has more than {limit} bytes")));
-        }
-        file.take(size.saturating_add(1)).read_to_end(&mut bytes).map_err(|e| fault(&e))?;
-        Ok(bytes)
-    }
-
-    /// An entry's bytes: in place, unless somebody has compressed the archive.
-    fn storage(&self, entry: &str) -> Result<Bytes> {
-        if let Some(bytes) = self.storages.borrow().get(entry) {
-            return Ok(bytes.clone());
-        }
-        let (method, start, size) = {
-            let mut zip = self.zip.borrow_mut();
-            let file = zip.by_name(&format!("{}{entry}", self.root));
-            let file = file.map_err(|cause| damaged(format!("`{entry}`: {cause}")))?;
-            (file.compression(), file.data_start() as usize, file.size() as usize)
-        };
-        let bytes = match start.checked_add(size) {
-            _ if method != CompressionMethod::Stored => self.read(entry, size as u64)?.into(),
-            Some(end) if end <= self.bytes.len() => self.bytes.slice(start..end),
-            _ => return Err(damaged(format!("`{entry}` is cut short"))),
-        };
-        self.storages.borrow_mut().insert(entry.to_owned(), bytes.clone());
-        Ok(bytes)
+    fn read(&self, entry: &str, limit: u64) -> Result<Bytes> {
+        self.zip.borrow_mut().read(&format!("{}{entry}", self.root), limit)
     }
 }
 
 fn parse<T: DeserializeOwned>(entry: &str, json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|cause| damaged(format!("`{entry}`: {cause}")))
+    let what = format!(".pt2 file's `{entry}`");
+    serde_json::from_slice(json).map_err(|cause| tensmith_frontend::undecodable(&what, cause))
 }
 
 /// Whether the elements lie in row-major order, with no gaps.

@@ -9,6 +9,8 @@ use bytes::Bytes;
 use memmap2::Mmap;
 use tensmith_ir::{Error, Result};
 
+use crate::downloads;
+
 /// The way by which importers reach files. Clones share one list of those mapped.
 #[derive(Clone, Debug, Default)]
 pub struct Files {
@@ -32,6 +34,9 @@ impl Files {
         // SAFETY: the map is only read. As for any mapped file, nobody may change it while it is in
         // use, which each importer documents.
         let map = unsafe { Mmap::map(&File::open(path)?) }?;
+        if let Some(problem) = downloads::stand_in(&map) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, format!("it {problem}")));
+        }
         let mut mapped = self.mapped.lock().unwrap_or_else(PoisonError::into_inner);
         mapped.push((path.to_owned(), metadata));
         Ok(Bytes::from_owner(map))

@@ -8,9 +8,13 @@
 
 #![deny(unsafe_code)]
 
+#[doc(hidden)]
+pub mod downloads;
 #[allow(unsafe_code)]
 mod files;
 mod options;
+#[doc(hidden)]
+pub mod zip_file;
 
 use std::fmt::Display;
 
@@ -27,11 +31,17 @@ pub fn damaged(what: &str, reason: impl Display) -> Error {
         .with_remedy("export or download it again")
 }
 
-/// As [`damaged`], for a protobuf decoder's error. That starts with the whole path to the field,
+/// As [`damaged`], for a decoder's error. Protobuf's starts with the whole path to the field,
 /// which can be very long.
 #[doc(hidden)]
 pub fn undecodable(what: &str, error: impl Display) -> Error {
-    damaged(what, error.to_string().rsplit(": ").next().unwrap_or_default())
+    let error = error.to_string();
+    // Neither prost nor serde_json has another way to tell.
+    if error.contains("recursion limit") {
+        return Error::limit(format!("the {what} nests its branches and loops too deep"))
+            .with_remedy("flatten them; docs/limits.md has the depth that each format may have");
+    }
+    damaged(what, error.rsplit(": ").next().unwrap_or_default())
 }
 
 /// What stands beside `word` in `choices`, or the first if there is no word. `holder` is the
@@ -44,4 +54,13 @@ pub fn choose<T: Copy>(holder: &str, word: Option<&str>, choices: &[(&str, T)]) 
         let word = word.unwrap_or_default();
         Error::unsupported(format!("{holder} is {word:?}, but must be one of {words:?}"))
     })
+}
+
+/// For tests: leaves a model that one has built where `cargo xtask fuzz-parsers` takes its seeds.
+#[doc(hidden)]
+pub fn keep_as_seed(model: &[u8], extension: &str) {
+    if let Some(folder) = std::env::var_os("TENSMITH_KEEP_TEST_MODELS") {
+        let name = format!("{:08x}.{extension}", crc32fast::hash(model));
+        std::fs::write(std::path::Path::new(&folder).join(name), model).expect("the folder exists");
+    }
 }

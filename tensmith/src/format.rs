@@ -3,6 +3,8 @@
 use std::io::{BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
+use tensmith_frontend::{downloads, zip_file};
+
 use crate::{Error, Result, files};
 
 /// Enough to tell text from the protocol buffers, which soon have a control character.
@@ -64,17 +66,8 @@ pub(crate) fn failed_download(start: &[u8]) -> Option<&'static str> {
     if start.is_empty() {
         return Some("is empty; export or download it again");
     }
-    let text = as_text(start)?;
-    if text.starts_with(b"version https://git-lfs") {
-        Some("is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`")
-    } else if text.starts_with(b"<") {
-        Some(
-            "is an HTML or XML page, not a model or tensors; download the raw file (on Hugging \
-             Face, with /resolve/ in the address in place of /blob/)",
-        )
-    } else {
-        None
-    }
+    let is_markup = || as_text(start).is_some_and(|text| text.starts_with(b"<"));
+    downloads::stand_in(start).or_else(|| is_markup().then_some(downloads::WEB_PAGE))
 }
 
 /// The bytes from the first visible character on, if they look like text.
@@ -90,6 +83,8 @@ const KERAS: &str = "is a Keras (HDF5 or .keras) file; load it in Keras, call \
     model.export(\"folder\"), and give that folder";
 const WEIGHTS: &str = "holds tensors only (weights or inputs), with no graph; load the model in \
     its framework and export it as ONNX, .pt2 or a SavedModel";
+const TF_CHECKPOINT: &str = "is a part of a TensorFlow checkpoint; restore it in TensorFlow and \
+    export a SavedModel, or give the folder of the SavedModel that it belongs to";
 const PACKED: &str = "is a compressed file or an archive; unpack it and give the model inside";
 
 /// Bytes at an offset that mark a file which is not a model of ours.
@@ -102,6 +97,11 @@ const FOREIGN_MARKS: &[(usize, &[u8], &str)] = &[
     (0, b"\x93NUMPY", WEIGHTS),
     // Safetensors: the upper half of the header's length, and the header's first character.
     (4, b"\0\0\0\0{", WEIGHTS),
+    // The index of a checkpoint: an empty key, and the start of the header under it.
+    (0, b"\0\0\x06\x08", TF_CHECKPOINT),
+    (0, b"7z\xbc\xaf", PACKED),
+    (0, b"Rar!\x1a\x07", PACKED),
+    (4, b"1AY&SY", PACKED),
     (0, b"\x1f\x8b", PACKED),
     (0, b"\xfd7zXZ", PACKED),
     (0, b"\x28\xb5\x2f\xfd", PACKED),
@@ -129,6 +129,7 @@ fn file_format(path: &Path, start: &[u8]) -> Result<Format, &'static str> {
         [0x08, 1, 0x12, ..] => Ok(Format::SavedModel(path.with_file_name("."))),
         // The IR version or, without one, the graph.
         [0x08 | 0x3a, ..] => Ok(Format::Onnx),
+        [0x0a, info @ ..] if lists_ops(info) => Err(TF_CHECKPOINT),
         // A node, the function library or the versions.
         [0x0a | 0x12 | 0x22, ..] => Ok(Format::GraphDef),
         _ => {
@@ -136,6 +137,14 @@ fn file_format(path: &Path, start: &[u8]) -> Result<Format, &'static str> {
                   SavedModel and .tsir")
         }
     }
+}
+
+/// Whether a message starts with a list of ops, as a `.meta` file's first does, and no node.
+fn lists_ops(message: &[u8]) -> bool {
+    fn after_length(bytes: &[u8]) -> &[u8] {
+        bytes.splitn(2, |&byte| byte < 0x80).nth(1).unwrap_or_default()
+    }
+    matches!(after_length(message), [0x12, list @ ..] if after_length(list).starts_with(&[0x0a]))
 }
 
 fn text_format(text: &[u8]) -> Result<Format, &'static str> {
@@ -159,7 +168,8 @@ fn archive_format(whole: impl Read + Seek) -> Result<Format, String> {
     let archive = zip::ZipArchive::new(whole).map_err(|cause| {
         format!("is a truncated or damaged zip archive ({cause}); export or download it again")
     })?;
-    let has = |file| archive.file_names().any(|name| name.rsplit('/').next() == Some(file));
+    let names: Vec<String> = archive.file_names().filter_map(zip_file::file_name).collect();
+    let has = |file| names.iter().any(|name| name.rsplit('/').next() == Some(file));
     let problem = if has("archive_format") || has("serialized_exported_program.json") {
         return Ok(Format::Pt2);
     } else if has("constants.pkl") {
@@ -169,7 +179,7 @@ fn archive_format(whole: impl Read + Seek) -> Result<Format, String> {
         CHECKPOINT
     } else if has("model.weights.h5") {
         KERAS
-    } else if archive.file_names().all(|name| name.ends_with(".npy")) {
+    } else if names.iter().all(|name| name.ends_with(".npy")) {
         WEIGHTS
     } else {
         PACKED

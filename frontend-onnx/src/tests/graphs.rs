@@ -133,6 +133,16 @@ fn declared_output_dims_are_hints_but_dtypes_are_checked() {
 }
 
 #[test]
+fn stale_shapes_change_nothing() {
+    let fresh = chain([node("Neg", "x", "a"), node("Concat", "a x", "y").with("axis", 0_i64)]);
+    let mut stale = fresh.clone();
+    let hint = |name: &str| ValueInfo { name: name.into(), ty: Some(tensor_type(F32, "1,old")) };
+    let graph = stale.graph.as_mut().unwrap();
+    (graph.value_info, graph.output) = (vec![hint("a"), hint("removed")], vec![hint("y")]);
+    assert_eq!(stale.import().unwrap().to_string(), fresh.import().unwrap().to_string());
+}
+
+#[test]
 fn functions_pass_attributes_and_absent_inputs_on() {
     let leaky = node("LeakyRelu", "x", "a").with("alpha", reference("slope"));
     let mut inner = function("Inner", "x low high", [leaky, node("Clip", "a low high", "y")]);

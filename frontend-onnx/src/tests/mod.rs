@@ -8,6 +8,7 @@ mod shapes;
 mod tensors;
 
 use prost::Message;
+use tensmith_frontend::keep_as_seed;
 use tensmith_ir::runtime::{Element, Value};
 use tensmith_ir::{DType, Function, Result, Tensor, interpret};
 
@@ -128,7 +129,9 @@ impl GraphProto {
 
 impl ModelProto {
     fn import_with(&self, options: &Options) -> Result<Function> {
-        import_bytes(self.encode_to_vec(), options)
+        let bytes = self.encode_to_vec();
+        keep_as_seed(&bytes, "onnx");
+        import_bytes(bytes, options)
     }
 
     fn import(&self) -> Result<Function> {

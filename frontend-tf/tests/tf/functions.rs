@@ -35,3 +35,14 @@ fn recursion_is_refused() {
     let library = [function("f", &["x"], "y PartitionedCall x f=@f", &["y:output:0"])];
     assert!(calling("f", &library).err().unwrap().to_string().contains("recursive"));
 }
+
+#[test]
+fn calls_that_multiply_are_refused() {
+    let twice = |level: usize| {
+        let lines =
+            format!("a PartitionedCall x f=@f{level}\n b PartitionedCall a:output:0 f=@f{level}");
+        function(&format!("f{}", level + 1), &["x"], &lines, &["b:output:0"])
+    };
+    let library: Vec<_> = (0..40).map(twice).chain([function("f0", &["x"], "", &["x"])]).collect();
+    assert!(calling("f40", &library).err().unwrap().to_string().contains("too many nodes"));
+}

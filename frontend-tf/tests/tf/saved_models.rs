@@ -66,3 +66,23 @@ fn damage_is_noticed() {
         assert!(message.contains("checksum"), "{message}");
     }
 }
+
+#[test]
+fn a_variable_may_be_cut_into_shards_or_partitions() {
+    assert!(fixture("sharded/variables").read_dir().unwrap().count() > 3);
+    for model in ["sharded", "partitioned"] {
+        let function = import(&fixture(model), &Options::default()).unwrap();
+        let expected: Vec<f64> = (1000..1300).map(f64::from).collect();
+        assert_eq!(run(&function, &[scalar(1000_i32)]).unwrap(), [expected], "{model}");
+    }
+}
+
+#[test]
+fn a_pointer_in_place_of_any_file_is_named() {
+    for file in FILES {
+        let message = damaged("session", file, |bytes| {
+            *bytes = b"version https://git-lfs.github.com/spec/v1\noid sha256:5e\nsize 4\n".into();
+        });
+        assert!(message.contains(file) && message.contains("git lfs pull"), "{message}");
+    }
+}

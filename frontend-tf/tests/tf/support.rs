@@ -53,7 +53,9 @@ fn nodes(field: &str, lines: &str) -> String {
 
 /// A graph with one node for each line.
 pub fn graph(lines: &str) -> String {
-    nodes("node", lines)
+    let text = nodes("node", lines);
+    tensmith_frontend::keep_as_seed(text.as_bytes(), "pbtxt");
+    text
 }
 
 /// An entry of the library.

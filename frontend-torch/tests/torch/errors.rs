@@ -1,7 +1,7 @@
 use std::io::{Cursor, Read, Write};
 
 use tensmith_frontend_torch::{Options, import, import_bytes};
-use tensmith_ir::{DType, Tensor};
+use tensmith_ir::{DType, Function, Tensor};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
@@ -18,8 +18,8 @@ fn run_on(name: &str, shapes: &[&[usize]]) -> tensmith_ir::Result<()> {
     run(&imported(name), &["x", "y"].map(String::from).into_iter().zip(zeros).collect()).map(drop)
 }
 
-/// The error for a fixture after `edit` has seen each entry's name and contents.
-fn refusal(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> tensmith_ir::Error {
+/// Imports a fixture after `edit` has seen each entry's name and contents.
+fn edited(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> tensmith_ir::Result<Function> {
     let mut old = ZipArchive::new(std::fs::File::open(path(name)).unwrap()).unwrap();
     let mut new = ZipWriter::new(Cursor::new(Vec::new()));
     for index in 0..old.len() {
@@ -30,7 +30,11 @@ fn refusal(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> tensmith_ir:
         new.start_file(name, SimpleFileOptions::default()).unwrap();
         new.write_all(&bytes).unwrap();
     }
-    import_bytes(new.finish().unwrap().into_inner(), &Options::default()).unwrap_err()
+    import_bytes(new.finish().unwrap().into_inner(), &Options::default())
+}
+
+fn refusal(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> tensmith_ir::Error {
+    edited(name, edit).unwrap_err()
 }
 
 /// The error for a fixture with the first `from` of each JSON entry changed.
@@ -114,4 +118,23 @@ fn a_result_must_be_as_recorded() {
     assert_mentions(error, &["aten.mul.Tensor", "recorded f64"]);
     let sizes = "\"mul\": {\"dtype\": 7, \"sizes\": [{\"as_int\": ";
     assert_mentions(refusal_with("in_place", sizes, &format!("{sizes}1")), &["recorded 12"]);
+}
+
+#[test]
+fn branches_nest_16_deep() {
+    let nested = |depth: usize| {
+        edited("cond_basic", |name, bytes| {
+            if name.ends_with("model.json") {
+                let mut program: serde_json::Value = serde_json::from_slice(bytes).unwrap();
+                let (outer, graph) = (program.clone(), &mut program["graph_module"]["graph"]);
+                for _ in 1..depth {
+                    let inner = std::mem::replace(graph, outer["graph_module"]["graph"].clone());
+                    graph["nodes"][2]["inputs"][1]["arg"]["as_graph"]["graph"] = inner;
+                }
+                *bytes = program.to_string().into();
+            }
+        })
+    };
+    nested(16).unwrap();
+    assert_mentions(nested(18).unwrap_err(), &["too deep"]);
 }

@@ -22,7 +22,7 @@ type Named = Vec<(String, Tensor)>;
 pub fn read(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
     decode(path.as_ref(), |bytes| {
         if bytes.starts_with(b"PK") {
-            npz::decode(&bytes)
+            npz::decode(bytes)
         } else if bytes.starts_with(npy::MAGIC) {
             Err("is a .npy file, whose array has no name; give it as NAME=FILE".to_owned())
         } else {

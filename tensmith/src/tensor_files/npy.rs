@@ -34,7 +34,8 @@ fn not_numbers(descr: impl Display) -> String {
     format!("holds {descr}, not plain numbers; convert the array with astype")
 }
 
-/// The header's parser allocates whatever length is claimed, and recurses on brackets.
+/// The header's parser allocates whatever length is claimed, recurses on brackets, and multiplies
+/// the dims without a check.
 fn check_header(bytes: &[u8]) -> Result<(), String> {
     let (length, rest) = match *bytes.strip_prefix(MAGIC).unwrap_or_default() {
         [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
@@ -44,10 +45,17 @@ fn check_header(bytes: &[u8]) -> Result<(), String> {
     let header = rest.get(..length as usize).filter(|header| header.len() <= MAX_HEADER_BYTES);
     let header = header.ok_or_else(|| damaged("its header is cut short or too long"))?;
     // One dictionary, and one tuple for the shape.
-    match header.iter().filter(|byte| b"{([".contains(byte)).count() {
-        ..=2 => Ok(()),
-        _ => Err(not_numbers("records")),
+    if header.iter().filter(|byte| b"{([".contains(byte)).count() > 2 {
+        return Err(not_numbers("records"));
     }
+    let shape = header.split(|byte| b"([".contains(byte)).nth(1).unwrap_or_default();
+    let shape = shape.split(|byte| b")]".contains(byte)).next().unwrap_or_default();
+    let mut dims = shape.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
+    let product = dims.try_fold(1_u64, |product, dim| match dim {
+        [] => Some(product),
+        _ => product.checked_mul(str::from_utf8(dim).ok()?.parse::<u64>().ok()?.max(1)),
+    });
+    product.map(drop).ok_or_else(|| damaged("its dims are too large, or are not plain numbers"))
 }
 
 pub(super) fn decode(mut bytes: &[u8]) -> Result<Tensor, String> {

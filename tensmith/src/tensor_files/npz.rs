@@ -1,27 +1,25 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files.
 
 use std::fmt::Display;
-use std::io::{Cursor, Read, Write};
+use std::io::{Cursor, Write};
 
+use tensmith_frontend::zip_file::ZipFile;
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipWriter};
 
 use super::{Named, npy};
 
-pub(super) fn decode(bytes: &[u8]) -> Result<Named, String> {
-    let damaged = |cause: &dyn Display| format!("is a truncated or damaged .npz file ({cause})");
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(|cause| damaged(&cause))?;
+pub(super) fn decode(bytes: Vec<u8>) -> Result<Named, String> {
+    let unreadable = |cause| format!("cannot be read: {cause}");
+    let mut archive = ZipFile::open(".npz file", bytes.into()).map_err(unreadable)?;
     let mut tensors = Vec::new();
-    for index in 0..archive.len() {
-        let mut entry = archive.by_index(index).map_err(|cause| damaged(&cause))?;
-        let Some(name) = entry.name().strip_suffix(".npy").map(str::to_owned) else {
-            return Err(format!("is not a .npz file: it holds {}; use numpy.savez", entry.name()));
+    for entry in archive.names().map(str::to_owned).collect::<Vec<_>>() {
+        let Some(name) = entry.strip_suffix(".npy") else {
+            return Err(format!("is not a .npz file: it holds {entry}; use numpy.savez"));
         };
-        let mut array = Vec::new();
-        entry.read_to_end(&mut array).map_err(|cause| damaged(&cause))?;
-        let tensor =
-            npy::decode(&array).map_err(|problem| format!("has `{name}`, which {problem}"));
-        tensors.push((name, tensor?));
+        let tensor = npy::decode(&archive.read(&entry, u64::MAX).map_err(unreadable)?);
+        let tensor = tensor.map_err(|problem| format!("has `{name}`, which {problem}"))?;
+        tensors.push((name.to_owned(), tensor));
     }
     Ok(tensors)
 }

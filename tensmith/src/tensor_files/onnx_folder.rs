@@ -29,8 +29,9 @@ pub(super) fn read_inputs(folder: &Path, ports: &[Port]) -> Result<Vec<(String, 
     let mut values = Vec::new();
     for (index, port) in ports.iter().filter(has_file).enumerate() {
         if index < count || port.is_required() {
-            let value = decode_value(&files::read(&path(index))?, kind(port)).map_err(|cause| {
-                Error::file(&path(index), format!("cannot be input `{}`: {cause}", port.name()))
+            let value = super::decode(&path(index), |bytes| {
+                let value = decode_value(&bytes, kind(port));
+                value.map_err(|cause| format!("cannot be input `{}`: {cause}", port.name()))
             })?;
             values.push((port.name().to_owned(), value));
         }

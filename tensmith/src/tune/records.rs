@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use tensmith_frontend::downloads;
 use tensmith_ir::Target;
 use tensmith_passes::{Choice, Knob, Tuning};
 
@@ -58,11 +59,15 @@ impl Records {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(refusal(format!("is past the {} MiB of tuning records", MAX_BYTES >> 20)));
         }
-        let Header { version } = serde_json::from_slice(&bytes).map_err(damaged)?;
+        if let Some(problem) = downloads::stand_in(&bytes) {
+            return Err(Error::file(path, problem));
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let Header { version } = serde_json::from_slice(bytes).map_err(damaged)?;
         if version != VERSION {
             return Err(refusal(format!("has records of version {version}, not {VERSION}")));
         }
-        let records: Self = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let records: Self = serde_json::from_slice(bytes).map_err(damaged)?;
         if records.target != target.name {
             let (theirs, ours) = (&records.target, target.name);
             return Err(refusal(format!("was tuned for the target {theirs}, not {ours}")));
