@@ -11,7 +11,8 @@ const PACKAGE: &str = "python/tensmith";
 /// Checks every crate with rustfmt and clippy.
 pub fn rust() -> Result {
     run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo("clippy --workspace --all-targets -- --deny warnings"))
+    run(&mut cargo("clippy --workspace --all-targets -- --deny warnings"))?;
+    crate::fuzz_parsers::lint()
 }
 
 /// Checks every Python file with ruff, and all but the tests with mypy: the package strictly.

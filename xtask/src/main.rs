@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod capi;
+mod fuzz_parsers;
 #[cfg(test)]
 mod layers;
 mod lint;
@@ -56,6 +57,8 @@ enum Task {
         #[arg(long)]
         aarch64: bool,
     },
+    /// Give damaged files to each reader, under libFuzzer
+    FuzzParsers(fuzz_parsers::Options),
     /// Write the generated pages under docs/
     Docs,
 }
@@ -87,6 +90,7 @@ impl Task {
             Task::Fuzz { options, .. } => {
                 run(cargo("run --release --package tensmith-fuzz --").args(options))
             }
+            Task::FuzzParsers(options) => fuzz_parsers::fuzz(&options),
             // The tests that compare the pages with the code also write them, when asked.
             Task::Docs => run(cargo("test --package tensmith --test tensmith generated_docs")
                 .env("TENSMITH_UPDATE_DOCS", "1")),
