@@ -223,6 +223,10 @@ fn pack(
             &dims.iter().enumerate().map(|(n, &dim)| (symbols::axis(n), dim)).collect::<Vec<_>>(),
         );
         let exists = facts.simplify(own_column.less(columns));
+        // The copy lacks the axes that its piece does not use. It is made even if one of those is
+        // empty, when the contraction itself would have read nothing.
+        let unused = axes.iter().filter(|(axis, _)| !used.contains(axis));
+        let has_terms = Expr::all(unused.map(|(_, extent)| extent.greater(0)));
         let (scope, operands) = (Scope::default(), Operands::default());
         let change = |e: Expr| facts.simplify(e.substitute(&lookup(&pairs)));
         let mut element = replay(&scope, body, piece, &change, &mut |id, inst| match inst {
@@ -233,7 +237,11 @@ fn pack(
                     guard: guard.and(exists),
                     dtype: body.insts()[id].1,
                 };
-                Some(operands.read(&scope, inputs[*input], access))
+                let dims = b.ty(inputs[*input]).sizes();
+                let is_safe = dims.iter().all(|dim| dim.as_const().is_some())
+                    || access.stays_inside(&dims, &facts);
+                let guard = access.guard.and(has_terms.or(is_safe));
+                Some(operands.read(&scope, inputs[*input], Access { guard, ..access }))
             }
             _ => None,
         });
