@@ -23,6 +23,7 @@
 
 mod attention;
 mod axes;
+mod bessel;
 mod broadcast;
 mod check;
 mod determinant;
@@ -44,6 +45,7 @@ mod signal;
 
 pub use attention::*;
 pub use axes::*;
+pub use bessel::*;
 pub use broadcast::*;
 pub use determinant::*;
 pub use einsum::*;

@@ -23,6 +23,6 @@ pub fn registry() -> Registry {
     add!(all: Dequantize, DequantizePacked, IntegerConv, IntegerMatMul, Quantize);
     add!(all: AffineGrid, Col2Im, CropAndResize, DeformConv, GridSample, MaxRoiPool, RoiAlign);
     add!(all: CosineWindow, Dft, MelWeights, NegativeLogLikelihood, Rotary);
-    add!(all: SearchSorted);
+    add!(all: BesselI0, SearchSorted);
     all
 }

@@ -17,6 +17,7 @@ pub(super) const ROWS: &[Row] = &[
     row("Asinh", |b, n| plain(b, n, ops::Asinh)),
     row("Atan", |b, n| plain(b, n, ops::Atan)),
     row("Atanh", |b, n| plain(b, n, ops::Atanh)),
+    row("BesselI0", |b, n| plain(b, n, ops::BesselI0)),
     row("Ceil", |b, n| plain(b, n, ops::Ceil)),
     row("Cos", |b, n| plain(b, n, ops::Cos)),
     row("Cosh", |b, n| plain(b, n, ops::Cosh)),

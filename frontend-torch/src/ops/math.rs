@@ -33,6 +33,7 @@ pub(super) const ROWS: &[Row] = &[
     float!("erf special_erf", ops::Erf, 1),
     float!("erfc special_erfc", ops::Erfc, 1),
     float!("lgamma special_gammaln", ops::Lgamma, 1),
+    float!("i0 special_i0", ops::BesselI0, 1),
     one("exp2 special_exp2", |b, n| Rule::Float.map(b, n.first()?, |[x]| x.like(2).pow(x))),
     // In `f64`, so that the logarithm of a power of the base is a whole number.
     one("log2", |b, n| Rule::Float.map(b, n.first()?, |[x]| log2(x))),

@@ -98,3 +98,14 @@ fn the_registry_builds_operators_by_name() {
     assert_eq!(registry().build("gelu", &[]).unwrap().name(), Gelu::NAME);
     assert!(registry().build("softmax", &[]).unwrap_err().to_string().contains("`axis`"));
 }
+
+/// The values are exact sums of the power series.
+#[test]
+fn bessel_i0_holds_up_to_overflow() {
+    let x = f32s(&[7], &[0.0, -1.0, 10.0, 90.0, 93.0, -INF, NAN]);
+    let expected =
+        [1.0, 1.2660658777520084, 2815.7166284662544, 5.139238345508664e37, INF, INF, NAN];
+    check(apply(BesselI0), &[x], &[f32s(&[7], &expected)]);
+    let large = run(&apply(BesselI0), &[tensor(DType::F64, &[], &[713.0])], 0).unwrap();
+    assert!((large[0].to_f64s()[0] / 6.705128263670996e307 - 1.0).abs() < 1e-12);
+}
