@@ -159,7 +159,7 @@ fn scaled_product(
 /// Gives the left factor of each product with constant weights the sign that the target's dot
 /// product takes. Flipping a byte's top bit moves it by 128, which is one more zero point.
 fn match_signs(function: &Function, [wanted, weights]: [DType; 2]) -> Result<Function> {
-    let constants = crate::graph::hoist::constant_values(function);
+    let constants = crate::graph::constants::constant_values(function);
     function.rewrite(false, |rewriter, b, node| {
         let conv = node.op::<IntegerConv>().filter(|conv| conv.groups == 1);
         if conv.is_none() && node.op::<IntegerMatMul>().is_none() {

@@ -8,6 +8,7 @@ use tensmith_ir::{
     Builder, Function, Node, NodeKind, Region, Result, Rewriter, Sym, Type, Value, Visit,
 };
 
+use super::constants::{constant_values, symbols};
 use crate::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
@@ -45,27 +46,6 @@ fn note_depths(region: &Region, depth: usize, depths: &mut Depths) {
         depths.insert(node, depth);
         node.regions().iter().for_each(|inner| note_depths(inner, depth + 1, depths));
     }
-}
-
-/// The symbols that a node needs in scope.
-fn symbols(function: &Function, node: &Node) -> Vec<Sym> {
-    let in_types = node.outputs().iter().flat_map(|&value| function.ty(value).symbols());
-    in_types.chain(node.kind().symbols()).collect()
-}
-
-/// The values that are computed from constants alone.
-pub(crate) fn constant_values(function: &Function) -> FxHashSet<Value> {
-    let mut constants = FxHashSet::default();
-    function.body().walk(&mut |node| {
-        use NodeKind::{Compute, Constant, Op, Reshape};
-        if matches!(node.kind(), Constant(_) | Op(_) | Compute(_) | Reshape)
-            && node.inputs().iter().all(|input| constants.contains(input))
-            && symbols(function, node).is_empty()
-        {
-            constants.extend(node.outputs());
-        }
-    });
-    constants
 }
 
 /// Moves what it can from inside an `If` or a `Loop` to just before it.

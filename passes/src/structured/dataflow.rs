@@ -3,6 +3,8 @@
 use smallvec::SmallVec;
 use tensmith_ir::{Compute, Expr, Function, Node, NodeKind, Region, Tensor, Value};
 
+use crate::graph::constants::is_closed;
+
 /// A function's nodes in one list, each before those of its regions, with the uses of each value.
 pub(crate) struct Dataflow<'f> {
     pub function: &'f Function,
@@ -45,18 +47,13 @@ impl<'f> Dataflow<'f> {
                 self.leaves_region[input] |=
                     self.producers[input].is_some_and(|p| self.regions[p] != id);
             }
-            let is_pure = match node.kind() {
-                NodeKind::Constant(_) | NodeKind::Reshape => true,
-                NodeKind::Compute(compute) => {
-                    compute.free_symbols().is_empty() && !compute.body().is_fallible()
-                }
-                _ => false,
-            };
-            let is_constant = is_pure && node.inputs().iter().all(|&input| self.is_constant(input));
+            // Named operators have no code of their own to run at compile time.
+            let is_constant = !matches!(node.kind(), NodeKind::Op(_))
+                && node.inputs().iter().all(|&input| self.is_constant(input))
+                && is_closed(self.function, node);
             for &output in node.outputs() {
                 self.producers[output.index()] = Some(at);
-                self.constant[output.index()] =
-                    is_constant && self.dims(output).iter().all(|dim| dim.as_const().is_some());
+                self.constant[output.index()] = is_constant;
             }
             node.regions().iter().for_each(|inner| self.add_region(inner, regions));
         }

@@ -35,7 +35,7 @@ const MIN_TILES_FOR_BLOCKS: i64 = 96;
 
 pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let estimates = Estimates::new(function);
-    let constants = crate::graph::hoist::constant_values(function);
+    let constants = crate::graph::constants::constant_values(function);
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Op(op) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
         let (Some(conv), &[x, weight]) = (op.downcast::<Conv>(), node.inputs()) else {
