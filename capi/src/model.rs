@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 
-use tensmith_runtime::program::verify_weights;
+use tensmith_runtime::verify_artifact;
 use tensmith_runtime::{self as runtime, RunOptions};
 
 use crate::arguments::{Slot, array, check_array, create, required, text};
@@ -61,7 +61,7 @@ unsafe extern "C" fn tensmith_artifact_verify(path: *const c_char) -> Status {
     attempt(|| {
         // SAFETY: the header asks for a C string.
         let path = OsStr::from_bytes(unsafe { text(path, "path") }?.to_bytes());
-        verify_weights(path).map_err(Code::Artifact.by_default())
+        verify_artifact(path).map_err(Code::Artifact.by_default())
     })
 }
 

@@ -28,12 +28,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![deny(unsafe_code)]
+
 mod arithmetic;
 mod emitter;
 mod index;
 mod kernel;
 mod lanes;
 mod machine;
+#[allow(unsafe_code)]
 mod memory;
 mod rvalue;
 mod scopes;
@@ -72,6 +75,7 @@ fn in_kernel(symbol: &str) -> impl FnOnce(String) -> Error {
 ///
 /// `progress` is given the number of kernels finished so far. An object's bytes depend only on its
 /// kernel and the target.
+#[doc(hidden)]
 pub fn compile(
     kernels: &[(String, Arc<Code>)],
     target: &Target,
@@ -107,6 +111,7 @@ pub fn compile(
 }
 
 /// One kernel as optimised LLVM IR.
+#[doc(hidden)]
 pub fn llvm_ir(symbol: &str, code: &Code, target: &Target) -> Result<String, Error> {
     let context = Context::create();
     let module = Machine::new(target).and_then(|machine| machine.module(&context, symbol, code));
@@ -114,6 +119,7 @@ pub fn llvm_ir(symbol: &str, code: &Code, target: &Target) -> Result<String, Err
 }
 
 /// One kernel as assembly.
+#[doc(hidden)]
 pub fn assembly(symbol: &str, code: &Code, target: &Target) -> Result<String, Error> {
     let text = Machine::new(target).and_then(|m| m.compile(symbol, code, FileType::Assembly));
     Ok(String::from_utf8_lossy(&text.map_err(in_kernel(symbol))?).into_owned())

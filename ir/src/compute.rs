@@ -15,6 +15,7 @@ crate::word_enum! {
 
 impl Reduction {
     /// What combines two terms.
+    #[doc(hidden)]
     pub fn op(self) -> BinaryOp {
         match self {
             Self::Sum => BinaryOp::Add,
@@ -25,6 +26,7 @@ impl Reduction {
     }
 
     /// The bits of the result when there are no terms.
+    #[doc(hidden)]
     pub fn identity(self, dtype: DType) -> u64 {
         match self {
             Self::Sum => 0,
@@ -38,6 +40,7 @@ impl Reduction {
 
 /// A tensor whose element `[i0, i1, ..]` is its body, reduced over `r0, r1, ..` if it has those.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[doc(hidden)]
 pub struct Compute {
     dims: Vec<Expr>,
     reduction: Option<(Reduction, Vec<Expr>)>,

@@ -18,6 +18,7 @@ pub struct Value(pub(crate) u32);
 
 impl Value {
     /// A number below [`Function::value_count`], for tables beside the function.
+    #[doc(hidden)]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -26,6 +27,7 @@ impl Value {
 /// What a node does.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum NodeKind {
     /// A tensor that is known now. Its bytes stay where they are, in the model's file.
     Constant(Tensor),
@@ -138,6 +140,7 @@ pub struct Node {
 
 impl Node {
     /// What it does.
+    #[doc(hidden)]
     pub fn kind(&self) -> &NodeKind {
         &self.kind
     }
@@ -158,6 +161,7 @@ impl Node {
     }
 
     /// The symbols that its results' types bind.
+    #[doc(hidden)]
     pub fn binds(&self) -> &[Sym] {
         &self.binds
     }
@@ -192,6 +196,7 @@ impl Region {
     }
 
     /// The symbols that the parameters' types bind.
+    #[doc(hidden)]
     pub fn binds(&self) -> &[Sym] {
         &self.binds
     }
@@ -268,6 +273,7 @@ impl Function {
 
     /// The same function with other outputs, which must be values of its outermost region.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_outputs(mut self, outputs: impl IntoIterator<Item = (String, Value)>) -> Self {
         (self.output_names, self.body.results) = outputs.into_iter().unzip();
         self
@@ -284,11 +290,13 @@ impl Function {
     }
 
     /// One more than the largest [`Value::index`].
+    #[doc(hidden)]
     pub fn value_count(&self) -> usize {
         self.types.len()
     }
 
     /// How often each value is an operand or a region's result, by [`Value::index`].
+    #[doc(hidden)]
     pub fn use_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.value_count()];
         let mut count = |values: &[Value]| values.iter().for_each(|v| counts[v.index()] += 1);
@@ -301,6 +309,7 @@ impl Function {
     }
 
     /// The node that gives each value, by [`Value::index`]; `None` for a parameter.
+    #[doc(hidden)]
     pub fn producers(&self) -> Vec<Option<&Node>> {
         let mut producers = vec![None; self.value_count()];
         self.body.walk(&mut |node| {

@@ -27,9 +27,11 @@ mod interpret;
 mod op;
 mod rewrite;
 pub mod scalar;
+#[doc(hidden)]
 pub mod symbols;
 mod target;
 mod text;
+#[doc(hidden)]
 pub mod tir;
 mod types;
 mod verify;

@@ -9,6 +9,7 @@ use crate::{Builder, Error, Function, LoopStep, Result, Type, Value};
 /// What a rule does with a node.
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Visit {
     /// Adds it to the new function, and goes into its regions.
     Keep,
@@ -26,6 +27,7 @@ type Rule<'r> = &'r mut dyn FnMut(&mut Rewriter<'_>, &mut Builder, &Node) -> Res
 ///
 /// Types are inferred again. Where a node's new results have sizes in place of the symbols that it
 /// bound, those sizes stand for the symbols from there on.
+#[doc(hidden)]
 pub struct Rewriter<'f> {
     old: &'f Function,
     values: Vec<Option<Value>>,
@@ -39,6 +41,7 @@ pub struct Rewriter<'f> {
 impl Function {
     /// A new function in which `rule` has had its say on every node, in order. The builder folds
     /// what is known if `folds` is set.
+    #[doc(hidden)]
     pub fn rewrite(
         &self,
         folds: bool,
@@ -49,6 +52,7 @@ impl Function {
 
     /// [`Function::rewrite`] without folding, in which tuples enter and leave every region as
     /// their fields. Those of an input or output `name` are called `name.0`, `name.1` and so on.
+    #[doc(hidden)]
     pub fn rewrite_flat(
         &self,
         mut rule: impl FnMut(&mut Rewriter<'_>, &mut Builder, &Node) -> Result<Visit>,

@@ -7,6 +7,7 @@ use crate::{DType, Error, Result};
 /// An instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Arch {
     /// 64-bit x86.
     X86_64,
@@ -21,16 +22,22 @@ pub struct Target {
     /// The name that `--target` takes.
     pub name: &'static str,
     /// The instruction set.
+    #[doc(hidden)]
     pub arch: Arch,
     /// The extensions that code may use, by LLVM's names.
+    #[doc(hidden)]
     pub features: Vec<&'static str>,
     /// The width of a vector register.
+    #[doc(hidden)]
     pub vector_bytes: usize,
     /// How many vector registers there are.
+    #[doc(hidden)]
     pub vector_registers: usize,
     /// The size of a core's first-level data cache.
+    #[doc(hidden)]
     pub l1_bytes: usize,
     /// The size of a core's second-level cache.
+    #[doc(hidden)]
     pub l2_bytes: usize,
     /// Whether the back end optimises, and weights are prepared by compiled code. The fuzzer tries
     /// more programs without.
@@ -107,12 +114,14 @@ impl Target {
     }
 
     /// Whether code may use the extension that LLVM calls `feature`.
+    #[doc(hidden)]
     pub fn has(&self, feature: &str) -> bool {
         self.features.contains(&feature)
     }
 
     /// The dtypes of the two factors for which a [`QuadSum`](crate::tir::Rvalue::QuadSum) is one
     /// instruction, if there are any.
+    #[doc(hidden)]
     pub fn quad_sum_factors(&self) -> Option<[DType; 2]> {
         if self.has("avxvnni") || self.has("avx512vnni") {
             Some([DType::U8, DType::I8])
@@ -122,6 +131,7 @@ impl Target {
     }
 
     /// Whether it multiplies and adds with one rounding.
+    #[doc(hidden)]
     pub fn has_fma(&self) -> bool {
         self.arch == Arch::AArch64 || self.has("fma")
     }

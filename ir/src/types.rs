@@ -86,6 +86,7 @@ impl PartialType {
     }
 
     /// What holds for the tensors of both, or `None` if the dtypes differ.
+    #[doc(hidden)]
     pub fn join(&self, other: &Self) -> Option<Self> {
         use PartialDims::{Any, Empty, Ranked};
         let dims = match (&self.dims, &other.dims) {
@@ -146,6 +147,7 @@ impl Type {
 
     /// This type with every size changed.
     #[must_use]
+    #[doc(hidden)]
     pub fn map(&self, change: &mut dyn FnMut(Expr) -> Expr) -> Self {
         match self {
             Self::Tensor(ty) => Self::tensor(ty.dtype, ty.dims.iter().map(|&dim| change(dim))),
@@ -161,6 +163,7 @@ impl Type {
     }
 
     /// The sizes that every value of this type has, in order: those that can bind a symbol.
+    #[doc(hidden)]
     pub fn sizes(&self) -> Vec<Expr> {
         match self {
             Self::Tensor(ty) => ty.dims.to_vec(),
@@ -182,6 +185,7 @@ impl Type {
     }
 
     /// The types inside its tuples, each with a path such as `.0.1`; itself if it is no tuple.
+    #[doc(hidden)]
     pub fn leaves(&self) -> Vec<(String, Self)> {
         let Self::Tuple(fields) = self else { return vec![(String::new(), self.clone())] };
         let leaves = fields.iter().enumerate().flat_map(|(n, field)| {
@@ -214,6 +218,7 @@ impl Type {
     }
 
     /// Whether the types differ in their sizes at most.
+    #[doc(hidden)]
     pub fn same_form(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Tensor(a), Self::Tensor(b)) => {

@@ -17,6 +17,7 @@ pub fn normalize_axes(b: &Builder, axes: &[i64], rank: usize) -> Result<Vec<usiz
 /// For each axis of a tensor of `rank`, the condition that `axes` names it.
 ///
 /// The axes may be symbolic, count from the end if negative, and must be distinct.
+#[doc(hidden)]
 pub fn axis_mask(
     b: &mut Builder,
     axes: &[impl Into<Expr> + Copy],

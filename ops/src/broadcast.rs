@@ -58,7 +58,7 @@ fn never_stretches(b: &Builder, dim: Expr, other: Expr) -> bool {
 
 /// How to index a tensor as if it had been stretched to larger dims.
 #[derive(Clone, Debug)]
-pub struct Broadcast {
+pub(crate) struct Broadcast {
     /// For each of the tensor's axes, 0 where it is stretched and else 1.
     steps: Vec<Expr>,
 }
@@ -127,6 +127,7 @@ pub fn map(
 }
 
 /// [`map`] with the elements widened, and the result rounded once to the first input's dtype.
+#[doc(hidden)]
 pub fn map_wide(
     b: &mut Builder,
     inputs: &[Value],

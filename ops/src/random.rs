@@ -12,6 +12,7 @@ use crate::check::{Takes, call, dims_of_rank, single};
 use crate::{ArgMax, flat_offset, map};
 
 /// Floats spread evenly from `low` up to, but not including, `high`.
+#[doc(hidden)]
 pub fn random_uniform(
     b: &mut Builder,
     seed: Option<u64>,
@@ -26,6 +27,7 @@ pub fn random_uniform(
 }
 
 /// Normally distributed floats.
+#[doc(hidden)]
 pub fn random_normal(
     b: &mut Builder,
     seed: Option<u64>,
@@ -41,6 +43,7 @@ pub fn random_normal(
 }
 
 /// Booleans, each true with its own probability.
+#[doc(hidden)]
 pub fn bernoulli(b: &mut Builder, seed: Option<u64>, probabilities: Value) -> Result<Value> {
     let wide = compute_type(Takes::Floats.check(b, &[probabilities])?);
     let draws = random_uniform(b, seed, wide, &b.dims(probabilities)?, [0.0, 1.0])?;
@@ -48,6 +51,7 @@ pub fn bernoulli(b: &mut Builder, seed: Option<u64>, probabilities: Value) -> Re
 }
 
 /// `count` classes, as `i64`, drawn with replacement for each row of unnormalised log-probabilities.
+#[doc(hidden)]
 pub fn multinomial(
     b: &mut Builder,
     seed: Option<u64>,
@@ -66,6 +70,7 @@ pub fn multinomial(
 
 /// `x` with each element zeroed with probability `ratio` and the rest scaled up to make up for it,
 /// and which were kept.
+#[doc(hidden)]
 pub fn dropout(b: &mut Builder, seed: Option<u64>, x: Value, ratio: Value) -> Result<[Value; 2]> {
     let dtype = Takes::Floats.check(b, &[x])?;
     Takes::Floats.check(b, &[ratio])?;

@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 mod checked;
+#[doc(hidden)]
 pub mod emit;
 mod fusion;
 mod graph;
@@ -32,6 +33,7 @@ mod winograd;
 
 use tensmith_ir::{DType, Error, Function, Result, Target, Tensor};
 
+#[doc(hidden)]
 pub use tuning::{Choice, Knob, Tuning};
 
 /// What the passes need to know besides the function.
@@ -45,11 +47,14 @@ pub struct Options {
     /// The narrow float, `f16` or `bf16`, in which contractions' `f32` weights are stored.
     pub weights: Option<DType>,
     /// Choices that stand in for the schedules' defaults.
+    #[doc(hidden)]
     pub tuning: Tuning,
     /// Whether computations may share a kernel. Without, each is a kernel of its own.
+    #[doc(hidden)]
     pub fuses: bool,
     /// Runs the function, without inputs, that prepares the weights. The default interprets it,
     /// which is far too slow for a real model.
+    #[doc(hidden)]
     pub evaluate: fn(Function) -> Result<Vec<Tensor>>,
 }
 

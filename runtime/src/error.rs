@@ -11,12 +11,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// An allocation was refused.
     #[error("out of memory: cannot allocate {bytes} bytes; use smaller inputs")]
+    #[non_exhaustive]
     OutOfMemory {
         /// The size asked for.
         bytes: usize,
     },
     /// A shape's size cannot be represented.
     #[error("a tensor of shape {shape:?} does not fit in memory")]
+    #[non_exhaustive]
     TooLarge {
         /// The shape asked for.
         shape: Vec<usize>,
@@ -34,6 +36,7 @@ pub enum Error {
     },
     /// A step of the model failed.
     #[error("{node}: {cause}")]
+    #[non_exhaustive]
     Node {
         /// The node of the source model that the step came from.
         node: String,
@@ -48,6 +51,7 @@ pub enum Error {
     DeadlineExceeded,
     /// A file could not be read or written.
     #[error("cannot {action} {}: {cause}", path.display())]
+    #[non_exhaustive]
     Io {
         /// `read` or `write`.
         action: &'static str,
@@ -58,6 +62,7 @@ pub enum Error {
     },
     /// A file is not an artifact that this runtime can load.
     #[error("{} {problem}; compile the model again", path.display())]
+    #[non_exhaustive]
     Artifact {
         /// The file.
         path: PathBuf,

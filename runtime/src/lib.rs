@@ -19,27 +19,36 @@
 //! # Ok::<(), tensmith_runtime::Error>(())
 //! ```
 
+#![deny(unsafe_code)]
+
 mod budget;
+#[doc(hidden)]
 pub mod builtins;
 mod dtype;
 mod error;
+#[allow(unsafe_code)]
 mod loader;
+#[allow(unsafe_code)]
 mod memory;
 mod minifloat;
 mod model;
+#[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
 pub mod replace;
 mod run;
 mod signature;
 mod tensor;
+#[allow(unsafe_code)]
 mod threads;
 mod value;
+#[allow(unsafe_code)]
 mod vm;
 
 pub use dtype::DType;
 pub use error::{Error, Result};
 pub use model::Model;
+pub use program::artifact::verify_artifact;
 pub use run::{LaunchRecord, Outputs, RunOptions, ThreadSpan};
 pub use signature::{Dim, Port, Signature, ValueType};
 pub use tensor::{Element, MAX_DIM, Tensor};

@@ -28,6 +28,7 @@ impl Model {
 
     /// Makes the compiler's output runnable, without copying its weights. The program is trusted,
     /// as an artifact is.
+    #[doc(hidden)]
     pub fn from_program(program: Program) -> Result<Self> {
         let output_names = program.signature().outputs().iter().map(|port| port.name.clone());
         let output_names = output_names.collect();
@@ -49,6 +50,7 @@ impl Model {
     }
 
     /// The bytecode, kernels and weights.
+    #[doc(hidden)]
     pub fn program(&self) -> &Program {
         &self.executable.program
     }

@@ -31,7 +31,7 @@ pub enum Error {
         /// What it is, and what to do.
         problem: String,
     },
-    /// An option does not suit the model.
+    /// A setting or a request cannot be followed, whatever the model.
     #[error("{0}")]
     Options(String),
     /// The model is invalid, unsupported or past a limit; the inner error says which, and where.

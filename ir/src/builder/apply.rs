@@ -77,6 +77,7 @@ impl Builder {
 
     /// Whether a node could stand here with no check before it: it would give results of `types`,
     /// stay inside its inputs, and never fail. Nothing is added.
+    #[doc(hidden)]
     pub fn is_total(&mut self, kind: &NodeKind, inputs: &[Value], types: &[Type]) -> bool {
         let mut dims = types.iter().filter_map(Type::as_tensor).flat_map(|ty| ty.dims());
         if !dims.all(|dim| self.holds(dim.greater_eq(0))) {

@@ -143,6 +143,7 @@ impl Builder {
 
     /// [`Builder::repeat`] with a first guess at the carried types, whose symbols that are not in
     /// scope stand for sizes that change. A wrong guess is corrected.
+    #[doc(hidden)]
     pub fn repeat_from(
         &mut self,
         limit: Expr,
@@ -281,6 +282,7 @@ impl Builder {
     }
 
     /// Whether every symbol of `expr` is in scope.
+    #[doc(hidden)]
     pub fn is_closed(&self, expr: Expr) -> bool {
         expr.symbols().iter().all(|&symbol| self.in_scope(symbol))
     }

@@ -77,11 +77,13 @@ impl Builder {
     }
 
     /// Whether known values, proved checks and decided branches are folded as they are added.
+    #[doc(hidden)]
     pub fn set_folding(&mut self, folds: bool) {
         self.folds = folds;
     }
 
     /// Whether operators become nodes, or are replaced by their definitions.
+    #[doc(hidden)]
     pub fn set_keeping_names(&mut self, keeps_names: bool) {
         self.keeps_names = keeps_names;
     }
@@ -201,6 +203,7 @@ impl Builder {
     }
 
     /// Adds a run-time check without trying to prove it.
+    #[doc(hidden)]
     pub fn check(&mut self, condition: Expr, message: &str, shown: &[Expr]) -> Result<()> {
         if condition.is_unknown() {
             return Err(Error::limit("a size overflows").at(&self.source));
@@ -211,6 +214,7 @@ impl Builder {
     }
 
     /// Calls a function of the runtime. Symbols in `types` that are not yet bound are bound by it.
+    #[doc(hidden)]
     pub fn builtin(
         &mut self,
         name: &str,
@@ -226,6 +230,7 @@ impl Builder {
     }
 
     /// Launches a kernel that writes tensors of these types.
+    #[doc(hidden)]
     pub fn launch(
         &mut self,
         kernel: Arc<Kernel>,
@@ -336,11 +341,13 @@ impl Builder {
     }
 
     /// Whether `symbol` is bound here.
+    #[doc(hidden)]
     pub fn in_scope(&self, symbol: Sym) -> bool {
         self.outer.iter().chain([&self.frame]).any(|frame| frame.symbols.contains(&symbol))
     }
 
     /// Keeps [`Builder::fresh_size`] and [`Builder::fresh_int`] from giving this symbol's name.
+    #[doc(hidden)]
     pub fn reserve(&mut self, symbol: Sym) {
         self.taken_names.insert(symbol.name());
     }

@@ -130,6 +130,7 @@ impl Builder {
 
     /// What the type and the known elements of `value` say of the symbols that `pattern` would
     /// bind, and whether that decides the cast, so that it cannot fail.
+    #[doc(hidden)]
     pub fn learn_from_cast(
         &self,
         value: Value,

@@ -53,6 +53,7 @@ impl Builder {
     }
 
     /// A reshape whose sizes the caller knows to agree.
+    #[doc(hidden)]
     pub fn reinterpret(&mut self, x: Value, dims: &[Expr]) -> Result<Value> {
         let ty = Type::tensor(self.dtype(x)?, dims.iter().copied());
         self.push_one(NodeKind::Reshape, &[x], ty, Known::Nothing)
@@ -101,6 +102,7 @@ impl Builder {
     }
 
     /// Adds a computation whose loads number `inputs`.
+    #[doc(hidden)]
     pub fn structured(&mut self, compute: Compute, inputs: &[Value]) -> Result<Value> {
         let dtype = compute.body().dtype();
         self.check_loads(compute.body(), inputs)?;

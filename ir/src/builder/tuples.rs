@@ -33,6 +33,7 @@ impl Builder {
     }
 
     /// The values inside a tuple, at any depth; `value` itself if it is no tuple.
+    #[doc(hidden)]
     pub fn leaves(&mut self, value: Value) -> Result<Vec<Value>> {
         let Type::Tuple(fields) = self.ty(value) else { return Ok(vec![value]) };
         let mut leaves = Vec::new();
@@ -47,6 +48,7 @@ impl Builder {
     }
 
     /// The next of `leaves`, nested in tuples as `form` is.
+    #[doc(hidden)]
     pub fn gather(
         &mut self,
         form: &Type,

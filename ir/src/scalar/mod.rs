@@ -4,6 +4,7 @@
 //! which have the usual operators. Nothing is promoted: both operands have one dtype. Arithmetic on
 //! a storage type (`f16`, `bf16`, 8 bits and fewer) is done in `f32` or a byte, and rounded back.
 
+#[doc(hidden)]
 pub mod eval;
 mod operators;
 mod scope;
@@ -84,11 +85,13 @@ impl Fault {
 }
 
 /// The position of an instruction in its [`Body`].
+#[doc(hidden)]
 pub type InstId = usize;
 
 /// One step of a [`Body`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Inst {
     /// A number, as [`DType::encode`] gives it.
     Const(u64),
@@ -182,6 +185,7 @@ impl Inst {
 
 /// Instructions in order, each with its dtype. The last is the result, and needs all the others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[doc(hidden)]
 pub struct Body {
     insts: Vec<(Inst, DType)>,
 }

@@ -67,6 +67,7 @@ impl<'s> Scalar<'s> {
     }
 
     /// The instruction that gives it.
+    #[doc(hidden)]
     pub fn id(self) -> InstId {
         self.id
     }
@@ -77,6 +78,7 @@ impl<'s> Scalar<'s> {
     }
 
     /// Its bits, if it is a constant.
+    #[doc(hidden)]
     pub fn const_bits(self) -> Option<u64> {
         match self.scope.inst(self.id).0 {
             Inst::Const(bits) => Some(bits),

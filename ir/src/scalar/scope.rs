@@ -22,6 +22,7 @@ pub fn compute_type(dtype: DType) -> DType {
 
 /// A read of one element; see [`Inst::Load`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Access<'a> {
     /// Which tensor.
     pub input: usize,
@@ -116,6 +117,7 @@ impl<'t> Scope<'t> {
     }
 
     /// A load whose input is numbered by the caller.
+    #[doc(hidden)]
     pub fn read(&self, access: Access<'_>) -> Scalar<'_> {
         let Access { input, indices, guard, dtype } = access;
         self.add(Inst::Load { input, indices: indices.to_vec(), guard }, dtype)
@@ -136,6 +138,7 @@ impl<'t> Scope<'t> {
     }
 
     /// Names an `i64` that is known to lie in `0..extent`; see [`Inst::Bind`].
+    #[doc(hidden)]
     pub fn bind(&self, value: InstId, extent: Option<Expr>) -> Expr {
         match self.inst(value) {
             (Inst::Const(bits), _) => return Expr::from(bits as i64),
@@ -151,11 +154,13 @@ impl<'t> Scope<'t> {
     }
 
     /// The instruction at `id`, with its dtype.
+    #[doc(hidden)]
     pub fn inst(&self, id: InstId) -> (Inst, DType) {
         self.state.borrow().insts[id].clone()
     }
 
     /// The result of the instruction at `id`.
+    #[doc(hidden)]
     pub fn scalar(&self, id: InstId) -> Scalar<'_> {
         Scalar::new(self, id, self.state.borrow().insts[id].1)
     }
@@ -166,6 +171,7 @@ impl<'t> Scope<'t> {
     }
 
     /// Adds an instruction other than a `Bind`, whose operands are this scope's.
+    #[doc(hidden)]
     pub fn add(&self, inst: Inst, dtype: DType) -> Scalar<'_> {
         if let Err(cause) = self.check(&inst, dtype) {
             return self.fail(cause);
@@ -237,6 +243,7 @@ impl<'t> Scope<'t> {
 
     /// Evaluates `body` here. `symbols` replaces its symbols, `tidy` then sees each expression, and
     /// `load` gives each load's result.
+    #[doc(hidden)]
     pub fn splice<'s>(
         &'s self,
         body: &Body,
@@ -304,6 +311,7 @@ impl<'t> Scope<'t> {
     }
 
     /// The body that gives `result`, without what it does not need.
+    #[doc(hidden)]
     pub fn finish(&self, result: Scalar<'_>) -> Result<Body> {
         self.status()?;
         let state = self.state.borrow();

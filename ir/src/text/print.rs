@@ -263,5 +263,5 @@ fn constant(f: &mut Formatter<'_>, tensor: &Tensor) -> fmt::Result {
         return write!(f, "{{{}}}", list(elements));
     }
     f.write_str("bytes ")?;
-    tensor.bytes().iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    tensor.bytes().chunks(1 << 16).try_for_each(|chunk| f.write_str(&const_hex::encode(chunk)))
 }

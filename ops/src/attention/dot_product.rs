@@ -12,6 +12,7 @@ use crate::{Broadcast, MatMul, Rows, Softmax, cast, map, replaced, swap_axes, wi
 /// Which keys each query may see, by their positions. The default is all.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct AttentionWindow {
     /// How many keys before a query's own position.
     pub before: Option<usize>,
@@ -25,6 +26,7 @@ pub struct AttentionWindow {
 }
 
 /// `softmax(scale * query keyᵀ + mask) value`, rounded once. A query that sees no key gives zeros.
+#[doc(hidden)]
 pub fn attention(
     b: &mut Builder,
     [query, key, value]: [Value; 3],
@@ -42,6 +44,7 @@ pub fn attention(
 
 /// The scaled product of each query with each key. The scale is one over the root of their length
 /// if absent. Neighbouring heads of the queries may share one of the keys.
+#[doc(hidden)]
 pub fn attention_scores(
     b: &mut Builder,
     query: Value,
@@ -62,6 +65,7 @@ pub fn attention_scores(
 
 /// `scores` with minus infinity outside the window. A mask broadcasts to them: a float one is
 /// added, and a boolean one is true where a key may be seen.
+#[doc(hidden)]
 pub fn mask_scores(
     b: &mut Builder,
     scores: Value,
@@ -104,6 +108,7 @@ pub fn mask_scores(
 }
 
 /// The softmax of each query's scores. If a query `may_see_nothing`, its weights are then zeros.
+#[doc(hidden)]
 pub fn attention_weights(b: &mut Builder, scores: Value, may_see_nothing: bool) -> Result<Value> {
     let axis = dims_with_axis(b, scores, 0)?.len() - 1;
     let weights = b.op(Softmax { axis }, &[scores])?;
@@ -119,6 +124,7 @@ pub fn attention_weights(b: &mut Builder, scores: Value, may_see_nothing: bool) 
 }
 
 /// The values summed by each query's weights.
+#[doc(hidden)]
 pub fn attend(b: &mut Builder, weights: Value, value: Value) -> Result<Value> {
     Takes::Floats.check(b, &[value])?;
     let value = for_each_head(b, value, weights)?;
@@ -145,6 +151,7 @@ fn for_each_head(b: &mut Builder, x: Value, queries: Value) -> Result<Value> {
 }
 
 /// `x` with each of the heads along `axis` repeated in place, so that there are `heads` of them.
+#[doc(hidden)]
 pub fn repeat_heads(b: &mut Builder, x: Value, axis: usize, heads: Expr) -> Result<Value> {
     let dims = dims_with_axis(b, x, axis)?;
     let sharing = divided(b, "the number of heads", heads, dims[axis])?.maximum(1);

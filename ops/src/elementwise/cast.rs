@@ -55,6 +55,7 @@ pub fn cast(b: &mut Builder, x: Value, to: DType) -> Result<Value> {
 }
 
 /// `x` in the dtype in which its arithmetic is done.
+#[doc(hidden)]
 pub fn widen(b: &mut Builder, x: Value) -> Result<Value> {
     cast(b, x, compute_type(b.dtype(x)?))
 }

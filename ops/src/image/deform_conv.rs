@@ -85,6 +85,7 @@ impl Op for DeformConv {
 }
 
 /// Applies a [`DeformConv`], adds a bias with one element for each output channel, and rounds once.
+#[doc(hidden)]
 pub fn deform_conv(
     b: &mut Builder,
     op: DeformConv,

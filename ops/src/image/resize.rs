@@ -25,6 +25,7 @@ word_enum! {
 /// How [`resize`] finds its elements. Start from [`Interpolation::new`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Interpolation {
     /// How a value between elements is found.
     pub filter: Filter,
@@ -62,6 +63,7 @@ impl Interpolation {
 }
 
 /// `x` with new sizes along some axes. Interpolated integers round to nearest and saturate.
+#[doc(hidden)]
 pub fn resize(
     b: &mut Builder,
     x: Value,

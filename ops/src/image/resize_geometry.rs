@@ -25,6 +25,7 @@ word_enum! {
 /// How much larger an axis becomes.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Scale {
     /// The ratio of the sizes.
     OfSizes,
@@ -36,6 +37,7 @@ pub enum Scale {
 
 /// What [`resize`](crate::resize) does to one axis.
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct ResizedAxis {
     /// The axis.
     pub axis: usize,
@@ -130,6 +132,7 @@ pub(super) fn position_in_region<'s>(
 /// `floor(size * scale)`, with the product rounded to `f32`, as onnxruntime has it.
 ///
 /// It is a plain expression if the scale is a constant that stands for a small fraction.
+#[doc(hidden)]
 pub fn scaled_size(b: &mut Builder, size: Expr, scale: Scale) -> Result<Expr> {
     let factor = match scale {
         Scale::OfSizes => return Err(b.invalid("the size cannot be found from itself")),

@@ -11,6 +11,7 @@ use crate::widen;
 /// `boxes` is `[images, boxes, 4]`, two opposite corners each, and `scores` is `[images, classes,
 /// boxes]`. Only scores above `least_score` count, at most `limit` boxes are taken of one class in
 /// one image, and of equal scores the earlier box wins.
+#[doc(hidden)]
 pub fn non_max_suppression(
     b: &mut Builder,
     boxes: Value,

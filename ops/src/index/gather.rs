@@ -21,6 +21,7 @@ pub(crate) fn position(k: &Scope<'_>, indices: Value, at: &[Expr], dim: Expr) ->
 }
 
 /// `indices`, checked not to be negative, for frameworks that do not count from the end.
+#[doc(hidden)]
 pub fn non_negative_indices(b: &mut Builder, indices: Value) -> Result<Value> {
     Takes::Integers.check(b, &[indices])?;
     map(b, &[indices], |_, v| v[0].checked(v[0].ge(0), Fault::IndexOutOfRange))

@@ -83,6 +83,7 @@ impl Op for ScatterNd {
 }
 
 /// `x` with `update`, stretched to fit, in place of its slice at one span for each axis.
+#[doc(hidden)]
 pub fn write_slice(b: &mut Builder, x: Value, spans: &[Span], update: Value) -> Result<Value> {
     Takes::Any.check(b, &[x, update])?;
     let dims = b.dims(x)?;

@@ -10,6 +10,7 @@ use crate::{ScatterNd, fill, map, narrow, unsqueeze};
 ///
 /// The dims of `ids` are the leading ones of `x`. A slice whose id is negative is dropped, and an
 /// id of `count` or more is an error.
+#[doc(hidden)]
 pub fn reduce_segments(
     b: &mut Builder,
     kind: Reduction,

@@ -8,6 +8,7 @@ use crate::{Scan, ScatterElements, gather, iota, map, move_axis, nonzero_offsets
 /// Which slices [`unique`] merges, and the order in which it lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum UniqueOrder {
     /// All equal slices, in lexicographic order.
     Sorted,
@@ -20,6 +21,7 @@ pub enum UniqueOrder {
 /// What [`unique`] finds. All but the values are `i64` vectors.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Unique {
     /// The distinct slices.
     pub values: Value,
@@ -32,6 +34,7 @@ pub struct Unique {
 }
 
 /// The distinct slices of `x` along `axis`. A NaN differs from everything.
+#[doc(hidden)]
 pub fn unique(b: &mut Builder, x: Value, axis: usize, order: UniqueOrder) -> Result<Unique> {
     let dims = dims_with_axis(b, x, axis)?;
     let (length, width): (Expr, Expr) = (dims[axis], removed(&dims, axis).iter().product());

@@ -1,14 +1,8 @@
 //! Changes of shape that keep the elements in order.
 
-use tensmith_ir::{Builder, DType, Expr, Proof, Result, Value};
+use tensmith_ir::{Builder, Expr, Proof, Result, Value};
 
 use crate::axis_mask;
-
-/// The dims of `x`, as an `i64` vector.
-pub fn shape_of(b: &mut Builder, x: Value) -> Result<Value> {
-    let dims = b.dims(x)?;
-    b.ints(DType::I64, &[dims.len()], &dims)
-}
 
 /// `x` reshaped to `dims`, of which one may be -1 and then takes the elements that are left.
 /// Which one may be decided at run time.
@@ -58,6 +52,7 @@ pub fn squeeze(b: &mut Builder, x: Value, axes: &[impl Into<Expr> + Copy]) -> Re
 }
 
 /// `x` without its dims of 1. The rank must be known, so a symbolic dim is checked not to be 1.
+#[doc(hidden)]
 pub fn squeeze_all(b: &mut Builder, x: Value) -> Result<Value> {
     let mut dims = b.dims(x)?;
     dims.retain(|dim| b.facts().prove(dim.equals(1)) != Proof::Yes);

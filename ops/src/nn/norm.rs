@@ -126,6 +126,7 @@ fn member<'s>(
 
 /// Applies a [`LayerNorm`], [`RmsNorm`] or [`GroupNorm`] with either, both or neither of a scale
 /// and a bias.
+#[doc(hidden)]
 pub fn normalize(
     b: &mut Builder,
     op: impl Op,

@@ -7,6 +7,7 @@ use crate::{ScatterElements, fill, flat_offset, flatten, non_negative_indices};
 
 /// An image with spatial dims `sizes` that holds each element of `x` at its entry of `indices`, an
 /// offset into its channel's plane, and zeros elsewhere.
+#[doc(hidden)]
 pub fn max_unpool(b: &mut Builder, x: Value, indices: Value, sizes: &[Expr]) -> Result<Value> {
     let dims = dims_of_rank(b, "the input", x, sizes.len() + 2)?;
     same_dims(b, "the dims of the input and the indices", &dims, &b.dims(indices)?)?;
@@ -19,6 +20,7 @@ pub fn max_unpool(b: &mut Builder, x: Value, indices: Value, sizes: &[Expr]) -> 
 
 /// A max pool's `indices` into the planes of `image`, as offsets into the whole of it. With
 /// `column_major`, each plane is numbered with its first axis running fastest.
+#[doc(hidden)]
 pub fn tensor_offsets(
     b: &mut Builder,
     indices: Value,

@@ -6,6 +6,7 @@ use crate::check::{entries, positive};
 
 /// The pads before and after an axis of `size` that give `ceil(size / stride)` windows. Where
 /// their sum is odd the second is the larger, as in TensorFlow's `SAME` and ONNX's `SAME_UPPER`.
+#[doc(hidden)]
 pub fn same_padding(
     size: Expr,
     kernel: impl Into<Expr>,

@@ -8,6 +8,7 @@ use crate::{Add, Conv, MatMul, along_axis, encode, integer_conv, integer_matmul,
 
 /// What a tensor's codes mean: `(code - zero_point) * scale`.
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Quantization {
     /// The distance between neighbouring codes.
     pub scale: Value,
@@ -17,6 +18,7 @@ pub struct Quantization {
 
 /// The matrix product of 8-bit codes, as codes of `result`. The operands' scales may vary as their
 /// zero points do in [`integer_matmul`].
+#[doc(hidden)]
 pub fn quantized_matmul(
     b: &mut Builder,
     operands: [Value; 2],
@@ -41,6 +43,7 @@ pub fn quantized_matmul(
 
 /// The convolution of 8-bit codes, as codes of `result`. The weight's scale may vary by output
 /// channel. The bias is `i32`, in units of the product of the two scales.
+#[doc(hidden)]
 pub fn quantized_conv(
     b: &mut Builder,
     op: &Conv,

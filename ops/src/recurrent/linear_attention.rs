@@ -10,6 +10,7 @@ use crate::{Broadcast, cast, fill, swap_axes, widen};
 /// The optional parts of [`linear_attention`].
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct LinearAttention {
     /// The state to start from, `[batch, heads, key, value]`, else zeros.
     pub state: Option<Value>,
@@ -28,6 +29,7 @@ pub struct LinearAttention {
 ///
 /// Gives the output, the last state, and the state after each token: `[batch, tokens, heads, key,
 /// value]`.
+#[doc(hidden)]
 pub fn linear_attention(
     b: &mut Builder,
     [query, key, value]: [Value; 3],

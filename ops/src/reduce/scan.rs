@@ -46,6 +46,7 @@ impl Op for Scan {
 
 /// For each element of `x`, the last position along `axis`, up to its own, that holds the extreme so
 /// far. `extremes` is the forward, inclusive [`Scan`] of `x` by maximum or minimum.
+#[doc(hidden)]
 pub fn running_extreme_positions(
     b: &mut Builder,
     x: Value,

@@ -32,6 +32,7 @@ impl Op for Variance {
 }
 
 /// The mean and the population variance of `x` along `axes`, both widened.
+#[doc(hidden)]
 pub fn moments(
     b: &mut Builder,
     x: Value,

@@ -95,6 +95,7 @@ impl Dft {
 
 /// The [`Dft`] of each whole frame of `[batch, samples, parts]`, times `window` if there is one,
 /// as `[batch, frames, bins, 2]`.
+#[doc(hidden)]
 pub fn stft(
     b: &mut Builder,
     signal: Value,

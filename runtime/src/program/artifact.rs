@@ -54,7 +54,7 @@ pub fn is_artifact(start: &[u8]) -> bool {
 }
 
 /// Checks an artifact in full. Loading skips the weights' checksum, so as not to read them.
-pub fn verify_weights(path: impl AsRef<Path>) -> Result<()> {
+pub fn verify_artifact(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     let file = map(path)?;
     let (header, weights_start) = check_header(&file).map_err(|problem| refusal(path, problem))?;
@@ -90,7 +90,7 @@ fn check_header(file: &[u8]) -> Result<(Header, usize), String> {
     let version = u32::from_le_bytes(header.version);
     if version != FORMAT_VERSION {
         return Err(format!(
-            "has format version {version}, and this runtime reads {FORMAT_VERSION}"
+            "has format version {version}, which needs an upgrade: this runtime reads {FORMAT_VERSION}"
         ));
     }
     let (size, expected) = (file.len() as u64, u64::from_le_bytes(header.file_size));

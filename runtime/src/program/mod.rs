@@ -21,7 +21,8 @@
 //! # Ok::<(), tensmith_runtime::Error>(())
 //! ```
 
-mod artifact;
+#[allow(unsafe_code)]
+pub(crate) mod artifact;
 mod cpu;
 mod disassemble;
 mod instr;
@@ -29,7 +30,7 @@ mod references;
 
 use serde::{Deserialize, Serialize};
 
-pub use artifact::{FORMAT_VERSION, is_artifact, verify_weights};
+pub use artifact::{FORMAT_VERSION, is_artifact};
 pub use cpu::{Cpu, host_has_feature};
 pub use instr::{Argument, Buffer, Call, Instr, Int, IntOp, Launch, Obj};
 

@@ -1,6 +1,7 @@
 //! Dense tensors with counted storage.
 
 mod element;
+#[allow(unsafe_code)]
 mod storage;
 
 use std::fmt;

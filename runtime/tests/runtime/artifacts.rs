@@ -1,7 +1,7 @@
 use std::fs;
 
-use tensmith_runtime::program::{Cpu, Program, verify_weights};
-use tensmith_runtime::{DType, Model, Tensor, ValueType};
+use tensmith_runtime::program::{Cpu, Program};
+use tensmith_runtime::{DType, Model, Tensor, ValueType, verify_artifact};
 
 use crate::assert_fails;
 use crate::programs::{OBJECT, exp_plus, exp_plus_of_zeros, floats, host, vector};
@@ -30,7 +30,7 @@ fn every_cut_and_every_changed_byte_is_noticed() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.tsm");
     exp_plus().save(&path).unwrap();
-    verify_weights(&path).unwrap();
+    verify_artifact(&path).unwrap();
     let good = fs::read(&path).unwrap();
     // Two constants and the gap after them.
     let weights_start = good.len() - 3 * 64;
@@ -42,7 +42,7 @@ fn every_cut_and_every_changed_byte_is_noticed() {
         damaged[at] ^= 0x10;
         fs::write(&path, damaged).unwrap();
         assert_eq!(Model::load(&path).is_err(), at < weights_start, "byte {at}");
-        assert!(verify_weights(&path).is_err(), "byte {at}");
+        assert!(verify_artifact(&path).is_err(), "byte {at}");
     }
 }
 

@@ -6,7 +6,7 @@ use indicatif::DecimalBytes;
 use serde::Serialize;
 use serde_json::json;
 use tensmith_ir::{ErrorKind, Function, NodeKind};
-use tensmith_runtime::program::{self, Instr, Program};
+use tensmith_runtime::program::{Instr, Program};
 use tensmith_runtime::{Dim, Port, ValueType};
 
 use super::args::Inspect;
@@ -66,7 +66,7 @@ pub(super) fn inspect(args: &Inspect) -> Result<String> {
     let (signature, weights, body) = if session::is_artifact(&args.source, None)? {
         let program = Program::load(path)?;
         if args.verify {
-            program::verify_weights(path)?;
+            tensmith_runtime::verify_artifact(path)?;
         }
         if args.bytecode {
             return Ok(text::printable(&program.to_string(), &['\n']));

@@ -65,7 +65,9 @@ impl Records {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let Header { version } = serde_json::from_slice(bytes).map_err(damaged)?;
         if version != VERSION {
-            return Err(refusal(format!("has records of version {version}, not {VERSION}")));
+            return Err(refusal(format!(
+                "has records of version {version}, which need an upgrade: this compiler reads {VERSION}"
+            )));
         }
         let records: Self = serde_json::from_slice(bytes).map_err(damaged)?;
         if records.target != target.name {

@@ -27,9 +27,7 @@ impl<'a> Cuts<'a> {
         mark(function.body().results(), nodes.len());
         let ends_a_source =
             |at: &usize| nodes.get(*at).is_none_or(|next| next.source() != nodes[at - 1].source());
-        // The text form may name no sources, and then each node is one.
-        let is_cut = |at: &usize| ends_a_source(at) || nodes[at - 1].source().is_empty();
-        Self { function, positions: (1..=nodes.len()).filter(is_cut).collect(), last_uses }
+        Self { function, positions: (1..=nodes.len()).filter(ends_a_source).collect(), last_uses }
     }
 
     pub fn len(&self) -> usize {
@@ -38,11 +36,7 @@ impl<'a> Cuts<'a> {
 
     /// The last source node before a cut.
     pub fn source(&self, cut: usize) -> String {
-        let position = self.positions[cut];
-        match self.function.body().nodes()[position - 1].source() {
-            "" => format!("statement {position}"),
-            source => source.to_owned(),
-        }
+        self.function.body().nodes()[self.positions[cut] - 1].source().to_owned()
     }
 
     /// The nodes before a cut, giving all that the later ones need of them, the newest first.

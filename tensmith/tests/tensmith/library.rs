@@ -66,7 +66,8 @@ fn errors_can_be_told_apart() {
     assert!(matches!(error(Compiler::new(), "absent.onnx"), Error::Io { .. }));
     let tensors = "examples/digits/inputs.safetensors";
     assert!(matches!(error(Compiler::new(), tensors), Error::File { .. }));
-    assert!(matches!(error(Compiler::new().fetch(["y:0"]), DIGITS), Error::Options(_)));
-    let unknown_target = error(Compiler::new().target("z80"), DIGITS);
-    assert!(matches!(unknown_target, Error::Compile(inner) if inner.kind() == ErrorKind::Invalid));
+    for unsuited in [Compiler::new().fetch(["y:0"]), Compiler::new().target("z80")] {
+        let error = error(unsuited, DIGITS);
+        assert!(matches!(error, Error::Compile(inner) if inner.kind() == ErrorKind::Invalid));
+    }
 }

@@ -13,6 +13,7 @@ mod onnx;
 mod programs;
 mod quantized;
 mod refusals;
+mod released;
 mod schedules;
 mod seeing;
 mod support;

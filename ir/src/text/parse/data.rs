@@ -78,9 +78,8 @@ impl Parser<'_> {
         let bytes = if self.cursor.eat("bytes") {
             self.cursor.here();
             let digits = self.cursor.take_while(|c| c.is_ascii_hexdigit());
-            let byte = |n: usize| u8::from_str_radix(digits.get(n..n + 2)?, 16).ok();
-            let bytes: Option<Vec<u8>> = (0..digits.len()).step_by(2).map(byte).collect();
-            bytes.ok_or_else(|| at.invalid("each byte needs two hexadecimal digits"))?
+            const_hex::decode(digits)
+                .map_err(|_| at.invalid("each byte needs two hexadecimal digits"))?
         } else {
             let elements = self.list("{", "}", |this| {
                 let at = this.cursor.here();

@@ -56,11 +56,10 @@ struct Parser<'t> {
 impl<'t> Parser<'t> {
     fn function(mut self) -> Result<Function> {
         let start = self.cursor.here();
-        if self.cursor.eat("tsir") && self.cursor.word() != VERSION.to_string() {
-            return Err(start.locate(
-                Error::unsupported(format!("only version {VERSION} of the text form can be read"))
-                    .with_remedy("print it again with this release of Tensmith"),
-            ));
+        let version = self.cursor.eat("tsir").then(|| self.cursor.word());
+        if let Some(version) = version.filter(|&version| version != VERSION.to_string()) {
+            let cause = format!("the text is of version {version}, and this reads {VERSION}");
+            return Err(start.locate(Error::unsupported(cause).with_remedy("upgrade Tensmith")));
         }
         self.cursor.expect("func")?;
         let mut b = Builder::new(&self.cursor.name()?);
