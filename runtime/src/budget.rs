@@ -55,7 +55,7 @@ impl Claim {
         let is_left = || meminfo(["MemAvailable:", "SwapFree:"]).is_none_or(|left| bytes <= left);
         if bytes <= *LIMIT && (bytes < LARGE_BYTES || is_left()) {
             let add = |taken: usize| Some(taken + bytes).filter(|&sum| sum <= *LIMIT);
-            if TAKEN.try_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok() {
+            if TAKEN.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok() {
                 return Ok(Self(bytes));
             }
         }
