@@ -64,10 +64,12 @@ def test_dlpack_goes_in_and_out(negate):
 def test_neither_inputs_nor_outputs_are_copied():
     grown = run_python(
         """
-        import resource, numpy as np, tensmith, models, test_arrays
+        import re, numpy as np, tensmith, models, test_arrays
         model = tensmith.compile(models.parse("(float[n] x) => (float[n] y) { y = Neg(x) }"))
         x = np.ones(50_000_000, np.float32)
-        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        # `getrusage` would start from the peak of the process that ran this one.
+        status = lambda: open("/proc/self/status").read()
+        peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", status())[1]) * 1024
         before = peak()
         assert model(x)[-1] == model(test_arrays.OnlyDLPack(x))[-1] == -1
         print((peak() - before) / x.nbytes)
