@@ -27,7 +27,9 @@ pub(crate) fn decode_graph(bytes: Bytes) -> Result<GraphDef> {
         return decode("GraphDef", bytes);
     }
     let text = str::from_utf8(&bytes).map_err(|error| damaged("GraphDef", error))?;
-    if depth(text) > MAX_TEXT_DEPTH {
+    // A comment ends only at a line feed, and would swallow the rest of a file that has none.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if depth(&text) > MAX_TEXT_DEPTH {
         return Err(Error::limit(format!("the text nests more than {MAX_TEXT_DEPTH} deep")));
     }
     let text = text.trim_start_matches('\u{feff}');

@@ -148,7 +148,7 @@ fn lists_ops(message: &[u8]) -> bool {
 }
 
 fn text_format(text: &[u8]) -> Result<Format, &'static str> {
-    let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
+    let mut lines = text.split(|byte| b"\n\r".contains(byte)).map(<[u8]>::trim_ascii_start);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")).unwrap_or_default();
     let graph_fields: [&[u8]; 3] = [b"node", b"library", b"versions"];
     let opens = |rest: &[u8]| matches!(rest.trim_ascii_start(), [b'{' | b':' | b'<', ..]);

@@ -118,9 +118,13 @@ fn a_long_chain_is_printed_in_lines_that_parse() {
 }
 
 #[test]
-fn accepts_a_byte_order_mark_and_crlf() {
-    let text = format!("\u{feff}# note\r\ntsir 1\r\n{}\r\n", EVERY_NODE.replace('\n', "\r\n"));
-    assert_eq!(parse(&text).to_string(), parse(EVERY_NODE).to_string());
+fn accepts_a_byte_order_mark_and_any_line_ending() {
+    for ending in ["\r\n", "\r"] {
+        let saved = |text: &str| format!("\u{feff}# note\ntsir 1\n{text}\n").replace('\n', ending);
+        assert_eq!(parse(&saved(EVERY_NODE)).to_string(), parse(EVERY_NODE).to_string());
+        let error = try_parse(&saved("\n  fun")).unwrap_err().to_string();
+        assert!(error.contains("line 4, column 3"), "{error}");
+    }
 }
 
 #[test]

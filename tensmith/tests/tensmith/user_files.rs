@@ -164,12 +164,14 @@ fn a_download_that_is_cut_off_anywhere_is_refused() {
 }
 
 #[test]
-fn text_may_come_from_windows_and_its_errors_give_the_line() {
+fn text_may_have_any_line_ending_and_its_errors_give_the_line() {
     let shell = Shell::new();
     let from_windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     shell.put("clean.pbtxt", GRAPH_DEF);
     shell.put("windows.pbtxt", from_windows(GRAPH_DEF));
     assert_eq!(shell.prints("opt windows.pbtxt"), shell.prints("opt clean.pbtxt"));
+    shell.put("returns.pbtxt", format!("# note\n{GRAPH_DEF}").replace('\n', "\r"));
+    assert_eq!(shell.prints("opt returns.pbtxt"), shell.prints("opt clean.pbtxt"));
     shell.put("pasted.pbtxt", GRAPH_DEF.replace("\"Add\"", "“Add”"));
     shell.refuses("opt pasted.pbtxt", "line 3");
 

@@ -7,6 +7,8 @@ use tensmith_arith::{Expr, ParseError};
 use crate::text::literal::is_name_char;
 use crate::{Error, Result};
 
+const LINE_ENDS: [char; 2] = ['\n', '\r'];
+
 /// Reading a token first skips blanks, line breaks and comments.
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'t> {
@@ -46,8 +48,8 @@ impl<'t> Cursor<'t> {
 
     fn advance(&mut self, bytes: usize) -> &'t str {
         let (taken, rest) = self.rest.split_at(bytes);
-        if let Some(last) = taken.rfind('\n') {
-            self.line += taken.matches('\n').count();
+        if let Some(last) = taken.rfind(LINE_ENDS) {
+            self.line += taken.matches(LINE_ENDS).count() - taken.matches("\r\n").count();
             self.line_text = &self.rest[last + 1..];
         }
         self.rest = rest;
@@ -65,7 +67,7 @@ impl<'t> Cursor<'t> {
             if !self.rest.starts_with('#') {
                 return *self;
             }
-            self.take_while(|c| c != '\n');
+            self.take_while(|c| !LINE_ENDS.contains(&c));
         }
     }
 
@@ -142,7 +144,8 @@ impl<'t> Cursor<'t> {
         let quote = quote.ok_or_else(|| start.expected("text in quotes"))?;
         let mut text = String::new();
         loop {
-            text += self.take_while(|c| !quote.starts_with(c) && c != '\\' && c != '\n');
+            text +=
+                self.take_while(|c| !quote.starts_with(c) && c != '\\' && !LINE_ENDS.contains(&c));
             if self.rest.starts_with(quote) {
                 self.advance(1);
                 return Ok(text);
