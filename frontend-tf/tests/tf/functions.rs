@@ -37,6 +37,13 @@ fn recursion_is_refused() {
 }
 
 #[test]
+fn a_node_with_too_many_outputs_is_refused() {
+    let lines = "axis Const value=i32<>0\n parts Split axis:output:0 x num_split=65537";
+    let error = calling("f", &[function("f", &["x"], lines, &["parts:output:0"])]).err().unwrap();
+    assert!(error.to_string().contains("more than 65536 outputs"), "{error}");
+}
+
+#[test]
 fn calls_that_multiply_are_refused() {
     let twice = |level: usize| {
         let lines =

@@ -1,5 +1,6 @@
 use std::io::{Cursor, Read, Write};
 
+use serde_json::json;
 use tensmith_frontend_torch::{Options, import, import_bytes};
 use tensmith_ir::{DType, Function, Tensor};
 use zip::write::SimpleFileOptions;
@@ -118,6 +119,30 @@ fn a_result_must_be_as_recorded() {
     assert_mentions(error, &["aten.mul.Tensor", "recorded f64"]);
     let sizes = "\"mul\": {\"dtype\": 7, \"sizes\": [{\"as_int\": ";
     assert_mentions(refusal_with("in_place", sizes, &format!("{sizes}1")), &["recorded 12"]);
+}
+
+#[test]
+fn a_view_that_is_written_is_at_most_1024_steps_from_its_storage() {
+    let node = |target: &str, from: String, to: String| {
+        let input = json!({ "name": "self", "arg": { "as_tensor": { "name": from } }, "kind": 1 });
+        let output = json!({ "as_tensor": { "name": to } });
+        json!({ "target": target, "inputs": [input], "outputs": [output], "metadata": {} })
+    };
+    let with_chain = |steps: usize| {
+        edited("views_alias", |name, bytes| {
+            if name.ends_with("model.json") {
+                let mut program: serde_json::Value = serde_json::from_slice(bytes).unwrap();
+                let nodes = program["graph_module"]["graph"]["nodes"].as_array_mut().unwrap();
+                let link = |target, n: usize| node(target, format!("v{n}"), format!("v{}", n + 1));
+                nodes.push(node("torch.ops.aten.clone.default", "x".into(), "v0".into()));
+                nodes.extend((0..steps).map(|n| link("torch.ops.aten.t.default", n)));
+                nodes.push(link("torch.ops.aten.relu_.default", steps));
+                *bytes = program.to_string().into();
+            }
+        })
+    };
+    with_chain(1024).unwrap();
+    assert_mentions(with_chain(1025).unwrap_err(), &["views 1024 deep", "clone"]);
 }
 
 #[test]

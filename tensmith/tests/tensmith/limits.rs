@@ -48,6 +48,28 @@ fn onnx_branches_nest_30_deep() {
 }
 
 #[test]
+fn lists_have_limits() {
+    let einsum = |count: usize| {
+        let equation = vec!["i"; count].join(",") + "->i";
+        let equation = [field(1, "equation"), field(4, equation), number(20, 3)].concat();
+        let product = node(&format!("y Einsum{}", " x".repeat(count)), &[equation]);
+        onnx::model(&[input("x", F32, &[2]), product, output("y")])
+    };
+    Compiler::new().compile_bytes(einsum(64)).unwrap();
+    assert_past_limit(einsum(65), "more than 64 operands");
+
+    let tuple = |count: usize| {
+        let fields = vec!["%x"; count].join(", ");
+        format!("func f(%x: f32[2]) {{ %t = ({fields}) %y = field 0 of %t return %y }}").into()
+    };
+    Compiler::new().compile_bytes(tuple(1024)).unwrap();
+    assert_past_limit(tuple(1025), "more than 1024 parts");
+
+    let sizes = [input("s", I64, &[4097]), node("y ConstantOfShape s", &[]), output("y")];
+    assert_past_limit(onnx::model(&sizes), "too many elements for a list of sizes");
+}
+
+#[test]
 fn a_huge_constant_is_neither_built_nor_reduced_while_compiling() {
     let fill = [ints("size", &[1 << 20, 1 << 24]), node("huge ConstantOfShape size", &[])].concat();
     let sum = [fill.clone(), node("waves Cos huge", &[]), node("y ReduceSum waves", &[])];

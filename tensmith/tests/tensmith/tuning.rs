@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tensmith::ir::Target;
 use tensmith::{Compiler, Tensor};
+use tensmith_passes::Tuning;
 
 use crate::support::{Shell, assert_digit_probabilities, repository, tensor_in};
 
@@ -75,6 +76,8 @@ fn unsuitable_records_are_refused_and_left_alone() {
         shell.refuses(TUNE, cause);
         shell.refuses("compile digits.onnx --records r.json -o out.tsm", cause);
     }
+    shell.put("huge.json", vec![b' '; (64 << 20) + 1]);
+    shell.refuses("run digits.onnx --records huge.json", "past the 64 MiB");
     shell.refuses("compile digits.onnx --records r.json -o r.json", "holds the records");
     shell.refuses("run digits.onnx --records absent.json", "cannot read absent.json");
     shell.refuses("tune digits.onnx --records absent/r.json", "does not exist");
@@ -87,8 +90,9 @@ fn random_schedules_differ_and_give_the_same_results() {
     let pixels: Tensor = tensor_in(repository("examples/digits/inputs.safetensors"), "pixels");
     let shell = Shell::new();
     let artifacts = [1, 2].map(|seed| {
-        let compiler = Compiler::new().checked(true).random_schedules(seed);
-        let model = compiler.compile(shell.path("digits.onnx")).unwrap();
+        let (compiler, host) = (Compiler::new().checked(true), Target::host().unwrap());
+        let function = compiler.import(shell.path("digits.onnx")).unwrap();
+        let model = compiler.compile_for_test(function, Tuning::random(seed), host).unwrap();
         let outputs = model.run([("pixels", pixels.clone())]).unwrap();
         assert_digit_probabilities(outputs.tensor("probabilities").unwrap(), 10);
         model.save(shell.path("random.tsm")).unwrap();

@@ -1,0 +1,160 @@
+//! The compiler's entry points.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use tensmith_frontend::Files;
+use tensmith_ir::{Function, Target};
+use tensmith_passes::Tuning;
+use tensmith_runtime::Model;
+use tensmith_runtime::program::Program;
+
+use super::{Compiler, on_large_stack};
+use crate::cache::Cache;
+use crate::source::Source;
+use crate::{Error, Result, files, pipeline};
+
+impl Compiler {
+    /// Compiles the model at `path`, ready to run here. Its format is told by its content.
+    pub fn compile(&self, path: impl AsRef<Path>) -> Result<Model> {
+        self.compile_source(Source::Path(path.as_ref()), &mut |_| Ok(()))
+    }
+
+    /// As [`compile`](Self::compile), for the contents of a model that is one file.
+    pub fn compile_bytes(&self, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Model> {
+        self.compile_source(Source::Bytes(&Bytes::from_owner(bytes)), &mut |_| Ok(()))
+    }
+
+    /// As [`compile`](Self::compile), for a target that this machine may be unable to run.
+    #[doc(hidden)]
+    pub fn program(&self, path: impl AsRef<Path>) -> Result<Program> {
+        self.program_of(Source::Path(path.as_ref()), &mut |_| Ok(()))
+    }
+
+    /// As [`program`](Self::program), for the contents of a model that is one file.
+    #[doc(hidden)]
+    pub fn program_from_bytes(&self, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Program> {
+        self.program_of(Source::Bytes(&Bytes::from_owner(bytes)), &mut |_| Ok(()))
+    }
+
+    /// Compiles the model at `path` to an artifact, which may be for another kind of CPU. If this
+    /// fails, a file already at `artifact` is left as it was.
+    pub fn compile_to_file(
+        &self,
+        path: impl AsRef<Path>,
+        artifact: impl AsRef<Path>,
+    ) -> Result<()> {
+        let (path, artifact) = (path.as_ref(), artifact.as_ref());
+        files::check_destination(artifact)?;
+        if files::are_same(path, artifact) {
+            return Err(Error::file(artifact, "is the model itself; name another output file"));
+        }
+        if self.records.as_ref().is_some_and(|records| files::are_same(records, artifact)) {
+            return Err(Error::file(artifact, "holds the records; name another output file"));
+        }
+        let pipeline = self.pipeline()?;
+        let function = self.import(path)?;
+        Ok(on_large_stack(|| pipeline.compile(function))?.save(artifact)?)
+    }
+
+    /// Compiles a function that was built, parsed or imported, ready to run here.
+    pub fn compile_function(&self, function: Function) -> Result<Model> {
+        let pipeline = self.pipeline()?;
+        Ok(Model::from_program(detached(on_large_stack(|| pipeline.compile(function))?)?)?)
+    }
+
+    /// [`Compiler::compile_function`] with these choices. The schedules are the target's and the
+    /// code is for `machine`, so that one CPU can test the vector widths of all.
+    #[doc(hidden)]
+    pub fn compile_for_test(
+        &self,
+        function: Function,
+        tuning: Tuning,
+        machine: Target,
+    ) -> Result<Model> {
+        let mut pipeline = self.untuned_pipeline()?;
+        pipeline.options.tuning = tuning;
+        pipeline.options.target.is_optimized = machine.is_optimized;
+        Ok(Model::from_program(on_large_stack(|| {
+            let lowered = pipeline.run_passes(function, pipeline::PASSES)?;
+            pipeline.options.target = machine;
+            pipeline::assemble(&lowered, &pipeline.options, &|_| ())
+        })?)?)
+    }
+
+    /// Reads the model at `path` as graph IR, and does no more.
+    pub fn import(&self, path: impl AsRef<Path>) -> Result<Function> {
+        self.import_source(Source::Path(path.as_ref()), Files::default())
+    }
+
+    /// Runs the named passes on a function, in this order.
+    pub fn run_passes(&self, function: Function, passes: &[&str]) -> Result<Function> {
+        let pipeline = self.pipeline()?;
+        on_large_stack(|| pipeline.run_passes(function, passes))
+    }
+
+    fn import_source(&self, source: Source<'_>, files: Files) -> Result<Function> {
+        on_large_stack(|| {
+            self.observer.begin(pipeline::IMPORT, 0.0);
+            let function = source.import(&self.import.clone().with_files(files))?;
+            self.observer.show(pipeline::IMPORT, &function);
+            Ok(function)
+        })
+    }
+
+    /// Finds the model in the cache, or compiles it. `preview` can then stop the work once the
+    /// model is imported.
+    pub(crate) fn compile_source(
+        &self,
+        source: Source<'_>,
+        preview: &mut dyn FnMut(&Function) -> Result<()>,
+    ) -> Result<Model> {
+        Ok(Model::from_program(self.program_of(source, preview)?)?)
+    }
+
+    fn program_of(
+        &self,
+        source: Source<'_>,
+        preview: &mut dyn FnMut(&Function) -> Result<()>,
+    ) -> Result<Program> {
+        let pipeline = self.pipeline()?;
+        // Whoever asks to see the passes wants them run.
+        let caches = self.caches && self.observer.after_pass.is_none();
+        let cache = if caches { Cache::of_user()? } else { None };
+        let options = format!("{:?} {}", self.import, pipeline.options.fingerprint());
+        let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
+        if let Some(program) = entry.as_ref().and_then(|entry| entry.find()) {
+            return Ok(program);
+        }
+        let files = Files::default();
+        let function = self.import_source(source, files.clone())?;
+        preview(&function)?;
+        let program = on_large_stack(|| pipeline.compile(function))?;
+        entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| detached(program), Ok)
+    }
+}
+
+#[cfg(feature = "cli")]
+impl Compiler {
+    /// Compiles for this machine with no fusion and no rewrites, whatever the options say.
+    pub(crate) fn compile_plainly(&self, function: Function) -> Result<Model> {
+        let mut options = tensmith_passes::Options::new(Target::host()?);
+        options.fuses = false;
+        let observer = pipeline::Observer { after_pass: None, ..self.observer.clone() };
+        let pipeline = pipeline::Pipeline { options, observer };
+        let program = on_large_stack(|| pipeline.compile_with(function, pipeline::PLAIN_PASSES))?;
+        Ok(Model::from_program(program)?)
+    }
+
+    /// Refuses options that are wrong, or whose code would not run on this machine.
+    pub(crate) fn check_runnable(&self) -> Result<()> {
+        let quiet = Self { observer: pipeline::Observer::default(), ..self.clone() };
+        quiet.compile_function(tensmith_ir::Builder::new("empty").finish([])?).map(drop)
+    }
+}
+
+/// A model that no longer depends on the files that it came from, which may be written again.
+fn detached(mut program: Program) -> Result<Program> {
+    program.own_constants()?;
+    Ok(program)
+}

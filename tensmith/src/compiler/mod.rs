@@ -1,0 +1,155 @@
+//! The compiler's options.
+
+mod compile;
+mod stack;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tensmith_ir::{DType, Function, Target};
+
+use crate::Result;
+use crate::pipeline::{Observer, Pipeline};
+use crate::tune::Records;
+pub(crate) use stack::on_large_stack;
+
+/// Compiles models with the options that it is given.
+///
+/// ```
+/// # let onnx = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/digits/model.onnx");
+/// let model = tensmith::Compiler::new().shape("pixels", [4, 1, 8, 8]).compile(onnx)?;
+/// assert_eq!(model.signature().outputs()[0].to_string(), "probabilities: f32[4, 10]");
+/// # Ok::<(), tensmith::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Compiler {
+    import: tensmith_frontend::Options,
+    target: Option<String>,
+    weights: Option<DType>,
+    checked: bool,
+    records: Option<PathBuf>,
+    caches: bool,
+    observer: Observer,
+}
+
+/// How far a compilation has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// What is being done. The steps and their names change between versions.
+    pub step: &'a str,
+    /// Roughly how much of the work is done, from 0 to 1.
+    pub fraction: f64,
+}
+
+impl Compiler {
+    /// A compiler for this machine that keeps dynamic dims dynamic.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Pins the dims of an input, whatever the model's file says of them. No dims make a scalar.
+    pub fn shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
+        self.import = self.import.with_shape(input, dims);
+        self
+    }
+
+    /// Names outputs of a TensorFlow GraphDef, such as `logits:0`.
+    pub fn fetch(mut self, outputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.import = outputs.into_iter().fold(self.import, |import, name| import.with_fetch(name));
+        self
+    }
+
+    /// Chooses a function of a TensorFlow SavedModel. The default is `serving_default`.
+    pub fn signature(mut self, key: impl Into<String>) -> Self {
+        self.import = self.import.with_signature(key);
+        self
+    }
+
+    /// Chooses the kind of CPU, by one of [`Target::NAMES`]. The default is `host`.
+    pub fn target(mut self, name: impl Into<String>) -> Self {
+        self.target = Some(name.into());
+        self
+    }
+
+    /// Stores the `f32` weights of matrix products and convolutions as `f16` or `bf16`, and widens
+    /// them in registers. That halves the bytes that a run reads, and rounds each weight once.
+    pub fn weights(mut self, dtype: DType) -> Self {
+        self.weights = Some(dtype);
+        self
+    }
+
+    /// Looks for faults of the compiler itself, at a cost in speed: the IR is verified after each
+    /// pass, kernels check every memory access, and unwritten memory holds NaNs.
+    pub fn checked(mut self, checked: bool) -> Self {
+        self.checked = checked;
+        self
+    }
+
+    /// Takes the schedules that a [`Tuner`](crate::Tuner) recorded in this file, for the same
+    /// target. Layers that it has no record of keep their defaults.
+    pub fn records(mut self, path: impl Into<PathBuf>) -> Self {
+        self.records = Some(path.into());
+        self
+    }
+
+    /// Lets [`compile`](Self::compile) and [`compile_bytes`](Self::compile_bytes) keep their results
+    /// on disk, and find them again for the same model, options, target and compiler. The folder is
+    /// `TENSMITH_CACHE_DIR`, or `tensmith` in the user's cache, and holds `TENSMITH_CACHE_MB`.
+    pub fn cache(mut self, enabled: bool) -> Self {
+        self.caches = enabled;
+        self
+    }
+
+    /// Calls `report` as each step begins, and as each kernel is done.
+    pub fn on_progress(mut self, report: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
+        self.observer.progress = Some(Arc::new(report));
+        self
+    }
+
+    /// Calls `show` with the name and the result of each pass, starting with `import`.
+    pub fn after_pass(mut self, show: impl Fn(&str, &Function) + Send + Sync + 'static) -> Self {
+        self.observer.after_pass = Some(Arc::new(show));
+        self
+    }
+
+    fn pipeline(&self) -> Result<Pipeline> {
+        let mut pipeline = self.untuned_pipeline()?;
+        let options = &mut pipeline.options;
+        if let Some(path) = &self.records {
+            Records::read(path, &options.target)?.set_confirmed(&mut options.tuning);
+        }
+        Ok(pipeline)
+    }
+
+    pub(crate) fn untuned_pipeline(&self) -> Result<Pipeline> {
+        let target = Target::named(self.target.as_deref().unwrap_or("host"))?;
+        let mut options = tensmith_passes::Options::new(target);
+        options.checked = self.checked;
+        options.weights = match self.weights {
+            None | Some(DType::F32) => None,
+            Some(DType::F16 | DType::BF16) => self.weights,
+            Some(other) => {
+                let error =
+                    tensmith_ir::Error::invalid(format!("weights cannot be stored as {other}"));
+                return Err(error.with_remedy("choose f32, f16 or bf16").into());
+            }
+        };
+        Ok(Pipeline { options, observer: self.observer.clone() })
+    }
+}
+
+impl fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiler")
+            .field("import", &self.import)
+            .field("target", &self.target)
+            .field("weights", &self.weights)
+            .field("checked", &self.checked)
+            .field("records", &self.records)
+            .field("cache", &self.caches)
+            .finish_non_exhaustive()
+    }
+}
