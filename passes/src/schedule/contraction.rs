@@ -11,7 +11,7 @@ use tensmith_ir::{Expr, Sym, Target};
 use super::choices::{STREAMED_PANELS, tile_rows};
 use super::interior::Interior;
 use super::map::nest;
-use super::prefetch::Streams;
+use super::prefetch::{LINE_BYTES, Streams};
 use super::vectorize::Point;
 use super::writer::Writer;
 use super::{Context, Tile};
@@ -34,6 +34,9 @@ const MIN_LEAD_STEPS: i64 = 192;
 
 /// The most tiles ahead that lines are asked for.
 const MAX_LEAD_TILES: i64 = 4;
+
+/// The tiles of this many rows ask for every cache line of the next panel between them.
+const PREFETCHING_ROWS: i64 = 24;
 
 impl Stage {
     /// Whether `load` is of a packed contraction's right factor.
@@ -242,7 +245,7 @@ impl Contraction<'_> {
             w.repeat(0, steps / unroll, |w, n| {
                 if let Some(share) = tile.share.filter(|_| !is_split) {
                     let done = at.at(w, position(outer)) * (steps / unroll) + n;
-                    self.prefetch(w, &lines[0], share, done, unroll * run);
+                    self.prefetch(w, &lines, share, done, unroll * run);
                 }
                 // A few rows are bound by memory too, and get their streams from parts of one panel.
                 let index = |k: i64| if is_split { steps / unroll * k + n } else { n * unroll + k };
@@ -274,7 +277,7 @@ impl Contraction<'_> {
     fn prefetch(
         &self,
         w: &mut Writer,
-        line: &Point,
+        lines: &[Point],
         (tile, tiles): (Expr, Expr),
         step: Expr,
         terms: i64,
@@ -284,11 +287,16 @@ impl Contraction<'_> {
             .reduction
             .axes
             .iter()
-            .fold(line.with(panel_column(), 0), |point, &(axis, _)| point.with(axis, 0));
+            .fold(lines[0].with(panel_column(), 0), |point, &(axis, _)| point.with(axis, 0));
         let depth = volume(&self.reduction.axes);
         let share = Expr::from(terms * self.width).ceil_div(tiles);
         let ahead = depth * self.width + (tile * (depth / terms) + step) * share;
-        w.push(Stmt::Prefetch(w.address(load.input, start.at(w, load.indices[0]) + ahead)));
+        let bytes = (terms * self.width * lines.len() as i64) as usize * load.dtype.size();
+        let requests = bytes.div_ceil((LINE_BYTES * PREFETCHING_ROWS) as usize) as i64;
+        for n in 0..requests {
+            let offset = start.at(w, load.indices[0]) + ahead + share * n / requests;
+            w.push(Stmt::Prefetch(w.address(load.input, offset)));
+        }
     }
 
     /// Runs the epilogue on one line's totals, of which the last panel has fewer.

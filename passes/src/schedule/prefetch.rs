@@ -12,7 +12,7 @@ use super::vectorize::Point;
 use super::writer::Writer;
 use crate::fusion::stage::{ACCUMULATOR, Stage};
 
-const LINE_BYTES: i64 = 64;
+pub(super) const LINE_BYTES: i64 = 64;
 
 /// A smaller value is not worth the instructions.
 const MIN_BYTES: i64 = 32 << 10;
