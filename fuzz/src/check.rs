@@ -133,9 +133,8 @@ fn compile(case: &Case, function: Function) -> (Result<Model, Error>, Reach) {
 
 /// What code is generated for: the case's target if this machine can run it.
 fn machine(case: &Case) -> tensmith_ir::Result<Target> {
-    let (target, host) = (Target::named(&case.target)?, Target::host()?);
-    let runs_here = target.features.iter().all(|feature| host.has(feature));
-    let mut machine = if runs_here { target } else { host };
+    let target = Target::named(&case.target)?;
+    let mut machine = if target.runs_here() { target } else { Target::host()? };
     machine.is_optimized = case.build != Build::Quick;
     Ok(machine)
 }

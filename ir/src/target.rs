@@ -104,13 +104,17 @@ impl Target {
 
     /// The best target that this machine can run.
     pub fn host() -> Result<Self> {
-        // It asks what the runtime will ask of the artifact, so the two cannot disagree.
         let best_first = Self::NAMES.iter().rev().filter(|&&name| name != "host");
-        let runs_here = |target: &Self| target.features.iter().all(|name| host_has_feature(name));
-        best_first.flat_map(|name| Self::named(name)).find(runs_here).ok_or_else(|| {
+        best_first.flat_map(|name| Self::named(name)).find(Self::runs_here).ok_or_else(|| {
             Error::unsupported("this CPU is neither x86-64-v2 or newer, nor AArch64")
                 .with_remedy("compile and run the model on one that is")
         })
+    }
+
+    /// Whether this machine can run its code. The runtime asks the same of an artifact.
+    #[doc(hidden)]
+    pub fn runs_here(&self) -> bool {
+        self.features.iter().all(|name| host_has_feature(name))
     }
 
     /// Whether code may use the extension that LLVM calls `feature`.

@@ -46,8 +46,15 @@ const FAMILIES: &[Recipes] = &[
 ];
 
 /// Besides the host: each width of vector, number of registers and kind of integer product.
-const TARGETS: &[&str] =
-    &["x86-64-v2", "x86-64-v2", "x86-64-v4", "x86-64-v4+avx512vnni", "aarch64+dotprod"];
+const TARGETS: &[&str] = &[
+    "x86-64-v2",
+    "x86-64-v3",
+    "x86-64-v3",
+    "x86-64-v3+avxvnni",
+    "x86-64-v4",
+    "x86-64-v4+avx512vnni",
+    "aarch64+dotprod",
+];
 
 const SYMBOLS: [&str; 3] = ["n", "m", "k"];
 
