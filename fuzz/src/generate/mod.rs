@@ -145,8 +145,11 @@ fn is_worth_running(function: &Function, runs: &[Run], budget: i64) -> bool {
 
 /// Roughly how many terms a region evaluates; `None` if one of its checks fails.
 fn work(region: &Region, run: &Run) -> Option<i64> {
-    let estimate =
-        |e: Expr| e.eval(&|symbol: Sym| run.size(symbol).or(Some(12))).unwrap_or(MAX_WORK);
+    // A size from data is tried at several values, since its remainder may be 0 at one.
+    let estimate = |e: Expr| {
+        let at = |guess| e.eval(&|symbol: Sym| run.size(symbol).or(Some(guess)));
+        (9..=12).map(|guess| at(guess).unwrap_or(MAX_WORK)).fold(i64::MIN, i64::max)
+    };
     region.nodes().iter().try_fold(0_i64, |total, node| {
         let inner: Option<i64> = node.regions().iter().map(|inner| work(inner, run)).sum();
         Some(
