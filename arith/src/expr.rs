@@ -142,6 +142,12 @@ impl Expr {
         matches!(self.kind(), Kind::Unknown)
     }
 
+    /// How many operations, symbols and numbers it has when it is written out.
+    #[doc(hidden)]
+    pub fn weight(self) -> u32 {
+        self.0.weight
+    }
+
     /// The distinct symbols, sorted.
     pub fn symbols(self) -> &'static [Sym] {
         self.0.symbols

@@ -134,7 +134,7 @@ impl<'a> Scope<'a> {
                 let (named, given) = (proto.output.len(), results.len());
                 Error::invalid(format!("it names {named} outputs, but gives {given}"))
             })?;
-            self.define(name, *result)?;
+            self.define(name, b.name_long_dims(*result)?)?;
         }
         Ok(())
     }

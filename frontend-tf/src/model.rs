@@ -98,10 +98,16 @@ impl<'a> Model<'a> {
 
     /// Builds a node that is not a part of v1 control flow.
     pub fn apply(&self, b: &mut Builder, def: &NodeDef, inputs: Vec<Item>) -> Result<Vec<Item>> {
-        match ops::find(&def.op) {
-            Some(row) => row.apply(b, &Node::new(self, def, inputs)),
-            None => self.call(b, &def.op, &inputs),
+        let Some(row) = ops::find(&def.op) else {
+            return self.call(b, &def.op, &inputs);
+        };
+        let mut outputs = row.apply(b, &Node::new(self, def, inputs))?;
+        for output in &mut outputs {
+            if let Item::Tensor(value) | Item::Complex(value) = output {
+                *value = b.name_long_dims(*value)?;
+            }
         }
+        Ok(outputs)
     }
 }
 

@@ -95,7 +95,7 @@ pub(crate) fn apply(b: &mut Builder, name: &str, operands: &[Number]) -> Result<
     }
     let are_bools = operands.iter().all(|number| matches!(number, Number::Bool(_)));
     match exprs.as_deref().and_then(|exprs| exact(name, exprs, are_bools)) {
-        Some(Number::Int(value)) if value.is_unknown() => Err(Error::limit("a size overflows")),
+        Some(Number::Int(value)) if value.is_unknown() => Err(Error::size_overflow()),
         Some(Number::Int(value)) => Ok(Number::Int(b.simplify(value))),
         Some(result) => Ok(result),
         None => through_tensors(b, name, operands, exprs.is_some()),

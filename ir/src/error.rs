@@ -58,6 +58,14 @@ impl Error {
         Self::new(ErrorKind::Limit, cause)
     }
 
+    /// A size or an index is past what an expression can hold.
+    #[doc(hidden)]
+    pub fn size_overflow() -> Self {
+        Self::limit("a size is too large, or its formula too long, to compute").with_remedy(
+            "pin the inputs' shapes with --shape, and export sizes that are inputs as constants",
+        )
+    }
+
     /// An invariant of the compiler does not hold.
     pub fn internal(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Internal, cause)

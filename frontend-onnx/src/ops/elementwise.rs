@@ -92,7 +92,7 @@ fn variadic(b: &mut Builder, n: &Node<'_>, op: impl Op + Copy, mean: bool) -> Re
             return Err(b.invalid(format!("its inputs are {dtype} and {}", b.dtype(next)?)));
         }
         let next = ops::widen(b, next)?;
-        total = b.op(op, &[total, next])?;
+        total = b.op(op, &[total, next]).and_then(|total| b.name_long_dims(total))?;
     }
     if mean {
         let count = b.number(compute_type(dtype), rest.len() as f64 + 1.0)?;

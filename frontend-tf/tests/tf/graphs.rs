@@ -2,7 +2,7 @@
 
 use tensmith_frontend_tf::{Options, import_bytes};
 
-use crate::support::{fetching, graph, import, refusal, run, scalar, types};
+use crate::support::{fetching, graph, import, refusal, run, scalar, tensor, types};
 
 #[test]
 fn the_outputs_are_what_nothing_consumes() {
@@ -41,6 +41,20 @@ fn an_unknown_rank_asks_for_a_shape() {
     let pinned = |name| import_bytes(graph(lines), &fetching(&["y"]).with_shape(name, [2, 5]));
     assert_eq!(types(&pinned("x").unwrap()), ["i32[2, 5]"]);
     assert!(pinned("z").err().unwrap().to_string().contains("the inputs are [\"x\"]"));
+}
+
+#[test]
+fn a_long_chain_of_broadcasts_between_unknown_dims_is_imported() {
+    let step = |n: usize| {
+        format!("x{n} Placeholder dtype=DT_INT32 shape=<-1>\n sum{n} AddV2 sum{} x{n}\n", n - 1)
+    };
+    let first = "sum0 Placeholder dtype=DT_INT32 shape=<-1>\n".to_owned();
+    let function = import(&(first + &(1..=40).map(step).collect::<String>()), &["sum40"]);
+    let mut inputs = vec![tensor(&[1], &[1]); 41];
+    inputs[30] = tensor(&[2], &[10, 20]);
+    assert_eq!(run(&function, &inputs).unwrap(), [[50., 60.]]);
+    inputs[2] = tensor(&[3], &[1, 2, 3]);
+    assert!(run(&function, &inputs).unwrap_err().to_string().contains("AddV2"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ mod tuples;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_arith::{Expr, Facts, Proof, Sym};
 use tensmith_runtime::{DType, Tensor};
 
@@ -34,6 +34,8 @@ struct Frame {
     symbols: FxHashSet<Sym>,
     /// What was known of outer values before this region read them into its own symbols.
     shadowed: Vec<(Value, Known)>,
+    /// The symbols that stand for dims with long formulas.
+    named_dims: FxHashMap<Expr, Sym>,
 }
 
 /// Builds one [`Function`], node by node.
@@ -206,7 +208,7 @@ impl Builder {
     #[doc(hidden)]
     pub fn check(&mut self, condition: Expr, message: &str, shown: &[Expr]) -> Result<()> {
         if condition.is_unknown() {
-            return Err(Error::limit("a size overflows").at(&self.source));
+            return Err(Error::size_overflow().at(&self.source));
         }
         let kind = NodeKind::Check { condition, message: message.into(), shown: shown.to_vec() };
         self.frame.facts.assume(condition);
@@ -248,11 +250,13 @@ impl Builder {
             if tensor.dims().iter().any(|dim| dim.as_const().is_some_and(|size| size < 0)) {
                 return Err(Error::invalid(format!("{tensor} has a negative dim")));
             }
-            let too_large = |size: Expr| {
-                size.is_unknown() || size.as_const().is_some_and(|n| n > tensmith_arith::MAX_SIZE)
-            };
-            if tensor.dims().iter().any(|&dim| too_large(dim)) || too_large(tensor.elements()) {
-                return Err(Error::limit(format!("{tensor} is too large for any memory")));
+            for size in tensor.dims().iter().copied().chain([tensor.elements()]) {
+                if size.is_unknown() {
+                    return Err(Error::size_overflow());
+                }
+                if size.as_const().is_some_and(|size| size > tensmith_arith::MAX_SIZE) {
+                    return Err(Error::limit(format!("{tensor} is too large for any memory")));
+                }
             }
         }
         let index = u32::try_from(self.types.len()).map_err(|_| Error::limit("too many values"))?;

@@ -4,11 +4,18 @@ use tensmith_arith::{Expr, Proof, Sym};
 use tensmith_runtime::{DType, Tensor};
 
 use super::fold::in_range;
-use super::{Builder, Known};
+use super::{Builder, Frame, Known};
 use crate::{Error, NodeKind, Result, Type, Value};
 
 /// The most elements of a tensor that may be read into symbols.
 const MAX_READ_ELEMENTS: usize = 4096;
+
+/// Whether a dim gets a symbol in place of its formula. That is sooner if the formula has an integer
+/// from data, since little can then be proved of it, and every failed proof takes time.
+fn is_long(dim: Expr) -> bool {
+    let is_from_data = dim.symbols().iter().any(|symbol| !symbol.is_size());
+    dim.weight() > if is_from_data { 24 } else { 64 }
+}
 
 impl Builder {
     /// An integer or boolean tensor with these elements, which must fit in `dtype`.
@@ -128,8 +135,28 @@ impl Builder {
         Ok(output)
     }
 
+    /// `value`, with a symbol in place of each dim that has a long formula. An importer does this
+    /// after each node: a broadcast, slice or reshape by unknown sizes mentions its input's dims
+    /// more than once, so a chain of them would grow exponentially.
+    #[doc(hidden)]
+    pub fn name_long_dims(&mut self, value: Value) -> Result<Value> {
+        if !self.ty(value).as_tensor().is_some_and(|ty| ty.dims().iter().copied().any(is_long)) {
+            return Ok(value);
+        }
+        let mut dims = self.dims(value)?;
+        for dim in dims.iter_mut().filter(|dim| is_long(**dim)) {
+            let name_in = |frame: &Frame| frame.named_dims.get(dim).copied();
+            let known = self.outer.iter().chain([&self.frame]).find_map(name_in);
+            let symbol = known.unwrap_or_else(|| self.fresh_size());
+            self.frame.named_dims.insert(*dim, symbol);
+            *dim = symbol.into();
+        }
+        self.match_cast(value, Type::tensor(self.dtype(value)?, dims))
+    }
+
     /// What the type and the known elements of `value` say of the symbols that `pattern` would
-    /// bind, and whether that decides the cast, so that it cannot fail.
+    /// bind, and whether that decides the cast, so that it cannot fail. A cast that
+    /// [names a long dim](Builder::name_long_dims) is never decided.
     #[doc(hidden)]
     pub fn learn_from_cast(
         &self,
@@ -137,6 +164,12 @@ impl Builder {
         pattern: &Type,
     ) -> Result<(Vec<(Sym, Expr)>, bool)> {
         let pairs = self.cast_pairs(value, pattern)?;
+        let is_naming = |&(actual, expected): &(Option<Expr>, Expr)| {
+            actual.is_some_and(|actual| is_long(actual) && actual != expected)
+        };
+        if matches!(pattern, Type::Tensor(_)) && pairs.iter().any(is_naming) {
+            return Ok((Vec::new(), false));
+        }
         let mut learnt: Vec<(Sym, Expr)> = Vec::new();
         for &(actual, expected) in &pairs {
             if let (Some(actual), Some(symbol)) = (actual, expected.as_sym())

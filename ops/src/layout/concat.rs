@@ -1,12 +1,17 @@
 //! Joining tensors.
 
-use tensmith_ir::{Builder, Expr, Op, Result, Value, op};
+use std::collections::HashSet;
+
+use tensmith_ir::{Builder, Expr, Op, Result, Type, Value, op};
 
 use crate::check::{Takes, dims_with_axis, same_dims};
-use crate::{removed, replaced, unsqueeze};
+use crate::{removed, replaced, sequence, unsqueeze};
 
 /// The most pieces that one computation chooses between, since each element costs a test for each.
 const MAX_PIECES: usize = 8;
+
+/// The most symbols in the pieces' sizes for which offsets are formulas.
+const MAX_SUMMED_SYMBOLS: usize = 32;
 
 op! {
     /// Joins its inputs, whose other dims must be equal, along one axis.
@@ -18,21 +23,34 @@ op! {
 
 impl Op for Concat {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
-        Takes::Any.check(b, inputs)?;
         let axis = self.axis;
-        let others = removed(&dims_with_axis(b, inputs[0], axis)?, axis);
-        let mut pieces = Vec::new();
-        for &input in inputs {
-            let dims = dims_with_axis(b, input, axis)?;
-            same_dims(b, "the other dims of joined tensors", &others, &removed(&dims, axis))?;
-            pieces.extend((!dims[axis].is(0)).then_some(input));
-        }
+        let mut pieces = checked_pieces(b, inputs, axis)?;
         while pieces.len() > 1 {
             let joined = pieces.chunks(MAX_PIECES).map(|group| join(b, group, axis));
             pieces = joined.collect::<Result<_>>()?;
         }
         Ok(vec![pieces.first().copied().unwrap_or(inputs[0])])
     }
+}
+
+/// Checks that `inputs` can be joined, and gives those that may have elements along `axis`.
+fn checked_pieces(b: &mut Builder, inputs: &[Value], axis: usize) -> Result<Vec<Value>> {
+    Takes::Any.check(b, inputs)?;
+    let others = removed(&dims_with_axis(b, inputs[0], axis)?, axis);
+    let mut pieces = Vec::new();
+    for &input in inputs {
+        let dims = dims_with_axis(b, input, axis)?;
+        same_dims(b, "the other dims of joined tensors", &others, &removed(&dims, axis))?;
+        pieces.extend((!dims[axis].is(0)).then_some(input));
+    }
+    Ok(pieces)
+}
+
+/// Whether pieces of these sizes are left to the runtime. The offset of each is the sum of the sizes
+/// before it, so as formulas they would take quadratic time.
+pub(super) fn are_too_many_to_add(sizes: &[Expr]) -> bool {
+    let symbols: HashSet<_> = sizes.iter().flat_map(|size| size.symbols()).collect();
+    symbols.len() > MAX_SUMMED_SYMBOLS
 }
 
 fn join(b: &mut Builder, pieces: &[Value], axis: usize) -> Result<Value> {
@@ -59,7 +77,15 @@ fn join(b: &mut Builder, pieces: &[Value], axis: usize) -> Result<Value> {
 
 /// `pieces` joined along `axis`.
 pub fn concat(b: &mut Builder, pieces: &[Value], axis: usize) -> Result<Value> {
-    b.op(Concat { axis }, pieces)
+    let sizes = pieces.iter().map(|&piece| Ok(dims_with_axis(b, piece, axis)?[axis]));
+    if !are_too_many_to_add(&sizes.collect::<Result<Vec<_>>>()?) {
+        return b.op(Concat { axis }, pieces);
+    }
+    let pieces = checked_pieces(b, pieces, axis)?;
+    let list = sequence::construct(b, &pieces)?;
+    let joined = sequence::concat(b, list, axis as i64)?;
+    let dims = replaced(&b.dims(pieces[0])?, axis, b.dims(joined)?[axis]);
+    b.match_cast(joined, Type::tensor(b.dtype(joined)?, dims))
 }
 
 /// `pieces`, which have one shape, joined along a new axis.

@@ -1,12 +1,13 @@
 //! Changes of shape that keep the elements in order.
 
-use tensmith_ir::{Builder, Expr, Proof, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, MAX_RANK, Proof, Result, Value};
 
 use crate::axis_mask;
 
 /// `x` reshaped to `dims`, of which one may be -1 and then takes the elements that are left.
 /// Which one may be decided at run time.
 pub fn reshape(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<Value> {
+    check_rank(b, dims.len())?;
     for &dim in dims {
         b.require(dim.greater_eq(-1), "cannot reshape to a dim of {}", &[dim])?;
     }
@@ -68,9 +69,7 @@ pub fn squeeze_all(b: &mut Builder, x: Value) -> Result<Value> {
 pub fn unsqueeze(b: &mut Builder, x: Value, axes: &[impl Into<Expr> + Copy]) -> Result<Value> {
     let dims = b.dims(x)?;
     let rank = dims.len() + axes.len();
-    if rank > tensmith_ir::MAX_RANK {
-        return Err(b.invalid(format!("a tensor cannot have {rank} dims")));
-    }
+    check_rank(b, rank)?;
     let mask = axis_mask(b, axes, rank)?;
     let dim = |(added, place): (&Expr, Expr)| {
         let own = dims.iter().enumerate();
@@ -80,6 +79,14 @@ pub fn unsqueeze(b: &mut Builder, x: Value, axes: &[impl Into<Expr> + Copy]) -> 
         )
     };
     b.reshape(x, &mask.iter().zip(places_of_kept(&mask)).map(dim).collect::<Vec<_>>())
+}
+
+/// The builder would refuse the result too, but working out that many dims takes minutes.
+fn check_rank(b: &Builder, rank: usize) -> Result<()> {
+    if rank > MAX_RANK {
+        return Err(Error::limit(format!("a tensor has more than {MAX_RANK} dims")).at(b.source()));
+    }
+    Ok(())
 }
 
 /// For each axis, how many of those before it are outside `mask`.

@@ -1,9 +1,11 @@
 //! Evenly spaced parts of a tensor.
 
 use tensmith_ir::arith::MAX_SIZE;
-use tensmith_ir::{Builder, Expr, Op, Result, Value, arity, op};
+use tensmith_ir::{Builder, DType, Expr, Op, Result, Type, Value, arity, op};
 
+use super::concat::are_too_many_to_add;
 use crate::check::{dims_with_axis, entries, same_size};
+use crate::{replaced, sequence};
 
 op! {
     /// Takes, along each axis, `length` elements from `start` in steps of `step`.
@@ -179,7 +181,19 @@ pub fn flip(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
 
 /// Consecutive pieces of `x` along `axis`, whose `sizes` must add up to its dim.
 pub fn split(b: &mut Builder, x: Value, axis: usize, sizes: &[Expr]) -> Result<Vec<Value>> {
-    let dim = dims_with_axis(b, x, axis)?[axis];
+    let dims = dims_with_axis(b, x, axis)?;
+    if are_too_many_to_add(sizes) {
+        let list = b.ints(DType::I64, &[sizes.len()], sizes)?;
+        let pieces = sequence::split(b, x, list, axis)?;
+        let dtype = b.dtype(x)?;
+        let piece = |(position, &size): (usize, &Expr)| {
+            b.require(size.greater_eq(0), "a piece cannot have {} elements", &[size])?;
+            let piece = sequence::at(b, pieces, position.into())?;
+            b.match_cast(piece, Type::tensor(dtype, replaced(&dims, axis, size)))
+        };
+        return sizes.iter().enumerate().map(piece).collect();
+    }
+    let dim = dims[axis];
     same_size(b, "the sum of the pieces' sizes and the dim", sizes.iter().sum(), dim)?;
     let mut end = Expr::from(0);
     let piece = |&size: &Expr| {

@@ -156,7 +156,7 @@ impl<'f> Assembler<'f> {
                 self.remember(expr, dst, depth);
                 return Ok(dst);
             }
-            _ => return Err(Error::limit("a size is too large or too intricate to compute")),
+            _ => return Err(Error::size_overflow()),
         };
         let operands = self.ints(&operands)?.into_iter();
         let register = operands.reduce(|a, b| self.op_at(depth, op, a, b));

@@ -243,7 +243,7 @@ pub(crate) fn kernel(cx: &Context<'_>, mut group: Group) -> Result<Launch> {
         Some(rows) => tasks::write_group(cx, &mut w, group, rows),
         None => tasks::write_side_by_side(cx, &mut w, group.stages),
     };
-    let (mut code, scratch_bytes) = w.finish();
+    let (mut code, scratch_bytes) = w.finish()?;
     if cx.options.checked {
         code = crate::checked::check_accesses(&code);
     }

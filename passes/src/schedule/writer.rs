@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use tensmith_ir::arith::View;
 use tensmith_ir::tir::{Address, Buffer, BufferId, Code, Rvalue, Stmt, Storage, Var, VarType};
-use tensmith_ir::{DType, Expr, Facts, Sym, symbols};
+use tensmith_ir::{DType, Error, Expr, Facts, Result, Sym, symbols};
 
 /// The longest run of zeros that stands in for padding.
 const MAX_ZEROS: i64 = 1 << 14;
@@ -48,9 +48,10 @@ fn task() -> Sym {
 
 impl Writer {
     /// The code, and the scratch memory that it needs.
-    pub fn finish(self) -> (Code, Expr) {
-        let mut sizes = IndexSet::new();
+    pub fn finish(self) -> Result<(Code, Expr)> {
+        let (mut sizes, mut overflows) = (IndexSet::new(), false);
         let mut note = |e: Expr| {
+            overflows |= e.is_unknown();
             sizes.extend(e.symbols().iter().filter(|s| !symbols::is_kernel_local(s.name())))
         };
         for buffer in &self.buffers {
@@ -63,6 +64,9 @@ impl Writer {
             .stmts
             .iter()
             .for_each(|stmt| stmt.walk(&mut |s| s.exprs().into_iter().for_each(&mut note)));
+        if overflows {
+            return Err(Error::size_overflow());
+        }
         let Self { buffers, vars, block, scratch_bytes, .. } = self;
         let code = Code {
             sizes: sizes.into_iter().copied().collect(),
@@ -71,7 +75,7 @@ impl Writer {
             vars,
             body: block.stmts,
         };
-        (code, scratch_bytes.unwrap_or(0.into()))
+        Ok((code, scratch_bytes.unwrap_or(0.into())))
     }
 
     pub fn buffer(&mut self, dtype: DType, len: Expr, storage: Storage) -> BufferId {

@@ -31,6 +31,14 @@ fn rank_and_size_have_limits() {
     assert_past_limit(identity(&[1; 33]), "more than 32 dims");
     assert_past_limit(identity(&[1 << 24, (1 << 24) + 1]), "too large");
     assert_past_limit(identity(&[0, 1 << 62]), "too large");
+
+    let sized_by = |op: &str, rank: usize, count: u64| {
+        let inputs = [input("x", F32, &vec![2; rank]), input("sizes", I64, &[count])].concat();
+        onnx::model(&[inputs, node(&format!("y {op} x sizes"), &[]), output("y")])
+    };
+    assert_past_limit(sized_by("Reshape", 2, 4000), "more than 32 dims");
+    assert_past_limit(sized_by("Unsqueeze", 2, 4000), "more than 32 dims");
+    assert_past_limit(sized_by("Pad", 12, 24), "formula too long");
 }
 
 #[test]

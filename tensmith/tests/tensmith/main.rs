@@ -4,6 +4,7 @@ mod arrays;
 mod cache;
 mod commands;
 mod control_flow;
+mod data_sizes;
 mod faults;
 mod fusion;
 mod generated_docs;
