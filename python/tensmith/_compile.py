@@ -119,4 +119,8 @@ def _path_or_bytes(model: Any) -> str | bytes:
 
 def _compile_source(source: str | bytes, options: _native._Options) -> _native.Model:
     with _forks.held_back():
-        return _native.compile(source, options)
+        native = _native.compile(source, options)
+        # The first model imports NumPy here. A fork that has waited must not land in that import.
+        native.inputs()
+        native.outputs()
+        return native

@@ -6,7 +6,6 @@ import operator
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -47,18 +46,20 @@ class Model:
         self._native = native
         self._structure = structure
         self._requested_threads: int | None = None
-        self._input_names = tuple(port.name for port in self.inputs)
-        self._output_names = tuple(port.name for port in self.outputs)
+        self._inputs = tuple(Port(*fields) for fields in native.inputs())
+        self._outputs = tuple(Port(*fields) for fields in native.outputs())
+        self._input_names = tuple(port.name for port in self._inputs)
+        self._output_names = tuple(port.name for port in self._outputs)
 
-    @cached_property
+    @property
     def inputs(self) -> tuple[Port, ...]:
         """The inputs, in the order of a call's arguments."""
-        return tuple(Port(*fields) for fields in self._native.inputs())
+        return self._inputs
 
-    @cached_property
+    @property
     def outputs(self) -> tuple[Port, ...]:
         """The outputs, in order."""
-        return tuple(Port(*fields) for fields in self._native.outputs())
+        return self._outputs
 
     @property
     def threads(self) -> int:

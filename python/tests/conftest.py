@@ -26,4 +26,5 @@ def pytest_itemcollected(item):
 def private_compile_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TENSMITH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TENSMITH_CACHE_MB", raising=False)
         yield

@@ -125,3 +125,22 @@ def test_a_forked_child_runs_and_compiles_while_the_parent_is_busy():
         print(statuses)
     """
     assert run_python(script) == "[0, 0, 0, 0]"
+
+
+def test_a_fork_that_waited_for_the_first_compilation_inherits_no_lock():
+    script = """
+        import os, signal, sys, threading, tensmith
+        sys.setswitchinterval(1e-6)
+        def compile_digits():
+            return tensmith.compile(sys.argv[1], cache=False)
+        thread = threading.Thread(target=compile_digits)
+        thread.start()
+        while len(os.listdir("/proc/self/task")) < 3 and thread.is_alive():
+            pass
+        child = os.fork()
+        if child == 0:
+            signal.alarm(60)
+            os._exit(compile_digits().inputs[0].name != "pixels")
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(script, DIGITS) == "0"

@@ -6,6 +6,7 @@ Dynamo passes parameters and buffers as arguments, and uses one graph for all in
 import ctypes
 import functools
 import math
+import os
 import threading
 import weakref
 from collections import Counter
@@ -93,10 +94,11 @@ class Compilations:
         self._strikes: Counter[int] = Counter()
         # The watchers of each wasted compilation, which go on to count its other weights' ends.
         self._wasted: list[list[Any]] = []
-        self._lock = threading.RLock()
+        # One for each process, since a lock's holder may not exist in a forked child.
+        self._locks: dict[int, threading.RLock] = {}
 
     def find(self, inputs: Sequence[Any]) -> Compiled:
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             addresses = self._addresses(inputs)
             if entry := self._entries.get(addresses):
                 changed = entry.snapshot.changed(inputs)
