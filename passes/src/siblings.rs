@@ -53,7 +53,10 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
             let product = b.op(MatMul, &[rewriter.value(node.inputs()[0])?, merged])?;
             let mut start = 0;
             for (member, weight) in family.iter().zip(weights) {
-                let dims = rewriter.ty(member.outputs()[0]).sizes();
+                // A later member's own type may name these sizes by symbols that are not bound yet.
+                let mut dims = b.dims(product)?;
+                dims.pop();
+                dims.push(weight.shape()[1].into());
                 let slice = b.compute(&dims, |k, i| {
                     let shifted = i
                         .iter()

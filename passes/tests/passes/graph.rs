@@ -145,3 +145,21 @@ fn a_long_chain_needs_no_deep_stack() {
         "fold-constants,eliminate-common-subexpressions,eliminate-dead-code,hoist-invariants";
     assert_eq!(after(passes, &text).body().nodes().len(), 5001);
 }
+
+#[test]
+fn a_merged_sibling_relies_on_no_check_that_it_was_moved_above() {
+    let function = after(
+        "merge-siblings",
+        "func f(%x: f32[n, 2], %y: f32[k]) {
+          %first = constant f32[2, 1] {1.0, 2.0}
+          %second = constant f32[2, 3] {1.0, 2.0, 3.0, 4.0, 5.0, 6.0}
+          %p = matmul(%x, %first)
+          check k == n
+          %q: f32[k, 3] = matmul(%x, %second)
+          return %p, %q
+        }",
+    );
+    assert_eq!(function.to_string().matches("matmul").count(), 1);
+    let types = function.outputs().map(|(_, value)| function.ty(value).to_string());
+    assert_eq!(types.collect::<Vec<_>>(), ["f32[n, 1]", "f32[n, 3]"]);
+}
