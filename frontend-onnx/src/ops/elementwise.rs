@@ -154,8 +154,14 @@ fn clip_by_attributes(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 
 fn clip(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = n.input(0)?;
-    let mut bound = |position| n.optional_input(position).map(|v| b.reshape(v, &[])).transpose();
-    Ok(vec![match (bound(1)?, bound(2)?) {
+    let dtype = b.dtype(x)?;
+    // A bound that is left out is the largest finite number, whose bits come before infinity's.
+    let largest = dtype.is_float().then(|| dtype.decode(dtype.encode(f64::INFINITY) - 1));
+    let mut bound = |position, sign: f64| match n.optional_input(position) {
+        Some(given) => b.reshape(given, &[]).map(Some),
+        None => largest.map(|largest| b.number(dtype, sign * largest)).transpose(),
+    };
+    Ok(vec![match (bound(1, -1.0)?, bound(2, 1.0)?) {
         (Some(low), Some(high)) => b.op(ops::Clamp, &[x, low, high])?,
         (Some(low), None) => b.op(ops::Max, &[x, low])?,
         (None, Some(high)) => b.op(ops::Min, &[x, high])?,

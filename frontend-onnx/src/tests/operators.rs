@@ -61,6 +61,14 @@ fn operands_are_never_promoted_except_by_pow() {
 }
 
 #[test]
+fn a_bound_that_clip_leaves_out_is_the_largest_finite_number() {
+    let x = floats(&[3], &[f32::NEG_INFINITY, -1.0, f32::INFINITY]);
+    let low_only = first(node("Clip", "x low", "y"), 13, &[x.clone(), scalar(0_f32)]);
+    assert_eq!(low_only, floats(&[3], &[0.0, 0.0, f32::MAX]));
+    assert_eq!(first(node("Clip", "x", "y"), 13, &[x]), floats(&[3], &[f32::MIN, -1.0, f32::MAX]));
+}
+
+#[test]
 fn old_opsets_keep_their_attributes() {
     let x = counting(&[2, 2]);
     let add = node("Add", "a b", "y").with("broadcast", 1).with("axis", 0);
