@@ -75,6 +75,17 @@ def _power_leaves_range(call: Call) -> bool:
     return _leaves_range(np.asarray(power), call.x.dtype)
 
 
+def _crops(call: Call) -> bool:
+    return call["coordinate_transformation_mode"] == "tf_crop_and_resize"
+
+
+def _crop_ends_at_edge(call: Call) -> bool:
+    if not _crops(call):
+        return False
+    starts, ends = np.split(call["roi"], 2)
+    return bool(np.any((starts != 0) & (ends == 1)))
+
+
 def _collects_nothing(call: Call) -> bool:
     trips, starts = call.inputs[:2]
     collects = len(call.node.output) > len(call.node.input) - 2
@@ -131,6 +142,11 @@ LEFT_OPEN: list[Rule] = [
         "the rounding of interpolated integers",
         lambda c: c.x.dtype.kind != "f" and c["mode"] != "nearest",
     ),
+    (
+        "Resize",
+        "whether a crop's last sample is inside the image, if it lies on the edge",
+        _crop_ends_at_edge,
+    ),
     ("Pow", "a power that its integer dtype cannot hold", _power_leaves_range),
     ("QuantizeLinear", "the code of NaN", lambda c: c.has(np.isnan)),
     (
@@ -164,12 +180,22 @@ ONNXRUNTIME_BUGS: list[Rule] = [
     ),
     (
         "Resize",
-        "a nearest or cubic crop ignores the region along an axis that keeps its size",
+        "a crop ignores the region along an axis that keeps its size, unless it is bilinear",
         lambda c: (
-            c["coordinate_transformation_mode"] == "tf_crop_and_resize"
-            and c["mode"] != "linear"
+            _crops(c)
+            and (c["mode"] != "linear" or c.x.ndim == 3)
             and np.equal(c.x.shape, c.result.shape)[-2:].any()
         ),
+    ),
+    (
+        "BatchNormalization",
+        "it multiplies the element and the mean apart, so an infinite scale gives NaN",
+        lambda c: np.isinf(c["scale"]).any(),
+    ),
+    (
+        "Attention",
+        "it ignores `is_causal` for a single query after past keys",
+        lambda c: c["is_causal"] and c["past_key"] is not None and c.x.shape[-2] == 1,
     ),
     (
         "ConvTranspose",
