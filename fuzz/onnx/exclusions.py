@@ -86,6 +86,16 @@ def _crop_ends_at_edge(call: Call) -> bool:
     return bool(np.any((starts != 0) & (ends == 1)))
 
 
+def _pads_negatively(call: Call) -> bool:
+    if not (call["auto_pad"] or "").startswith("SAME"):
+        return False
+    weight = call.inputs[3 if call.node.op_type == "QLinearConv" else 1 :]
+    kernel = np.array(call["kernel_shape"] or weight[0].shape[2:])
+    last = (np.array(call.result.shape[2:]) - 1) * (call["strides"] or 1)
+    span = (kernel - 1) * (call["dilations"] or 1) + 1
+    return bool(np.any(last + span - call.x.shape[2:] < -1))
+
+
 def _collects_nothing(call: Call) -> bool:
     trips, starts = call.inputs[:2]
     collects = len(call.node.output) > len(call.node.input) - 2
@@ -146,6 +156,11 @@ LEFT_OPEN: list[Rule] = [
         "Resize",
         "whether a crop's last sample is inside the image, if it lies on the edge",
         _crop_ends_at_edge,
+    ),
+    (
+        "AveragePool Conv ConvInteger LpPool MaxPool QLinearConv",
+        "whether `auto_pad` crops where its formula is negative, which TensorFlow does not",
+        _pads_negatively,
     ),
     ("Pow", "a power that its integer dtype cannot hold", _power_leaves_range),
     ("QuantizeLinear", "the code of NaN", lambda c: c.has(np.isnan)),
