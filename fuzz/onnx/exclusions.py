@@ -86,6 +86,12 @@ def _crop_ends_at_edge(call: Call) -> bool:
     return bool(np.any((starts != 0) & (ends == 1)))
 
 
+def _scales_without_resizing(call: Call) -> bool:
+    scales = [] if call["scales"] is None else call["scales"]
+    pairs = zip(call["axes"] or range(call.x.ndim), scales, strict=False)
+    return any(scale != 1 and call.x.shape[n] == call.result.shape[n] for n, scale in pairs)
+
+
 def _pads_negatively(call: Call) -> bool:
     if not (call["auto_pad"] or "").startswith("SAME"):
         return False
@@ -162,6 +168,11 @@ LEFT_OPEN: list[Rule] = [
         "whether `auto_pad` crops where its formula is negative, which TensorFlow does not",
         _pads_negatively,
     ),
+    (
+        "MaxPool",
+        "the position of the maximum in a window of nothing but padding, which Tensmith refuses",
+        lambda c: len(c.node.output) > 1 and not np.isin(c.result, c.x).all(),
+    ),
     ("Pow", "a power that its integer dtype cannot hold", _power_leaves_range),
     ("QuantizeLinear", "the code of NaN", lambda c: c.has(np.isnan)),
     (
@@ -201,6 +212,11 @@ ONNXRUNTIME_BUGS: list[Rule] = [
             and (c["mode"] != "linear" or c.x.ndim == 3)
             and np.equal(c.x.shape, c.result.shape)[-2:].any()
         ),
+    ),
+    (
+        "Resize",
+        "with `antialias`, it ignores the scale of an axis that keeps its size",
+        lambda c: c["antialias"] and _scales_without_resizing(c),
     ),
     (
         "BatchNormalization",
