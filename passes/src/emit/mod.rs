@@ -1,7 +1,7 @@
 //! Turns a fully lowered function into bytecode, and plans its memory.
 //!
-//! A tensor that only kernels touch lives in an arena ([`plan`]). One that leaves its region or
-//! goes to a builtin is a counted object, which is moved or freed at its last use ([`lifetimes`]).
+//! A tensor that only kernels touch lives in an arena (`plan`). One that leaves its region or
+//! goes to a builtin is a counted object, which is moved or freed at its last use (`lifetimes`).
 
 mod assembler;
 mod binding;
