@@ -2,6 +2,8 @@
 
 import copy
 import gc
+import multiprocessing
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -141,3 +143,26 @@ def test_threads_share_a_compilation(compilations):
         fast(X)
         assert_close(list(pool.map(fast, inputs)), [model(x) for x in inputs])
     assert len(compilations) == 1
+
+
+def test_a_child_forked_during_another_threads_call_runs(monkeypatch):
+    fast = torch.no_grad()(compiled(Net()))
+    want = fast(X)
+    inside, forked, changed = threading.Event(), threading.Event(), freezing.Snapshot.changed
+
+    def stall_once(snapshot, inputs):
+        if not inside.is_set():
+            inside.set()
+            forked.wait(60)
+        return changed(snapshot, inputs)
+
+    monkeypatch.setattr(freezing.Snapshot, "changed", stall_once)
+    child = multiprocessing.get_context("fork").Process(target=lambda: assert_close(fast(X), want))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(fast, X)
+        assert inside.wait(60)
+        child.start()
+        forked.set()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
