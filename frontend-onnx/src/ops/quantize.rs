@@ -51,7 +51,7 @@ fn affine(b: &Builder, n: &Node<'_>) -> Result<(Vec<Value>, usize, Option<usize>
     let [x, scale] = n.inputs()?;
     let (axis, rank) = (n.get_or("axis", 1)?, b.rank(x)?);
     // One scale needs no axis, and the default may be one that the tensor lacks.
-    let is_whole = rank == 1 || b.tensor(scale)?.elements().is(1);
+    let is_whole = rank <= 1 || b.tensor(scale)?.elements().is(1);
     let axis =
         ops::normalize_axis(b, axis, rank).or_else(|e| if is_whole { Ok(0) } else { Err(e) })?;
     let block = n.get::<usize>("block_size")?.filter(|&size| size != 0);

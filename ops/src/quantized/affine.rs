@@ -3,7 +3,7 @@
 use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Scalar, Scope, Value, op};
 
-use crate::check::{Takes, dims_with_axis, same_dims};
+use crate::check::{Takes, dims_with_axis, equality, same_dims, single};
 use crate::{map, replaced};
 
 op! {
@@ -139,20 +139,24 @@ impl Parameter {
         axis: usize,
         block: Option<usize>,
     ) -> Result<Self> {
-        if b.simplify(b.tensor(value)?.elements()).is(1) {
-            return Ok(Self { value: b.reshape(value, &[])?, spread: Spread::Whole });
+        if b.rank(x)? == 0 || b.simplify(b.tensor(value)?.elements()).is(1) {
+            let value = single(b, "a scale or zero point", value)?;
+            return Ok(Self { value, spread: Spread::Whole });
         }
         let dims = dims_with_axis(b, x, axis)?;
-        let (expected, spread) = match block {
-            None => (vec![dims[axis]], Spread::Along(axis)),
-            Some(0) => return Err(b.invalid("a block must not be empty")),
-            Some(block) => {
-                (replaced(&dims, axis, dims[axis].ceil_div(block)), Spread::Blocks { axis, block })
-            }
-        };
         let what = "the dims of a scale or zero point and those that the tensor needs";
-        same_dims(b, what, &b.dims(value)?, &expected)?;
-        Ok(Self { value, spread })
+        match block {
+            None => {
+                let value = one_for_each(b, what, value, dims[axis])?;
+                Ok(Self { value, spread: Spread::Along(axis) })
+            }
+            Some(0) => Err(b.invalid("a block must not be empty")),
+            Some(block) => {
+                let expected = replaced(&dims, axis, dims[axis].ceil_div(block));
+                same_dims(b, what, &b.dims(value)?, &expected)?;
+                Ok(Self { value, spread: Spread::Blocks { axis, block } })
+            }
+        }
     }
 
     fn load<'s>(self, k: &'s Scope<'s>, index: &[Expr]) -> Scalar<'s> {
@@ -163,6 +167,24 @@ impl Parameter {
                 k.load(self.value, &replaced(index, axis, index[axis] / block))
             }
         }
+    }
+}
+
+/// `parameter` as a vector of `count` elements. A dynamic length may turn out to be 1, and the
+/// element is then repeated. `what` names the two lengths in the error.
+pub(super) fn one_for_each(
+    b: &mut Builder,
+    what: &str,
+    parameter: Value,
+    count: Expr,
+) -> Result<Value> {
+    match b.dims(parameter)?[..] {
+        [length] if length != count && length.as_const().is_none() => {
+            let message = format!("{what} must be equal, but are {{}} and {{}}");
+            b.require(equality(length, count).or(length.equals(1)), &message, &[length, count])?;
+            b.compute(&[count], |k, i| k.load(parameter, &[i[0] * length.differs(1)]))
+        }
+        ref dims => same_dims(b, what, dims, &[count]).map(|()| parameter),
     }
 }
 

@@ -5,7 +5,8 @@
 
 use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Value, arity, op};
 
-use crate::check::{Takes, dims_of_rank, dims_with_axis, same_dims, single};
+use super::affine::one_for_each;
+use crate::check::{Takes, dims_of_rank, dims_with_axis, single};
 use crate::{
     Broadcast, Conv, Pad, PadMode, convolve, fill, map, matrix_product, removed, replaced,
 };
@@ -201,7 +202,7 @@ pub(super) fn per_channel(b: &mut Builder, parameter: Value, image: Value) -> Re
     }
     let mut dims = removed(&b.dims(image)?, 0);
     let what = "the dims of a scale or zero point and the output channels";
-    same_dims(b, what, &b.dims(parameter)?, &dims[..1])?;
+    let parameter = one_for_each(b, what, parameter, dims[0])?;
     dims[1..].fill(1.into());
     b.reshape(parameter, &dims)
 }

@@ -32,6 +32,26 @@ fn scales_vary_along_an_axis_or_by_blocks() {
 }
 
 #[test]
+fn a_parameter_of_dynamic_length_may_have_one_element() {
+    let dequantize = || apply(Dequantize { to: F32, axis: 0, block: None });
+    let (scale, zero) = (f32s(&[1], &[2]), tensor(I8, &[1], &[1]));
+    let whole = [tensor(I8, &[3], &[1, 2, 3]), scale.clone(), zero.clone()];
+    check_symbolic(dequantize(), &whole, 3, &[f32s(&[3], &[0, 2, 4])]);
+    let number = [tensor(I8, &[], &[3]), scale, zero.clone()];
+    check_symbolic(dequantize(), &number, 3, &[f32s(&[], &[4])]);
+    let each = [whole[0].clone(), f32s(&[3], &[1, 2, 3]), tensor(I8, &[3], &[0, 1, 0])];
+    check_symbolic(dequantize(), &each, 3, &[f32s(&[3], &[1, 2, 9])]);
+    let short = [whole[0].clone(), f32s(&[2], &[1, 2])];
+    assert!(run(&dequantize(), &short, 2).unwrap_err().to_string().contains("are 2 and 3"));
+
+    let (pads_before, pads_after) = (exprs([0]), exprs([0]));
+    let op = Conv { strides: vec![1], dilations: vec![1], pads_before, pads_after, groups: 1 };
+    let convolve = one(|b, x| integer_conv(b, &op, [x[1], x[2]], [None, Some(x[0])]));
+    let inputs = [zero, tensor(U8, &[1, 1, 1], &[5]), tensor(I8, &[2, 1, 1], &[2, 3])];
+    check(convolve, &inputs, &[tensor(I32, &[1, 2, 1], &[5, 10])]);
+}
+
+#[test]
 fn a_dynamic_range_always_holds_zero() {
     let dynamic = || |b: &mut tensmith_ir::Builder, x: &[_]| Ok(dynamic_quantize(b, x[0])?.into());
     let results = |codes: &[i32], scale: i32, zero: i32| {
