@@ -86,6 +86,17 @@ fn squeeze_without_axes_needs_to_know_the_rank() {
 }
 
 #[test]
+fn an_error_after_a_squeeze_of_dynamic_dims_points_to_it() {
+    let squeezing = |dims| {
+        let swap = node("Transpose", "squeezed", "y").with("perm", vec![1, 0]);
+        graph("", [node("Squeeze", "x", "squeezed"), swap], "y").input("x", F32, dims).model()
+    };
+    assert_eq!(output_types(&squeezing("1,2,3")), ["f32[3, 2]"]);
+    assert_mentions(squeezing("n,2,3").refusal(), &["Transpose", "if Squeeze", "--shape"]);
+    assert!(!squeezing("4,2,3").refusal().contains("--shape"));
+}
+
+#[test]
 fn split_leaves_the_last_part_short() {
     let split = node("Split", "x", "a b c").with("num_outputs", 3);
     let parts = [ints(&[1, 2]), ints(&[3, 4]), ints(&[5])];

@@ -48,6 +48,8 @@ pub struct Builder {
     frame: Frame,
     outer: Vec<Frame>,
     source: Arc<str>,
+    /// What to suggest when a later node is invalid; see [`Builder::suspect`].
+    suspicion: Option<String>,
     taken_names: FxHashSet<&'static str>,
     /// The symbols that are some tensor's dim, and so are small in practice.
     dim_symbols: FxHashSet<Sym>,
@@ -69,6 +71,7 @@ impl Builder {
             frame: Frame::default(),
             outer: Vec::new(),
             source: "".into(),
+            suspicion: None,
             taken_names: FxHashSet::default(),
             dim_symbols: FxHashSet::default(),
             next_symbol: 0,
@@ -188,7 +191,14 @@ impl Builder {
 
     /// An error at the present source node.
     pub fn invalid(&self, cause: impl std::fmt::Display) -> Error {
-        Error::invalid(cause).at(&self.source)
+        self.suspicion.iter().fold(Error::invalid(cause).at(&self.source), Error::with_remedy)
+    }
+
+    /// Makes `remedy` that of later errors. It is for a node that assumes something of a dynamic
+    /// size: if that is untrue, a valid node after it can be refused before the check has run.
+    #[doc(hidden)]
+    pub fn suspect(&mut self, remedy: String) {
+        self.suspicion = Some(remedy);
     }
 
     /// Makes sure that `condition` holds: by a proof, else by a run-time check, after which it is

@@ -57,6 +57,10 @@ pub fn squeeze(b: &mut Builder, x: Value, axes: &[impl Into<Expr> + Copy]) -> Re
 pub fn squeeze_all(b: &mut Builder, x: Value) -> Result<Value> {
     let mut dims = b.dims(x)?;
     dims.retain(|dim| b.facts().prove(dim.equals(1)) != Proof::Yes);
+    if dims.iter().any(|dim| !b.holds(dim.differs(1))) {
+        let node = b.source();
+        b.suspect(format!("if {node} removes a dynamic dim, pin the inputs' shapes with --shape"));
+    }
     for &dim in &dims {
         let message = "a dynamic dim is 1, so a squeeze with no axes would change the rank; \
             pin the inputs' shapes with --shape";
