@@ -92,6 +92,26 @@ def _scales_without_resizing(call: Call) -> bool:
     return any(scale != 1 and call.x.shape[n] == call.result.shape[n] for n, scale in pairs)
 
 
+def _samples_near_tie(call: Call) -> bool:
+    is_centred = call["coordinate_transformation_mode"] == "half_pixel_symmetric"
+    if not is_centred or call["mode"] not in (None, "nearest") or call["scales"] is None:
+        return False
+    for axis, scale in zip(call["axes"] or range(call.x.ndim), call["scales"], strict=False):
+        count = call.result.shape[axis]
+        doubled = call.x.shape[axis] - 1 + (2 * np.arange(count) + 1 - count) / float(scale)
+        distance = abs(doubled - doubled.round())
+        if np.any((distance > 0) & (distance < 1e-5)):
+            return True
+    return False
+
+
+def _has_flat_group(call: Call) -> bool:
+    if call.x.size == 0:
+        return False
+    groups = call.x.astype(np.float64).reshape(len(call.x) * call["num_groups"], -1)
+    return bool(np.any(groups.std(1) < abs(groups.mean(1)) / 20))
+
+
 def _pads_negatively(call: Call) -> bool:
     if not (call["auto_pad"] or "").startswith("SAME"):
         return False
@@ -163,6 +183,7 @@ LEFT_OPEN: list[Rule] = [
         "whether a crop's last sample is inside the image, if it lies on the edge",
         _crop_ends_at_edge,
     ),
+    ("Resize", "the nearest element to a position within rounding of a tie", _samples_near_tie),
     (
         "AveragePool Conv ConvInteger LpPool MaxPool QLinearConv",
         "whether `auto_pad` crops where its formula is negative, which TensorFlow does not",
@@ -188,6 +209,12 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         "MeanVarianceNormalization",
         "its variance is E[x²] - E[x]², and it adds no epsilon to the deviation",
         lambda c: not np.all(c.x.astype(np.float64).std(tuple(c["axes"])) > 0.2),
+    ),
+    ("GroupNormalization", "its variance is E[x²] - E[x]², which cancels", _has_flat_group),
+    (
+        "Sign",
+        "it gives 0 for a NaN in f16 alone",
+        lambda c: c.x.dtype == np.float16 and c.has(np.isnan),
     ),
     (
         "AveragePool LpPool MaxPool",
@@ -289,6 +316,9 @@ LIMITS = [
     "set `allowzero` to reshape empty tensors",
 ]
 
+# In a remedy that only suspects a limit. The step that met it must still be found.
+SUSPICION = "removes a dynamic dim"
+
 
 def find(step: Step, opset: int) -> str | None:
     """The reason why a step is not compared, if there is one."""
@@ -303,4 +333,4 @@ def find(step: Step, opset: int) -> str | None:
 
 
 def is_known_limit(message: str) -> bool:
-    return any(limit in message for limit in LIMITS)
+    return SUSPICION not in message and any(limit in message for limit in LIMITS)

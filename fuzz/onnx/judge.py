@@ -79,6 +79,8 @@ class Judge:
         for interprets in [True] if self.only_interprets else [True, False]:
             traced = self.trace(model, interprets)
             if isinstance(traced, Fault):
+                if found is None and exclusions.is_known_limit(traced.text):
+                    return "refused at a known limit"
                 who = "the interpreter" if interprets else "only the compiled model"
                 return replace(traced, text=f"{traced.text} ({who})")
             if not traced:
