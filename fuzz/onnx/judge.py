@@ -2,20 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 from pathlib import Path
-from typing import Any
 
 import exclusions
-import numpy as np
+from campaign import AGREED
+from comparison import difference, largest
 from engines import Refusal, run_onnxruntime, run_tensmith
 from steps import Data, Model, Step, Value
-
-# By the size of a float. onnxruntime computes some f64 operators in f32.
-TOLERANCES = {2: 4e-3, 4: 1e-4, 8: 1e-5}
-
-# What an element may be off by, besides its own share, as a share of the largest.
-SHARED = 0.2
 
 
 @dataclass
@@ -25,33 +18,6 @@ class Fault:
     text: str
     model: Model
     outputs: Sequence[Value]
-
-
-def _largest(data: Data) -> float:
-    if isinstance(data, list) or data.dtype.kind != "f":
-        return 0
-    return float(np.abs(data[np.isfinite(data)]).max(initial=0))
-
-
-def difference(found: Any, expected: Any, scale: float = 1) -> str | None:
-    """How two tensors, or two lists of values, differ. `scale` is the size of their operands."""
-    if isinstance(found, list) or isinstance(expected, list):
-        if len(found) != len(expected):
-            return f"{len(found)} tensors, not {len(expected)}"
-        return next(filter(None, map(difference, found, expected, repeat(scale))), None)
-    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-        return f"{found.dtype}{list(found.shape)}, not {expected.dtype}{list(expected.shape)}"
-    is_right = found == expected
-    if expected.dtype.kind == "f":
-        share, wide = TOLERANCES[expected.itemsize], expected.astype(np.float64)
-        largest = min(max(_largest(expected), scale), 1000)
-        is_right = np.isclose(found.astype(np.float64), wide, share, share * SHARED * largest, True)
-    wrong = np.flatnonzero(~is_right)
-    if wrong.size == 0:
-        return None
-    first, kind = wrong[0], f"{expected.dtype}{list(expected.shape)}"
-    pair = f"{found.flat[first]}, not {expected.flat[first]}"
-    return f"{wrong.size} of {kind} differ; element {first} is {pair}"
 
 
 @dataclass
@@ -71,7 +37,7 @@ class Judge:
             found = self.run(model, outputs, self.only_interprets)
             problem = difference(found, [value.data for value in outputs])
             if problem is None:
-                return "agreed"
+                return AGREED
         except Refusal as refusal:
             problem = str(refusal)
             if exclusions.is_known_limit(problem):
@@ -110,7 +76,7 @@ class Judge:
             if exclusions.find(Step(step.nodes, inputs, expected), model.opset):
                 continue
             found = [traced[value] for value in step.outputs]
-            scale = max([1, *(_largest(value.data) for value in inputs)])
+            scale = max([1, *(largest(value.data) for value in inputs)])
             if problem := difference(found, [value.data for value in expected], scale):
                 return _fault_at(step, problem, model)
         return traced

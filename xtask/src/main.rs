@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod capi;
+mod fuzz;
 mod fuzz_parsers;
 #[cfg(test)]
 mod layers;
@@ -44,13 +45,7 @@ enum Task {
     },
     /// Compare compiled random programs with the interpreter; `fuzz --help` lists the options
     #[command(disable_help_flag = true)]
-    Fuzz {
-        /// Compare random ONNX models with onnxruntime instead
-        #[arg(long)]
-        onnx: bool,
-        #[arg(allow_hyphen_values = true)]
-        options: Vec<String>,
-    },
+    Fuzz(fuzz::Options),
     /// Build the C libraries and put them beside their header, under target/c/
     Capi {
         /// Build for AArch64, whatever this machine is
@@ -86,10 +81,7 @@ impl Task {
             Task::Bench { filter } => {
                 run(cargo("bench --package tensmith --bench tensmith --").args(filter))
             }
-            Task::Fuzz { onnx: true, options } => python::fuzz_onnx(&options),
-            Task::Fuzz { options, .. } => {
-                run(cargo("run --release --package tensmith-fuzz --").args(options))
-            }
+            Task::Fuzz(options) => fuzz::fuzz(&options),
             Task::FuzzParsers(options) => fuzz_parsers::fuzz(&options),
             // The tests that compare the pages with the code also write them, when asked.
             Task::Docs => run(cargo("test --package tensmith --test tensmith generated_docs")

@@ -24,7 +24,7 @@ impl Environment {
     }
 
     /// Makes the environment, or brings it up to date. It needs no network while it is.
-    fn prepare(folder: &str, requirements: &[&str]) -> Result<Self> {
+    pub fn prepare(folder: &str, requirements: &[&str]) -> Result<Self> {
         let environment = Self(root().join(folder));
         let read = |file: &&str| fs::read_to_string(root().join(file)).map_err(failed(file));
         let wanted = requirements.iter().map(read).collect::<Result<String>>()?;
@@ -42,7 +42,12 @@ impl Environment {
 
     /// A command for one of the environment's modules.
     pub fn module(&self, name: &str, words: &str) -> Command {
-        command(self.0.join("bin/python"), &format!("-m {name} {words}"))
+        self.python(&format!("-m {name} {words}"))
+    }
+
+    /// A command for the environment's interpreter.
+    pub fn python(&self, words: &str) -> Command {
+        command(self.0.join("bin/python"), words)
     }
 
     fn install(&self) -> Command {
@@ -66,27 +71,27 @@ pub fn wheel() -> Result<PathBuf> {
     built.map(|entry| entry.path()).ok_or_else(|| format!("maturin left nothing in {WHEELS}"))
 }
 
-/// Compares a release build of the command with onnxruntime on random models.
-pub fn fuzz_onnx(options: &[String]) -> Result {
-    run(&mut cargo("build --release --package tensmith"))?;
+/// The path of a file that Cargo builds, such as `release/tensmith`.
+pub fn built(file: &str) -> Result<PathBuf> {
     let xtask = std::env::current_exe().map_err(failed("xtask"))?;
-    let environment = Environment::prepare("target/fuzz-venv", &["fuzz/onnx/requirements.txt"])?;
-    run(command(environment.0.join("bin/python"), "fuzz/onnx/main.py --tensmith")
-        .arg(xtask.with_file_name("../release/tensmith"))
-        .args(options))
+    Ok(xtask.with_file_name("..").join(file))
+}
+
+/// Gives the package in the source tree the extension that was built with this Cargo profile.
+pub fn link_extension(profile: &str) -> Result {
+    let link = root().join("python/tensmith/_native.abi3.so");
+    if link.symlink_metadata().is_ok() {
+        fs::remove_file(&link).map_err(failed(&link))?;
+    }
+    let extension = built(&format!("{profile}/libtensmith_python.so"))?;
+    std::os::unix::fs::symlink(extension, &link).map_err(failed(&link))
 }
 
 /// Runs the quick tests on the package in the source tree, with a debug build of the extension.
 pub fn test(filter: Option<&str>) -> Result {
     // With `--tests`, dependencies get the features that `cargo test` built them with.
     run(&mut cargo("build --workspace --lib --tests"))?;
-    let xtask = std::env::current_exe().map_err(failed("xtask"))?;
-    let link = root().join("python/tensmith/_native.abi3.so");
-    if link.symlink_metadata().is_ok() {
-        fs::remove_file(&link).map_err(failed(&link))?;
-    }
-    std::os::unix::fs::symlink(xtask.with_file_name("libtensmith_python.so"), &link)
-        .map_err(failed(&link))?;
+    link_extension("debug")?;
     let mut command = Environment::tools()?.module("pytest", "--quiet");
     pytest(command.env("PYTHONPATH", root().join("python")), filter)
 }
