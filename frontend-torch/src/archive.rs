@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tensmith_frontend::zip_file::ZipFile;
-use tensmith_ir::{Builder, Error, Expr, Result, Tensor, Value};
+use tensmith_ir::{Builder, DType, Error, Expr, Result, Tensor, Value};
 
 use crate::program::{Program, SymInt, TensorMeta};
 use crate::step::Step;
@@ -49,6 +49,13 @@ pub(crate) struct Stored<'a> {
     meta: &'a TensorMeta,
 }
 
+/// The part of a storage from a tensor's first element to its last, and how the tensor lies in it.
+struct Window {
+    elements: Tensor,
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+}
+
 pub(crate) struct Archive {
     zip: RefCell<ZipFile>,
     root: String,
@@ -69,11 +76,11 @@ impl Archive {
         let mut archive = Self { zip: RefCell::new(zip), root, payloads: HashMap::new() };
         if archive.has("byteorder") && archive.read("byteorder", 16)? != "little" {
             return Err(Error::unsupported("the .pt2 file holds big-endian weights")
-                .with_remedy("export it on a little-endian machine"));
+                .with_remedy("get one that was saved on a little-endian machine"));
         }
         if !archive.has("models/model.json") {
             return Err(Error::invalid("the .pt2 file holds no exported program called `model`")
-                .with_remedy("write it with torch.export.save, not as an AOTInductor package"));
+                .with_remedy("get the file that torch.export.save writes; an AOTInductor package holds only compiled code"));
         }
         for kind in ["weights", "constants"] {
             let entry = format!("data/{kind}/model_{kind}_config.json");
@@ -97,8 +104,9 @@ impl Archive {
         let major = parse::<Versioned>(entry, &json)?.schema_version.major;
         if major != SCHEMA_MAJOR {
             let cause = format!("the .pt2 file has schema version {major}, not {SCHEMA_MAJOR}");
-            return Err(Error::unsupported(cause)
-                .with_remedy("export it with a PyTorch that writes that version, or to ONNX"));
+            return Err(Error::unsupported(cause).with_remedy(
+                "load it in the PyTorch that wrote it, and convert it with torch.onnx.export",
+            ));
         }
         parse(entry, &json)
     }
@@ -112,12 +120,53 @@ impl Archive {
                 Ok(Stored { entry: format!("data/{kind}/{}", payload.path_name), meta })
             }
             _ => Err(Error::unsupported("it is a pickled object, such as a tensor subclass")
-                .with_remedy("replace it with a plain tensor before exporting")),
+                .with_remedy("in the model's source, replace it with a plain tensor")),
         }
+    }
+
+    /// The default dtype at the time of export, if the file states it.
+    pub fn default_dtype(&self) -> Result<Option<DType>> {
+        let entry = "extra/default_dtype";
+        let name = self.has(entry).then(|| self.read(entry, 64)).transpose()?;
+        let known = [
+            ("torch.float16", DType::F16),
+            ("torch.bfloat16", DType::BF16),
+            ("torch.float32", DType::F32),
+            ("torch.float64", DType::F64),
+        ];
+        Ok(name.and_then(|name| known.into_iter().find(|(own, _)| name == own).map(|(_, d)| d)))
     }
 
     /// The tensor as a constant, which stays in the file.
     pub fn load(&self, b: &mut Builder, stored: &Stored<'_>) -> Result<Value> {
+        let Window { elements, shape, strides } = self.window(stored)?;
+        if is_contiguous(&shape, &strides) {
+            return b.constant(elements.reshaped(&shape)?);
+        }
+        let exprs = |list: &[usize]| list.iter().map(|&n| Expr::from(n)).collect::<Vec<_>>();
+        let elements = b.constant(elements)?;
+        Step::strided(exprs(&shape), &exprs(&strides), 0.into()).read(b, elements)
+    }
+
+    /// The tensor in row-major order, which may take a copy.
+    pub fn dense(&self, stored: &Stored<'_>) -> Result<Tensor> {
+        let Window { elements, shape, strides } = self.window(stored)?;
+        if is_contiguous(&shape, &strides) {
+            return Ok(elements.reshaped(&shape)?);
+        }
+        let element = |mut position: usize| {
+            let mut offset = 0;
+            for (size, stride) in shape.iter().zip(&strides).rev() {
+                offset += position % size * stride;
+                position /= size;
+            }
+            elements.bits(offset)
+        };
+        let count = shape.iter().fold(1_usize, |count, &size| count.saturating_mul(size));
+        Ok(Tensor::from_bits(elements.dtype(), &shape, (0..count).map(element))?)
+    }
+
+    fn window(&self, stored: &Stored<'_>) -> Result<Window> {
         let number = |size: &SymInt| match *size {
             SymInt::Int(size) => usize::try_from(size).map_err(|_| damaged("a size is negative")),
             SymInt::Expr { .. } => Err(damaged("a weight has a symbolic size")),
@@ -125,11 +174,16 @@ impl Archive {
         let numbers = |list: &[SymInt]| list.iter().map(number).collect::<Result<Vec<_>>>();
         let (meta, dtype) = (stored.meta, stored.meta.dtype()?);
         let (shape, strides) = (numbers(&meta.sizes)?, numbers(&meta.strides)?);
-        let exprs = |list: &[usize]| list.iter().map(|&n| Expr::from(n)).collect::<Vec<_>>();
+        if shape.contains(&0) {
+            return Ok(Window { elements: Tensor::zeros(dtype, &[0])?, shape, strides });
+        }
         let storage = self.read(&stored.entry, u64::MAX)?;
-        // PyTorch writes no bytes for a fake tensor, and loads it as zeros.
-        if shape.contains(&0) || storage.is_empty() {
-            return tensmith_ops::fill(b, dtype, 0.0, &exprs(&shape));
+        // PyTorch writes no bytes for such a tensor.
+        if storage.is_empty() {
+            return Err(Error::invalid(
+                "it has no values: it was a fake tensor, or on the meta device",
+            )
+            .with_remedy("get a program that was exported from a model with its weights loaded"));
         }
         let first = number(&meta.storage_offset)?;
         let reach = |span: usize, (size, stride): (&usize, &usize)| {
@@ -140,14 +194,9 @@ impl Archive {
         if strides.len() != shape.len() || end > storage.len() {
             return Err(damaged(format!("the tensor does not lie within `{}`", stored.entry)));
         }
-        let window = |shape: &[usize]| {
-            Tensor::from_shared(dtype, shape, Arc::new(storage), first * dtype.size()..end)
-        };
-        if is_contiguous(&shape, &strides) {
-            return b.constant(window(&shape)?);
-        }
-        let elements = b.constant(window(&[span])?)?;
-        Step::strided(exprs(&shape), &exprs(&strides), 0.into()).read(b, elements)
+        let bytes = first * dtype.size()..end;
+        let elements = Tensor::from_shared(dtype, &[span], Arc::new(storage), bytes)?;
+        Ok(Window { elements, shape, strides })
     }
 
     fn has(&self, entry: &str) -> bool {
@@ -165,7 +214,7 @@ fn parse<T: DeserializeOwned>(entry: &str, json: &[u8]) -> Result<T> {
 }
 
 /// Whether the elements lie in row-major order, with no gaps.
-pub(crate) fn is_contiguous(shape: &[usize], strides: &[usize]) -> bool {
+fn is_contiguous(shape: &[usize], strides: &[usize]) -> bool {
     let mut axes = shape.iter().zip(strides).rev().filter(|(size, _)| **size != 1);
     let nested = axes.try_fold(1_usize, |inner, (&size, &stride)| {
         inner.checked_mul(size).filter(|_| stride == inner)

@@ -3,6 +3,7 @@
 use tensmith_ir::{DType, Expr, Value};
 
 use crate::heap::TensorId;
+use crate::layout::MemoryFormat;
 use crate::number::Number;
 use crate::program::{Graph, TensorMeta};
 use crate::promote::Operand;
@@ -14,6 +15,7 @@ pub(crate) enum Arg<'p> {
     Number(Number),
     Text(&'p str),
     DType(DType),
+    MemoryFormat(MemoryFormat),
     List(Vec<Arg<'p>>),
     Graph(&'p Graph),
     /// Something that cannot be computed with, and what it is.
@@ -40,6 +42,7 @@ impl Arg<'_> {
             },
             Self::Text(text) => format!("{text:?}"),
             Self::DType(dtype) => dtype.to_string(),
+            Self::MemoryFormat(_) => "a memory format".to_owned(),
             Self::List(items) => {
                 format!(
                     "[{}]",
@@ -83,6 +86,7 @@ from_arg! {
     f64: Arg::Number(number) => number.as_f64();
     &'p str: Arg::Text(text) => Some(text);
     DType: Arg::DType(dtype) => Some(dtype);
+    MemoryFormat: Arg::MemoryFormat(format) => Some(format);
     &'p Graph: Arg::Graph(graph) => Some(graph);
 }
 

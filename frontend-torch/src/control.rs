@@ -25,9 +25,9 @@ pub(crate) const ROWS: &[(&str, Build)] = &[
     }),
     ("higher_order.wrap_with_set_grad_enabled", |b, state, args| inline(b, state, args, 1)),
     ("higher_order.wrap_with_autocast", |b, state, args| {
-        let outer = std::mem::replace(&mut state.is_autocast, args.get(2)?);
+        state.autocast.regions.push((args.get(0)?, args.get(2)?));
         let outputs = inline(b, state, args, 4);
-        state.is_autocast = outer;
+        state.autocast.regions.pop();
         outputs
     }),
 ];
@@ -73,7 +73,9 @@ fn call<'p>(
     let outputs = outputs?;
     if inputs.iter().any(|input| matches!(input, Arg::Tensor(x) if state.heap.was_written(x.id))) {
         return Err(Error::unsupported("a branch or a loop's body changes an operand in place")
-            .with_remedy("clone the operand, and return the changed tensor"));
+            .with_remedy(
+                "in the model's source, clone the operand and return the changed tensor",
+            ));
     }
     Ok(outputs)
 }

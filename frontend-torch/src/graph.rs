@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 
-use tensmith_ir::{Builder, Error, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, Result, Value};
 
 use crate::argument::{Arg, FromArg, TensorArg};
+use crate::autocast::Autocast;
+use crate::exporter::Exporter;
 use crate::heap::{Heap, TensorId};
+use crate::layout::{Layout, MemoryFormat};
 use crate::node::Node;
 use crate::number::{self, Number};
 use crate::ops::{Output, Row, Variant};
@@ -13,17 +16,22 @@ use crate::program::{self, Argument, Call, Graph, TensorMeta};
 use crate::sizes::Symbols;
 use crate::step::Step;
 use crate::support::{self, Target};
-use crate::{autocast, control};
+use crate::{control, schema};
 
 /// What lasts from one graph to the next.
-#[derive(Default)]
 pub(crate) struct State<'p> {
     pub heap: Heap<'p>,
     pub symbols: Symbols,
-    pub is_autocast: bool,
+    pub autocast: Autocast<'p>,
+    pub exporter: Exporter,
 }
 
 impl<'p> State<'p> {
+    pub fn new(exporter: Exporter) -> Self {
+        let (heap, symbols, autocast) = Default::default();
+        Self { heap, symbols, autocast, exporter }
+    }
+
     /// A new tensor with these elements.
     pub fn allocate(&mut self, value: Value, meta: Option<&'p TensorMeta>) -> TensorArg<'p> {
         TensorArg { id: self.heap.allocate(value, meta), value, meta }
@@ -87,7 +95,7 @@ impl<'p> Scope<'_, 'p> {
             Argument::Tensors(list) => {
                 Arg::List(list.iter().map(|x| self.lookup(b, &x.name)).collect::<Result<_>>()?)
             }
-            Argument::Int(value) => int(value),
+            Argument::Int(value) => Arg::Number(Number::literal(*value)?),
             Argument::Ints(list) => Arg::List(list.iter().map(int).collect()),
             Argument::Float(value) => float(value),
             Argument::Floats(list) => Arg::List(list.iter().map(float).collect()),
@@ -95,6 +103,7 @@ impl<'p> Scope<'_, 'p> {
             Argument::Bools(list) => Arg::List(list.iter().map(truth).collect()),
             Argument::Text(text) => Arg::Text(text),
             Argument::DType(code) => Arg::DType(program::dtype(*code)?),
+            Argument::MemoryFormat(code) => Arg::MemoryFormat(MemoryFormat::from_code(*code)?),
             Argument::Graph { graph } => Arg::Graph(graph),
             Argument::Either(inner) => self.argument(b, inner)?,
             Argument::List(list) => {
@@ -112,21 +121,21 @@ impl<'p> Scope<'_, 'p> {
         let names: Vec<Option<&str>> = call.outputs.iter().flat_map(Argument::names).collect();
         let outputs = match support::find(call.operator()) {
             Some(Target::Aten { name, row, variant, schema }) => {
-                let first = names.first().copied().flatten();
-                let recorded = first.and_then(|name| self.graph.tensor_values.get(name));
-                let result = recorded.map(TensorMeta::dtype).transpose()?;
-                if let Some(result) =
-                    result.filter(|_| self.state.is_autocast && !row.gives_views())
-                {
-                    given
-                        .iter_mut()
-                        .try_for_each(|(_, arg)| autocast::cast(b, name, arg, result))?;
+                let meta = |name: &Option<&str>| self.graph.tensor_values.get((*name)?);
+                let recorded: Vec<_> = names.iter().map(meta).collect();
+                // Autocast leaves alone what writes into an argument.
+                let writes = schema::parameters(schema).any(|parameter| parameter.is_destination);
+                if let Some(Some(first)) = recorded.first().filter(|_| !writes) {
+                    self.state.autocast.cast(b, &mut self.state.heap, name, &mut given, first)?;
                 }
-                self.aten(b, call, (name, row, variant, schema), given, recorded)?
+                self.aten(b, call, (name, row, variant, schema), given, &recorded)?
             }
             Some(Target::Python) => {
-                let operands = Vec::from_arg(&Arg::List(given.into_iter().map(|a| a.1).collect()));
-                let operands = operands.ok_or_else(|| Error::invalid("it takes only numbers"))?;
+                // `round` is given None for its digits, and `sym_sum` a list.
+                let given = given.iter().filter(|(_, arg)| !matches!(arg, Arg::None));
+                let lists: Option<Vec<Vec<Number>>> = given.map(|a| Vec::from_arg(&a.1)).collect();
+                let operands =
+                    lists.ok_or_else(|| Error::invalid("it takes only numbers"))?.concat();
                 vec![Output::Existing(Arg::Number(number::apply(b, &call.target, &operands)?))]
             }
             Some(Target::HigherOrder(build)) => {
@@ -148,33 +157,33 @@ impl<'p> Scope<'_, 'p> {
         &mut self,
         b: &mut Builder,
         call: &'p Call,
-        (name, row, variant, schema): (&'p str, &Row, Variant, &'static str),
+        (name, row, variant, schema): (&'static str, &Row, Variant, &'static str),
         given: Vec<(&'p str, Arg<'p>)>,
-        recorded: Option<&'p TensorMeta>,
+        recorded: &[Option<&'p TensorMeta>],
     ) -> Result<Vec<Output<'p>>> {
-        let State { heap, symbols, .. } = &*self.state;
-        let result_count = call.outputs.iter().flat_map(Argument::names).count();
-        let node = Node::new(name, schema, given, (heap, symbols), (recorded, result_count))?;
+        let State { heap, symbols, exporter, .. } = &*self.state;
+        let context = (heap, symbols, exporter.at(self.graph, call));
+        let results = (recorded.first().copied().flatten(), recorded.len());
+        let node = Node::new(name, schema, given, context, results)?;
         let mut outputs = row.build(b, &node, variant)?;
         let destinations = node.destinations()?;
         for (tensor, value) in node.finish()? {
             self.write(b, tensor, value)?;
         }
-        for (output, (parameter, tensor)) in outputs.iter_mut().zip(destinations) {
+        let results = outputs.iter_mut().zip(recorded);
+        for ((output, &meta), (parameter, tensor)) in results.zip(destinations) {
+            let may_resize = parameter != "self" || name == "resize";
             let id = match std::mem::replace(output, Output::Existing(Arg::None)) {
-                // PyTorch gives an `out` of another shape new elements.
-                Output::Fresh(value) if parameter != "self" && is_resized(b, tensor, value)? => {
-                    let value = tensmith_ops::cast(b, value, b.dtype(tensor.value)?)?;
-                    self.state.heap.allocate(value, None)
+                Output::Fresh(value) if may_resize && is_resized(b, tensor, value, meta)? => {
+                    self.resize(b, tensor, value, meta)?
                 }
-                Output::Fresh(value) => self.write(b, tensor, value)?,
+                Output::Fresh(value) | Output::CopyIf(value, ..) => self.write(b, tensor, value)?,
                 Output::View(of, steps) => self.state.heap.view(b, of.id, steps)?,
                 Output::Existing(_) => return Err(Error::invalid("it has no tensor to write")),
             };
             let input = call.inputs.iter().find(|input| input.name == parameter);
-            if let Some(name) = input.and_then(|input| input.arg.name()).filter(|_| id != tensor.id)
-            {
-                self.names.insert(name, Arg::Tensor(TensorArg { id, meta: recorded, ..tensor }));
+            if let Some(name) = input.and_then(|input| input.arg.name()) {
+                self.names.insert(name, Arg::Tensor(TensorArg { id, meta, ..tensor }));
             }
             *output = Output::Existing(Arg::Tensor(TensorArg { id, ..tensor }));
         }
@@ -183,9 +192,40 @@ impl<'p> Scope<'_, 'p> {
 
     fn write(&mut self, b: &mut Builder, tensor: TensorArg<'p>, value: Value) -> Result<TensorId> {
         let old = self.state.heap.read(b, tensor.id)?;
-        let value = crate::ops::like(b, value, old)?;
+        let value = crate::ops::like(b, self.state.exporter, value, old)?;
         self.state.heap.write(b, tensor.id, value)?;
         Ok(tensor.id)
+    }
+
+    /// Writes `value` into a tensor of another shape, and gives what that tensor becomes. It keeps
+    /// its storage, in which the new elements follow each other from its first on.
+    fn resize(
+        &mut self,
+        b: &mut Builder,
+        tensor: TensorArg<'p>,
+        value: Value,
+        meta: Option<&'p TensorMeta>,
+    ) -> Result<TensorId> {
+        let State { heap, symbols, exporter, .. } = self.state;
+        let value = exporter.cast(b, value, b.dtype(tensor.value)?)?;
+        if heap.is_alone(tensor.id) {
+            heap.resize(tensor.id, value, meta);
+            return Ok(tensor.id);
+        }
+        let (dims, room) = (b.dims(value)?, b.tensor(heap.base(tensor.id).value)?.elements());
+        if room.is(0) {
+            return Ok(heap.allocate(value, meta));
+        }
+        let offset = tensor.meta.and_then(|meta| symbols.resolve(&meta.storage_offset));
+        let fits = |&offset: &Expr| b.holds((offset + dims.iter().product::<Expr>()).less_eq(room));
+        let offset = offset.filter(fits).ok_or_else(|| {
+            Error::unsupported("it may grow a tensor whose storage others share")
+                .with_remedy("in the model's source, give `out` the shape of the result")
+        })?;
+        let strides = Layout::contiguous(&dims).strides();
+        let (base, steps) = crate::ops::window(b, (heap, symbols), tensor, dims, &strides, offset)?;
+        let id = heap.view(b, base.id, steps)?;
+        heap.write(b, id, value).map(|()| id)
     }
 
     /// Checks a value against what the exporter recorded, and names it.
@@ -194,7 +234,19 @@ impl<'p> Scope<'_, 'p> {
         let meta = self.graph.tensor_values.get(name);
         let mut id = match output {
             Output::Fresh(value) => heap.allocate(value, meta),
-            Output::View(of, steps) => heap.view(b, of.id, steps)?,
+            Output::CopyIf(value, original, is_copy) => {
+                let copy = heap.allocate(value, meta);
+                heap.pair(copy, original.id, is_copy);
+                copy
+            }
+            Output::View(of, steps) => {
+                if let (Some(Step::Slice { axis, span }), Some(whole), Some(part)) =
+                    (steps.first(), of.meta, meta)
+                {
+                    symbols.bind_offset(whole, part, *axis, span.start());
+                }
+                heap.view(b, of.id, steps)?
+            }
             Output::Existing(Arg::Tensor(tensor)) => tensor.id,
             Output::Existing(mut other) => {
                 if let (Arg::Number(Number::Int(size)), Some(recorded)) =
@@ -218,7 +270,17 @@ impl<'p> Scope<'_, 'p> {
     }
 }
 
-fn is_resized(b: &Builder, tensor: TensorArg<'_>, value: Value) -> Result<bool> {
+/// Whether `value`, which was recorded as `meta`, has another shape than the tensor that gets it.
+fn is_resized(
+    b: &Builder,
+    tensor: TensorArg<'_>,
+    value: Value,
+    meta: Option<&TensorMeta>,
+) -> Result<bool> {
     let (old, new) = (b.dims(tensor.value)?, b.dims(value)?);
-    Ok(old.len() != new.len() || old.iter().zip(new).any(|(old, new)| b.holds(old.differs(new))))
+    let was_resized = tensor.meta.zip(meta).is_none_or(|(old, new)| old.sizes != new.sizes);
+    let differs = |(old, new): (&Expr, Expr)| {
+        b.holds(old.differs(new)) || (was_resized && !b.holds(old.equals(new)))
+    };
+    Ok(old.len() != new.len() || old.iter().zip(new).any(differs))
 }

@@ -3,6 +3,7 @@
 use tensmith_ir::{Builder, Error, Result};
 
 use crate::argument::Arg;
+use crate::nesting::Nesting;
 use crate::number::{self, Number};
 use crate::tokens::Tokens;
 
@@ -12,6 +13,7 @@ const LEVELS: &[&[(&str, &str)]] = &[
     &[("and", "and")],
     &[("==", "eq"), ("!=", "ne"), ("<=", "le"), (">=", "ge"), ("<", "lt"), (">", "gt")],
     &[("|", "or")],
+    &[("^", "xor")],
     &[("&", "and")],
     &[("+", "add"), ("-", "sub")],
     &[("*", "mul"), ("//", "floordiv"), ("/", "truediv"), ("%", "mod")],
@@ -19,10 +21,11 @@ const LEVELS: &[&[(&str, &str)]] = &[
 /// The level whose operators bind just tighter than `not`.
 const COMPARISONS: usize = 2;
 
-/// Makes sure that `guard` holds of `inputs`, which are all the user's in order, with their names.
-pub(crate) fn enforce(b: &mut Builder, guard: &str, inputs: &[(&str, Arg<'_>)]) -> Result<()> {
-    // Inputs are always dense here, and are given whichever layout the program was traced with.
-    if guard.contains(".stride()") || guard.contains(".storage_offset()") {
+/// Makes sure that `guard` holds of the user's inputs.
+pub(crate) fn enforce(b: &mut Builder, guard: &str, inputs: &Nesting<'_, '_>) -> Result<()> {
+    // Inputs are always dense here, and are given whichever layout the program was traced with. The
+    // sizes of the tensor that an example was a view of stand for its strides.
+    if [".stride()", ".storage_offset()", "._base."].iter().any(|part| guard.contains(part)) {
         return Ok(());
     }
     let mut parser = Parser { b, tokens: Tokens::new(guard), inputs, fault: None };
@@ -30,20 +33,18 @@ pub(crate) fn enforce(b: &mut Builder, guard: &str, inputs: &[(&str, Arg<'_>)]) 
     let value = value.ok_or_else(|| {
         parser.fault.unwrap_or_else(|| {
             Error::unsupported(format!("cannot read the guard `{guard}`"))
-                .with_remedy("export the program with static shapes")
+                .with_remedy("export the model's source with static shapes")
         })
     })?;
     let condition = value.truth(b)?;
-    let message = format!(
-        "the program was exported for inputs with `{guard}`; export it again for these shapes"
-    );
+    let message = format!("the program holds only for inputs with `{guard}`; give it such inputs");
     b.require(condition, &message.replace("{}", "{ }"), &[])
 }
 
 struct Parser<'a, 'p> {
     b: &'a mut Builder,
     tokens: Tokens<'a>,
-    inputs: &'a [(&'a str, Arg<'p>)],
+    inputs: &'a Nesting<'a, 'p>,
     /// Why a method gave `None`, unless the text is at fault.
     fault: Option<Error>,
 }
@@ -121,6 +122,9 @@ impl Parser<'_, '_> {
         while self.tokens.eat(".") {
             name = self.tokens.word()?;
         }
+        if name == "inf" {
+            return Some(Number::Float(f64::INFINITY));
+        }
         self.tokens.expect("(")?;
         let mut operands = vec![self.expression()?];
         while self.tokens.eat(",") {
@@ -137,7 +141,7 @@ impl Parser<'_, '_> {
             if self.tokens.eat(".size()[") {
                 let axis: usize = self.tokens.number()?.parse().ok()?;
                 self.tokens.expect("]")?;
-                let Arg::Tensor(tensor) = find(self.inputs, &path)? else { return None };
+                let Arg::Tensor(tensor) = self.inputs.find(&path)? else { return None };
                 return self.b.dims(tensor.value).ok()?.get(axis).copied().map(Number::Int);
             } else if self.tokens.eat("[") {
                 path.push(self.tokens.string().or_else(|| self.tokens.number())?);
@@ -145,23 +149,9 @@ impl Parser<'_, '_> {
             } else if self.tokens.eat(".") {
                 path.push(self.tokens.word()?);
             } else {
-                let Arg::Number(number) = find(self.inputs, &path)? else { return None };
+                let Arg::Number(number) = self.inputs.find(&path)? else { return None };
                 return Some(*number);
             }
         }
     }
-}
-
-/// The input at a path into the arguments of `forward`. The exporter names each after its path.
-fn find<'a, 'p>(inputs: &'a [(&str, Arg<'p>)], path: &[&str]) -> Option<&'a Arg<'p>> {
-    if let ["flat_args", position] = path {
-        return inputs.get(position.parse::<usize>().ok()?).map(|(_, input)| input);
-    }
-    let plain = |part: &&str| part.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-    let named = |path: &[&str], suffix: &str| {
-        let name = path.iter().map(plain).collect::<Vec<_>>().join("_").to_lowercase() + suffix;
-        inputs.iter().find(|(own, _)| *own == name).map(|(_, input)| input)
-    };
-    // A name that Python or the graph already uses gets a number, and `**kwargs` adds no prefix.
-    named(path, "").or_else(|| named(path, "_1")).or_else(|| named(path.get(1..)?, ""))
 }

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
 
 use crate::argument::{Arg, FromArg, TensorArg};
+use crate::exporter::Exporter;
 use crate::heap::Heap;
 use crate::program::TensorMeta;
 use crate::schema::{self, Parameter};
@@ -37,6 +38,7 @@ pub(crate) struct Node<'a, 'p> {
     pub name: &'p str,
     pub heap: &'a Heap<'p>,
     pub symbols: &'a Symbols,
+    pub exporter: Exporter,
     /// What the exporter recorded of the first result.
     pub recorded: Option<&'p TensorMeta>,
     /// How many results the file names, with each tensor of a list.
@@ -51,7 +53,7 @@ impl<'a, 'p> Node<'a, 'p> {
         name: &'p str,
         schema: &'static str,
         mut given: Vec<(&'p str, Arg<'p>)>,
-        (heap, symbols): (&'a Heap<'p>, &'a Symbols),
+        (heap, symbols, exporter): (&'a Heap<'p>, &'a Symbols, Exporter),
         (recorded, result_count): (Option<&'p TensorMeta>, usize),
     ) -> Result<Self> {
         let mut slots = Vec::new();
@@ -76,6 +78,7 @@ impl<'a, 'p> Node<'a, 'p> {
                 name,
                 heap,
                 symbols,
+                exporter,
                 recorded,
                 result_count,
                 slots,
@@ -87,6 +90,11 @@ impl<'a, 'p> Node<'a, 'p> {
     /// The argument `name`. One that this overload lacks reads as None.
     pub fn get<T: FromArg<'p>>(&self, name: &str) -> Result<T> {
         read(name, self.slots.iter().find(|slot| slot.parameter.name == name))
+    }
+
+    /// The argument `name`, which this does not count as read.
+    pub fn peek(&self, name: &str) -> &Arg<'p> {
+        self.slots.iter().find(|slot| slot.parameter.name == name).map_or(&Arg::None, |s| &s.arg)
     }
 
     /// The argument `name`, or `default` if it is None or this overload lacks it.

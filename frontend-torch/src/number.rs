@@ -10,12 +10,21 @@ use crate::sizes;
 pub(crate) enum Number {
     Bool(Expr),
     Int(Expr),
+    /// An integer from 2^63 to 2^64, such as a hash's multiplier.
+    Unsigned(u64),
     Float(f64),
     /// A float that is known only at run time, as an `f64` tensor of rank 0.
     Computed(Value),
 }
 
 impl Number {
+    /// An integer that the file gives.
+    pub fn literal(value: i128) -> Result<Self> {
+        let signed = i64::try_from(value).map(|value| Self::Int(value.into()));
+        let either = signed.or_else(|_| u64::try_from(value).map(Self::Unsigned));
+        either.map_err(|_| Error::unsupported(format!("the integer {value} has more than 64 bits")))
+    }
+
     /// The one element of a tensor.
     pub fn item(b: &mut Builder, x: Value) -> Result<Self> {
         let x = b.reshape(x, &[])?;
@@ -34,6 +43,7 @@ impl Number {
         match self {
             Self::Bool(_) => DType::Bool,
             Self::Int(_) => DType::I64,
+            Self::Unsigned(_) => DType::U64,
             Self::Float(_) | Self::Computed(_) => DType::F64,
         }
     }
@@ -48,6 +58,7 @@ impl Number {
     pub fn as_f64(self) -> Option<f64> {
         match self {
             Self::Float(value) => Some(value),
+            Self::Unsigned(value) => Some(value as f64),
             _ => Some(self.as_expr()?.as_const()? as f64),
         }
     }
@@ -57,6 +68,7 @@ impl Number {
         let bits = match self {
             Self::Computed(value) => return ops::cast(b, value, dtype),
             Self::Float(value) => eval::cast(DType::F64, dtype, value.to_bits()),
+            Self::Unsigned(value) => eval::cast(DType::U64, dtype, value),
             Self::Bool(value) | Self::Int(value) => match value.as_const() {
                 Some(value) => eval::cast(DType::I64, dtype, value as u64),
                 None => return b.compute(&[], |k, _| k.index(value).cast(dtype)),
@@ -78,10 +90,10 @@ impl Number {
 /// The functions that [`apply`] knows, under the names that graphs give them.
 pub(crate) const FUNCTIONS: &str = "_operator.abs _operator.add _operator.and_ _operator.eq \
     _operator.floordiv _operator.ge _operator.gt _operator.le _operator.lshift _operator.lt \
-    _operator.mod _operator.mul _operator.ne _operator.neg _operator.or_ _operator.pos \
-    _operator.pow _operator.rshift _operator.sub _operator.truediv builtins.round math.ceil \
-    math.floor math.trunc torch._sym_sqrt torch.sym_float torch.sym_int torch.sym_ite \
-    torch.sym_max torch.sym_min torch.sym_not";
+    _operator.mod _operator.mul _operator.ne _operator.neg _operator.not_ _operator.or_ \
+    _operator.pos _operator.pow _operator.rshift _operator.sub _operator.truediv builtins.round \
+    math.ceil math.floor math.trunc torch._sym_sqrt torch.sym_float torch.sym_int torch.sym_ite \
+    torch.sym_max torch.sym_min torch.sym_not torch.sym_sum";
 
 /// Applies the Python function `name`, with or without its module.
 pub(crate) fn apply(b: &mut Builder, name: &str, operands: &[Number]) -> Result<Number> {
@@ -111,6 +123,7 @@ fn exact(name: &str, operands: &[Expr], are_bools: bool) -> Option<Number> {
         ("abs", &[x]) => Int(x.abs()),
         ("not", &[x]) => Bool(x.equals(0)),
         ("add", &[x, y]) => Int(x + y),
+        ("sum", _) => Int(operands.iter().sum()),
         ("sub", &[x, y]) => Int(x - y),
         ("mul", &[x, y]) => Int(x * y),
         ("floordiv", &[x, y]) => Int(x / y),
@@ -141,9 +154,10 @@ fn through_tensors(
     operands: &[Number],
     are_ints: bool,
 ) -> Result<Number> {
+    const WHOLE: [&str; 5] = ["and", "or", "xor", "lshift", "rshift"];
     let stays_whole = match (name, operands) {
         ("pow", &[_, Number::Int(exponent)]) => are_ints && !b.holds(exponent.less(0)),
-        _ => are_ints && !matches!(name, "truediv" | "float" | "sqrt"),
+        _ => are_ints && WHOLE.contains(&name),
     };
     if let (true, "pow", &[_, Number::Int(exponent)]) = (stays_whole, name, operands) {
         b.require(exponent.greater_eq(0), "a size is raised to the power {}", &[exponent])?;
@@ -155,10 +169,12 @@ fn through_tensors(
         ("int" | "trunc", _) => whole(b, ops::Trunc, &x)?,
         ("floor", _) => whole(b, ops::Floor, &x)?,
         ("ceil", _) => whole(b, ops::Ceil, &x)?,
+        ("round", &[x, _]) => round_to_digits(b, x, operands[1])?,
         ("round", _) => whole(b, ops::Round, &x)?,
         ("neg", _) => b.op(ops::Neg, &x)?,
         ("abs", _) => b.op(ops::Abs, &x)?,
         ("sqrt", _) => b.op(ops::Sqrt, &x)?,
+        ("log2", _) => ops::map(b, &x, |_, x| crate::ops::log2(x[0]))?,
         ("add", _) => b.op(ops::Add, &x)?,
         ("sub", _) => b.op(ops::Sub, &x)?,
         ("mul", _) => b.op(ops::Mul, &x)?,
@@ -172,6 +188,7 @@ fn through_tensors(
         ("min", _) => b.op(ops::Min, &x)?,
         ("and", _) => b.op(ops::And, &x)?,
         ("or", _) => b.op(ops::Or, &x)?,
+        ("xor", _) => b.op(ops::Xor, &x)?,
         ("eq", _) => b.op(ops::Equal, &x)?,
         ("ne", _) => b.op(ops::NotEqual, &x)?,
         ("lt", _) => b.op(ops::Less, &x)?,
@@ -190,4 +207,19 @@ fn through_tensors(
 fn whole(b: &mut Builder, rounding: impl Op, operands: &[Value]) -> Result<Value> {
     let rounded = b.op(rounding, operands)?;
     ops::cast(b, rounded, DType::I64)
+}
+
+/// Python's `round(x, digits)`. It rounds the exact value, so 0.015, a little less than that as a
+/// float, goes down although `0.015 * 100` is 1.5.
+fn round_to_digits(b: &mut Builder, x: Value, digits: Number) -> Result<Value> {
+    let digits = digits.as_f64().filter(|digits| (0.0..=11.0).contains(digits));
+    let refusal = || Error::unsupported("a number can only be rounded to between 0 and 11 digits");
+    let scale = 10_f64.powi(digits.ok_or_else(refusal)? as i32);
+    ops::map(b, &[x], |_, x| {
+        // Each half of the bits has an exact product with the scale.
+        let high = (x[0].bitcast(DType::I64) & (-1_i64 << 27)).bitcast(DType::F64);
+        let tie = (x[0] * scale).floor() + 0.5;
+        let excess = (high * scale - tie) + (x[0] - high) * scale;
+        excess.gt(0).select(tie + 0.5, excess.lt(0).select(tie - 0.5, tie.round())) / scale
+    })
 }

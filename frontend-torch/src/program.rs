@@ -13,6 +13,9 @@ pub(crate) struct Program {
     pub range_constraints: BTreeMap<String, Bounds>,
     #[serde(default)]
     pub guards_code: Vec<String>,
+    /// Such as `2.9.0+cpu`.
+    #[serde(default)]
+    pub torch_version: String,
 }
 
 /// Inclusive bounds.
@@ -26,6 +29,29 @@ pub(crate) struct Bounds {
 pub(crate) struct GraphModule {
     pub graph: Graph,
     pub signature: Signature,
+    /// The whole module comes first.
+    #[serde(default)]
+    pub module_call_graph: Vec<Module>,
+    #[serde(default)]
+    pub treespec_namedtuple_fields: HashMap<String, NamedTuple>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Module {
+    pub signature: Option<Forward>,
+}
+
+/// The arguments of a module's `forward`.
+#[derive(Deserialize)]
+pub(crate) struct Forward {
+    /// How they nest, as JSON.
+    pub in_spec: String,
+    pub forward_arg_names: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct NamedTuple {
+    pub field_names: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -93,6 +119,22 @@ pub(crate) struct Metadata {
     pub stack_trace: Option<String>,
 }
 
+impl Graph {
+    /// This graph, and those of its branches and loops at any depth.
+    pub fn with_inner(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let graph = pending.pop()?;
+            let inputs = graph.nodes.iter().flat_map(|call| &call.inputs);
+            pending.extend(inputs.filter_map(|input| match &input.arg {
+                Argument::Graph { graph } => Some(&**graph),
+                _ => None,
+            }));
+            Some(graph)
+        })
+    }
+}
+
 impl Call {
     /// The target as users write it, such as `aten.add.Tensor`.
     pub fn operator(&self) -> &str {
@@ -135,7 +177,7 @@ pub(crate) enum Argument {
     #[serde(rename = "as_tensors")]
     Tensors(Vec<Named>),
     #[serde(rename = "as_int")]
-    Int(i64),
+    Int(i128),
     #[serde(rename = "as_ints")]
     Ints(Vec<i64>),
     #[serde(rename = "as_float")]
@@ -150,6 +192,8 @@ pub(crate) enum Argument {
     Text(String),
     #[serde(rename = "as_scalar_type")]
     DType(u32),
+    #[serde(rename = "as_memory_format")]
+    MemoryFormat(u32),
     #[serde(rename = "as_graph")]
     Graph { graph: Box<Graph> },
     /// A name or a literal.
@@ -160,7 +204,7 @@ pub(crate) enum Argument {
     #[serde(alias = "as_optional_tensors")]
     List(Vec<Argument>),
     /// What no supported operator computes with.
-    #[serde(rename = "as_device", alias = "as_layout", alias = "as_memory_format")]
+    #[serde(rename = "as_device", alias = "as_layout")]
     #[serde(alias = "as_strings", alias = "as_custom_obj", alias = "as_operator")]
     #[serde(alias = "as_complex", alias = "as_nested_tensors", alias = "as_int_lists")]
     #[serde(alias = "as_float_lists", alias = "as_string_to_argument")]
@@ -213,6 +257,14 @@ pub(crate) struct TensorMeta {
     pub sizes: Vec<SymInt>,
     pub strides: Vec<SymInt>,
     pub storage_offset: SymInt,
+    pub device: Device,
+}
+
+#[derive(Deserialize, PartialEq)]
+pub(crate) struct Device {
+    #[serde(rename = "type")]
+    pub kind: String,
+    index: Option<i64>,
 }
 
 impl TensorMeta {
@@ -221,7 +273,7 @@ impl TensorMeta {
         const STRIDED: u32 = 7;
         if self.layout != STRIDED {
             return Err(Error::unsupported("sparse tensors are not supported")
-                .with_remedy("call `.to_dense()` before exporting"));
+                .with_remedy("in the model's source, make them dense with `.to_dense()`"));
         }
         dtype(self.dtype)
     }
@@ -254,7 +306,7 @@ pub(crate) fn dtype(code: u32) -> Result<DType> {
         8 => DType::F64,
         9..=11 => {
             return Err(Error::unsupported("complex tensors are not supported")
-                .with_remedy("compute on the real and imaginary parts"));
+                .with_remedy("in the model's source, compute on the real and imaginary parts"));
         }
         12 => DType::Bool,
         13 => DType::BF16,

@@ -4,10 +4,8 @@ use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Op, Result, Scalar, Value};
 use tensmith_ops::{cast, map};
 
+use crate::node::Node;
 use crate::number::Number;
-
-/// What Python floats, and integers in a function of floats, become.
-const DEFAULT_FLOAT: DType = DType::F32;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Operand {
@@ -25,10 +23,10 @@ impl Operand {
     }
 
     /// Its dtype, and its say in promotion: most with dims, less at rank 0, least as a number.
-    fn standing(self, b: &Builder) -> Result<(DType, usize)> {
+    fn standing(self, b: &Builder, n: &Node<'_, '_>) -> Result<(DType, usize)> {
         Ok(match self {
             Self::Tensor(x) => (b.dtype(x)?, 1 + b.rank(x)?.min(1)),
-            Self::Number(number) if number.dtype().is_float() => (DEFAULT_FLOAT, 0),
+            Self::Number(number) if number.dtype().is_float() => (n.exporter.default_float, 0),
             Self::Number(number) => (number.dtype(), 0),
         })
     }
@@ -48,10 +46,10 @@ pub(crate) fn promote_types(a: DType, b: DType) -> DType {
 }
 
 /// `torch.result_type`: an operand with less say counts only if it is of a higher category.
-pub(crate) fn result_type(b: &Builder, operands: &[Operand]) -> Result<DType> {
+pub(crate) fn result_type(b: &Builder, n: &Node<'_, '_>, operands: &[Operand]) -> Result<DType> {
     let mut groups: [Option<DType>; 3] = [None; 3];
     for operand in operands {
-        let (dtype, say) = operand.standing(b)?;
+        let (dtype, say) = operand.standing(b, n)?;
         groups[say] = Some(groups[say].map_or(dtype, |other| promote_types(dtype, other)));
     }
     let winner = groups.into_iter().flatten().max_by_key(|&dtype| category(dtype));
@@ -59,8 +57,8 @@ pub(crate) fn result_type(b: &Builder, operands: &[Operand]) -> Result<DType> {
 }
 
 /// `dtype` if it is a float, and else the default one.
-pub(crate) fn float_type(dtype: DType) -> DType {
-    if dtype.is_float() { dtype } else { DEFAULT_FLOAT }
+pub(crate) fn float_type(n: &Node<'_, '_>, dtype: DType) -> DType {
+    if dtype.is_float() { dtype } else { n.exporter.default_float }
 }
 
 /// The tensors in the dtype that holds them all, whatever their ranks.
@@ -85,10 +83,35 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
+    /// The dtype that a result is rounded to.
+    fn dtype(self, b: &Builder, n: &Node<'_, '_>, operands: &[Operand]) -> Result<DType> {
+        let common = result_type(b, n, operands)?;
+        Ok(if self == Self::Float { float_type(n, common) } else { common })
+    }
+
+    /// The operands, with the first `count` rounded to the result's dtype even if they are scalars.
+    pub fn round_first<const N: usize>(
+        self,
+        b: &mut Builder,
+        n: &Node<'_, '_>,
+        mut operands: [Operand; N],
+        count: usize,
+    ) -> Result<[Operand; N]> {
+        let dtype = self.dtype(b, n, &operands)?;
+        for operand in &mut operands[..count] {
+            *operand = Operand::Tensor(operand.tensor(b, dtype)?);
+        }
+        Ok(operands)
+    }
+
     /// Promotes the operands, and gives them with the dtype that a result is rounded to.
-    fn prepare(self, b: &mut Builder, operands: &[Operand]) -> Result<(Vec<Value>, DType)> {
-        let common = result_type(b, operands)?;
-        let dtype = if self == Self::Float { float_type(common) } else { common };
+    fn prepare(
+        self,
+        b: &mut Builder,
+        n: &Node<'_, '_>,
+        operands: &[Operand],
+    ) -> Result<(Vec<Value>, DType)> {
+        let dtype = self.dtype(b, n, operands)?;
         let is_finer = |b: &Builder, operand: &Operand| match *operand {
             Operand::Tensor(x) => {
                 b.ty(x).as_tensor().is_some_and(|ty| ty.dims().is_empty() && ty.dtype() != dtype)
@@ -110,8 +133,14 @@ impl Rule {
     }
 
     /// Applies a named operator.
-    pub fn op(self, b: &mut Builder, op: impl Op, operands: &[Operand]) -> Result<Value> {
-        let (inputs, dtype) = self.prepare(b, operands)?;
+    pub fn op(
+        self,
+        b: &mut Builder,
+        n: &Node<'_, '_>,
+        op: impl Op,
+        operands: &[Operand],
+    ) -> Result<Value> {
+        let (inputs, dtype) = self.prepare(b, n, operands)?;
         let result = b.op(op, &inputs)?;
         if b.dtype(result)? == DType::Bool { Ok(result) } else { cast(b, result, dtype) }
     }
@@ -120,12 +149,13 @@ impl Rule {
     pub fn map<const N: usize>(
         self,
         b: &mut Builder,
+        n: &Node<'_, '_>,
         operands: [Operand; N],
         formula: impl for<'s> FnOnce([Scalar<'s>; N]) -> Scalar<'s>,
     ) -> Result<Value> {
-        let (inputs, dtype) = self.prepare(b, &operands)?;
+        let (inputs, dtype) = self.prepare(b, n, &operands)?;
         map(b, &inputs, |_, elements| {
-            let result = formula(std::array::from_fn(|n| elements[n].widen()));
+            let result = formula(std::array::from_fn(|at| elements[at].widen()));
             if result.dtype() == DType::Bool { result } else { result.cast(dtype) }
         })
     }

@@ -7,7 +7,9 @@ use tensmith_ir::{Builder, DType, Error, Expr, Function, Result, Sym, Type, Valu
 
 use crate::archive::{Archive, Stored, damaged};
 use crate::argument::{Arg, TensorArg};
+use crate::exporter::Exporter;
 use crate::graph::State;
+use crate::nesting::Nesting;
 use crate::number::Number;
 use crate::program::{Argument, Bounds, InputSpec, OutputSpec, Program, SymInt, TensorMeta};
 use crate::{Options, guards, sizes};
@@ -17,12 +19,14 @@ const TRACED_MINIMUM: i64 = 2;
 
 /// Builds the whole function.
 pub(crate) fn build(program: &Program, archive: &Archive, options: &Options) -> Result<Function> {
-    let (function, changed) = Importer::new(program, archive, options).build(&HashSet::new())?;
+    let exporter = Exporter::of(program, archive.default_dtype()?);
+    let (function, changed) =
+        Importer::new(program, archive, options, exporter).build(&HashSet::new())?;
     if changed.is_empty() {
         return Ok(function);
     }
     // Only now is it known which buffers are state, which callers must be able to pass back in.
-    Ok(Importer::new(program, archive, options).build(&changed)?.0)
+    Ok(Importer::new(program, archive, options, exporter).build(&changed)?.0)
 }
 
 struct Importer<'p> {
@@ -40,8 +44,13 @@ struct Importer<'p> {
 type Named<'p> = (&'p str, Arg<'p>);
 
 impl<'p> Importer<'p> {
-    fn new(program: &'p Program, archive: &'p Archive, options: &'p Options) -> Self {
-        let (state, stored) = Default::default();
+    fn new(
+        program: &'p Program,
+        archive: &'p Archive,
+        options: &'p Options,
+        exporter: Exporter,
+    ) -> Self {
+        let (state, stored) = (State::new(exporter), HashMap::new());
         Self {
             b: Builder::new("main"),
             state,
@@ -127,8 +136,9 @@ impl<'p> Importer<'p> {
             self.enforce_ranges(name, arg)?;
         }
         self.b.set_source("");
+        let nesting = Nesting::of(&self.program.graph_module, &declared);
         for guard in &self.program.guards_code {
-            guards::enforce(&mut self.b, guard, &declared)?;
+            guards::enforce(&mut self.b, guard, &nesting)?;
         }
         Ok(declared)
     }
@@ -190,12 +200,13 @@ impl<'p> Importer<'p> {
                     Some(shape) => {
                         let ty = Type::tensor(meta.dtype()?, dims);
                         let cause = format!("it is pinned to {shape:?}, but must be {ty}");
-                        return Err(Error::invalid(cause)
-                            .with_remedy("export it for that shape, or with `dynamic_shapes`"));
+                        return Err(Error::invalid(cause).with_remedy(
+                            "pin only its dynamic dims; the others were fixed when it was exported",
+                        ));
                     }
                 }
             }
-            (None, Argument::Int(value)) => return Ok(Arg::Number(Number::Int((*value).into()))),
+            (None, Argument::Int(value)) => return Ok(Arg::Number(Number::literal(*value)?)),
             (None, Argument::Float(value)) => return Ok(Arg::Number(Number::Float(value.0))),
             (None, Argument::Bool(value)) => return Ok(Arg::Number(Number::Bool((*value).into()))),
             _ if self.program.graph_module.graph.sym_int_values.contains_key(name) => {
@@ -232,8 +243,8 @@ impl<'p> Importer<'p> {
             let most = bounds.max_val.map(|most| (value.less_eq(most), format!("at most {most}")));
             for (holds, bound) in least.into_iter().chain(most) {
                 let message = format!(
-                    "{what} is {{}}, but the program was exported for {bound}; \
-                     export it with a wider `Dim`"
+                    "{what} is {{}}, but the program was exported for {bound}; keep within that, \
+                     or export the model's source with a wider `Dim`"
                 );
                 self.b.require(holds, &message, &[value])?;
             }
@@ -253,10 +264,13 @@ impl<'p> Importer<'p> {
         if let Some((_, tied)) = sharers.iter().find(|(other, _)| *other == stored) {
             return Ok(*tied);
         }
-        let mut value = self.archive.load(&mut self.b, &stored)?;
-        if let Some(initial) = self.b.as_constant(value).filter(|_| is_carried).cloned() {
-            value = self.b.input_with_default(name, self.b.ty(value).clone(), Some(initial))?;
-        }
+        let value = if is_carried {
+            let initial = self.archive.dense(&stored)?;
+            let ty = Type::tensor(initial.dtype(), initial.shape().iter().copied());
+            self.b.input_with_default(name, ty, Some(initial))?
+        } else {
+            self.archive.load(&mut self.b, &stored)?
+        };
         let tensor = self.state.allocate(value, meta);
         sharers.push((stored, tensor));
         Ok(tensor)
@@ -291,7 +305,8 @@ impl<'p> Importer<'p> {
                     let Some(Arg::Tensor(input)) = by_name.get(target.as_str()) else {
                         return Err(damaged(format!("it changes {target:?}, which is no input")));
                     };
-                    let value = crate::ops::like(&mut self.b, value, input.value)?;
+                    let value =
+                        crate::ops::like(&mut self.b, self.state.exporter, value, input.value)?;
                     self.state.heap.write(&mut self.b, input.id, value)?;
                 }
                 OutputSpec::Token {} => {}
@@ -312,7 +327,8 @@ impl<'p> Importer<'p> {
             }
             if shared.contains(&id) {
                 let cause = format!("{name:?} is changed in place, but shares its storage");
-                return Err(Error::unsupported(cause).with_remedy("register a clone of it"));
+                return Err(Error::unsupported(cause)
+                    .with_remedy("in the model's source, register a clone of it"));
             }
             changed.push((name, self.state.heap.read(&mut self.b, id)?));
         }

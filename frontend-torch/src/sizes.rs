@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tensmith_ir::{Builder, Error, Expr, Proof, Result, Sym, Value};
 
-use crate::archive::is_contiguous;
+use crate::layout::Layout;
 use crate::program::{SymInt, TensorMeta};
 use crate::tokens::Tokens;
 
@@ -137,9 +137,20 @@ impl Symbols {
             return Ok(size);
         }
         let message = "a size is {} where the exporter recorded {}; \
-                       export the program again with inputs of such shapes";
+                       the program holds only for inputs that are shaped more like its examples";
         b.require(size.equals(recorded), message, &[size, recorded])?;
         Ok(b.simplify(recorded))
+    }
+
+    /// Binds the offset of a slice from `start`, which has a symbol if that is read from data.
+    pub fn bind_offset(&mut self, whole: &TensorMeta, part: &TensorMeta, axis: usize, start: Expr) {
+        let symbol = parse(&part.storage_offset).and_then(Expr::as_sym);
+        if let Some(symbol) = symbol.filter(|&symbol| self.get(symbol).is_none())
+            && let Some(stride) = whole.strides.get(axis).and_then(|stride| self.resolve(stride))
+            && let Some(offset) = self.resolve(&whole.storage_offset)
+        {
+            self.bind(symbol, offset + start * stride);
+        }
     }
 
     /// Makes sure that a tensor is as recorded, and gives the dims to go on with.
@@ -155,8 +166,15 @@ impl Symbols {
         dims.map(|(size, recorded)| self.conform_size(b, size, recorded)).collect()
     }
 
+    /// How a tensor lies in memory, if the function knows all that its strides depend on.
+    pub fn layout(&self, meta: &TensorMeta) -> Option<Layout> {
+        let axes = meta.sizes.iter().zip(&meta.strides);
+        let axes = axes.map(|(size, stride)| self.resolve(size).zip(self.resolve(stride)));
+        axes.collect::<Option<_>>().map(Layout)
+    }
+
     /// How a tensor lay in memory for the example inputs.
-    pub fn layout(&self, meta: &TensorMeta) -> Layout {
+    pub fn example_layout(&self, meta: &TensorMeta) -> Layout {
         let example = |symbol| Some(self.examples.get(&symbol).copied().unwrap_or(ORDINARY_SIZE));
         let value = |size: &SymInt| {
             let hint = || match size {
@@ -164,38 +182,9 @@ impl Symbols {
                 _ => None,
             };
             let value = parse(size).map_or_else(hint, |size| size.eval(&example));
-            value.unwrap_or(ORDINARY_SIZE).max(0) as usize
+            Expr::from(value.unwrap_or(ORDINARY_SIZE).max(0))
         };
         let axes = meta.sizes.iter().zip(&meta.strides);
-        let (shape, strides) = axes.map(|(size, stride)| (value(size), value(stride))).unzip();
-        Layout { shape, strides }
-    }
-}
-
-/// The sizes and strides of a tensor, as numbers.
-pub(crate) struct Layout {
-    shape: Vec<usize>,
-    strides: Vec<usize>,
-}
-
-impl Layout {
-    pub fn is_contiguous(&self) -> bool {
-        is_contiguous(&self.shape, &self.strides)
-    }
-
-    /// Whether the elements of a tensor of the same shape lie at the same places.
-    pub fn matches(&self, other: &Self) -> bool {
-        let mut axes = self.shape.iter().zip(self.strides.iter().zip(&other.strides));
-        axes.all(|(&size, (own, other))| size == 1 || own == other)
-    }
-
-    /// The axes from the outermost in memory to the innermost, if they leave no gap or overlap.
-    pub fn storage_order(&self) -> Option<Vec<usize>> {
-        let mut order: Vec<usize> = (0..self.shape.len()).collect();
-        if !self.is_contiguous() {
-            order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));
-        }
-        let sorted = |list: &[usize]| order.iter().map(|&axis| list[axis]).collect::<Vec<_>>();
-        is_contiguous(&sorted(&self.shape), &sorted(&self.strides)).then_some(order)
+        Layout(axes.map(|(size, stride)| (value(size), value(stride))).collect())
     }
 }

@@ -5,14 +5,19 @@ use std::collections::BTreeMap;
 use tensmith_ir::{Error, Result};
 
 use crate::ops::{self, Row, Variant};
-use crate::program::{Argument, Call, Graph};
+use crate::program::{Call, Graph};
 use crate::schema::SCHEMAS;
 use crate::{control, number};
 
-pub(crate) enum Target<'p> {
+/// What rows and schemas put before the name of an operator of `prims`. ATen's have no prefix.
+const PRIMS: &str = "prims::";
+/// The operators without a row that `run_decompositions()` turns into ones that have one.
+const DECOMPOSABLE: &str = include_str!("decomposable.txt");
+
+pub(crate) enum Target {
     /// An ATen overload, with the name of its row and the text of its schema.
     Aten {
-        name: &'p str,
+        name: &'static str,
         row: &'static Row,
         variant: Variant,
         schema: &'static str,
@@ -23,8 +28,9 @@ pub(crate) enum Target<'p> {
 }
 
 /// What imports an operator such as `aten.add.Tensor`.
-pub(crate) fn find(operator: &str) -> Option<Target<'_>> {
-    if let Some(overload) = operator.strip_prefix("aten.") {
+pub(crate) fn find(operator: &str) -> Option<Target> {
+    let prim = operator.strip_prefix("prims.").map(|overload| format!("{PRIMS}{overload}"));
+    if let Some(overload) = operator.strip_prefix("aten.").or(prim.as_deref()) {
         let (name, row, variant) = ops::find(overload.split('.').next()?)?;
         return Some(Target::Aten { name, row, variant, schema: SCHEMAS.get(overload)? });
     }
@@ -37,16 +43,9 @@ pub(crate) fn find(operator: &str) -> Option<Target<'_>> {
 /// Refuses a graph with unsupported operators, and lists them all.
 pub(crate) fn check(graph: &Graph) -> Result<()> {
     let mut missing: BTreeMap<&str, (&Call, usize)> = BTreeMap::new();
-    let mut graphs = vec![graph];
-    while let Some(graph) = graphs.pop() {
-        for call in &graph.nodes {
-            if find(call.operator()).is_none() {
-                missing.entry(call.operator()).or_insert((call, 0)).1 += 1;
-            }
-            graphs.extend(call.inputs.iter().filter_map(|input| match &input.arg {
-                Argument::Graph { graph } => Some(&**graph),
-                _ => None,
-            }));
+    for call in graph.with_inner().flat_map(|graph| &graph.nodes) {
+        if find(call.operator()).is_none() {
+            missing.entry(call.operator()).or_insert((call, 0)).1 += 1;
         }
     }
     if missing.is_empty() {
@@ -58,18 +57,22 @@ pub(crate) fn check(graph: &Graph) -> Result<()> {
         format!("\n  {}{code}{others}", call.label())
     };
     let list: String = missing.values().map(describe).collect();
-    Err(Error::unsupported(format!(
-        "the program has operators that are not supported:{list}\nwrite them with those in \
-         docs/operators.md, or see whether `run_decompositions()` replaces them"
-    ))
-    .with_operators(missing.into_keys()))
+    let remedy = match missing.keys().all(|name| DECOMPOSABLE.lines().any(|line| line == *name)) {
+        true => {
+            "replace them in PyTorch: `torch.export.load` reads a file, and the program's \
+             `run_decompositions()` gives one without them"
+        }
+        false => "in the model's source, write them with those in docs/operators.md",
+    };
+    let cause = format!("the program has operators that are not supported:{list}\n{remedy}");
+    Err(Error::unsupported(cause).with_operators(missing.into_keys()))
 }
 
 /// An operator of exported programs that can be imported.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct SupportedOp {
-    /// `aten`, `higher_order`, or the module of a function of Python numbers.
+    /// `aten`, `prims`, `higher_order`, or the module of a function of Python numbers.
     pub namespace: &'static str,
     /// Its name without an overload, such as `conv2d` or `add_`.
     pub name: &'static str,
@@ -77,7 +80,8 @@ pub struct SupportedOp {
 
 /// Every operator that can be imported, sorted by namespace and name.
 pub fn supported_ops() -> Vec<SupportedOp> {
-    let aten = SCHEMAS.keys().filter_map(|overload| Some(("aten", overload.split_once('.')?.0)));
+    let names = SCHEMAS.keys().filter_map(|overload| overload.split('.').next());
+    let aten = names.map(|name| name.strip_prefix(PRIMS).map_or(("aten", name), |n| ("prims", n)));
     let others = control::ROWS.iter().map(|(name, _)| *name).chain(number::FUNCTIONS.split(' '));
     let all = aten.chain(others.filter_map(|name| name.split_once('.')));
     let mut all: Vec<_> = all.map(|(namespace, name)| SupportedOp { namespace, name }).collect();

@@ -1,4 +1,4 @@
-"""Write src/schemas.txt: the arguments of every ATen overload that has a row in src/ops.
+"""Write src/schemas.txt: the arguments of every overload that has a row in src/ops.
 
 A .pt2 file leaves out arguments that are at their default, and holds no defaults.
 Run this after adding a row, with a Python that has PyTorch.
@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch._inductor.inductor_prims  # It defines `prims.fma`.
 
 SOURCE = Path(__file__).resolve().parents[1] / "src"
-ROW = re.compile(r'\b(one|many|view|views|number|plain|float|exact)!?\(\s*"([\w ]+)"')
+ROW = re.compile(r'\b(one|many|view|views|number|plain|float|exact)!?\(\s*"([\w: ]+)"')
 HEADER = """\
 # Written by tools/schemas.py from PyTorch {version}. One overload a line, with its arguments:
 # `name!` receives a result, `name[2]` repeats a single value, and a default follows `=` as JSON.
@@ -44,7 +45,8 @@ def describe(argument: Any, results: set[str]) -> str:
 
 
 def overloads(name: str) -> Iterator[str]:
-    packet = getattr(torch.ops.aten, name, None)
+    namespace, _, operator = name.rpartition("::")
+    packet = getattr(getattr(torch.ops, namespace or "aten"), operator, None)
     for overload in packet.overloads() if packet else []:
         op = getattr(packet, overload)
         schema = op._schema

@@ -65,6 +65,13 @@ pub fn einsum(b: &mut Builder, equation: &str, inputs: &[Value]) -> Result<Value
     cast(b, result.value, dtype)
 }
 
+/// If a valid equation of one operand sums nothing, the axis of the result that each axis goes to.
+#[doc(hidden)]
+pub fn einsum_places(equation: &str, rank: usize) -> Option<Vec<usize>> {
+    let (terms, output) = parse(equation, &[rank]).ok()?;
+    terms[0].iter().map(|label| output.iter().position(|kept| kept == label)).collect()
+}
+
 /// The labels of each operand and of the result.
 fn parse(equation: &str, ranks: &[usize]) -> Result<(Vec<Vec<Label>>, Vec<Label>), String> {
     let equation: String = equation.split_whitespace().collect();

@@ -1,8 +1,5 @@
 """Turns a PyTorch module or program into the bytes of a `.pt2` file."""
 
-import copy
-import io
-import operator
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -12,22 +9,16 @@ import torch
 from torch.export import ExportedProgram
 from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.modules.dropout import _DropoutNd
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
+
+from ._saving import save
 
 
 def serialize(
     model: torch.nn.Module | ExportedProgram, example_inputs: Any = None, dynamic_shapes: Any = None
 ) -> bytes:
     """The model as `torch.export.save` writes it."""
-    program = copy.copy(export(model, example_inputs, dynamic_shapes))
-    # They would be pickled into the file, and their values would defeat the compile cache.
-    program._example_inputs = None
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        # It says this of any weight that is not contiguous, and then saves it correctly.
-        warnings.filterwarnings("ignore", "No complete tensor found")
-        torch.export.save(program, file)
-    return file.getvalue()
+    return save(export(model, example_inputs, dynamic_shapes))
 
 
 def export(
@@ -58,28 +49,7 @@ def export(
         args = tuple(example_inputs) if is_many else (example_inputs,)
     args, kwargs = tree_map_only(np.ndarray | torch.Tensor, _own_tensor, (args, kwargs))
     with torch.no_grad():
-        program = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
-    for graph_module in program.graph_module.modules():
-        for node in graph_module.graph.nodes:
-            # It holds addresses, which would give each export its own key in the compile cache.
-            node.meta.pop("from_node", None)
-        _expand_sums(graph_module)
-    return program
-
-
-def _expand_sums(module: torch.fx.GraphModule) -> None:
-    """Writes sums of sizes as additions: the exporter makes `sym_sum`, but cannot save it."""
-    for node in module.graph.find_nodes(op="call_function", target=torch.sym_sum):
-        terms = tree_leaves(node.args)
-        total = sum(term for term in terms if isinstance(term, int))
-        *others, last = (term for term in terms if not isinstance(term, int))
-        for term in others:
-            values = torch.fx.map_arg((total, term), lambda operand: operand.meta["val"])
-            with module.graph.inserting_before(node):
-                total = module.graph.call_function(operator.add, (total, term))
-            total.meta = node.meta | {"val": sum(values)}
-        node.target, node.args = operator.add, (total, last)
-        module.recompile()
+        return torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
 
 
 def _own_tensor(example: np.ndarray | torch.Tensor) -> torch.Tensor:

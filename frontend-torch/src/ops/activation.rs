@@ -7,6 +7,7 @@ use super::{Output, Row, along, many, one, view, views};
 use crate::node::{Node, dims_of_rank};
 use crate::number::Number;
 use crate::promote::{Operand, Rule};
+use crate::scalars;
 
 const SELU: ops::Selu =
     ops::Selu { alpha: 1.673_263_242_354_377_2, gamma: 1.050_700_987_355_480_5 };
@@ -25,7 +26,20 @@ pub(super) const ROWS: &[Row] = &[
         true => b.op(ops::GeluTanh, &[n.input()?]),
     }),
     one("relu6", |b, n| clamp(b, n.input()?, [Number::Float(0.0), Number::Float(6.0)])),
-    one("hardtanh", |b, n| clamp(b, n.input()?, [n.get("min_val")?, n.get("max_val")?])),
+    one("hardtanh", |b, n| {
+        let dtype = b.dtype(n.input()?)?;
+        let [low, high] = ["min_val", "max_val"].map(|name| {
+            // Unlike `clamp`, it keeps integers, and so drops a bound's fraction.
+            let bound = match n.get(name)? {
+                Number::Float(bound) if dtype.is_int() && bound.abs() < i64::MAX as f64 => {
+                    Number::Int((bound as i64).into())
+                }
+                bound => bound,
+            };
+            scalars::bound(b, n, name, bound, dtype)
+        });
+        clamp(b, n.input()?, [low?, high?])
+    }),
     one("leaky_relu", |b, n| {
         b.op(ops::LeakyRelu { alpha: n.get("negative_slope")? }, &[n.input()?])
     }),
@@ -47,18 +61,18 @@ pub(super) const ROWS: &[Row] = &[
     one("elu", |b, n| match (n.get("alpha")?, n.get("scale")?, n.get::<f64>("input_scale")?) {
         (alpha, 1.0, 1.0) => b.op(ops::Elu { alpha }, &[n.input()?]),
         (alpha, scale, inner) => Rule::Float
-            .map(b, n.first()?, |[x]| x.gt(0).select(x, (x * inner).expm1() * alpha) * scale),
+            .map(b, n, n.first()?, |[x]| x.gt(0).select(x, (x * inner).expm1() * alpha) * scale),
     }),
     one("softplus", |b, n| {
-        Rule::Float.map(b, n.first()?, |[x, beta, threshold]| {
+        Rule::Float.map(b, n, n.first()?, |[x, beta, threshold]| {
             (x * beta).gt(threshold).select(x, (x * beta).exp().log1p() / beta)
         })
     }),
     one("hardshrink", |b, n| {
-        Rule::Exact.map(b, n.first()?, |[x, width]| x.abs().le(width).select(x.like(0), x))
+        Rule::Exact.map(b, n, n.first()?, |[x, width]| x.abs().le(width).select(x.like(0), x))
     }),
     one("softshrink", |b, n| {
-        Rule::Exact.map(b, n.first()?, |[x, width]| x - x.max(-width).min(width))
+        Rule::Exact.map(b, n, n.first()?, |[x, width]| x - x.max(-width).min(width))
     }),
     one("threshold", |b, n| {
         let dtype = b.dtype(n.input()?)?;
@@ -117,7 +131,7 @@ fn dropped(b: &mut Builder, n: &Node<'_, '_>) -> Result<Option<[Value; 2]>> {
 pub(super) fn inference_only(draws: bool) -> Result<()> {
     if draws {
         return Err(Error::unsupported("it is random, because the model is in training mode")
-            .with_remedy("call `model.eval()` before exporting"));
+            .with_remedy("in the model's source, call `model.eval()` before exporting"));
     }
     Ok(())
 }

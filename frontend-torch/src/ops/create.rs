@@ -1,5 +1,6 @@
 //! New tensors, and copies. What PyTorch leaves uninitialised is zero.
 
+use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Expr, Result, Value};
 use tensmith_ops as ops;
 
@@ -10,8 +11,10 @@ use crate::promote::Operand;
 
 pub(super) const ROWS: &[Row] = &[
     one("clone lift_fresh_copy", |_, n| n.input()),
-    one("_to_copy", |b, n| ops::cast(b, n.input()?, n.get_or("dtype", b.dtype(n.input()?)?)?)),
-    one("copy", |b, n| like(b, n.get("src")?, n.input()?)),
+    one("_to_copy prims::convert_element_type", |b, n| {
+        n.exporter.cast(b, n.input()?, n.get_or("dtype", b.dtype(n.input()?)?)?)
+    }),
+    one("copy", |b, n| like(b, n.exporter, n.get("src")?, n.input()?)),
     one("zeros zeros_like new_zeros zero", |b, n| full(b, n, Operand::Number(Number::Float(0.0)))),
     one("empty empty_like new_empty empty_strided new_empty_strided empty_permuted", |b, n| {
         n.ignore(&["stride", "physical_layout"]);
@@ -20,7 +23,10 @@ pub(super) const ROWS: &[Row] = &[
     one("ones ones_like new_ones", |b, n| full(b, n, Operand::Number(Number::Float(1.0)))),
     one("full full_like new_full", |b, n| full(b, n, n.get("fill_value")?)),
     one("fill", |b, n| full(b, n, n.get("value")?)),
-    one("scalar_tensor", |b, n| n.at::<Number>(0)?.tensor(b, n.result_dtype()?)),
+    one("scalar_tensor", |b, n| {
+        let value = n.at::<Number>(0)?.tensor(b, compute_type(n.result_dtype()?))?;
+        n.exporter.cast(b, value, n.result_dtype()?)
+    }),
     one("eye", |b, n| {
         let (dtype, rows) = (n.result_dtype()?, n.get("n")?);
         b.op(ops::Eye { dtype, rows, columns: n.get_or("m", rows)?, diagonal: 0.into() }, &[])
@@ -47,7 +53,8 @@ pub(super) fn new_dims(b: &Builder, n: &Node<'_, '_>) -> Result<Vec<Expr>> {
 
 fn full(b: &mut Builder, n: &Node<'_, '_>, value: Operand) -> Result<Value> {
     let (dtype, dims) = (n.result_dtype()?, new_dims(b, n)?);
-    let value = value.tensor(b, dtype)?;
+    let value = value.tensor(b, compute_type(dtype))?;
+    let value = n.exporter.cast(b, value, dtype)?;
     let known = b.as_constant(value).filter(|x| x.len() == 1).map(|x| x.bits(0));
     match known.filter(|&bits| dtype.encode(dtype.decode(bits)) == bits) {
         Some(bits) => ops::fill(b, dtype, dtype.decode(bits), &dims),
@@ -80,14 +87,16 @@ fn spaced(b: &mut Builder, n: &Node<'_, '_>, base: Option<f64>) -> Result<Value>
     let (dtype, count) = (n.result_dtype()?, n.get::<Expr>("steps")?);
     let [start, end] = n.first::<Operand, 2>()?.map(|bound| bound.tensor(b, dtype));
     let ends = [b.reshape(start?, &[])?, b.reshape(end?, &[])?];
+    // Programs truncate such numbers to indices, so each must be rounded as in PyTorch.
+    let wide = if dtype.is_float() && base.is_none() { compute_type(dtype) } else { DType::F64 };
     b.compute(&[count], |k, i| {
-        let [start, end] = ends.map(|x| k.load(x, &[]).cast(DType::F64));
-        let float = |index: Expr| k.index(index).cast(DType::F64);
+        let [start, end] = ends.map(|x| k.load(x, &[]).cast(wide));
+        let float = |index: Expr| k.index(index).cast(wide);
         let step = (end - start) / float((count - 1).maximum(1));
         // Each half is measured from its own end, so that both ends are exact.
         let is_first_half = k.condition(i[0].less((count / 2).maximum(1)));
-        let x =
-            is_first_half.select(start + step * float(i[0]), end - step * float(count - 1 - i[0]));
+        let from_end = (-step).mul_add(float(count - 1 - i[0]), end);
+        let x = is_first_half.select(step.mul_add(float(i[0]), start), from_end);
         base.map_or(x, |base| x.like(base).pow(x)).cast(dtype)
     })
 }

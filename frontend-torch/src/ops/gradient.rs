@@ -14,7 +14,7 @@ const ADD_AT: ops::ScatterElements =
 
 pub(super) const ROWS: &[Row] = &[
     one("native_dropout_backward", |b, n| {
-        Rule::Float.map(b, n.first()?, |[gradient, mask, scale]| gradient * mask * scale)
+        Rule::Float.map(b, n, n.first()?, |[gradient, mask, scale]| gradient * mask * scale)
     }),
     one("_softmax_backward_data", |b, n| {
         let ([gradient, y], dtype) = (n.first()?, n.get("input_dtype")?);

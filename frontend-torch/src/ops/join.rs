@@ -4,7 +4,7 @@ use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value};
 use tensmith_ops::{self as ops, Pad, PadMode};
 
 use super::view::at_least;
-use super::{Row, flat, one, reduce, replaced, with_rank};
+use super::{Output, Row, flat, one, reduce, replaced, views, with_rank};
 use crate::node::{self, Node, dims_of_rank};
 use crate::promote::promoted;
 
@@ -32,7 +32,10 @@ pub(super) const ROWS: &[Row] = &[
         cat(b, &columns, 1)
     }),
     one("block_diag", block_diag),
-    one("cartesian_prod", |b, n| {
+    views("cartesian_prod", |b, n| {
+        if let [only] = n.at::<Vec<_>>(0)?[..] {
+            return Ok(vec![Output::View(only, Vec::new())]);
+        }
         let vectors: Vec<Value> = n.at(0)?;
         let lengths = vectors.iter().map(|&x| Ok(dims_of_rank(b, x, 1..=1)?[0]));
         let dims = lengths.collect::<Result<Vec<Expr>>>()?;
@@ -41,7 +44,7 @@ pub(super) const ROWS: &[Row] = &[
             let grid = b.compute(&dims, |k, i| k.load(x, &[i[axis]]))?;
             columns.push(flat(b, grid)?);
         }
-        if let [only] = columns[..] { Ok(only) } else { ops::stack(b, &columns, 1) }
+        Ok(vec![Output::Fresh(ops::stack(b, &columns, 1)?)])
     }),
     one("repeat tile", |b, n| {
         let mut repeats: Vec<Expr> = n.at(1)?;

@@ -17,10 +17,10 @@ pub(super) const ROWS: &[Row] = &[
     exact!("isnan", ops::IsNan, 1),
     float!("isinf", ops::IsInf, 1),
     float!("isfinite", ops::IsFinite, 1),
-    one("isposinf", |b, n| Rule::Float.map(b, n.first()?, |[x]| x.eq(f64::INFINITY))),
-    one("isneginf", |b, n| Rule::Float.map(b, n.first()?, |[x]| x.eq(f64::NEG_INFINITY))),
+    one("isposinf", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| x.eq(f64::INFINITY))),
+    one("isneginf", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| x.eq(f64::NEG_INFINITY))),
     one("isreal", |b, n| ops::fill(b, DType::Bool, 1.0, &b.dims(n.input()?)?)),
-    one("signbit", |b, n| Rule::Float.map(b, n.first()?, |[x]| math::sign_bit(x))),
+    one("signbit", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| math::sign_bit(x))),
     one("isclose", is_close),
     exact!("bitwise_and __and__ __iand__", ops::And, 2),
     exact!("bitwise_or __or__ __ior__", ops::Or, 2),
@@ -33,12 +33,12 @@ pub(super) const ROWS: &[Row] = &[
     one("logical_xor", |b, n| logical(b, ops::Xor, &n.first::<_, 2>()?)),
     one("logical_not", |b, n| logical(b, ops::Not, &[n.input()?])),
     many("where", |b, n| match n.has("other") {
-        true => Ok(vec![select(b, n.input()?, [n.at(1)?, n.at(2)?])?]),
+        true => Ok(vec![select(b, n, n.input()?, [n.at(1)?, n.at(2)?])?]),
         false => index::nonzero_columns(b, n.input()?),
     }),
     one("masked_fill", |b, n| {
         let value = n.get::<Operand>("value")?.tensor(b, b.dtype(n.input()?)?)?;
-        select(b, n.get("mask")?, [Operand::Tensor(value), n.at(0)?])
+        select(b, n, n.get("mask")?, [Operand::Tensor(value), n.at(0)?])
     }),
 ];
 
@@ -48,8 +48,13 @@ fn logical(b: &mut Builder, op: impl Op, inputs: &[Value]) -> Result<Value> {
     b.op(op, &truths)
 }
 
-pub(super) fn select(b: &mut Builder, condition: Value, [x, y]: [Operand; 2]) -> Result<Value> {
-    let dtype = result_type(b, &[x, y])?;
+fn select(
+    b: &mut Builder,
+    n: &Node<'_, '_>,
+    condition: Value,
+    [x, y]: [Operand; 2],
+) -> Result<Value> {
+    let dtype = result_type(b, n, &[x, y])?;
     let inputs = [ops::cast(b, condition, DType::Bool)?, x.tensor(b, dtype)?, y.tensor(b, dtype)?];
     b.op(ops::Select, &inputs)
 }
@@ -57,8 +62,8 @@ pub(super) fn select(b: &mut Builder, condition: Value, [x, y]: [Operand; 2]) ->
 fn is_close(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let (relative, absolute): (f64, f64) = (n.get("rtol")?, n.get("atol")?);
     let nans_match: bool = n.get("equal_nan")?;
-    Rule::Exact.map(b, n.first()?, |[x, y]| {
-        let wide = crate::promote::float_type(x.dtype());
+    Rule::Exact.map(b, n, n.first()?, |[x, y]| {
+        let wide = crate::promote::float_type(n, x.dtype());
         let distance = (x.cast(wide) - y.cast(wide)).abs();
         let is_near = distance.le((y.cast(wide) * relative).abs() + absolute);
         let close = x.eq(y) | (is_near & distance.lt(f64::INFINITY));

@@ -68,7 +68,7 @@ pub(super) const ROWS: &[Row] = &[
     one("cosine_embedding_loss", |b, n| {
         let [x, other] = n.first::<Operand, 2>()?;
         let [both, own, others] = [[x, other], [x, x], [other, other]].map(|pair| {
-            let products = Rule::Float.op(b, ops::Mul, &pair)?;
+            let products = Rule::Float.op(b, n, ops::Mul, &pair)?;
             ops::reduce(b, ReduceKind::Sum, products, &[-1], false).map(Operand::Tensor)
         });
         loss(b, n, [both?, own?, others?, n.at(2)?, n.at(3)?], |[both, own, others, y, margin]| {
@@ -80,7 +80,7 @@ pub(super) const ROWS: &[Row] = &[
         let ([anchor, near, far], p, epsilon) = (n.first()?, n.get("p")?, n.get("eps")?);
         let other = if n.get("swap")? { near } else { anchor };
         let [near, far, other] = [[anchor, near], [anchor, far], [other, far]]
-            .map(|pair| distance(b, pair, p, epsilon, false).map(Operand::Tensor));
+            .map(|pair| distance(b, n, pair, p, epsilon, false).map(Operand::Tensor));
         loss(b, n, [near?, far?, other?, n.get("margin")?], |[near, far, other, margin]| {
             (margin + near - far.min(other)).max(0)
         })
@@ -108,7 +108,7 @@ fn loss<const N: usize>(
     operands: [Operand; N],
     formula: impl for<'s> FnOnce([Scalar<'s>; N]) -> Scalar<'s>,
 ) -> Result<Value> {
-    Rule::Float.map(b, operands, formula).and_then(|losses| combined(b, n, losses))
+    Rule::Float.map(b, n, operands, formula).and_then(|losses| combined(b, n, losses))
 }
 
 /// The negative log-likelihood of the targets. One sample may come without a batch axis.

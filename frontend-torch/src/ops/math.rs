@@ -34,63 +34,65 @@ pub(super) const ROWS: &[Row] = &[
     float!("erfc special_erfc", ops::Erfc, 1),
     float!("lgamma special_gammaln", ops::Lgamma, 1),
     float!("i0 special_i0", ops::BesselI0, 1),
-    one("exp2 special_exp2", |b, n| Rule::Float.map(b, n.first()?, |[x]| x.like(2).pow(x))),
+    one("exp2 special_exp2", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| x.like(2).pow(x))),
     // In `f64`, so that the logarithm of a power of the base is a whole number.
-    one("log2", |b, n| Rule::Float.map(b, n.first()?, |[x]| log2(x))),
-    one("log10", |b, n| Rule::Float.map(b, n.first()?, |[x]| x.cast(DType::F64).log() / LN_10)),
-    one("deg2rad", |b, n| Rule::Float.map(b, n.first()?, |[x]| x * (PI / 180.0))),
-    one("rad2deg", |b, n| Rule::Float.map(b, n.first()?, |[x]| x * (180.0 / PI))),
+    one("log2", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| log2(x))),
+    one("log10", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| x.cast(DType::F64).log() / LN_10)),
+    one("deg2rad", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| x * (PI / 180.0))),
+    one("rad2deg", |b, n| Rule::Float.map(b, n, n.first()?, |[x]| x * (180.0 / PI))),
     one("angle", |b, n| {
-        Rule::Float.map(b, n.first()?, |[x]| x.is_nan().select(x, x.lt(0).select(x.like(PI), 0.0)))
+        Rule::Float
+            .map(b, n, n.first()?, |[x]| x.is_nan().select(x, x.lt(0).select(x.like(PI), 0.0)))
     }),
     one("sinc special_sinc", |b, n| {
-        Rule::Float.map(b, n.first()?, |[x]| x.ne(0).select((x * PI).sin() / (x * PI), 1.0))
+        Rule::Float.map(b, n, n.first()?, |[x]| x.ne(0).select((x * PI).sin() / (x * PI), 1.0))
     }),
-    one("hypot", |b, n| Rule::Float.map(b, n.first()?, |[x, y]| hypot(x, y))),
-    one("logaddexp", |b, n| Rule::Float.map(b, n.first()?, |[x, y]| log_add_exp(x, y, 1.0))),
-    one("logaddexp2", |b, n| Rule::Float.map(b, n.first()?, |[x, y]| log_add_exp(x, y, LN_2))),
-    one("xlogy special_xlogy", |b, n| Rule::Float.map(b, n.first()?, |[x, y]| x_log_y(x, y))),
+    one("hypot", |b, n| Rule::Float.map(b, n, n.first()?, |[x, y]| hypot(x, y))),
+    one("logaddexp", |b, n| Rule::Float.map(b, n, n.first()?, |[x, y]| log_add_exp(x, y, 1.0))),
+    one("logaddexp2", |b, n| Rule::Float.map(b, n, n.first()?, |[x, y]| log_add_exp(x, y, LN_2))),
+    one("xlogy special_xlogy", |b, n| Rule::Float.map(b, n, n.first()?, |[x, y]| x_log_y(x, y))),
     one("special_xlog1py", |b, n| {
-        Rule::Float.map(b, n.first()?, |[x, y]| (x.ne(0) | y.is_nan()).select(x * y.log1p(), 0.0))
+        Rule::Float
+            .map(b, n, n.first()?, |[x, y]| (x.ne(0) | y.is_nan()).select(x * y.log1p(), 0.0))
     }),
     one("special_entr", |b, n| {
         Rule::Float
-            .map(b, n.first()?, |[x]| x.lt(0).select(x.like(f64::NEG_INFINITY), -x_log_y(x, x)))
+            .map(b, n, n.first()?, |[x]| x.lt(0).select(x.like(f64::NEG_INFINITY), -x_log_y(x, x)))
     }),
     one("logit special_logit", |b, n| {
         let margin = n.get::<Option<f64>>("eps")?.filter(|margin| *margin >= 0.0);
-        Rule::Float.map(b, n.first()?, |[x]| {
+        Rule::Float.map(b, n, n.first()?, |[x]| {
             let x = margin.map_or(x, |eps| x.lt(eps).select(x.like(eps), x.min(1.0 - x.like(eps))));
             (x / (1.0 - x)).log()
         })
     }),
     one("special_ndtr", |b, n| {
-        Rule::Float.map(b, n.first()?, |[x]| erfc(x * -FRAC_1_SQRT_2) * 0.5)
+        Rule::Float.map(b, n, n.first()?, |[x]| erfc(x * -FRAC_1_SQRT_2) * 0.5)
     }),
     one("erfinv special_erfinv", |b, n| {
-        Rule::Float.map(b, n.first()?, |[y]| {
+        Rule::Float.map(b, n, n.first()?, |[y]| {
             let y = y.cast(DType::F64);
             inverse_erf(y, 1.0 - y.abs())
         })
     }),
     one("special_ndtri", |b, n| {
-        Rule::Float.map(b, n.first()?, |[p]| {
+        Rule::Float.map(b, n, n.first()?, |[p]| {
             let p = p.cast(DType::F64);
             inverse_erf(p * 2.0 - 1.0, p.min(1.0 - p) * 2.0) * SQRT_2
         })
     }),
     one("digamma special_digamma special_psi", |b, n| {
-        Rule::Float.map(b, n.first()?, |[x]| digamma(x.cast(DType::F64)))
+        Rule::Float.map(b, n, n.first()?, |[x]| digamma(x.cast(DType::F64)))
     }),
     one("mvlgamma special_multigammaln", |b, n| {
         let order = n.get::<usize>("p").and_then(|p| super::unrolled("p", p))?;
-        Rule::Float.map(b, n.first()?, |[x]| {
+        Rule::Float.map(b, n, n.first()?, |[x]| {
             let first = x.like((order * order - order) as f64 / 4.0 * PI.ln());
             (0..order).fold(first, |sum, n| sum + (x - n as f64 / 2.0).unary(UnaryOp::Lgamma))
         })
     }),
     one("copysign", |b, n| {
-        Rule::Float.map(b, n.first()?, |[x, y]| sign_bit(y).select(-x.abs(), x.abs()))
+        Rule::Float.map(b, n, n.first()?, |[x, y]| sign_bit(y).select(-x.abs(), x.abs()))
     }),
     one("ldexp", |b, n| {
         let (dtype, [x, exponent]) = (n.result_dtype()?, n.first()?);
@@ -100,7 +102,7 @@ pub(super) const ROWS: &[Row] = &[
         })
     }),
     many("frexp", |b, n| {
-        let mantissa = Rule::Float.map(b, n.first()?, |[x]| frexp(x.cast(DType::F64)).0)?;
+        let mantissa = Rule::Float.map(b, n, n.first()?, |[x]| frexp(x.cast(DType::F64)).0)?;
         Ok(vec![mantissa, ops::map(b, &[n.input()?], |_, v| frexp(v[0].cast(DType::F64)).1)?])
     }),
     one("nextafter", next_after),
@@ -110,7 +112,7 @@ fn erfc(x: Scalar<'_>) -> Scalar<'_> {
     x.unary(UnaryOp::Erfc)
 }
 
-fn log2(x: Scalar<'_>) -> Scalar<'_> {
+pub(crate) fn log2(x: Scalar<'_>) -> Scalar<'_> {
     if x.dtype() != DType::F64 {
         return x.cast(DType::F64).log() / LN_2;
     }

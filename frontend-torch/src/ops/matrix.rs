@@ -1,11 +1,13 @@
 //! Products of matrices and vectors.
 
-use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value};
+use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value, symbols};
 use tensmith_ops::{self as ops, MatMul, ReduceKind};
 
-use super::{Row, one, reduce, replaced, stretched, view, with_rank};
+use super::{Output, Row, one, reduce, replaced, stretched, view, views, with_rank};
+use crate::argument::TensorArg;
 use crate::node::{Node, dims_of_rank};
 use crate::promote::{Operand, Rule, promoted};
+use crate::step::{self, Step};
 
 pub(super) const ROWS: &[Row] = &[
     one("matmul linalg_matmul mm bmm mv dot vdot", |b, n| {
@@ -35,17 +37,17 @@ pub(super) const ROWS: &[Row] = &[
             factor => Ok(factor),
         });
         let operands = [n.at(0)?, Operand::Tensor(column), n.at(2)?, beta?, alpha?];
-        Rule::Plain.map(b, operands, |[x, column, row, beta, alpha]| {
+        Rule::Plain.map(b, n, operands, |[x, column, row, beta, alpha]| {
             if reads_input { beta * x + alpha * column * row } else { alpha * column * row }
         })
     }),
     one("outer ger", |b, n| {
         let column = ops::unsqueeze(b, n.input()?, &[1])?;
-        Rule::Plain.op(b, ops::Mul, &[Operand::Tensor(column), n.at(1)?])
+        Rule::Plain.op(b, n, ops::Mul, &[Operand::Tensor(column), n.at(1)?])
     }),
     one("inner", |b, n| match n.first()? {
         [x, y] if b.rank(x)? == 0 || b.rank(y)? == 0 => {
-            Rule::Plain.op(b, ops::Mul, &n.first::<_, 2>()?)
+            Rule::Plain.op(b, n, ops::Mul, &n.first::<_, 2>()?)
         }
         [x, y] => contract(b, (x, &[-1]), (y, &[-1])),
     }),
@@ -57,11 +59,7 @@ pub(super) const ROWS: &[Row] = &[
         let products = b.op(ops::Mul, &n.first::<_, 2>()?)?;
         reduce::reduce(b, n, ReduceKind::Sum, products)
     }),
-    one("einsum", |b, n| {
-        n.ignore(&["path"]);
-        let operands = promoted(b, &n.get::<Vec<_>>("tensors")?)?;
-        ops::einsum(b, n.get("equation")?, &operands)
-    }),
+    views("einsum", einsum),
     one("bilinear", bilinear),
     one("linalg_multi_dot chain_matmul", |b, n| {
         let factors: Vec<Value> = n.at(0)?;
@@ -105,6 +103,30 @@ pub(super) const ROWS: &[Row] = &[
         b.op(powers, &[copies])
     }),
 ];
+
+/// One operand of which nothing is summed gives a view: its axes in another order, or a diagonal.
+fn einsum<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
+    n.ignore(&["path"]);
+    let equation = n.get("equation")?;
+    if let [x] = n.get::<Vec<TensorArg<'p>>>("tensors")?[..]
+        && let Some(places) = ops::einsum_places(equation, b.rank(x.value)?)
+    {
+        let (own, rank) = (b.dims(x.value)?, places.iter().max().map_or(0, |last| last + 1));
+        if rank == own.len() {
+            return Ok(vec![Output::View(x, vec![Step::Permute(step::inverse(&places))])]);
+        }
+        let mut dims = vec![None; rank];
+        for (&place, &dim) in places.iter().zip(&own) {
+            let side = *dims[place].get_or_insert(dim);
+            b.require(dim.equals(side), "a diagonal's dims are {} and {}", &[side, dim])?;
+        }
+        let index = places.into_iter().map(|place| symbols::axis(place).into()).collect();
+        let diagonal = Step::Indexed { dims: dims.into_iter().flatten().collect(), index };
+        return Ok(vec![Output::View(x, vec![diagonal])]);
+    }
+    let operands = promoted(b, &n.get::<Vec<_>>("tensors")?)?;
+    Ok(vec![Output::Fresh(ops::einsum(b, equation, &operands)?)])
+}
 
 fn as_out_dtype(b: &mut Builder, n: &Node<'_, '_>, x: Value) -> Result<Value> {
     ops::cast(b, x, n.get_or("out_dtype", b.dtype(x)?)?)

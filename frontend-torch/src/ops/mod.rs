@@ -10,7 +10,7 @@ macro_rules! rule_rows {
         macro_rules! $name {
             ($names:literal, $op:expr, $arity:literal) => {
                 super::one($names, |b, n| {
-                    crate::promote::Rule::$rule.op(b, $op, &n.first::<_, $arity>()?)
+                    crate::promote::Rule::$rule.op(b, n, $op, &n.first::<_, $arity>()?)
                 })
             };
         }
@@ -36,6 +36,7 @@ mod matrix;
 mod norm;
 mod order;
 mod pool;
+mod prims;
 mod random;
 mod recurrent;
 mod reduce;
@@ -49,10 +50,14 @@ mod view;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use tensmith_ir::{Builder, Error, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops as ops;
 
+pub(crate) use math::log2;
+pub(crate) use view::window;
+
 use crate::argument::{Arg, TensorArg};
+use crate::exporter::Exporter;
 use crate::node::Node;
 use crate::number::Number;
 use crate::step::{self, Step};
@@ -76,6 +81,7 @@ const FAMILIES: &[&[Row]] = &[
     norm::ROWS,
     order::ROWS,
     pool::ROWS,
+    prims::ROWS,
     random::ROWS,
     recurrent::ROWS,
     reduce::ROWS,
@@ -91,6 +97,8 @@ const FAMILIES: &[&[Row]] = &[
 pub(crate) enum Output<'p> {
     /// A tensor that shares its elements with no other.
     Fresh(Value),
+    /// A copy of a tensor where the condition on sizes holds, and else a view of it.
+    CopyIf(Value, TensorArg<'p>, Expr),
     /// A view of a tensor.
     View(TensorArg<'p>, Vec<Step>),
     /// A number, or a tensor that already has a name.
@@ -156,26 +164,23 @@ static TABLE: LazyLock<BTreeMap<&str, &Row>> = LazyLock::new(|| {
 });
 
 /// The row for an operator, and the name under which the row knows it.
-pub(crate) fn find(operator: &str) -> Option<(&str, &'static Row, Variant)> {
+pub(crate) fn find(operator: &str) -> Option<(&'static str, &'static Row, Variant)> {
     use Variant::{Copy, Plain, Scatter};
     let suffixes = [("", Plain), ("_", Plain), ("_copy", Copy), ("_scatter", Scatter)];
     suffixes.into_iter().find_map(|(suffix, variant)| {
-        let name = operator.strip_suffix(suffix)?;
-        Some((name, *TABLE.get(name)?, variant))
+        let (name, row) = TABLE.get_key_value(operator.strip_suffix(suffix)?)?;
+        Some((*name, *row, variant))
     })
 }
 
 impl Row {
-    pub fn gives_views(&self) -> bool {
-        matches!(self.kind, Kind::View(_) | Kind::Views(_))
-    }
-
     pub fn build<'p>(
         &self,
         b: &mut Builder,
         n: &Node<'_, 'p>,
         variant: Variant,
     ) -> Result<Vec<Output<'p>>> {
+        crate::scalars::check(b, n)?;
         let outputs = match self.kind {
             Kind::One(build) => vec![Output::Fresh(build(b, n)?)],
             Kind::Many(build) => build(b, n)?.into_iter().map(Output::Fresh).collect(),
@@ -188,11 +193,12 @@ impl Row {
                 step::read(b, of.value, &steps).map(Output::Fresh)
             }
             (Variant::Scatter, Output::View(of, _)) if of.id != n.at::<TensorArg<'_>>(0)?.id => {
-                Err(Error::unsupported("its input is a view").with_remedy("clone the input"))
+                Err(Error::unsupported("its input is a view")
+                    .with_remedy("in the model's source, clone the input"))
             }
             (Variant::Scatter, Output::View(of, steps)) => {
                 let old = step::read(b, of.value, &steps)?;
-                let new = like(b, n.get("src")?, old)?;
+                let new = like(b, n.exporter, n.get("src")?, old)?;
                 step::write(b, of.value, &steps, new).map(Output::Fresh)
             }
             (_, output) => Ok(output),
@@ -202,13 +208,13 @@ impl Row {
 }
 
 /// `x` with the dtype and the dims of `model`, as `copy_` converts it.
-pub(crate) fn like(b: &mut Builder, x: Value, model: Value) -> Result<Value> {
-    let x = ops::cast(b, x, b.dtype(model)?)?;
+pub(crate) fn like(b: &mut Builder, exporter: Exporter, x: Value, model: Value) -> Result<Value> {
+    let x = exporter.cast(b, x, b.dtype(model)?)?;
     stretched(b, x, &b.dims(model)?)
 }
 
 /// `x` broadcast to `dims`, without any leading dims of 1 that it has too many.
-fn stretched(b: &mut Builder, x: Value, dims: &[tensmith_ir::Expr]) -> Result<Value> {
+fn stretched(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<Value> {
     let own = b.dims(x)?;
     if own == dims {
         return Ok(x);

@@ -111,7 +111,7 @@ fn mode(b: &mut Builder, n: &Node<'_, '_>, x: Value, axis: usize) -> Result<Vec<
 
 fn search(b: &mut Builder, n: &Node<'_, '_>, sorted: Value, values: Operand) -> Result<Value> {
     let right = n.get::<bool>("right")? | (n.get_or("side", "left")? == "right");
-    let dtype = result_type(b, &[Operand::Tensor(sorted), values])?;
+    let dtype = result_type(b, n, &[Operand::Tensor(sorted), values])?;
     let inputs = [ops::cast(b, sorted, dtype)?, values.tensor(b, dtype)?];
     let places = b.op(ops::SearchSorted { right }, &inputs)?;
     ops::cast(b, places, if n.get("out_int32")? { DType::I32 } else { DType::I64 })
@@ -120,7 +120,7 @@ fn search(b: &mut Builder, n: &Node<'_, '_>, sorted: Value, values: Operand) -> 
 fn is_in(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     n.ignore(&["assume_unique"]);
     let (operands, inverts) = (n.first::<Operand, 2>()?, n.get::<bool>("invert")?);
-    let dtype = result_type(b, &operands)?;
+    let dtype = result_type(b, n, &operands)?;
     let (x, set) = (operands[0].tensor(b, dtype)?, operands[1].tensor(b, dtype)?);
     let set = flat(b, set).and_then(|set| ops::sort(b, set, 0, false))?.0;
     let places = b.op(ops::SearchSorted { right: false }, &[set, x])?;

@@ -3,7 +3,7 @@
 use tensmith_ir::{Builder, DType, Expr, LoopStep, Reduction, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
-use super::{Row, along, flat, many, math, one, replaced};
+use super::{Output, Row, along, flat, many, math, one, replaced, views};
 use crate::node::Node;
 use crate::promote::{Rule, float_type};
 
@@ -19,7 +19,7 @@ pub(super) const ROWS: &[Row] = &[
         ops::map_wide(b, &parts, |_, v| v[0] / v[1].cast(v[0].dtype()))
     }),
     one("logsumexp special_logsumexp", |b, n| {
-        let x = ops::cast(b, n.input()?, float_type(b.dtype(n.input()?)?))?;
+        let x = ops::cast(b, n.input()?, float_type(n, b.dtype(n.input()?)?))?;
         reduce(b, n, ReduceKind::LogSumExp, x)
     }),
     one("count_nonzero", |b, n| {
@@ -36,21 +36,26 @@ pub(super) const ROWS: &[Row] = &[
     one("argmax", |b, n| position(b, n, ReduceKind::Max)),
     one("argmin", |b, n| position(b, n, ReduceKind::Min)),
     many("max", |b, n| match n.has("other") {
-        true => Ok(vec![Rule::Exact.op(b, ops::Max, &n.first::<_, 2>()?)?]),
+        true => Ok(vec![Rule::Exact.op(b, n, ops::Max, &n.first::<_, 2>()?)?]),
         false => extreme_and_position(b, n, ReduceKind::Max),
     }),
     many("min", |b, n| match n.has("other") {
-        true => Ok(vec![Rule::Exact.op(b, ops::Min, &n.first::<_, 2>()?)?]),
+        true => Ok(vec![Rule::Exact.op(b, n, ops::Min, &n.first::<_, 2>()?)?]),
         false => extreme_and_position(b, n, ReduceKind::Min),
     }),
-    one("sum_to_size", |b, n| {
-        let (x, sizes) = (accumulated(b, n)?, n.get::<Vec<Expr>>("size")?);
+    views("sum_to_size", |b, n| {
+        let sizes = n.get::<Vec<Expr>>("size")?;
+        let own = b.dims(n.input()?)?;
+        let is_same = Expr::all(own.iter().zip(&sizes).map(|(own, size)| own.equals(size)));
+        if own.len() == sizes.len() && b.holds(is_same) {
+            return Ok(vec![Output::View(n.at(0)?, Vec::new())]);
+        }
+        let x = accumulated(b, n)?;
         let kept = |back: usize| sizes.iter().rev().nth(back).is_some_and(|size| !size.is(1));
         let rank = b.rank(x)?;
         let axes: Vec<usize> = (0..rank).filter(|axis| !kept(rank - 1 - axis)).collect();
         let total = ops::reduce(b, ReduceKind::Sum, x, &axes, true)?;
-        let total = b.reshape(total, &sizes)?;
-        ops::cast(b, total, n.result_dtype()?)
+        Ok(vec![Output::Fresh(b.reshape(total, &sizes)?)])
     }),
     many("cumsum", |b, n| running(b, n, Reduction::Sum)),
     many("cumprod", |b, n| running(b, n, Reduction::Product)),
@@ -87,10 +92,9 @@ pub(super) fn all_axes(b: &mut Builder, kind: ReduceKind, x: Value) -> Result<Va
     ops::reduce(b, kind, x, &(0..b.rank(x)?).collect::<Vec<_>>(), false)
 }
 
-/// The input as `dtype`. Without one, integers and booleans become `i64`.
+/// The input in the result's dtype, which `dtype` or `out` may choose.
 fn accumulated(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
-    let own = b.dtype(n.input()?)?;
-    ops::cast(b, n.input()?, n.get_or("dtype", if own.is_float() { own } else { DType::I64 })?)
+    ops::cast(b, n.input()?, n.result_dtype()?)
 }
 
 fn sum_without_nans(b: &mut Builder, n: &Node<'_, '_>, x: Value) -> Result<Value> {

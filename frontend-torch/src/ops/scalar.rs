@@ -4,7 +4,8 @@ use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, many, number, reduce};
-use crate::argument::{Arg, TensorArg};
+use crate::argument::TensorArg;
+use crate::layout::MemoryFormat;
 use crate::node::{Node, dims_of_rank};
 use crate::number::Number;
 use crate::program::{SymInt, TensorMeta};
@@ -20,9 +21,10 @@ pub(super) const ROWS: &[Row] = &[
         let axis = n.axis(b, "dim", n.input()?)?;
         recorded(n, |meta| meta.strides.get(axis))
     }),
-    number("sym_is_contiguous", |_, n| match (n.at::<TensorArg<'_>>(0)?.meta, n.at(1)?) {
-        (Some(meta), Arg::None) => Ok(Number::Bool(n.symbols.layout(meta).is_contiguous().into())),
-        _ => Err(Error::unsupported("its input's layout is not known in this memory format")),
+    number("sym_is_contiguous", |_, n| {
+        let layout = n.at::<TensorArg<'_>>(0)?.meta.and_then(|meta| n.symbols.layout(meta));
+        let layout = layout.ok_or_else(|| Error::unsupported("its input's layout is not known"))?;
+        Ok(Number::Bool(layout.is_in(n.get_or("memory_format", MemoryFormat::Contiguous)?)))
     }),
     number("item _local_scalar_dense", |b, n| Number::item(b, n.input()?)),
     number("is_nonzero", |b, n| Ok(Number::Bool(Number::item(b, n.input()?)?.truth(b)?))),
@@ -34,7 +36,7 @@ pub(super) const ROWS: &[Row] = &[
             if !same {
                 return Ok(vec![b.number(tensmith_ir::DType::Bool, 0.0)?]);
             }
-            let equal = Rule::Exact.op(b, ops::Equal, &n.first::<_, 2>()?)?;
+            let equal = Rule::Exact.op(b, n, ops::Equal, &n.first::<_, 2>()?)?;
             Ok(vec![reduce::all_axes(b, ReduceKind::All, equal)?])
         })?;
         Number::item(b, equal[0])
@@ -50,6 +52,11 @@ pub(super) const ROWS: &[Row] = &[
         let below = n.get::<Option<Expr>>("max")?.map(|most| size.less_eq(most));
         let message = "{} is outside the range that the model declares for it";
         b.require(Expr::all(above.into_iter().chain(below)), message, &[size]).map(|()| Vec::new())
+    }),
+    // Their results are dtypes, which later nodes spell out.
+    many("promote_types result_type", |_, n| {
+        n.ignore(&["type1", "type2", "tensor", "other", "scalar", "scalar1", "scalar2"]);
+        Ok(Vec::new())
     }),
     // It repeats what the file records of the tensor, which has been checked.
     many("_assert_tensor_metadata", |_, n| {

@@ -41,8 +41,12 @@ pub(super) const ROWS: &[Row] = &[
     many("index_add", |b, n| {
         let source = n.get("source")?;
         let alpha = n.get::<Operand>("alpha")?.tensor(b, b.dtype(source)?)?;
-        let scaled =
-            crate::promote::Rule::Plain.op(b, ops::Mul, &[source, alpha].map(Operand::Tensor))?;
+        let scaled = crate::promote::Rule::Plain.op(
+            b,
+            n,
+            ops::Mul,
+            &[source, alpha].map(Operand::Tensor),
+        )?;
         scatter_slices(b, n, scaled, Combine::By(Reduction::Sum))
     }),
     many("index_reduce", |b, n| {

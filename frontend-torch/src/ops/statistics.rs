@@ -65,7 +65,7 @@ fn trapezoids(b: &mut Builder, n: &Node<'_, '_>) -> Result<(Value, usize)> {
     let (rank, [later, earlier]) = (b.rank(y)?, neighbours(b, y, axis)?.map(Operand::Tensor));
     let Some(x) = n.get::<Option<Value>>("x")? else {
         let areas =
-            Rule::Float.map(b, [later, earlier, n.get("dx")?], |[a, b, dx]| (a + b) * dx / 2.0);
+            Rule::Float.map(b, n, [later, earlier, n.get("dx")?], |[a, b, dx]| (a + b) * dx / 2.0);
         return Ok((areas?, axis));
     };
     let x = match b.dims(x)?[..] {
@@ -73,8 +73,9 @@ fn trapezoids(b: &mut Builder, n: &Node<'_, '_>) -> Result<(Value, usize)> {
         _ => super::with_rank(b, x, rank)?,
     };
     let [end, start] = neighbours(b, x, axis)?.map(Operand::Tensor);
-    let areas = Rule::Float
-        .map(b, [later, earlier, end, start], |[a, b, end, start]| (a + b) * (end - start) / 2.0);
+    let areas = Rule::Float.map(b, n, [later, earlier, end, start], |[a, b, end, start]| {
+        (a + b) * (end - start) / 2.0
+    });
     Ok((areas?, axis))
 }
 
@@ -92,7 +93,7 @@ fn histogram(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         _ => (reduce::all_axes(b, ReduceKind::Min, x)?, reduce::all_axes(b, ReduceKind::Max, x)?),
     };
     let bins = ops::map(b, &[x, low, high], |k, v| {
-        let [x, low, high] = [v[0], v[1], v[2]].map(|x| x.cast(float_type(dtype)).widen());
+        let [x, low, high] = [v[0], v[1], v[2]].map(|x| x.cast(float_type(n, dtype)).widen());
         let margin = low.eq(high).cast(x.dtype());
         let (low, high) = (low - margin, high + margin);
         let bin = ((x - low) * k.index(count).cast(x.dtype()) / (high - low)).cast(DType::I64);

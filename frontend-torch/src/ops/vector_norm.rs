@@ -3,7 +3,7 @@
 use tensmith_ir::{Builder, DType, Error, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
-use super::{Row, one, reduce, stretched};
+use super::{Row, many, one, reduce, stretched};
 use crate::argument::Arg;
 use crate::node::{Node, dims_of_rank};
 use crate::promote::{Rule, promoted};
@@ -23,19 +23,19 @@ pub(super) const ROWS: &[Row] = &[
         }
     }),
     one("dist", |b, n| {
-        let gap = Rule::Float.op(b, ops::Sub, &n.first::<_, 2>()?)?;
+        let gap = Rule::Float.op(b, n, ops::Sub, &n.first::<_, 2>()?)?;
         norm(b, gap, n.get("p")?, &(0..b.rank(gap)?).collect::<Vec<_>>(), false)
     }),
     one("pairwise_distance", |b, n| {
-        distance(b, n.first()?, n.get("p")?, n.get("eps")?, n.get("keepdim")?)
+        distance(b, n, n.first()?, n.get("p")?, n.get("eps")?, n.get("keepdim")?)
     }),
     one("cdist _cdist_forward", |b, n| {
         n.ignore(&["compute_mode"]);
-        all_distances(b, n.first()?, n.get("p")?)
+        all_distances(b, n, n.first()?, n.get("p")?)
     }),
     one("pdist _pdist_forward", |b, n| {
         let rows = dims_of_rank(b, n.input()?, 2..=2)?[0];
-        let all = all_distances(b, [n.input()?; 2], n.get("p")?)?;
+        let all = all_distances(b, n, [n.input()?; 2], n.get("p")?)?;
         let is_pair =
             b.compute(&[rows * rows], |k, i| k.condition((i[0] % rows).greater(i[0] / rows)))?;
         let pairs = super::flat(b, all).and_then(|all| ops::compress(b, all, is_pair, 0))?;
@@ -48,16 +48,24 @@ pub(super) const ROWS: &[Row] = &[
         let norms = ops::widen(b, x).and_then(|x| norm(b, x, n.get("p")?, &others, true))?;
         ops::map_wide(b, &[x, norms], |_, v| v[0] * v[1].gt(most).select(most / (v[1] + 1e-7), 1.0))
     }),
-    one("_weight_norm", |b, n| {
-        let ([v, g], kept) = (n.first()?, n.get::<i64>("dim")?);
-        let others: Vec<usize> = (0..b.rank(v)?).filter(|&axis| axis as i64 != kept).collect();
-        let norms = ops::widen(b, v).and_then(|v| norm(b, v, 2.0, &others, true))?;
-        ops::map_wide(b, &[v, g, norms], |_, x| x[0] * (x[1] / x[2]))
+    many("_weight_norm _weight_norm_interface", |b, n| {
+        let [v, g] = n.first()?;
+        let norms = ops::widen(b, v).and_then(|v| norm_except(b, n, v, 2.0))?;
+        let weight = ops::map_wide(b, &[v, g, norms], |_, x| x[0] * (x[1] / x[2]))?;
+        Ok(vec![weight, norms])
     }),
+    one("norm_except_dim", |b, n| norm_except(b, n, n.input()?, n.get("pow")?)),
 ];
 
 fn typed_input(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     ops::cast(b, n.input()?, n.get_or("dtype", b.dtype(n.input()?)?)?)
+}
+
+/// The norm of each slice along `dim`. Here -1 is not the last axis, but stands for the whole.
+fn norm_except(b: &mut Builder, n: &Node<'_, '_>, x: Value, p: f64) -> Result<Value> {
+    let kept = if n.get::<i64>("dim")? == -1 { None } else { Some(n.axis(b, "dim", x)?) };
+    let others: Vec<usize> = (0..b.rank(x)?).filter(|&axis| Some(axis) != kept).collect();
+    norm(b, x, p, &others, kept.is_some())
 }
 
 fn needs_singular_values() -> Error {
@@ -102,27 +110,28 @@ fn matrix_norm(
 /// The norm of `x - y + epsilon` along the last axis.
 pub(super) fn distance(
     b: &mut Builder,
+    n: &Node<'_, '_>,
     pair: [Value; 2],
     p: f64,
     epsilon: f64,
     keeps: bool,
 ) -> Result<Value> {
-    let gap =
-        Rule::Float.map(b, pair.map(crate::promote::Operand::Tensor), |[x, y]| x - y + epsilon)?;
+    let gap = Rule::Float
+        .map(b, n, pair.map(crate::promote::Operand::Tensor), |[x, y]| x - y + epsilon)?;
     let last: Vec<usize> = b.rank(gap)?.checked_sub(1).into_iter().collect();
     norm(b, gap, p, &last, keeps)
 }
 
 /// The distance between each row of one matrix and each row of another.
-fn all_distances(b: &mut Builder, [x, y]: [Value; 2], p: f64) -> Result<Value> {
+fn all_distances(b: &mut Builder, n: &Node<'_, '_>, [x, y]: [Value; 2], p: f64) -> Result<Value> {
     let pair = [ops::unsqueeze(b, x, &[-2])?, ops::unsqueeze(b, y, &[-3])?];
-    distance(b, pair, p, 0.0, false)
+    distance(b, n, pair, p, 0.0, false)
 }
 
 fn cosine_similarity(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let (pair, least) = (promoted(b, &n.first::<_, 2>()?)?, n.get::<f64>("eps")?);
     let dims = ops::broadcast_dims(b, &b.dims(pair[0])?, &b.dims(pair[1])?)?;
-    let dtype: DType = crate::promote::float_type(b.dtype(pair[0])?);
+    let dtype: DType = crate::promote::float_type(n, b.dtype(pair[0])?);
     let mut units = Vec::new();
     for x in pair {
         let x = ops::cast(b, x, dtype).and_then(|x| stretched(b, x, &dims))?;

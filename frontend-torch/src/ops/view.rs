@@ -5,9 +5,11 @@ use tensmith_ops::{self as ops, Span};
 
 use super::{Output, Row, replaced, view, views};
 use crate::argument::TensorArg;
+use crate::heap::Heap;
+use crate::layout::{Layout, MemoryFormat};
 use crate::node::{self, Node, dims_of_rank};
-use crate::sizes::Layout;
-use crate::step::Step;
+use crate::sizes::Symbols;
+use crate::step::{self, Step};
 
 pub(super) const ROWS: &[Row] = &[
     view(
@@ -27,7 +29,8 @@ pub(super) const ROWS: &[Row] = &[
     views("reshape_as", |b, n| reshape(b, n, b.dims(n.get("other")?)?)),
     views("ravel", |b, n| {
         let step = Step::Reshape(vec![b.tensor(n.input()?)?.elements()]);
-        view_if(b, n, layouts(n)?.is_some_and(|(input, _)| input.is_contiguous()), step)
+        let is_contiguous = |layout: &Layout| layout.is_in(MemoryFormat::Contiguous);
+        view_if(b, n, was_contiguous(n)?, vec![step], is_contiguous)
     }),
     views("flatten", flatten),
     view("unflatten", |b, n| {
@@ -96,52 +99,88 @@ pub(super) const ROWS: &[Row] = &[
         let own = x.meta.and_then(|meta| n.symbols.resolve(&meta.storage_offset));
         let offset = n.get::<Option<Expr>>("storage_offset")?.or(own);
         let offset = offset.ok_or_else(|| Error::unsupported("its input's offset is not known"))?;
-        as_strided(b, n, n.get("size")?, &n.get::<Vec<Expr>>("stride")?, offset)
+        let (dims, strides) = (n.get("size")?, n.get::<Vec<Expr>>("stride")?);
+        let (base, steps) = window(b, (n.heap, n.symbols), x, dims, &strides, offset)?;
+        Ok(vec![Output::View(base, steps)])
     }),
-    views("resize", |b, n| {
-        let dims: Vec<Expr> = n.get("size")?;
-        let (x, count) = (super::flat(b, n.input()?)?, dims.iter().product::<Expr>());
-        if b.holds(count.less_eq(b.dims(x)?[0])) && layouts(n)?.is_some_and(|l| l.0.is_contiguous())
-        {
-            let (all, span) = (Step::Reshape(b.dims(x)?), Span::whole(count));
-            let steps = vec![all, Step::Slice { axis: 0, span }, Step::Reshape(dims)];
-            return Ok(vec![Output::View(n.at(0)?, steps)]);
-        }
-        Err(Error::unsupported("a tensor can only be resized to a part of its elements")
-            .with_remedy("make a new tensor"))
+    views("resize", resize),
+    views("contiguous", |b, n| {
+        let format = n.get_or("memory_format", MemoryFormat::Contiguous)?;
+        view_in(b, n, |layout| layout.is_in(format))
     }),
-    views("contiguous", |b, n| convert(b, n, b.dtype(n.input()?)?)),
-    views("to type_as", |b, n| match n.get::<Option<Value>>("other")? {
-        Some(other) => convert(b, n, b.dtype(other)?),
-        None => convert(b, n, n.get_or("dtype", b.dtype(n.input()?)?)?),
-    }),
+    views("to type_as", convert),
 ];
 
-/// How the input and the result lay in memory.
-fn layouts(n: &Node<'_, '_>) -> Result<Option<(Layout, Layout)>> {
-    let both = n.at::<TensorArg<'_>>(0)?.meta.zip(n.recorded);
-    Ok(both.map(|(input, result)| (n.symbols.layout(input), n.symbols.layout(result))))
+/// How the input lay in memory for the example inputs.
+fn example_layout(n: &Node<'_, '_>) -> Result<Option<Layout>> {
+    Ok(n.at::<TensorArg<'_>>(0)?.meta.map(|meta| n.symbols.example_layout(meta)))
 }
 
+fn was_contiguous(n: &Node<'_, '_>) -> Result<bool> {
+    Ok(example_layout(n)?.is_none_or(|layout| layout.is_in(MemoryFormat::Contiguous).is_true()))
+}
+
+/// What `steps` give of the input, as a view if it was one for the example inputs, and else as a
+/// copy. `is_view` tells for other sizes: one of 1 can make a copy needless.
 fn view_if<'p>(
     b: &mut Builder,
     n: &Node<'_, 'p>,
-    is_view: bool,
-    step: Step,
+    was_view: bool,
+    steps: Vec<Step>,
+    is_view: impl FnOnce(&Layout) -> Expr,
 ) -> Result<Vec<Output<'p>>> {
     let x: TensorArg<'p> = n.at(0)?;
-    Ok(vec![if is_view {
-        Output::View(x, vec![step])
-    } else {
-        Output::Fresh(step.read(b, x.value)?)
+    if was_view {
+        return Ok(vec![Output::View(x, steps)]);
+    }
+    let copy = step::read(b, x.value, &steps)?;
+    Ok(vec![match x.meta.and_then(|meta| n.symbols.layout(meta)) {
+        Some(layout) => Output::CopyIf(copy, x, !is_view(&layout)),
+        None => Output::Fresh(copy),
     }])
+}
+
+/// The input itself if its layout passes a test, and else a copy.
+fn view_in<'p>(
+    b: &mut Builder,
+    n: &Node<'_, 'p>,
+    test: impl Fn(&Layout) -> Expr,
+) -> Result<Vec<Output<'p>>> {
+    view_if(b, n, example_layout(n)?.is_none_or(|layout| test(&layout).is_true()), Vec::new(), test)
 }
 
 /// A copy is contiguous, and a view is so only if the input is.
 fn reshape<'p>(b: &mut Builder, n: &Node<'_, 'p>, dims: Vec<Expr>) -> Result<Vec<Output<'p>>> {
-    let is_view =
-        |(input, result): (Layout, Layout)| input.is_contiguous() || !result.is_contiguous();
-    view_if(b, n, layouts(n)?.is_none_or(is_view), Step::Reshape(dims))
+    let result = n.recorded.map(|meta| n.symbols.example_layout(meta));
+    let is_strided = result.is_none_or(|result| !result.is_in(MemoryFormat::Contiguous).is_true());
+    let step = Step::Reshape(dims);
+    if was_contiguous(n)? || is_strided {
+        return Ok(vec![Output::View(n.at(0)?, vec![step])]);
+    }
+    let dims = step.read(b, n.input()?).and_then(|result| b.dims(result))?;
+    view_if(b, n, false, vec![step], |layout| layout.can_view_as(&dims))
+}
+
+/// The first elements of a contiguous tensor. If it has too few, the rest are zeros.
+fn resize<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
+    let dims: Vec<Expr> = n.get("size")?;
+    let (x, count) = (super::flat(b, n.input()?)?, dims.iter().product::<Expr>());
+    let own = b.dims(x)?;
+    if n.get::<Option<MemoryFormat>>("memory_format")? != Some(MemoryFormat::ChannelsLast) {
+        if b.holds(count.less_eq(own[0])) && was_contiguous(n)? {
+            let part = Step::Slice { axis: 0, span: Span::whole(count) };
+            let steps = vec![Step::Reshape(own), part, Step::Reshape(dims)];
+            return Ok(vec![Output::View(n.at(0)?, steps)]);
+        }
+        if n.heap.is_alone(n.at::<TensorArg<'p>>(0)?.id) && was_contiguous(n)? {
+            let grown = b.compute(&[count], |k, i| k.load_or_zero(x, i))?;
+            return Ok(vec![Output::Fresh(b.reshape(grown, &dims)?)]);
+        }
+    }
+    Err(Error::unsupported(
+        "only a contiguous tensor can be resized, and grown only if it has no views",
+    )
+    .with_remedy("in the model's source, make a new tensor"))
 }
 
 fn flatten<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
@@ -154,14 +193,16 @@ fn flatten<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
     reshape(b, n, dims)
 }
 
-/// The input itself if neither its dtype nor its strides change, and else a copy.
-fn convert<'p>(b: &mut Builder, n: &Node<'_, 'p>, dtype: DType) -> Result<Vec<Output<'p>>> {
-    let x: TensorArg<'p> = n.at(0)?;
-    let stays = layouts(n)?.is_none_or(|(input, result)| input.matches(&result));
-    Ok(vec![match !n.get_or("copy", false)? && stays && b.dtype(x.value)? == dtype {
-        true => Output::View(x, Vec::new()),
-        false => Output::Fresh(ops::cast(b, x.value, dtype)?),
-    }])
+/// The input itself if its dtype, its device and its memory format stay, and else a copy.
+fn convert<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
+    n.ignore(&["other"]);
+    let (x, dtype) = (n.at::<TensorArg<'p>>(0)?, n.result_dtype()?);
+    let moves = x.meta.zip(n.recorded).is_some_and(|(from, to)| from.device != to.device);
+    if n.get_or("copy", false)? || moves || b.dtype(x.value)? != dtype {
+        return Ok(vec![Output::Fresh(n.exporter.cast(b, x.value, dtype)?)]);
+    }
+    let format = n.get_or("memory_format", MemoryFormat::Preserve)?;
+    view_in(b, n, |layout| layout.suggests(format))
 }
 
 fn reinterpret(b: &Builder, x: Value, dtype: DType) -> Result<Vec<Step>> {
@@ -191,7 +232,8 @@ fn squeeze(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Step>> {
                 continue;
             }
             let message = "a dynamic dim is 1, so squeezing it gives another rank than the program \
-                           was exported for; name only the static dims in `squeeze`";
+                           was exported for; give it a larger size, or in the model's source name \
+                           only the static dims in `squeeze`";
             b.require(dim.differs(1), message, &[])?;
         }
         kept.push(dim);
@@ -283,20 +325,25 @@ fn unfold(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Step>> {
     Ok(vec![Step::Indexed { dims, index }])
 }
 
-/// A window into the storage of the input's base, whose layout the file recorded.
-fn as_strided<'p>(
+/// A window into the storage of `x`, whose layout the file recorded: its base, and the steps there.
+pub(crate) fn window<'p>(
     b: &mut Builder,
-    n: &Node<'_, 'p>,
+    (heap, symbols): (&Heap<'p>, &Symbols),
+    x: TensorArg<'p>,
     dims: Vec<Expr>,
     strides: &[Expr],
     offset: Expr,
-) -> Result<Vec<Output<'p>>> {
-    let base = n.heap.base(n.at::<TensorArg<'p>>(0)?.id);
+) -> Result<(TensorArg<'p>, Vec<Step>)> {
+    let base = heap.base(x.id);
     let storage = base.meta.and_then(|meta| {
-        Some((n.symbols.layout(meta).storage_order()?, n.symbols.resolve(&meta.storage_offset)?))
+        Some((
+            symbols.example_layout(meta).storage_order()?,
+            symbols.resolve(&meta.storage_offset)?,
+        ))
     });
     let (order, first) = storage.filter(|_| strides.len() == dims.len()).ok_or_else(|| {
-        Error::unsupported("its input's storage is not known").with_remedy("clone the input")
+        Error::unsupported("its input's storage is not known")
+            .with_remedy("in the model's source, clone the input")
     })?;
     let (offset, count) = (offset - first, b.tensor(base.value)?.elements());
     let last =
@@ -306,5 +353,5 @@ fn as_strided<'p>(
     let message = "the strides reach elements {} to {} of a tensor that has {}";
     b.require(is_empty.or(forward.and(last.less(count))), message, &[offset, last, count])?;
     let window = Step::strided(dims, strides, offset);
-    Ok(vec![Output::View(base, vec![Step::Permute(order), Step::Reshape(vec![count]), window])])
+    Ok((base, vec![Step::Permute(order), Step::Reshape(vec![count]), window]))
 }

@@ -62,7 +62,13 @@ fn declared_ranges_are_enforced_as_pytorch_does() {
     assert_mentions(run_on("tied_sizes", &[&[3], &[7]]).unwrap_err(), &["at least 4"]);
     run_on("tied_sizes", &[&[5], &[12]]).unwrap_err();
     // A lower bound of 2 or less is an accident of tracing.
-    run_on("views_or_copies", &[&[1, 4]]).unwrap();
+    run_on("cond_on_shape", &[&[0, 3]]).unwrap();
+}
+
+#[test]
+fn a_copy_that_is_written_must_not_become_a_view() {
+    let error = run_on("views_or_copies", &[&[1, 4]]).unwrap_err();
+    assert_mentions(error, &["PyTorch gives a view", "clone"]);
 }
 
 #[test]
