@@ -25,18 +25,19 @@ impl ExternalFiles {
         Self { folder: model.parent().map(Path::to_owned), files, ..Self::default() }
     }
 
-    /// The bytes that `entries` point to. Without a length, there are `expected` of them.
+    /// The bytes that `entries` point to. With no length, or 0, there are `expected` of them.
     pub fn read(&self, entries: &[Entry], expected: usize) -> Result<Bytes> {
         let entry = |key| entries.iter().find(|e| e.key == key).map(|e| e.value.as_str());
-        let number = |key, default| match entry(key) {
-            None => Ok(default),
+        let number = |key| match entry(key) {
+            None => Ok(0),
             Some(text) => text.parse::<usize>().map_err(|_| {
                 Error::invalid(format!("the {key} of its external data, {text:?}, is not a number"))
             }),
         };
         let location =
             entry("location").ok_or_else(|| Error::invalid("its external data has no location"))?;
-        let (offset, length) = (number("offset", 0)?, number("length", expected)?);
+        let (offset, length) = (number("offset")?, number("length")?);
+        let length = if length == 0 { expected } else { length };
         let file = self.file(location)?;
         match offset.checked_add(length) {
             Some(end) if end <= file.len() => Ok(file.slice(offset..end)),
@@ -55,7 +56,9 @@ impl ExternalFiles {
             return Err(Error::invalid(format!(
                 "its external data, {location:?}, lies outside the model's folder"
             ))
-            .with_remedy("save the model with a relative location that has no `..`"));
+            .with_remedy(
+                "put that file beside the model, and change its `location` to the file's name",
+            ));
         }
         let Some(folder) = &self.folder else {
             return Err(Error::invalid(format!("its data is in another file, {location:?}"))

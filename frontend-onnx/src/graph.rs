@@ -1,13 +1,18 @@
 //! Walks graphs and inlines functions, keeping track of what each name stands for.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-use tensmith_ir::{Builder, Error, Result, Value};
+use tensmith_frontend::meeting::meet;
+use tensmith_frontend::versions::{Graph, Leaving, Version};
+use tensmith_ir::{Builder, Error, Expr, Result, Type, Value};
 
+use crate::half::Precision;
+use crate::item::Item;
 use crate::model::{Callee, Model};
 use crate::node::Node;
 use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, ValueInfo};
-use crate::{containers, order, tensor};
+use crate::{containers, order};
 
 /// One inlined call of a function.
 struct Call<'a> {
@@ -20,14 +25,15 @@ pub(crate) struct Scope<'a> {
     pub model: &'a Model<'a>,
     call: Option<&'a Call<'a>>,
     outer: Option<&'a Scope<'a>>,
-    /// `None` for an optional input that a function's caller left out.
-    values: HashMap<&'a str, Option<Value>>,
+    /// `None` for an optional input that a function's caller left out. A node that is built in
+    /// several versions sets its results again each time.
+    items: HashMap<&'a str, Cell<Option<Item>>>,
     hints: HashMap<&'a str, &'a TypeProto>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(model: &'a Model<'a>) -> Self {
-        Self { model, call: None, outer: None, values: HashMap::new(), hints: HashMap::new() }
+        Self { model, call: None, outer: None, items: HashMap::new(), hints: HashMap::new() }
     }
 
     /// Builds `graph` inside this scope, with these values for its inputs. Gives its outputs.
@@ -41,12 +47,16 @@ impl<'a> Scope<'a> {
         let declared = graph.value_info.iter().chain(&graph.output);
         scope.hints.extend(declared.filter_map(|info| Some((&*info.name, info.ty.as_ref()?))));
         let source = b.source().to_owned();
-        scope.add_initializers(b, graph)?;
-        scope.values.extend(inputs.into_iter().map(|(name, value)| (name, Some(value))));
-        scope.add_nodes(b, &graph.node)?;
+        let needed = order::needed(&graph.node, graph.output_names())?;
+        scope.add_initializers(b, graph, &needed.names)?;
+        inputs.into_iter().for_each(|(name, value)| scope.bind(name, Some(Item::Plain(value))));
+        scope.add_nodes(b, needed.nodes, graph.output_names().collect())?;
         b.set_source(&source);
-        let conform = |output: &ValueInfo| {
-            containers::conform(b, scope.output(&output.name)?, output.ty.as_ref())
+        let conform = |output: &ValueInfo| match scope.output(&output.name)? {
+            Item::Unranked(value) => Ok(value),
+            item => {
+                item.exact(b).and_then(|value| containers::conform(b, value, output.ty.as_ref()))
+            }
         };
         graph.output.iter().map(conform).collect()
     }
@@ -67,64 +77,78 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn lookup(&self, name: &str) -> Result<Option<Value>> {
+    fn lookup(&self, name: &str) -> Result<Option<Item>> {
         if name.is_empty() {
             return Ok(None);
         }
         let mut scopes = std::iter::successors(Some(self), |scope| scope.outer);
-        scopes.find_map(|scope| scope.values.get(name).copied()).ok_or_else(|| {
+        scopes.find_map(|scope| scope.items.get(name).map(Cell::get)).ok_or_else(|| {
             Error::invalid(format!("no input, initializer or node defines {name:?}"))
         })
     }
 
-    fn output(&self, name: &str) -> Result<Value> {
+    fn output(&self, name: &str) -> Result<Item> {
         self.lookup(name)?.ok_or_else(|| Error::invalid(format!("output {name:?} has no value")))
     }
 
-    fn add_initializers(&mut self, b: &mut Builder, graph: &'a GraphProto) -> Result<()> {
-        let outputs = graph.output.iter().map(|output| output.name.as_str());
-        let used: HashSet<&str> =
-            graph.node.iter().flat_map(order::names_read).chain(outputs).collect();
-        let files = &self.model.files;
+    fn bind(&mut self, name: &'a str, item: Option<Item>) {
+        self.items.insert(name, Cell::new(item));
+    }
+
+    fn add_initializers(
+        &mut self,
+        b: &mut Builder,
+        graph: &'a GraphProto,
+        used: &HashSet<&str>,
+    ) -> Result<()> {
+        let weights = self.model.weights;
         let dense = graph.initializer.iter().filter(|proto| used.contains(&*proto.name));
         let sparse = graph.sparse_initializer.iter().filter(|s| used.contains(&*s.values.name));
-        let dense = dense.map(|proto| (&proto.name, tensor::decode(proto, files)));
-        let sparse = sparse.map(|proto| (&proto.values.name, tensor::decode_sparse(proto, files)));
+        let dense = dense.map(|proto| (&proto.name, weights.dense(proto)));
+        let sparse = sparse.map(|proto| (&proto.values.name, weights.sparse(proto)));
         for (name, tensor) in dense.chain(sparse) {
             b.set_source(&format!("initializer {name:?}"));
-            let value = b.constant(tensor?)?;
-            self.define(name, value)?;
+            self.bind(name, Some(Item::Plain(b.constant(tensor?)?)));
         }
         Ok(())
     }
 
-    fn define(&mut self, name: &'a str, value: Value) -> Result<()> {
-        match self.values.insert(name, Some(value)) {
-            Some(_) => Err(Error::invalid(format!("{name:?} is defined twice"))),
-            None => Ok(()),
+    /// Builds `nodes`, which are in order and give `results`.
+    fn add_nodes(
+        &mut self,
+        b: &mut Builder,
+        nodes: Vec<&'a NodeProto>,
+        results: Vec<&'a str>,
+    ) -> Result<()> {
+        for node in &nodes {
+            for name in node.output.iter().filter(|name| !name.is_empty()) {
+                if self.items.insert(name, Cell::new(None)).is_some() {
+                    let error = Error::invalid(format!("{name:?} is defined twice"));
+                    return Err(error.at(&node.label()));
+                }
+            }
         }
+        self.model.versions.build(b, &Nodes { scope: self, nodes, results })
     }
 
-    fn add_nodes(&mut self, b: &mut Builder, nodes: &'a [NodeProto]) -> Result<()> {
-        for node in order::sorted(nodes)? {
-            let label = match self.call {
-                Some(call) => format!("{} in function {:?}", node.label(), call.function.name),
-                None => node.label(),
-            };
-            b.set_source(&label);
-            self.add_node(b, node).map_err(|error| error.at(&label))?;
-        }
-        Ok(())
-    }
-
-    fn add_node(&mut self, b: &mut Builder, proto: &'a NodeProto) -> Result<()> {
-        let inputs = proto.input.iter().map(|name| self.lookup(name)).collect::<Result<_>>()?;
+    fn add_node(&self, b: &mut Builder, proto: &'a NodeProto) -> Result<()> {
+        let inputs: Vec<_> =
+            proto.input.iter().map(|name| self.lookup(name)).collect::<Result<_>>()?;
         let results = match self.model.callee(proto, self.call.map(|call| call.function)) {
             Some(Callee::Operator(row, opset)) => {
-                let node = Node::new(self, proto, opset, inputs)?;
-                let results = (row.build)(b, &node)?;
+                let precision = Precision::of(b, proto, &inputs);
+                let operand = |(position, item): (usize, Option<Item>)| {
+                    item.map(|item| precision.operand(b, position, item)).transpose()
+                };
+                let operands =
+                    inputs.into_iter().enumerate().map(operand).collect::<Result<_>>()?;
+                let node = Node::new(self, proto, opset, operands)?;
+                let values = (row.build)(b, &node)?;
                 node.check_all_read()?;
-                results
+                let result = |(position, value)| {
+                    b.name_long_dims(value).map(|value| precision.result(b, position, value))
+                };
+                values.into_iter().enumerate().map(result).collect::<Result<_>>()?
             }
             Some(Callee::Function(function)) => self.inline(b, proto, function, inputs)?,
             None => return Err(Error::unsupported("the operator is not supported")),
@@ -134,7 +158,7 @@ impl<'a> Scope<'a> {
                 let (named, given) = (proto.output.len(), results.len());
                 Error::invalid(format!("it names {named} outputs, but gives {given}"))
             })?;
-            self.define(name, b.name_long_dims(*result)?)?;
+            self.items[name.as_str()].set(Some(*result));
         }
         Ok(())
     }
@@ -144,8 +168,8 @@ impl<'a> Scope<'a> {
         b: &mut Builder,
         node: &'a NodeProto,
         function: &'a FunctionProto,
-        inputs: Vec<Option<Value>>,
-    ) -> Result<Vec<Value>> {
+        inputs: Vec<Option<Item>>,
+    ) -> Result<Vec<Item>> {
         if inputs.len() > function.input.len() {
             let (given, most) = (inputs.len(), function.input.len());
             return Err(Error::invalid(format!("it has {given} inputs, but takes {most}")));
@@ -153,9 +177,15 @@ impl<'a> Scope<'a> {
         let call = Call { function, attributes: self.call_attributes(node, function)? };
         let mut scope = Scope { call: Some(&call), ..Scope::new(self.model) };
         let inputs = inputs.into_iter().chain(std::iter::repeat(None));
-        scope.values.extend(function.input.iter().map(String::as_str).zip(inputs));
-        scope.add_nodes(b, &function.node)?;
-        function.output.iter().map(|name| scope.output(name)).collect()
+        function.input.iter().zip(inputs).for_each(|(name, item)| scope.bind(name, item));
+        let outputs = || function.output.iter().map(String::as_str);
+        scope.add_nodes(b, order::needed(&function.node, outputs())?.nodes, outputs().collect())?;
+        outputs().map(|name| scope.output(name)).collect()
+    }
+
+    /// Whether these are the names of the model's own graph.
+    fn is_outermost(&self) -> bool {
+        self.call.is_none() && self.outer.is_some_and(|outer| outer.outer.is_none())
     }
 
     fn call_attributes(
@@ -178,5 +208,73 @@ impl<'a> Scope<'a> {
                 .with_remedy("inline the model's functions with `onnx.inliner`"));
         }
         Ok(attributes)
+    }
+}
+
+/// The nodes of one graph or function, in order.
+struct Nodes<'a> {
+    scope: &'a Scope<'a>,
+    nodes: Vec<&'a NodeProto>,
+    results: Vec<&'a str>,
+}
+
+impl<'a> Graph for Nodes<'a> {
+    type Name = &'a str;
+
+    fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    fn reads(&self, node: usize) -> Vec<&'a str> {
+        order::names_read(self.nodes[node])
+    }
+
+    fn gives(&self, node: usize) -> Vec<&'a str> {
+        self.nodes[node].output.iter().map(String::as_str).collect()
+    }
+
+    fn results(&self) -> Vec<&'a str> {
+        self.results.clone()
+    }
+
+    fn build(&self, b: &mut Builder, node: usize) -> Result<()> {
+        let node = self.nodes[node];
+        let label = match self.scope.call {
+            Some(call) => format!("{} in function {:?}", node.label(), call.function.name),
+            None => node.label(),
+        };
+        b.set_source(&label);
+        self.scope.add_node(b, node).map_err(|error| error.at(&label))
+    }
+
+    fn branch(
+        &self,
+        b: &mut Builder,
+        condition: Expr,
+        leaving: &[Leaving<&'a str>],
+        version: Version<'_>,
+    ) -> Result<()> {
+        let scope = self.scope;
+        let is_output: Vec<bool> =
+            leaving.iter().map(|l| !l.is_read && scope.is_outermost()).collect();
+        let values = meet(b, condition, &is_output, &|b| {
+            version(b)?;
+            let value = |Leaving { name, is_read }: &Leaving<&str>| {
+                let item = scope.output(name)?;
+                if *is_read { Ok(item.value()) } else { item.exact(b) }
+            };
+            leaving.iter().map(value).collect()
+        })?;
+        for (Leaving { name, is_read }, value) in leaving.iter().zip(values) {
+            let last = scope.output(name)?;
+            let is_optional = |value| matches!(b.ty(value), Type::Optional(_));
+            scope.items[name].set(Some(match last {
+                Item::Widened(_) if *is_read => Item::Widened(value),
+                Item::Plain(own) if is_optional(own) => Item::Plain(value),
+                _ if is_optional(value) && !is_read => Item::Unranked(value),
+                _ => Item::Plain(value),
+            }));
+        }
+        Ok(())
     }
 }

@@ -21,7 +21,12 @@ mod containers;
 mod data;
 mod files;
 mod graph;
+mod half;
+mod import;
+mod inputs;
+mod item;
 mod model;
+mod names;
 mod node;
 mod ops;
 mod order;
@@ -30,13 +35,15 @@ mod signature;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod weights;
+mod wire;
 
 use std::fmt::Display;
 use std::path::Path;
 
 use bytes::Bytes;
 use prost::Message;
-use tensmith_ir::{Builder, Function, Result};
+use tensmith_ir::{Function, Result};
 
 pub use data::{ValueKind, decode_value, encode_value};
 pub use ops::{SupportedOp, supported_ops};
@@ -44,9 +51,8 @@ pub use tensmith_frontend::Options;
 pub use tensmith_ir::Error;
 
 use files::ExternalFiles;
-use graph::Scope;
-use model::Model;
 use proto::ModelProto;
+use weights::Weights;
 
 /// Imports the model in the file at `path`, with any external data in the same folder.
 ///
@@ -70,29 +76,7 @@ fn import_model(bytes: Bytes, files: ExternalFiles, options: &Options) -> Result
     options.check_only_shapes("ONNX model")?;
     let proto = ModelProto::decode(bytes).map_err(undecodable)?;
     let graph = proto.graph.as_ref().ok_or_else(|| undecodable("it holds no graph"))?;
-    let model = Model::new(&proto, files);
-    let unsupported = model.check(&graph.node)?;
-    build(&model, graph, options).map_err(|error| unsupported.unwrap_or(error))
-}
-
-fn build<'a>(
-    model: &Model<'a>,
-    graph: &'a proto::GraphProto,
-    options: &Options,
-) -> Result<Function> {
-    let mut b = Builder::new("main");
-    let inputs = signature::declare_inputs(&mut b, graph, options)?;
-    let results = Scope::new(model).run(&mut b, graph, inputs)?;
-    let mut outputs = Vec::new();
-    for (declared, value) in graph.output.iter().zip(results) {
-        b.set_source(&format!("output {:?}", declared.name));
-        signature::check_output(&b, declared, value)?;
-        outputs.push((declared.name.clone(), value));
-    }
-    if outputs.is_empty() {
-        return Err(Error::invalid("the model has no outputs"));
-    }
-    b.finish(outputs)
+    import::import(&proto, graph, &Weights::new(files), options)
 }
 
 fn undecodable(reason: impl Display) -> Error {

@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
+use tensmith_frontend::versions::Versions;
 use tensmith_ir::{Error, MAX_NESTING, Result, Value};
 
-use crate::files::ExternalFiles;
 use crate::ops::{self, Row};
 use crate::proto::{FunctionProto, ModelProto, NodeProto, OperatorSetId, domain};
+use crate::weights::Weights;
 
 /// The most nodes that inlining functions may add to a model.
 const MAX_INLINED_NODES: u64 = 1_000_000;
@@ -23,7 +24,8 @@ pub(crate) enum Callee<'a> {
 }
 
 pub(crate) struct Model<'a> {
-    pub files: ExternalFiles,
+    pub weights: &'a Weights,
+    pub versions: Versions,
     /// The tensors in the sequences whose contents are known while importing.
     pub listed: RefCell<HashMap<Value, Vec<Value>>>,
     opsets: &'a [OperatorSetId],
@@ -35,15 +37,20 @@ fn function_key(function: &FunctionProto) -> FunctionKey<'_> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(proto: &'a ModelProto, files: ExternalFiles) -> Self {
+    pub fn new(proto: &'a ModelProto, weights: &'a Weights) -> Self {
         let functions = proto.functions.iter().map(|f| (function_key(f), f)).collect();
-        Self { files, listed: RefCell::default(), opsets: &proto.opset_import, functions }
+        let (versions, listed) = Default::default();
+        Self { weights, versions, listed, opsets: &proto.opset_import, functions }
     }
 
-    /// The version of a domain for the nodes of a function, or with none, of the main graph.
+    /// The version of a domain for the nodes of a function, or with none, of the main graph. Tools
+    /// that merge models leave several, of which onnxruntime takes the highest.
     fn opset(&self, name: &str, within: Option<&FunctionProto>) -> Option<i64> {
-        let mut opsets = within.into_iter().flat_map(|f| &f.opset_import).chain(self.opsets);
-        opsets.find(|opset| domain(&opset.domain) == name).map(|opset| opset.version)
+        let highest = |opsets: &[OperatorSetId]| {
+            let named = opsets.iter().filter(|opset| domain(&opset.domain) == name);
+            named.map(|opset| opset.version).max()
+        };
+        within.and_then(|function| highest(&function.opset_import)).or(highest(self.opsets))
     }
 
     /// What `node` calls, if it is supported. It stands in the function `within`, if in any.
@@ -65,11 +72,11 @@ impl<'a> Model<'a> {
             Some(opset) if opset > ops::NEWEST_OPSET => {
                 let newest = ops::NEWEST_OPSET;
                 return Err(Error::unsupported(format!("the model uses opset {opset}"))
-                    .with_remedy(format!("export it with opset {newest} or an older one")));
+                    .with_remedy(format!("upgrade Tensmith, or convert it to opset {newest} with `onnx.version_converter`")));
             }
             None if self.opsets.is_empty() => {
                 return Err(Error::invalid("the model names no opset, so it may be truncated")
-                    .with_remedy("export or download it again"));
+                    .with_remedy("download or copy it again"));
             }
             _ => {}
         }
@@ -83,7 +90,7 @@ impl<'a> Model<'a> {
         Ok((!survey.missing.is_empty()).then(|| {
             let list = Vec::from_iter(survey.missing.values().cloned()).join(", ");
             Error::unsupported(format!("unsupported operators: {list}"))
-                .with_remedy("export the model with the operators in docs/operators.md")
+                .with_remedy("docs/operators.md lists the supported ones; `onnx.utils.extract_model` cuts out a part of a model")
                 .with_operators(survey.missing.into_keys())
         }))
     }

@@ -1,9 +1,11 @@
 //! One node as an operator's row sees it. Every input and attribute has to be read.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Tensor, Value};
 
+use crate::containers::declared_rank;
 use crate::graph::Scope;
 use crate::proto::{AttributeProto, GraphProto, NodeProto, TypeProto, attribute_kind as kind};
 use crate::tensor;
@@ -91,6 +93,26 @@ impl<'a> Node<'a> {
     /// The elements of an optional input, read at run time if they are not known now.
     pub fn read_ints(&self, b: &mut Builder, position: usize) -> Result<Option<Vec<Expr>>> {
         self.optional_input(position).map(|input| b.read_ints(input)).transpose()
+    }
+
+    /// Checks that those of the inputs at `positions` whose length is not known have `length`
+    /// entries, if the node's meaning tells it.
+    pub fn expect_length(
+        &self,
+        b: &mut Builder,
+        positions: Range<usize>,
+        length: Option<usize>,
+    ) -> Result<()> {
+        let lists = self.inputs.iter().take(positions.end).skip(positions.start);
+        let mut lists = lists.filter_map(|input| input.item.zip(length));
+        lists.try_for_each(|(list, length)| b.expect_length(list, length))
+    }
+
+    /// The input at `position` as the shape of the result. If its length is not known, it is
+    /// checked to be the rank that the file declares for the result.
+    pub fn read_shape(&self, b: &mut Builder, position: usize) -> Result<Vec<Expr>> {
+        self.expect_length(b, position..position + 1, declared_rank(self.hint(0)))?;
+        b.read_ints(self.input(position)?)
     }
 
     /// A list that was the attribute `name`, and from the opset `since` is an input.
@@ -224,9 +246,9 @@ attribute_values! {
     Vec<&'a str>, STRINGS, "a list of strings",
         |a, _| a.strings.iter().map(|s| str::from_utf8(s).ok()).collect();
     Tensor, TENSOR, "a tensor",
-        |a, scope| a.t.as_ref().map(|t| tensor::decode(t, &scope.model.files)).transpose()?;
+        |a, scope| a.t.as_ref().map(|t| scope.model.weights.dense(t)).transpose()?;
     Sparse, SPARSE_TENSOR, "a sparse tensor", |a, scope| {
-        let dense = a.sparse_tensor.as_ref().map(|t| tensor::decode_sparse(t, &scope.model.files));
+        let dense = a.sparse_tensor.as_ref().map(|t| scope.model.weights.sparse(t));
         dense.transpose()?.map(Sparse)
     };
     &'a TypeProto, TYPE, "a type", |a, _| a.tp.as_deref();

@@ -1,4 +1,4 @@
-//! Puts a graph's nodes in an order in which each follows those that it reads.
+//! Finds the nodes that a graph's outputs need, in an order in which each follows those it reads.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,8 +18,30 @@ fn captures(graph: &GraphProto) -> impl Iterator<Item = &str> {
     let results = graph.node.iter().flat_map(|node| &node.output);
     let declared = graph.input.iter().map(|input| &input.name).chain(results);
     let own: HashSet<&str> = declared.map(String::as_str).chain(graph.constant_names()).collect();
-    let outputs = graph.output.iter().map(|output| output.name.as_str());
-    graph.node.iter().flat_map(names_read).chain(outputs).filter(move |name| !own.contains(name))
+    let read = graph.node.iter().flat_map(names_read).chain(graph.output_names());
+    read.filter(move |name| !own.contains(name))
+}
+
+/// What some outputs depend on.
+pub(crate) struct Needed<'a> {
+    pub nodes: Vec<&'a NodeProto>,
+    pub names: HashSet<&'a str>,
+}
+
+/// The part of `nodes` that `outputs` need. The rest may hold what Tensmith cannot read.
+pub(crate) fn needed<'a>(
+    nodes: &'a [NodeProto],
+    outputs: impl Iterator<Item = &'a str>,
+) -> Result<Needed<'a>> {
+    let mut needed = Needed { nodes: Vec::new(), names: outputs.collect() };
+    for node in sorted(nodes)?.into_iter().rev() {
+        if node.output.iter().any(|name| needed.names.contains(name.as_str())) {
+            needed.names.extend(names_read(node));
+            needed.nodes.push(node);
+        }
+    }
+    needed.nodes.reverse();
+    Ok(needed)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +52,7 @@ enum Progress {
 }
 
 /// `nodes` sorted. Nodes that are already in order stay so.
-pub(crate) fn sorted(nodes: &[NodeProto]) -> Result<Vec<&NodeProto>> {
+fn sorted(nodes: &[NodeProto]) -> Result<Vec<&NodeProto>> {
     let mut producers = HashMap::new();
     for (position, node) in nodes.iter().enumerate() {
         for name in node.output.iter().filter(|name| !name.is_empty()) {

@@ -1,10 +1,14 @@
 //! The parts of ONNX's protobuf messages that carry meaning. Other fields are skipped.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct ModelProto {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")]
@@ -14,6 +18,7 @@ pub(crate) struct ModelProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct OperatorSetId {
     #[prost(string, tag = "1")]
     pub domain: String,
@@ -38,6 +43,7 @@ pub(crate) struct GraphProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct FunctionProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -62,6 +68,7 @@ pub(crate) struct FunctionProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct NodeProto {
     #[prost(string, repeated, tag = "1")]
     pub input: Vec<String>,
@@ -94,6 +101,7 @@ pub(crate) mod attribute_kind {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct AttributeProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -125,6 +133,7 @@ pub(crate) struct AttributeProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct TensorProto {
     #[prost(int64, repeated, tag = "1")]
     pub dims: Vec<i64>,
@@ -151,6 +160,7 @@ pub(crate) struct TensorProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct Entry {
     #[prost(string, tag = "1")]
     pub key: String,
@@ -169,6 +179,7 @@ pub(crate) struct SparseTensorProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct ValueInfo {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -208,6 +219,7 @@ pub(crate) struct ShapeProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct Dimension {
     #[prost(int64, optional, tag = "1")]
     pub value: Option<i64>,
@@ -223,6 +235,7 @@ pub(crate) mod element_kind {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct SequenceProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -233,6 +246,7 @@ pub(crate) struct SequenceProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
 pub(crate) struct OptionalProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -258,7 +272,27 @@ impl NodeProto {
     }
 }
 
+impl ValueInfo {
+    /// Its dims, if it is declared as a tensor of some rank.
+    pub fn dims(&self) -> Option<&[Dimension]> {
+        Some(&self.ty.as_ref()?.tensor.as_ref()?.shape.as_ref()?.dim)
+    }
+}
+
 impl GraphProto {
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        self.output.iter().map(|output| output.name.as_str())
+    }
+
+    /// Its dense initializers. Of several with one name, the last counts, as in onnxruntime.
+    pub fn latest_initializers(&self) -> Vec<&TensorProto> {
+        let mut seen = HashSet::new();
+        let mut latest: Vec<_> =
+            self.initializer.iter().rev().filter(|tensor| seen.insert(&tensor.name)).collect();
+        latest.reverse();
+        latest
+    }
+
     /// The names of its initializers, dense and sparse.
     pub fn constant_names(&self) -> impl Iterator<Item = &str> {
         let sparse = self.sparse_initializer.iter().map(|sparse| &sparse.values);

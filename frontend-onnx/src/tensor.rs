@@ -41,10 +41,8 @@ const DTYPES: &[(i32, DType)] = &[
 pub(crate) fn dtype(code: i64) -> Result<DType> {
     let known = DTYPES.iter().find(|(known, _)| i64::from(*known) == code);
     known.map(|(_, dtype)| *dtype).ok_or_else(|| match code {
-        8 => Error::unsupported("tensors of strings are not supported")
-            .with_remedy("handle text outside the model"),
-        14 | 15 => Error::unsupported("tensors of complex numbers are not supported")
-            .with_remedy("hold the real and imaginary parts in a last axis of size 2"),
+        8 => Error::unsupported("tensors of strings are not supported"),
+        14 | 15 => Error::unsupported("tensors of complex numbers are not supported"),
         27 | 28 => Error::unsupported("6-bit floats are not supported"),
         _ => Error::invalid(format!("{code} is not the number of an element type")),
     })
@@ -71,6 +69,12 @@ fn shape(dims: &[i64]) -> Result<(Vec<usize>, usize)> {
     counted.ok_or_else(|| Error::invalid(format!("its dims, {dims:?}, are negative or too large")))
 }
 
+/// About how many bytes a tensor takes. It is 0 for one that cannot be decoded.
+pub(crate) fn bytes(proto: &TensorProto) -> usize {
+    let size = dtype(proto.data_type.into()).map_or(0, |dtype| dtype.size());
+    shape(&proto.dims).map_or(0, |(_, count)| count * size)
+}
+
 fn at_tensor(name: &str) -> impl Fn(Error) -> Error {
     move |error| if name.is_empty() { error } else { error.at(&format!("tensor {name:?}")) }
 }
@@ -86,6 +90,8 @@ fn decode_unnamed(proto: &TensorProto, files: &ExternalFiles) -> Result<Tensor> 
     let per_byte = elements_per_byte(dtype);
     let expected = count.div_ceil(per_byte) * dtype.size();
     let bytes = match &proto.raw_data {
+        // Such a tensor's file may be missing, since it has nothing to hold.
+        _ if proto.is_external && expected == 0 => Bytes::new(),
         _ if proto.is_external => files.read(&proto.external_data, expected)?,
         Some(raw) if !raw.is_empty() => raw.clone(),
         _ => typed_field(proto, dtype).into(),
@@ -95,7 +101,7 @@ fn decode_unnamed(proto: &TensorProto, files: &ExternalFiles) -> Result<Tensor> 
         return Err(Error::invalid(format!(
             "it has {found} bytes of data, but {dtype}{shape:?} takes {expected}"
         ))
-        .with_remedy("the file is damaged; export or download it again"));
+        .with_remedy("the file is damaged; download or copy it again"));
     }
     if per_byte == 1 {
         return Ok(Tensor::from_shared(dtype, &shape, Arc::new(bytes), 0..expected)?);

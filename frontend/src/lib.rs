@@ -12,7 +12,13 @@
 pub mod downloads;
 #[allow(unsafe_code)]
 mod files;
+#[doc(hidden)]
+pub mod meeting;
 mod options;
+#[doc(hidden)]
+pub mod ranks;
+#[doc(hidden)]
+pub mod versions;
 #[doc(hidden)]
 pub mod zip_file;
 
@@ -28,7 +34,7 @@ pub use options::Options;
 #[doc(hidden)]
 pub fn damaged(what: &str, reason: impl Display) -> Error {
     Error::invalid(format!("the {what} is truncated or damaged ({reason})"))
-        .with_remedy("export or download it again")
+        .with_remedy("download or copy it again")
 }
 
 /// As [`damaged`], for a decoder's error. Protobuf's starts with the whole path to the field,
@@ -39,7 +45,7 @@ pub fn undecodable(what: &str, error: impl Display) -> Error {
     // Neither prost nor serde_json has another way to tell.
     if error.contains("recursion limit") {
         return Error::limit(format!("the {what} nests its branches and loops too deep"))
-            .with_remedy("flatten them; docs/limits.md has the depth that each format may have");
+            .with_remedy("docs/limits.md has the depth that each format may have");
     }
     damaged(what, error.rsplit(": ").next().unwrap_or_default())
 }

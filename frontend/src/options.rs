@@ -1,6 +1,6 @@
 //! What the user says of a model beyond its file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tensmith_ir::{Error, Result};
 
@@ -12,13 +12,15 @@ use crate::Files;
 #[must_use]
 pub struct Options {
     shapes: BTreeMap<String, Vec<usize>>,
+    ranks: BTreeMap<String, usize>,
+    feeds: BTreeSet<String>,
     fetches: Vec<String>,
     signature: Option<String>,
     files: Option<Files>,
 }
 
 impl Options {
-    /// Pins the dims of an input, and those of other inputs that are tied to them. Importing fails
+    /// Pins the dims of an input, and those of other inputs that must be equal. Importing fails
     /// if there is no such input, or if a PyTorch program was not exported for the shape.
     pub fn with_shape(mut self, input: impl Into<String>, dims: impl Into<Vec<usize>>) -> Self {
         self.shapes.insert(input.into(), dims.into());
@@ -45,6 +47,26 @@ impl Options {
     pub fn with_files(mut self, files: Files) -> Self {
         self.files = Some(files);
         self
+    }
+
+    /// Gives an input this rank, with dynamic dims, unless it declares that rank itself.
+    pub fn with_rank(mut self, input: impl Into<String>, rank: usize) -> Self {
+        self.ranks.insert(input.into(), rank);
+        self
+    }
+
+    /// Makes an ONNX initializer an input that callers may leave out.
+    pub fn with_feed(mut self, initializer: impl Into<String>) -> Self {
+        self.feeds.insert(initializer.into());
+        self
+    }
+
+    pub fn rank(&self, input: &str) -> Option<usize> {
+        self.ranks.get(input).copied()
+    }
+
+    pub fn feeds(&self) -> &BTreeSet<String> {
+        &self.feeds
     }
 
     pub fn files(&self) -> Files {
@@ -80,6 +102,10 @@ impl Options {
 
     pub fn check_no_fetches(&self, format: &str) -> Result<()> {
         refuse(!self.fetches.is_empty(), "`fetch` names the outputs of a GraphDef", format)
+    }
+
+    pub fn check_no_feeds(&self, format: &str) -> Result<()> {
+        refuse(!self.feeds.is_empty(), "`feed` names the initializers of an ONNX model", format)
     }
 
     pub fn check_no_signature(&self, format: &str) -> Result<()> {

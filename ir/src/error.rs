@@ -29,6 +29,8 @@ pub struct Error {
     operators: Box<[String]>,
     /// Whether it is a check on sizes that would fail if it were reached.
     pub(crate) is_foreseen: bool,
+    /// Whether it would go away if a condition were known; see `Builder::question`.
+    pub(crate) is_undecided: bool,
 }
 
 impl Error {
@@ -40,6 +42,7 @@ impl Error {
             remedy: None,
             operators: Box::default(),
             is_foreseen: false,
+            is_undecided: false,
         }
     }
 
@@ -61,9 +64,8 @@ impl Error {
     /// A size or an index is past what an expression can hold.
     #[doc(hidden)]
     pub fn size_overflow() -> Self {
-        Self::limit("a size is too large, or its formula too long, to compute").with_remedy(
-            "pin the inputs' shapes with --shape, and export sizes that are inputs as constants",
-        )
+        Self::limit("a size is too large, or its formula too long, to compute")
+            .with_remedy("if it is computed from the inputs' shapes, pin those with --shape")
     }
 
     /// An invariant of the compiler does not hold.
@@ -83,6 +85,10 @@ impl Error {
 
     pub(crate) fn foreseen(self) -> Self {
         Self { is_foreseen: true, ..self }
+    }
+
+    pub(crate) fn undecided(self, is_undecided: bool) -> Self {
+        Self { is_undecided, ..self }
     }
 
     /// Names a place in the text form instead, unless an inner one is already named.

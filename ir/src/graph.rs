@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use tensmith_arith::{Expr, Sym};
+use tensmith_arith::{Expr, Facts, Sym};
 use tensmith_runtime::Tensor;
 
 use crate::tir::Kernel;
@@ -293,6 +293,18 @@ impl Function {
     #[doc(hidden)]
     pub fn value_count(&self) -> usize {
         self.types.len()
+    }
+
+    /// What the checks outside branches and loops make sure of, in every run that succeeds.
+    #[doc(hidden)]
+    pub fn checked_facts(&self) -> Facts {
+        let mut facts = Facts::default();
+        for node in &self.body.nodes {
+            if let NodeKind::Check { condition, .. } = node.kind {
+                facts.assume(condition);
+            }
+        }
+        facts
     }
 
     /// How often each value is an operand or a region's result, by [`Value::index`].

@@ -22,6 +22,11 @@ fn broadcast_dim(b: &mut Builder, x: Expr, y: Expr) -> Result<Expr> {
     if x.is(1) {
         return Ok(y);
     }
+    b.settle_by_names(x, y)?;
+    let (x, y) = (b.simplify(x), b.simplify(y));
+    if x == y {
+        return Ok(x);
+    }
     let (same, x_is_one, y_is_one) = (equality(x, y), x.equals(1), y.equals(1));
     let (condition, result) = match (never_stretches(b, x, y), never_stretches(b, y, x)) {
         (true, true) => (same, if is_plain(x) && y.as_const().is_none() { x } else { y }),
@@ -71,6 +76,9 @@ impl Broadcast {
             return Err(b.invalid(format!("cannot broadcast rank {from} to rank {to}")));
         }
         for (&dim, &to) in dims.iter().rev().zip(target.iter().rev()) {
+            if dim != to && !dim.is(1) {
+                b.settle_by_names(dim, to)?;
+            }
             let may_stretch = dim != to && !never_stretches(b, dim, to);
             let fits = equality(dim, to).or(dim.equals(1).and(may_stretch));
             b.require(fits, "cannot broadcast a dim of {} to {}", &[dim, to])?;

@@ -1,5 +1,6 @@
 //! The names and types of a model's inputs and outputs, and the checking of inputs against them.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -13,10 +14,26 @@ use crate::{DType, Error, Result, Tensor, Value};
 pub enum Dim {
     /// Always this size.
     Fixed(usize),
-    /// A symbol such as `batch`, or an expression such as `past + 1`. Equal names are equal sizes.
+    /// A symbol such as `batch`, or an expression such as `past + 1`. Dims of one name may always
+    /// be given equal sizes. They may differ where the model does not depend on it.
     Named(String),
     /// Any size.
     Any,
+}
+
+impl Dim {
+    /// The name under which the `number`-th dim that a model calls `name` can have its own size.
+    #[doc(hidden)]
+    pub fn numbered(name: &str, number: usize) -> String {
+        format!("{name}'{number}")
+    }
+
+    /// What the model calls a dim whose name may be [numbered](Dim::numbered).
+    #[doc(hidden)]
+    pub fn unnumbered(name: &str) -> &str {
+        let parts = name.rsplit_once('\'').filter(|(_, number)| number.parse::<usize>().is_ok());
+        parts.map_or(name, |(name, _)| name)
+    }
 }
 
 /// The type of an input or output.
@@ -30,7 +47,7 @@ pub enum ValueType {
         /// One entry per dimension.
         dims: Vec<Dim>,
     },
-    /// A tensor of any rank, as the content of an optional may be.
+    /// A tensor of any rank: the content of an optional, or an output whose rank depends on sizes.
     UnrankedTensor {
         /// The element type.
         dtype: DType,
@@ -61,13 +78,48 @@ fn read_content<'de, D: Deserializer<'de>>(reader: D) -> Result<Box<ValueType>, 
 
 /// One input or output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredPort", into = "StoredPort")]
 pub struct Port {
     pub(crate) name: String,
+    /// The type with the model's own names for its dims.
     pub(crate) ty: ValueType,
+    /// The type that a value is checked against, in which equal names are equal sizes.
+    checked: ValueType,
     pub(crate) has_default: bool,
 }
 
+#[derive(Serialize, Deserialize)]
+struct StoredPort {
+    name: String,
+    ty: ValueType,
+    has_default: bool,
+}
+
+impl From<StoredPort> for Port {
+    fn from(StoredPort { name, ty, has_default }: StoredPort) -> Self {
+        Self::new(&name, ty, has_default)
+    }
+}
+
+impl From<Port> for StoredPort {
+    fn from(Port { name, checked, has_default, .. }: Port) -> Self {
+        Self { name, ty: checked, has_default }
+    }
+}
+
 impl Port {
+    pub(crate) fn new(name: &str, checked: ValueType, has_default: bool) -> Self {
+        let mut ty = checked.clone();
+        if let ValueType::Tensor { dims, .. } = &mut ty {
+            for dim in dims {
+                if let Dim::Named(name) = dim {
+                    name.truncate(Dim::unnumbered(name).len());
+                }
+            }
+        }
+        Self { name: name.to_owned(), ty, checked, has_default }
+    }
+
     /// The name that `run` knows it by.
     pub fn name(&self) -> &str {
         &self.name
@@ -135,7 +187,7 @@ impl Signature {
                 None if !port.is_required() => default(index),
                 None => return Err(port.error(format!("missing; expected {}", port.ty))),
             };
-            sizes.check(port, &port.ty, &value)?;
+            sizes.check(port, &port.checked, &value)?;
             Ok(value)
         };
         self.inputs.iter().zip(given).enumerate().map(complete).collect()
@@ -151,9 +203,25 @@ impl Signature {
 
 /// Each dimension name met so far, with its size and the input that gave it.
 #[derive(Default)]
-struct NamedSizes<'a>(SmallVec<[(&'a str, usize, &'a Port); 8]>);
+struct NamedSizes<'a> {
+    /// Most models have only a few names, and a call then allocates nothing for them.
+    first: SmallVec<[(&'a str, (usize, &'a Port)); 8]>,
+    rest: HashMap<&'a str, (usize, &'a Port)>,
+}
 
 impl<'a> NamedSizes<'a> {
+    /// What `name` was first found with, which is `found` if it is new.
+    fn first_of(&mut self, name: &'a str, found: (usize, &'a Port)) -> (usize, &'a Port) {
+        if let Some(&(_, first)) = self.first.iter().find(|(known, _)| *known == name) {
+            return first;
+        }
+        if self.first.len() == self.first.inline_size() {
+            return *self.rest.entry(name).or_insert(found);
+        }
+        self.first.push((name, found));
+        found
+    }
+
     fn check(&mut self, port: &'a Port, ty: &'a ValueType, value: &Value) -> Result<()> {
         match (ty, value) {
             (ValueType::Optional(_), Value::None) => Ok(()),
@@ -194,16 +262,15 @@ impl<'a> NamedSizes<'a> {
                 Dim::Fixed(fixed) if *fixed != size => {
                     return mismatch(format!("the size of axis {axis} must be {fixed}"));
                 }
-                Dim::Named(name) => match self.0.iter().find(|(known, ..)| known == name) {
-                    Some(&(_, first, origin)) if first != size => {
-                        let origin = &origin.name;
+                Dim::Named(name) => {
+                    let (first, origin) = self.first_of(name, (size, port));
+                    if first != size {
+                        let (name, origin) = (Dim::unnumbered(name), &origin.name);
                         return mismatch(format!(
                             "`{name}` is {size} here but {first} in `{origin}`"
                         ));
                     }
-                    Some(_) => {}
-                    None => self.0.push((name, size, port)),
-                },
+                }
                 _ => {}
             }
         }

@@ -29,6 +29,9 @@ impl Source<'_> {
 
     pub fn import(self, options: &Options) -> Result<Function> {
         let format = self.format()?;
+        if format != Format::Onnx {
+            options.check_no_feeds(format.name())?;
+        }
         Ok(match (&format, self) {
             (Format::Onnx, Self::Path(path)) => onnx::import(path, options)?,
             (Format::Onnx, Self::Bytes(bytes)) => onnx::import_bytes(bytes.clone(), options)?,

@@ -12,7 +12,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("runtime", &[]),
     ("ir", &["arith", "runtime"]),
     ("ops", &["ir"]),
-    ("frontend", &["ir"]),
+    ("frontend", &["ops"]),
     ("frontend-onnx", &["frontend", "ops"]),
     ("frontend-torch", &["frontend", "ops"]),
     ("frontend-tf", &["frontend", "ops"]),

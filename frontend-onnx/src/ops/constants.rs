@@ -39,7 +39,7 @@ fn constant(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 }
 
 fn constant_of_shape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
-    let dims = b.read_ints(n.input(0)?)?;
+    let dims = n.read_shape(b, 0)?;
     let value = n.get_or("value", Tensor::zeros(DType::F32, &[])?)?;
     let (dtype, bits) = (value.dtype(), value.reshaped(&[])?.bits(0));
     // A float holds all but the largest integers.

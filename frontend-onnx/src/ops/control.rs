@@ -131,8 +131,6 @@ fn general_loop(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let starts = n.optional_input(1).map(|starts| b.read_condition(starts)).transpose()?;
     let limit = most.unwrap_or(MAX_SIZE.into());
     let limit = starts.map_or(limit, |starts| starts.select(limit, 0));
-    // With a count and no first condition, the standard has the body's condition ignored.
-    let is_counted = most.is_some() && starts.is_none();
     let single = |declared: &ValueInfo| match declared_rank(declared.ty.as_ref()) {
         Some(1) => &[1][..],
         _ => &[],
@@ -141,8 +139,10 @@ fn general_loop(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         let index = b.ints(DType::I64, single(counter), &[index])?;
         let running = b.ints(DType::Bool, single(condition), &[true.into()])?;
         let mut results = body.call(b, &[&[index, running], carried].concat())?;
+        // With a count and no first condition, the standard has this ignored. But exporters write
+        // `break` so, and onnxruntime heeds it.
         let again = results.remove(0);
-        Ok((if is_counted { true.into() } else { b.read_condition(again)? }, results))
+        Ok((b.read_condition(again)?, results))
     })?;
     finished.stacked(b, outputs, &[])
 }

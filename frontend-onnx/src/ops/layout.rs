@@ -17,7 +17,7 @@ pub(super) const ROWS: &[Row] = &[
         plain(b, n, ops::DepthToSpace { block: n.required("blocksize")?, order: block_order(n)? })
     }),
     row("Expand", 8, |b, n| {
-        let (x, shape) = (n.input(0)?, b.read_ints(n.input(1)?)?);
+        let (x, shape) = (n.input(0)?, n.read_shape(b, 1)?);
         for &size in &shape {
             b.require(size.greater_eq(0), "cannot expand to a size of {}", &[size])?;
         }
@@ -31,6 +31,7 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("Split", 2, split),
     row("Tile", 6, |b, n| {
+        n.expect_length(b, 1..2, Some(b.rank(n.input(0)?)?))?;
         let repeats = b.read_ints(n.input(1)?)?;
         plain(b, n, ops::Tile { repeats })
     }),
@@ -89,6 +90,8 @@ impl ListedAxes {
 fn slice(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let dims = b.dims(x)?;
+    let length = |position| b.tensor(n.optional_input(position)?).ok()?.elements().as_const();
+    n.expect_length(b, 1..5, (1..5).find_map(length).map(|length| length as usize))?;
     let starts = n.moved_ints(b, "starts", 10, 1)?.ok_or_else(|| missing("starts"))?;
     let ends = n.moved_ints(b, "ends", 10, 2)?.ok_or_else(|| missing("ends"))?;
     let axes = n.moved_ints(b, "axes", 10, 3)?;
@@ -103,7 +106,13 @@ fn slice(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         if !b.holds(step.greater(0)) && !b.holds(start.greater_eq(-1)) {
             start = start.maximum(-dim);
         }
-        Span::clamped(b, dim, start, ends[axis], step)
+        // onnxruntime takes the largest integer for "to the end", whichever way that is.
+        let mut end = ends[axis];
+        if !b.holds(step.greater(0)) {
+            let is_open = end.equals(i64::MAX).or(end.equals(i64::from(i32::MAX)));
+            end = b.simplify(is_open.and(step.less(0)).select(-dim - 1, end));
+        }
+        Span::clamped(b, dim, start, end, step)
     };
     let spans = (0..dims.len()).map(span).collect::<Result<Vec<_>>>()?;
     Ok(vec![ops::slice_spans(b, x, &spans)?])
@@ -113,6 +122,7 @@ fn split(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let (axis, count) = (axis_of(b, n, x, 0)?, n.output_count());
     let dim = b.dims(x)?[axis];
+    n.expect_length(b, 1..2, Some(count))?;
     let sizes = match n.moved_ints(b, "split", 13, 1)? {
         Some(sizes) if !sizes.is_empty() => sizes,
         _ if n.opset < 18 => {
@@ -137,6 +147,7 @@ fn pad(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let modes = [("constant", Constant), ("reflect", Reflect), ("edge", Edge), ("wrap", Wrap)];
     let (mode, rank) = (n.choice("mode", &modes)?, b.rank(x)?);
+    n.expect_length(b, 1..2, n.optional_input(3).is_none().then_some(2 * rank))?;
     let pads = n.moved_ints(b, "pads", 11, 1)?.ok_or_else(|| missing("pads"))?;
     let fill = match n.opset {
         ..11 => Some(b.number(b.dtype(x)?, n.float("value", 0.0)?)?),

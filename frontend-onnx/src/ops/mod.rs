@@ -28,11 +28,11 @@ mod sequence;
 mod signal;
 mod window;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use tensmith_ir::{Builder, Error, Op, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, Op, Result, Value};
 
 use crate::node::Node;
 
@@ -107,6 +107,14 @@ fn plain(b: &mut Builder, n: &Node<'_>, op: impl Op) -> Result<Vec<Value>> {
 /// The axis of `x` that the node's attribute `axis` names.
 fn axis_of(b: &Builder, n: &Node<'_>, x: Value, default: i64) -> Result<usize> {
     tensmith_ops::normalize_axis(b, n.get_or("axis", default)?, b.rank(x)?)
+}
+
+/// `axes` without those that are known to repeat an earlier one. onnxruntime allows them.
+fn distinct_axes(mut axes: Vec<Expr>, rank: usize) -> Vec<Expr> {
+    let mut seen = HashSet::new();
+    let from_start = |axis: i64| if axis < 0 { axis + rank as i64 } else { axis };
+    axes.retain(|axis| axis.as_const().is_none_or(|axis| seen.insert(from_start(axis))));
+    axes
 }
 
 fn missing(what: &str) -> Error {

@@ -18,7 +18,8 @@ pub(super) const ROWS: &[Row] = &[
         let (size, bias) = (n.required("size")?, n.float("bias", 1.0)?);
         plain(b, n, ops::Lrn { axis: 1, size, alpha, beta, bias })
     }),
-    row("LayerNormalization", 17, layer_norm),
+    // onnxruntime's optimiser writes it in any opset.
+    row("LayerNormalization", 1, layer_norm),
     row("LpNormalization", 1, |b, n| {
         let (axis, p) = (axis_of(b, n, n.input(0)?, -1)?, n.get_or("p", 2_i64)? as f64);
         plain(b, n, ops::LpNormalize { axis, p })

@@ -3,7 +3,7 @@
 use tensmith_ir::{Builder, Expr, Result, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
-use super::{Row, axis_of, plain, row};
+use super::{Row, axis_of, distinct_axes, plain, row};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
@@ -36,7 +36,8 @@ fn extreme(b: &Builder, n: &Node<'_>) -> Result<(usize, bool, bool)> {
 fn reduce(b: &mut Builder, n: &Node<'_>, kind: ReduceKind) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let axes_moved = if kind == ReduceKind::Sum { 13 } else { 18 };
-    let mut axes = n.moved_ints(b, "axes", axes_moved, 1)?.unwrap_or_default();
+    let axes = n.moved_ints(b, "axes", axes_moved, 1)?.unwrap_or_default();
+    let mut axes = distinct_axes(axes, b.rank(x)?);
     if !n.get_or("noop_with_empty_axes", false)? && axes.is_empty() {
         axes = (0..b.rank(x)?).map(Expr::from).collect();
     }

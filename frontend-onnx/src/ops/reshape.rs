@@ -4,7 +4,7 @@ use tensmith_ir::arith::View;
 use tensmith_ir::{Builder, DType, Expr, Result, Value};
 use tensmith_ops as ops;
 
-use super::{Row, missing, row};
+use super::{Row, distinct_axes, missing, row};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
@@ -16,8 +16,12 @@ pub(super) const ROWS: &[Row] = &[
         Ok(vec![b.ints(DType::I64, &[], &[count])?])
     }),
     row("Squeeze", 1, |b, n| match n.moved_ints(b, "axes", 13, 1)? {
-        Some(axes) => Ok(vec![ops::squeeze(b, n.input(0)?, &axes)?]),
-        None => Ok(vec![ops::squeeze_all(b, n.input(0)?)?]),
+        // onnxruntime takes an empty list for none.
+        Some(axes) if !axes.is_empty() => {
+            let x = n.input(0)?;
+            Ok(vec![ops::squeeze(b, x, &distinct_axes(axes, b.rank(x)?))?])
+        }
+        _ => Ok(vec![ops::squeeze_all(b, n.input(0)?)?]),
     }),
     row("Unsqueeze", 1, |b, n| {
         let axes = n.moved_ints(b, "axes", 13, 1)?.ok_or_else(|| missing("axes"))?;
@@ -47,11 +51,11 @@ fn flatten(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 /// In the target, -1 takes whatever is left and 0 may copy the input's dim.
 fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = n.input(0)?;
-    let target = n.moved_ints(b, "shape", 5, 1)?.ok_or_else(|| missing("shape"))?;
+    let target = if n.opset < 5 { n.required("shape")? } else { n.read_shape(b, 1)? };
     let zero_copies = !n.get_or("allowzero", false)?;
     let from = b.dims(x)?;
     let mut dims = Vec::new();
-    for (axis, entry) in target.into_iter().enumerate() {
+    for (axis, &entry) in target.iter().enumerate() {
         let is_plain = is_plain_size(b, entry, &from);
         if is_plain {
             b.require(entry.greater_eq(0), "a size that is computed from shapes is {}", &[entry])?;
@@ -59,10 +63,10 @@ fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         dims.push(match from.get(axis) {
             _ if !zero_copies => entry,
             Some(&copied) if copied == entry => entry,
-            // A choice here would spread to every later shape, so the rare other case is an error.
-            Some(&copied) if is_plain => {
-                let message = "a size that is computed from shapes is 0, which would copy a dim \
-                               of {}; set `allowzero` to reshape empty tensors";
+            // A choice would spread to every later shape, so it is made only where it can be valid.
+            Some(&copied) if is_plain && !may_copy(b, &target, axis, &from) => {
+                let message = "a size that is computed from shapes is 0, which copies a dim of {} \
+                               unless the node sets `allowzero`, and the elements then do not fit";
                 b.require(entry.differs(0).or(copied.equals(0)), message, &[copied])?;
                 entry
             }
@@ -76,6 +80,29 @@ fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         });
     }
     Ok(vec![ops::reshape(b, x, &dims)?])
+}
+
+/// Whether the elements could fit if the target's entry at `axis` were 0 and copied a dim that is
+/// not. The sizes that the entry does not depend on are taken not to be 0 as well.
+fn may_copy(b: &Builder, target: &[Expr], axis: usize, from: &[Expr]) -> bool {
+    let (entry, mut facts) = (target[axis], b.facts().clone());
+    if b.holds(entry.differs(0).or(from[axis].equals(0))) || b.are_named_alike(entry, from[axis]) {
+        return false;
+    }
+    let sizes = target.iter().chain(from).flat_map(|size| size.symbols());
+    for &other in sizes.filter(|&&symbol| symbol.is_size() && !entry.uses(symbol)) {
+        facts.assume(Expr::from(other).greater(0));
+    }
+    facts.assume(entry.equals(0));
+    if facts.holds(from[axis].equals(0)) {
+        return false;
+    }
+    facts.assume(from[axis].greater(0));
+    let dim = |(axis, &entry): (usize, &Expr)| {
+        from.get(axis).map_or(entry, |copied| entry.equals(0).select(copied, entry))
+    };
+    let given: Expr = target.iter().enumerate().map(dim).product();
+    !facts.holds(given.greater(from.iter().product::<Expr>()))
 }
 
 /// Whether `entry` is arithmetic on tensors' dims, by which exporters never mean 0 or -1. A number

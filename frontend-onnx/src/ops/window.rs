@@ -72,13 +72,15 @@ impl Window {
             ("SAME_LOWER", SameLower),
         ];
         let (auto_pad, pads) = (n.choice("auto_pad", &modes)?, sizes(n, "pads", 2 * rank, 0)?);
-        if auto_pad != NotSet && pads.iter().any(|&pad| pad != 0) {
+        // onnxruntime ignores a pool's `pads` then, and refuses a convolution's.
+        if weight.is_some() && auto_pad != NotSet && pads.iter().any(|&pad| pad != 0) {
             return Err(b.invalid("it has both \"auto_pad\" and \"pads\""));
         }
         let ends = |axis: usize| {
             let same = || same_padding(image[axis], kernel[axis], strides[axis], dilations[axis]);
             match auto_pad {
-                NotSet | Valid => (pads[axis].into(), pads[rank + axis].into()),
+                NotSet => (pads[axis].into(), pads[rank + axis].into()),
+                Valid => (0.into(), 0.into()),
                 SameUpper => same(),
                 SameLower => (same().1, same().0),
             }

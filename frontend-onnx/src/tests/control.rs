@@ -33,7 +33,8 @@ fn a_loop_ends_by_count_or_by_condition() {
 fn a_loop_may_lack_its_count_or_its_condition() {
     let trips = |graph: GraphProto| graph.model().run(&[floats(&[1], &[2.0])]).unwrap().remove(1);
     assert_eq!(trips(doubling("_ yes x").constant("yes", scalar(true))), ints(&[0, 1, 2]));
-    assert_eq!(trips(doubling("four _ x").constant("four", scalar(4_i64))), ints(&[0, 1, 2, 3]));
+    assert_eq!(trips(doubling("two _ x").constant("two", scalar(2_i64))), ints(&[0, 1]));
+    assert_eq!(trips(doubling("nine _ x").constant("nine", scalar(9_i64))), ints(&[0, 1, 2]));
     assert_eq!(trips(doubling("_ _ x")), ints(&[0, 1, 2]));
 }
 

@@ -4,10 +4,6 @@ use super::*;
 use crate::proto::FunctionProto;
 use crate::supported_ops;
 
-fn input_types(function: &Function) -> Vec<String> {
-    function.inputs().iter().map(|input| function.ty(input.value()).to_string()).collect()
-}
-
 /// A model of `nodes` from the vector `x` to `y`.
 fn chain(nodes: impl Into<Vec<NodeProto>>) -> ModelProto {
     graph("", nodes, "y").input("x", F32, "n").model()
@@ -88,37 +84,6 @@ fn the_table_has_one_meaning_for_each_opset() {
         assert!(!same_op || pair[0].opsets.end() < pair[1].opsets.start(), "{pair:?}");
     }
     assert_eq!(ops.iter().find(|op| op.name == "Scan").unwrap().opsets.start(), &8);
-}
-
-#[test]
-fn dims_are_symbols_expressions_or_pinned() {
-    let model = graph("", [], "mask")
-        .input("mask", F32, "batch,past + 1")
-        .input("cache", F32, "batch,past,u0")
-        .input("odd", F32, "?,?,-1,2*lone,i0")
-        .input("weight", I64, "1")
-        .constant("weight", ints(&[1]))
-        .model();
-    let odd = "f32[u1, u2, u3, \"2*lone\", i0_]";
-    assert_eq!(
-        input_types(&model.import().unwrap()),
-        ["f32[batch, past + 1]", "f32[batch, past, u0]", odd]
-    );
-    let pinned = Options::default().with_shape("cache", [2, 7, 3]).with_shape("odd", []);
-    let pinned = model.import_with(&pinned).unwrap();
-    assert_eq!(input_types(&pinned), ["f32[2, 8]", "f32[2, 7, 3]", "f32[]"]);
-    let misnamed = model.import_with(&Options::default().with_shape("weight", [1]));
-    assert_mentions(misnamed.unwrap_err(), &["\"weight\"", "\"cache\""]);
-}
-
-#[test]
-fn an_input_of_unknown_rank_needs_a_shape() {
-    let mut unranked = tensor_type(F32, "");
-    unranked.tensor.as_mut().unwrap().shape = None;
-    let model = graph("", [], "x").typed_input("x", unranked).model();
-    assert_mentions(model.refusal(), &["--shape x="]);
-    let pinned = model.import_with(&Options::default().with_shape("x", [4])).unwrap();
-    assert_eq!(input_types(&pinned), ["f32[4]"]);
 }
 
 #[test]

@@ -2,8 +2,11 @@
 
 mod control;
 mod graphs;
+mod inputs;
 mod layers;
+mod leniency;
 mod operators;
+mod ranks;
 mod shapes;
 mod tensors;
 
@@ -119,7 +122,7 @@ impl GraphProto {
 
     fn at_opset(self, version: i64) -> ModelProto {
         let opset_import = vec![OperatorSetId { domain: String::new(), version }];
-        ModelProto { graph: Some(self), opset_import, functions: Vec::new() }
+        ModelProto { ir_version: 9, graph: Some(self), opset_import, functions: Vec::new() }
     }
 
     fn model(self) -> ModelProto {
@@ -151,6 +154,15 @@ impl ModelProto {
         let inputs: Vec<Value> = inputs.iter().cloned().map(Value::from).collect();
         self.run_values(&inputs)?.into_iter().map(|value| Ok(value.into_tensor()?)).collect()
     }
+}
+
+fn input_types(function: &Function) -> Vec<String> {
+    function.inputs().iter().map(|input| function.ty(input.value()).to_string()).collect()
+}
+
+fn output_types(model: &ModelProto) -> Vec<String> {
+    let function = model.import().unwrap();
+    function.outputs().map(|(_, value)| function.ty(value).to_string()).collect()
 }
 
 /// The outputs of one node. They have to be the same whether its inputs are constants, arrive at

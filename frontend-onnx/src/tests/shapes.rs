@@ -2,11 +2,6 @@ use DType::{F32, I64};
 
 use super::*;
 
-fn output_types(model: &ModelProto) -> Vec<String> {
-    let function = model.import().unwrap();
-    function.outputs().map(|(_, value)| function.ty(value).to_string()).collect()
-}
-
 /// The shape that one node gives a tensor of `shape`, with these lists as its other inputs.
 fn shape_after(node: &NodeProto, shape: &[usize], lists: &[&[i64]]) -> Option<Vec<usize>> {
     let lists = lists.iter().map(|list| ints(list));
@@ -74,26 +69,6 @@ fn axes_and_sizes_may_arrive_at_run_time() {
     for op in ["Squeeze", "Unsqueeze", "ReduceSum"] {
         assert_eq!(shape_after(&node(op, "x axes", "y"), &[2, 1, 3], &[&[4]]), None, "{op}");
     }
-}
-
-#[test]
-fn squeeze_without_axes_needs_to_know_the_rank() {
-    let squeezing =
-        |dims| graph("", [node("Squeeze", "x", "y")], "y").input("x", F32, dims).model();
-    assert_eq!(output_types(&squeezing("1,3,1")), ["f32[3]"]);
-    assert_eq!(squeezing("n,1").run(&[counting(&[2, 1])]).unwrap(), [counting(&[2])]);
-    assert_mentions(squeezing("n,1").run(&[counting(&[1, 1])]).unwrap_err(), &["--shape"]);
-}
-
-#[test]
-fn an_error_after_a_squeeze_of_dynamic_dims_points_to_it() {
-    let squeezing = |dims| {
-        let swap = node("Transpose", "squeezed", "y").with("perm", vec![1, 0]);
-        graph("", [node("Squeeze", "x", "squeezed"), swap], "y").input("x", F32, dims).model()
-    };
-    assert_eq!(output_types(&squeezing("1,2,3")), ["f32[3, 2]"]);
-    assert_mentions(squeezing("n,2,3").refusal(), &["Transpose", "if Squeeze", "--shape"]);
-    assert!(!squeezing("4,2,3").refusal().contains("--shape"));
 }
 
 #[test]

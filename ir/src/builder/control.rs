@@ -118,10 +118,11 @@ impl Builder {
         let mut types = Vec::new();
         for (&x, &y) in regions[0].results.iter().zip(&regions[1].results) {
             let (x, y) = (self.ty(x).clone(), self.ty(y).clone());
-            types.push(self.join(&x, &y, &mut merge).ok_or_else(|| {
-                Error::unsupported(format!("one branch gives {x} and the other {y}"))
-                    .with_remedy("if the condition depends on a shape, pin it with --shape")
-                    .at(&self.source)
+            let joined = self.join(&x, &y, &mut merge).filter(|_| !self.lists_differ(&x, &y));
+            types.push(joined.ok_or_else(|| {
+                let error = Error::unsupported(format!("one branch gives {x} and the other {y}"))
+                    .with_remedy("if the condition depends on a shape, pin it with --shape");
+                self.ask(condition, error.at(&self.source))
             })?);
         }
         self.push_binding(NodeKind::If(condition), &[], types, regions)
@@ -243,7 +244,6 @@ impl Builder {
                 Error::unsupported(format!(
                     "a value that the loop carries changes from {old} to {new}"
                 ))
-                .with_remedy("keep its dtype and rank the same on every trip")
                 .at(&self.source)
             })
         };

@@ -3,6 +3,7 @@
 mod apply;
 mod control;
 mod fold;
+mod open;
 mod sizes;
 mod structured;
 mod tuples;
@@ -15,6 +16,7 @@ use tensmith_runtime::{DType, Tensor};
 
 pub use control::LoopStep;
 use fold::Known;
+use open::OpenQuestions;
 
 use crate::graph::{Input, Node, NodeKind, Region};
 use crate::tir::Kernel;
@@ -48,8 +50,7 @@ pub struct Builder {
     frame: Frame,
     outer: Vec<Frame>,
     source: Arc<str>,
-    /// What to suggest when a later node is invalid; see [`Builder::suspect`].
-    suspicion: Option<String>,
+    open: OpenQuestions,
     taken_names: FxHashSet<&'static str>,
     /// The symbols that are some tensor's dim, and so are small in practice.
     dim_symbols: FxHashSet<Sym>,
@@ -71,7 +72,7 @@ impl Builder {
             frame: Frame::default(),
             outer: Vec::new(),
             source: "".into(),
-            suspicion: None,
+            open: OpenQuestions::default(),
             taken_names: FxHashSet::default(),
             dim_symbols: FxHashSet::default(),
             next_symbol: 0,
@@ -191,14 +192,8 @@ impl Builder {
 
     /// An error at the present source node.
     pub fn invalid(&self, cause: impl std::fmt::Display) -> Error {
-        self.suspicion.iter().fold(Error::invalid(cause).at(&self.source), Error::with_remedy)
-    }
-
-    /// Makes `remedy` that of later errors. It is for a node that assumes something of a dynamic
-    /// size: if that is untrue, a valid node after it can be refused before the check has run.
-    #[doc(hidden)]
-    pub fn suspect(&mut self, remedy: String) {
-        self.suspicion = Some(remedy);
+        let error = Error::invalid(cause).at(&self.source);
+        if self.open.is_lenient { error.foreseen() } else { error }
     }
 
     /// Makes sure that `condition` holds: by a proof, else by a run-time check, after which it is

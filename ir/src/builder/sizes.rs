@@ -59,6 +59,7 @@ impl Builder {
     /// The elements of a small integer or boolean tensor of static shape, a shape or a scalar.
     /// Those that are not known are read into new symbols at run time.
     pub fn read_ints(&mut self, value: Value) -> Result<Vec<Expr>> {
+        self.settle_length(value)?;
         if let Some(known) = self.known_ints(value) {
             return Ok(known);
         }

@@ -1,6 +1,6 @@
 //! Changes of shape that keep the elements in order.
 
-use tensmith_ir::{Builder, Error, Expr, MAX_RANK, Proof, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, MAX_RANK, Result, Value};
 
 use crate::axis_mask;
 
@@ -15,6 +15,7 @@ pub fn reshape(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<Value> {
     b.require(inferred.iter().sum::<Expr>().less_eq(1), "more than one dim is -1", &[])?;
     let given: Expr = dims.iter().zip(&inferred).map(|(dim, open)| open.select(1, dim)).product();
     let total: Expr = b.dims(x)?.iter().product();
+    let (given, total) = with_common_factors(b, given, total)?;
     let rest = match total.exact_div(given) {
         Some(rest) => rest,
         None => {
@@ -26,6 +27,22 @@ pub fn reshape(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<Value> {
     let dims: Vec<Expr> =
         dims.iter().zip(&inferred).map(|(dim, open)| open.select(rest, dim)).collect();
     b.reshape(x, &dims)
+}
+
+/// `divisor` and `total`, once the names of the inputs' dims have settled which factors they share.
+fn with_common_factors(b: &mut Builder, divisor: Expr, total: Expr) -> Result<(Expr, Expr)> {
+    let only_in = |own: Expr, other: Expr| {
+        own.symbols().iter().copied().filter(|&symbol| !other.uses(symbol)).collect::<Vec<_>>()
+    };
+    let (ours, theirs) = (only_in(divisor, total), only_in(total, divisor));
+    // If no dynamic size would be left over, the -1 is there because the two may differ.
+    if ours.is_empty() || theirs.len() <= ours.len() {
+        return Ok((divisor, total));
+    }
+    for our in ours.into_iter().filter(|&symbol| divisor.exact_div(symbol).is_some()) {
+        theirs.iter().try_for_each(|&their| b.settle_by_names(our.into(), their.into()))?;
+    }
+    Ok((b.simplify(divisor), b.simplify(total)))
 }
 
 /// `x` with the axes in `axes` merged into one. An empty range adds a dim of 1.
@@ -52,21 +69,16 @@ pub fn squeeze(b: &mut Builder, x: Value, axes: &[impl Into<Expr> + Copy]) -> Re
     b.reshape(x, &(0..dims.len().saturating_sub(axes.len())).map(kept).collect::<Vec<_>>())
 }
 
-/// `x` without its dims of 1. The rank must be known, so a symbolic dim is checked not to be 1.
+/// `x` without its dims of 1. Whether a symbolic dim is one is for [`Builder::decide`] to say.
 #[doc(hidden)]
 pub fn squeeze_all(b: &mut Builder, x: Value) -> Result<Value> {
-    let mut dims = b.dims(x)?;
-    dims.retain(|dim| b.facts().prove(dim.equals(1)) != Proof::Yes);
-    if dims.iter().any(|dim| !b.holds(dim.differs(1))) {
-        let node = b.source();
-        b.suspect(format!("if {node} removes a dynamic dim, pin the inputs' shapes with --shape"));
+    let message = "a dynamic dim is 1, so a squeeze with no axes would change the rank; \
+        pin the inputs' shapes with --shape";
+    let mut kept = Vec::new();
+    for dim in b.dims(x)? {
+        kept.extend(b.decide(dim.differs(1), message)?.then_some(dim));
     }
-    for &dim in &dims {
-        let message = "a dynamic dim is 1, so a squeeze with no axes would change the rank; \
-            pin the inputs' shapes with --shape";
-        b.require(dim.differs(1), message, &[])?;
-    }
-    b.reshape(x, &dims)
+    b.reshape(x, &kept)
 }
 
 /// `x` with dims of 1 at `axes` of the result, which are read as by [`axis_mask`].

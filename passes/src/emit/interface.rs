@@ -3,7 +3,10 @@
 use rustc_hash::FxHashSet;
 use tensmith_ir::runtime::program::{Obj, Program};
 use tensmith_ir::runtime::{Dim, Signature, ValueType};
-use tensmith_ir::{Error, Expr, Function, Input, PartialDims, PartialType, Result, Sym, Type};
+use tensmith_ir::{
+    Error, Expr, Function, Input, Node, NodeKind, PartialDims, PartialType, Result, Sym, Type,
+    Value,
+};
 
 use super::Emitter;
 use super::binding::Trust;
@@ -60,12 +63,43 @@ pub(super) fn declare_outputs(
     program: &mut Program,
     registers: &[Obj],
 ) -> Result<()> {
-    let symbols = function.body().binds().iter().copied().collect();
+    let unnumbered = |symbol: Sym| match symbol.is_size() {
+        true => Sym::size(Dim::unnumbered(symbol.name())),
+        false => symbol,
+    };
+    let symbols = function.body().binds().iter().copied().map(unnumbered).collect();
+    let producers = function.producers();
     for ((name, value), &register) in function.outputs().zip(registers) {
-        let ty = value_type(function.ty(value), &symbols);
-        program.output(name, ty.map_err(|error| error.at(&format!("output `{name}`")))?, register);
+        let ty =
+            function.ty(value).map(&mut |size| size.substitute(&|s| Some(unnumbered(s).into())));
+        let ty = match &ty {
+            Type::Optional(content)
+                if *content.dims() == PartialDims::Any
+                    && is_never_empty(function, &producers, value) =>
+            {
+                ValueType::UnrankedTensor { dtype: content.dtype() }
+            }
+            _ => {
+                value_type(&ty, &symbols).map_err(|error| error.at(&format!("output `{name}`")))?
+            }
+        };
+        program.output(name, ty, register);
     }
     Ok(())
+}
+
+/// Whether an optional only carries a tensor out of branches in which its rank differs.
+fn is_never_empty(function: &Function, producers: &[Option<&Node>], value: Value) -> bool {
+    let is_made_full = |node: &Node| match node.kind() {
+        NodeKind::Builtin(name, _) => &**name == "optional.some",
+        NodeKind::If(_) => node.outputs().iter().position(|&own| own == value).is_some_and(|at| {
+            node.regions()
+                .iter()
+                .all(|side| is_never_empty(function, producers, side.results()[at]))
+        }),
+        _ => false,
+    };
+    function.ty(value).as_tensor().is_some() || producers[value.index()].is_some_and(is_made_full)
 }
 
 /// The signature of the model that `function` compiles to. It need not be lowered.

@@ -19,11 +19,13 @@ pub(crate) fn legalize(body: &Body, target: &Target) -> Result<Body> {
     for (inst, _) in body.insts() {
         inst.operands().into_iter().for_each(|operand| uses[operand] += 1);
     }
+    let rounded = rounded_to_integers(body);
     let scope = Scope::default();
     let mut results: Vec<Scalar<'_>> = Vec::with_capacity(uses.len());
     let mut bound: Vec<(Sym, Expr)> = Vec::new();
-    for (inst, dtype) in body.insts() {
+    for (id, (inst, dtype)) in body.insts().iter().enumerate() {
         let fused = match (inst, dtype) {
+            _ if rounded[id] => None,
             (&Inst::Binary(BinaryOp::Add, a, b), DType::F32 | DType::F64) if target.has_fma() => {
                 let fuse = |product: InstId, addend: InstId| match body.insts()[product].0 {
                     Inst::Binary(BinaryOp::Mul, x, y) if uses[product] == 1 => {
@@ -48,6 +50,26 @@ pub(crate) fn legalize(body: &Body, target: &Target) -> Result<Body> {
         });
     }
     scope.finish(results[body.result()])
+}
+
+/// Marks the arithmetic whose result is rounded to an integer. Models compute sizes and indices so,
+/// as in `floor(x * scale + 0.5)`, and there the last bit of a product decides a whole step.
+fn rounded_to_integers(body: &Body) -> Vec<bool> {
+    use BinaryOp::{Add, Div, Max, Min, Mul, Sub};
+    use UnaryOp::{Abs, Ceil, Floor, Neg, Round, Trunc};
+    let mut marks = vec![false; body.insts().len()];
+    for (id, (inst, dtype)) in body.insts().iter().enumerate().rev() {
+        let marks_operands = match inst {
+            Inst::Unary(Floor | Ceil | Round | Trunc, _) => true,
+            Inst::Cast(_) => dtype.is_int() || marks[id],
+            Inst::Unary(Neg | Abs, _)
+            | Inst::Binary(Add | Sub | Mul | Div | Min | Max, ..)
+            | Inst::Select(..) => marks[id],
+            _ => false,
+        };
+        inst.operands().into_iter().for_each(|operand| marks[operand] |= marks_operands);
+    }
+    marks
 }
 
 /// What stands for `inst`, unless the back end takes it as it is.

@@ -111,8 +111,7 @@ impl Program {
 
     /// Adds an input, and gives the register that holds it, checked, when a run starts.
     pub fn input(&mut self, name: &str, ty: ValueType, default: Option<Tensor>) -> Obj {
-        let port = Port { name: name.to_owned(), ty, has_default: default.is_some() };
-        self.signature.inputs.push(port);
+        self.signature.inputs.push(Port::new(name, ty, default.is_some()));
         let (register, default) = (self.object(), default.map(|tensor| self.constant(tensor)));
         self.inputs.push((register, default));
         register
@@ -120,7 +119,7 @@ impl Program {
 
     /// Adds an output, which is what `register` holds after the last step.
     pub fn output(&mut self, name: &str, ty: ValueType, register: Obj) {
-        self.signature.outputs.push(Port { name: name.to_owned(), ty, has_default: false });
+        self.signature.outputs.push(Port::new(name, ty, false));
         self.outputs.push(register);
     }
 

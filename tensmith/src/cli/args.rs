@@ -142,7 +142,7 @@ pub(super) struct Inspect {
     #[arg(long)]
     pub json: bool,
     /// Print an artifact's bytecode
-    #[arg(long, conflicts_with_all = ["json", "shape", "fetch", "signature"])]
+    #[arg(long, conflicts_with_all = ["json", "shape", "feed", "fetch", "signature"])]
     pub bytecode: bool,
     /// Also check an artifact's weights against their checksum
     #[arg(long)]
@@ -171,6 +171,9 @@ pub(super) struct Source {
     /// Pin an input's dims; an empty shape is a scalar
     #[arg(long, value_name = "NAME=1x128", value_parser = named_shape, help_heading = "Import")]
     pub shape: Vec<(String, Vec<usize>)>,
+    /// Initializers of an ONNX model that a call may replace
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Import")]
+    pub feed: Vec<String>,
     /// The outputs of a GraphDef
     #[arg(long, value_name = "a:0,b:1", value_delimiter = ',', help_heading = "Import")]
     pub fetch: Vec<String>,

@@ -14,7 +14,7 @@ const BAR_STEPS: u64 = 1000;
 
 /// A compiler with the options for reading the model.
 pub(super) fn importer(source: &Source) -> Compiler {
-    let mut compiler = Compiler::new().fetch(&source.fetch);
+    let mut compiler = Compiler::new().feed(&source.feed).fetch(&source.fetch);
     for (input, dims) in &source.shape {
         compiler = compiler.shape(input, dims.clone());
     }
@@ -61,6 +61,7 @@ pub(super) fn is_artifact(source: &Source, build: Option<&Build>) -> Result<bool
     }
     let flags = [
         ("--shape", !source.shape.is_empty()),
+        ("--feed", !source.feed.is_empty()),
         ("--fetch", !source.fetch.is_empty()),
         ("--signature", source.signature.is_some()),
         ("--target", build.is_some_and(|build| build.target.is_some())),

@@ -56,6 +56,21 @@ impl Compiler {
         self
     }
 
+    /// Gives an input this rank, with dynamic dims, unless it declares that rank itself.
+    #[doc(hidden)]
+    pub fn rank(mut self, input: impl Into<String>, rank: usize) -> Self {
+        self.import = self.import.with_rank(input, rank);
+        self
+    }
+
+    /// Makes these initializers of an ONNX model inputs that a call may leave out. Without this,
+    /// a file that lists all its weights as inputs has them compiled in.
+    pub fn feed(mut self, initializers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names = initializers.into_iter();
+        self.import = names.fold(self.import, |import, name| import.with_feed(name));
+        self
+    }
+
     /// Names outputs of a TensorFlow GraphDef, such as `logits:0`.
     pub fn fetch(mut self, outputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.import = outputs.into_iter().fold(self.import, |import, name| import.with_fetch(name));

@@ -1,0 +1,120 @@
+//! Keeps `f16` values in `f32` between operators, as onnxruntime does on a CPU.
+//!
+//! Models that were converted to `f16` rely on that: a sum of squares passes 65,504 easily. A value
+//! is rounded where it leaves a graph, where the model casts it to `f16`, and for the few operators
+//! whose meaning depends on their inputs' dtypes.
+
+use tensmith_ir::{Builder, DType, Result, Value};
+use tensmith_ops::cast;
+
+use crate::item::Item;
+use crate::proto::NodeProto;
+
+/// These only move elements, so an `f16` table or cache that they read is not widened for them.
+const MOVING: &[&str] = &[
+    "CenterCropPad",
+    "Compress",
+    "Concat",
+    "DepthToSpace",
+    "Expand",
+    "Flatten",
+    "Gather",
+    "GatherElements",
+    "GatherND",
+    "Identity",
+    "Pad",
+    "Reshape",
+    "ReverseSequence",
+    "Shape",
+    "Size",
+    "Slice",
+    "SpaceToDepth",
+    "Split",
+    "Squeeze",
+    "Tile",
+    "Transpose",
+    "Trilu",
+    "Unsqueeze",
+    "Where",
+];
+
+/// These take a dtype from an input, look at its bits, or keep it in a container or a cache.
+const EXACT: &[&str] = &[
+    "Bernoulli",
+    "BitCast",
+    "DequantizeLinear",
+    "DequantizePacked",
+    "EyeLike",
+    "FlexAttention",
+    "If",
+    "Loop",
+    "OneHot",
+    "Optional",
+    "OptionalGetElement",
+    "QLinearConv",
+    "QLinearMatMul",
+    "QuantizeLinear",
+    "RandomNormalLike",
+    "RandomUniformLike",
+    "Range",
+    "Scan",
+    "SequenceConstruct",
+    "SequenceInsert",
+    "SequenceMap",
+    "SplitToSequence",
+    "TensorScatter",
+];
+
+/// How the operands of one node are passed, and what its results then are.
+pub(crate) struct Precision {
+    /// How many of the node's first inputs are passed in `f32` if they stand for `f16`.
+    wide_inputs: usize,
+    /// How many of its first results stand for `f16` if they are `f32`.
+    wide_results: usize,
+}
+
+impl Precision {
+    pub fn of(b: &Builder, node: &NodeProto, inputs: &[Option<Item>]) -> Self {
+        let op = node.op_type.as_str();
+        let dtype = |item: &Item| match *item {
+            Item::Widened(_) => Some(DType::F16),
+            _ => b.dtype(item.value()).ok().filter(|dtype| dtype.is_float()),
+        };
+        let is_widened = |item: &Item| matches!(item, Item::Widened(_));
+        // The results have the dtype of the first float operand, but for this one's scale.
+        let mut floats = inputs.iter().flatten().skip(usize::from(op == "RMSNormalization"));
+        let is_half = floats.find_map(dtype) == Some(DType::F16);
+        let any_widened = || inputs.iter().flatten().any(is_widened);
+        let (wide_inputs, wide_results) = match op {
+            _ if !is_half || EXACT.contains(&op) => (0, 0),
+            _ if MOVING.contains(&op) && !any_widened() => (0, 0),
+            "Cast" | "CastLike" => {
+                (inputs[..1].iter().flatten().filter(|x| is_widened(x)).count(), 0)
+            }
+            // The mean and the deviation have a dtype of their own.
+            "LayerNormalization" => (usize::MAX, 1),
+            _ => (usize::MAX, usize::MAX),
+        };
+        Self { wide_inputs, wide_results }
+    }
+
+    /// The value to pass as the input at `position`.
+    pub fn operand(&self, b: &mut Builder, position: usize, item: Item) -> Result<Value> {
+        match item {
+            _ if position >= self.wide_inputs => item.exact(b),
+            Item::Plain(value) if b.dtype(value).is_ok_and(|dtype| dtype == DType::F16) => {
+                cast(b, value, DType::F32)
+            }
+            _ => Ok(item.value()),
+        }
+    }
+
+    /// What the result at `position` stands for.
+    pub fn result(&self, b: &Builder, position: usize, value: Value) -> Item {
+        match position < self.wide_results && b.dtype(value).is_ok_and(|dtype| dtype == DType::F32)
+        {
+            true => Item::Widened(value),
+            false => Item::Plain(value),
+        }
+    }
+}

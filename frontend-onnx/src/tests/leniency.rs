@@ -1,0 +1,98 @@
+//! Files that depart from the standard's letter. The expected values are onnxruntime's.
+
+use DType::{F16, F32};
+
+use super::*;
+
+fn halves(values: &[f64]) -> Tensor {
+    Tensor::from_bits(F16, &[values.len()], values.iter().map(|&value| F16.encode(value))).unwrap()
+}
+
+#[test]
+fn halves_stay_wide_between_operators_until_they_are_cast() {
+    let nodes = [
+        node("Mul", "x x", "squares"),
+        node("Concat", "squares x", "moved").with("axis", 0),
+        node("Sqrt", "moved", "roots"),
+        node("Cast", "squares", "single").with("to", 1),
+        node("Cast", "single", "rounded").with("to", 10),
+        node("Sqrt", "rounded", "lost"),
+    ];
+    let model = graph("", nodes, "roots single lost squares").input("x", F16, "1").model();
+    let infinite = halves(&[f64::INFINITY]);
+    let expected = [halves(&[400.0, 20.0]), floats(&[1], &[160_000.0]), infinite.clone(), infinite];
+    assert_eq!(model.run(&[halves(&[400.0])]).unwrap(), expected);
+}
+
+#[test]
+fn halves_that_are_only_moved_are_not_widened() {
+    let model = graph("", [node("Concat", "past new", "y").with("axis", 0)], "y");
+    let function = model.input("past", F16, "n").input("new", F16, "1").model().import().unwrap();
+    assert_eq!(function.body().nodes().len(), 1);
+}
+
+#[test]
+fn the_highest_opset_and_the_last_initializer_count() {
+    let model = graph("", [node("Softmax", "x", "y").with("axis", 0)], "y");
+    let mut model =
+        model.constant("x", counting(&[2])).constant("x", floats(&[1, 2], &[3.0; 2])).at_opset(11);
+    model.opset_import.push(OperatorSetId { domain: "ai.onnx".to_owned(), version: 13 });
+    assert_eq!(model.run(&[]).unwrap(), [floats(&[1, 2], &[1.0; 2])]);
+}
+
+#[test]
+fn names_need_not_be_utf8() {
+    let nodes = [node("Neg", "x", "~"), node("Abs", "x", "|"), node("Sub", "~ |", "y")];
+    let mut bytes = graph("", nodes, "y").input("x", F32, "").model().encode_to_vec();
+    for byte in bytes.iter_mut().filter(|byte| b"~|".contains(byte)) {
+        *byte += 0x80;
+    }
+    let function = import_bytes(bytes, &Options::default()).unwrap();
+    let results = interpret(&function, &[scalar(2_f32).into()]).unwrap();
+    assert_eq!(results, [scalar(-4_f32).into()]);
+}
+
+#[test]
+fn lists_of_axes_may_repeat_or_be_empty() {
+    let x = counting(&[1, 2, 1]);
+    let sum = node("ReduceSum", "x axes", "y").with("keepdims", 0);
+    let constant = |node: &NodeProto, axes: &[i64]| {
+        let model = graph("", [node.clone()], "y").constant("x", x.clone());
+        model.constant("axes", ints(axes)).model().run(&[]).unwrap().remove(0)
+    };
+    assert_eq!(constant(&sum, &[1, -2]), floats(&[1, 1], &[1.0]));
+    assert_eq!(constant(&node("Squeeze", "x axes", "y"), &[2, -1]), counting(&[1, 2]));
+    assert_eq!(constant(&node("Squeeze", "x axes", "y"), &[]), counting(&[2]));
+}
+
+#[test]
+fn a_backward_slice_to_the_largest_integer_reaches_the_start() {
+    let slice = node("Slice", "x starts ends axes steps", "y");
+    for end in [i64::MAX, i32::MAX.into()] {
+        let inputs = [ints(&[1, 2, 3]), ints(&[-1]), ints(&[end]), ints(&[0]), ints(&[-1])];
+        assert_eq!(evaluate(&slice, 13, &inputs).unwrap(), [ints(&[3, 2, 1])]);
+    }
+}
+
+#[test]
+fn a_pool_prefers_automatic_padding_to_its_pads() {
+    let pool = |mode| {
+        let pool = node("MaxPool", "x", "y").with("kernel_shape", vec![2]).with("pads", vec![1, 0]);
+        evaluate(&pool.with("auto_pad", mode), 13, &[counting(&[1, 1, 3])]).unwrap().remove(0)
+    };
+    assert_eq!(pool("SAME_UPPER"), floats(&[1, 1, 3], &[1.0, 2.0, 2.0]));
+    assert_eq!(pool("VALID"), floats(&[1, 1, 2], &[1.0, 2.0]));
+}
+
+#[test]
+fn a_computed_zero_copies_a_dim_where_the_elements_then_fit() {
+    let nodes = [
+        node("Shape", "like", "rows"),
+        node("Concat", "rows rest", "shape").with("axis", 0),
+        node("Reshape", "x shape", "y"),
+    ];
+    let model = graph("", nodes, "y").input("x", F32, "a,b").input("like", F32, "n");
+    let model = model.constant("rest", ints(&[-1])).model();
+    let run = |like| model.run(&[counting(&[2, 3]), counting(&[like])]).unwrap().remove(0);
+    assert_eq!([run(3), run(0)], [counting(&[3, 2]), counting(&[2, 3])]);
+}
