@@ -3,6 +3,7 @@
 //! `tensmith/_native.pyi` declares the same names, with their types.
 
 mod arrays;
+mod checksums;
 mod compile;
 mod errors;
 mod interrupt;
@@ -24,6 +25,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<interrupt::CancelFlag>()?;
     module.add_class::<model::Model>()?;
+    module.add_function(wrap_pyfunction!(checksums::checksums, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(compile::compile, module)?)?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;

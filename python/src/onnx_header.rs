@@ -12,6 +12,8 @@ use crate::compile::Source;
 
 #[derive(Message, IntoPyObject)]
 pub struct ModelProto {
+    #[prost(int64, tag = "1")]
+    ir_version: i64,
     #[prost(string, tag = "2")]
     producer_name: String,
     #[prost(string, tag = "4")]
@@ -31,15 +33,34 @@ pub struct ModelProto {
 struct GraphProto {
     #[prost(string, tag = "2")]
     name: String,
+    #[prost(message, repeated, tag = "5")]
+    initializer: Vec<TensorProto>,
     #[prost(string, tag = "10")]
     doc_string: String,
     #[prost(message, repeated, tag = "11")]
     input: Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "12")]
     output: Vec<ValueInfoProto>,
+    #[prost(message, repeated, tag = "15")]
+    sparse_initializer: Vec<SparseTensorProto>,
 }
 
-/// In Python, a pair of the name and the dims.
+#[derive(Message, IntoPyObject)]
+struct TensorProto {
+    #[prost(string, tag = "8")]
+    name: String,
+    #[prost(btree_map = "string, string", tag = "13")]
+    external_data: BTreeMap<String, String>,
+}
+
+#[derive(Message, IntoPyObject)]
+#[pyo3(transparent)]
+struct SparseTensorProto {
+    #[prost(message, required, tag = "1")]
+    values: TensorProto,
+}
+
+/// In Python, the name, the type as onnxruntime spells it, and the dims if they are declared.
 #[derive(Message)]
 struct ValueInfoProto {
     #[prost(string, tag = "1")]
@@ -50,14 +71,45 @@ struct ValueInfoProto {
 
 #[derive(Message)]
 struct TypeProto {
+    #[prost(message, optional, tag = "1")]
+    tensor: Option<TensorType>,
+    #[prost(message, optional, boxed, tag = "4")]
+    sequence: Option<Box<Container>>,
+    #[prost(message, optional, boxed, tag = "9")]
+    optional: Option<Box<Container>>,
+}
+
+/// The names of `TensorProto.DataType`, by their numbers.
+const ELEMENTS: &str = "undefined float uint8 int8 uint16 int16 int32 int64 string bool float16 \
+    double uint32 uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 \
+    float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2";
+
+impl TypeProto {
+    fn spell(&self) -> String {
+        match (&self.tensor, &self.sequence, &self.optional) {
+            (Some(tensor), ..) => {
+                let element = ELEMENTS.split(' ').nth(tensor.element as usize);
+                format!("tensor({})", element.unwrap_or("undefined"))
+            }
+            (_, Some(sequence), _) => format!("seq({})", sequence.element.spell()),
+            (.., Some(optional)) => format!("optional({})", optional.element.spell()),
+            _ => String::new(),
+        }
+    }
+}
+
+#[derive(Message)]
+struct Container {
     #[prost(message, required, tag = "1")]
-    tensor: TensorType,
+    element: TypeProto,
 }
 
 #[derive(Message)]
 struct TensorType {
-    #[prost(message, required, tag = "2")]
-    shape: ShapeProto,
+    #[prost(uint32, tag = "1")]
+    element: u32,
+    #[prost(message, optional, tag = "2")]
+    shape: Option<ShapeProto>,
 }
 
 #[derive(Message)]
@@ -86,8 +138,10 @@ impl<'py> IntoPyObject<'py> for ValueInfoProto {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        let dims: Vec<_> = self.ty.tensor.shape.dims.into_iter().map(|dim| dim.size).collect();
-        (self.name, dims).into_pyobject(py)
+        let ty = self.ty.spell();
+        let sizes = |shape: ShapeProto| shape.dims.into_iter().map(|dim| dim.size).collect();
+        let dims: Option<Vec<_>> = self.ty.tensor.and_then(|tensor| tensor.shape).map(sizes);
+        (self.name, ty, dims).into_pyobject(py)
     }
 }
 

@@ -75,8 +75,8 @@ def _from_numbers(value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
         raise ValueError(f"expected {expected} numbers, got {found.dtype} elements")
     if "float" in expected.name:
         return found.astype(expected)
-    if expected == np.uint64 and found.dtype.kind == "f":
-        # NumPy makes floats of a list that mixes integers below and above 2**63.
+    if found.dtype.kind == "f":
+        # NumPy rounds the integers in a list that also has a float, or both sides of 2**63.
         found = np.asarray(value, dtype=object)
     with np.errstate(invalid="ignore"):
         converted = found.astype(expected)
@@ -102,6 +102,14 @@ def _from_torch(tensor: Any) -> NDArray[Any]:
         tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * narrow.itemsize}"))
     array: NDArray[Any] = tensor.numpy()
     return array if narrow is None else array.view(narrow)
+
+
+def overlap(first: Any, second: Any) -> bool:
+    """Whether two inputs have an element in common."""
+    torch = sys.modules["torch"]
+    first, second = (_from_torch(x) if isinstance(x, torch.Tensor) else x for x in (first, second))
+    are_arrays = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
+    return are_arrays and np.shares_memory(first, second)
 
 
 def _to_torch(value: Any) -> Any:

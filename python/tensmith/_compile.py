@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -69,11 +70,7 @@ def compile(
     if _is_instance(model, "torch.nn", "Module") or _is_instance(
         model, "torch.export", "ExportedProgram"
     ):
-        from . import _export, _structure
-
-        program = _export.export(model, example_inputs, dynamic_shapes)
-        native = _compile_source(_export.serialize(program, None, None), options)
-        compiled = Model(native, _structure.Structure(program, [f[0] for f in native.outputs()]))
+        compiled = _compile_torch(model, example_inputs, dynamic_shapes, options)
     else:
         source = _path_or_bytes(model)
         if example_inputs is not None or dynamic_shapes is not None:
@@ -84,6 +81,30 @@ def compile(
         compiled = Model(_compile_source(source, options))
     compiled.threads = threads
     return compiled
+
+
+def _compile_torch(
+    model: Any, example_inputs: Any, dynamic_shapes: Any, options: _native._Options
+) -> Model:
+    from . import _torch_versions
+
+    _torch_versions.check()
+    from . import _forward, _key_order, _module, _saving, _structure
+
+    if _is_instance(model, "torch.nn", "Module"):
+        call = _module.example_call(model, example_inputs)
+        program = _module.export(model, call, dynamic_shapes)
+        forward = inspect.signature(model.forward)
+        is_ordered = _key_order.matters(model, call, program if dynamic_shapes is None else None)
+    elif example_inputs is None and dynamic_shapes is None:
+        program, forward, is_ordered = model, _forward.signature(model), False
+    else:
+        raise TypeError(
+            "an ExportedProgram takes no `example_inputs` or `dynamic_shapes`: "
+            "it keeps those that it was exported with"
+        )
+    native = _compile_source(_saving.save(program), options)
+    return Model(native, _structure.Structure(program, native, forward, is_ordered=is_ordered))
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:

@@ -3,11 +3,21 @@ from typing import Any, TypeAlias, TypedDict, final
 
 import numpy as np
 
-__all__ = ["CancelFlag", "Model", "__version__", "command", "compile", "load", "onnx_header"]
+__all__ = [
+    "CancelFlag",
+    "Model",
+    "__version__",
+    "checksums",
+    "command",
+    "compile",
+    "load",
+    "onnx_header",
+]
 __version__: str
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Dims: TypeAlias = list[int | str | None]
+_ValueInfo: TypeAlias = tuple[str, str, _Dims | None]
 _PortFields: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...] | None, bool, bool]
 
 class _Options(TypedDict):
@@ -19,13 +29,20 @@ class _Options(TypedDict):
     records: _Path | None
     cache: bool
 
+class _Tensor(TypedDict):
+    name: str
+    external_data: dict[str, str]
+
 class _GraphHeader(TypedDict):
     name: str
     doc_string: str
-    input: list[tuple[str, _Dims]]
-    output: list[tuple[str, _Dims]]
+    input: list[_ValueInfo]
+    output: list[_ValueInfo]
+    initializer: list[_Tensor]
+    sparse_initializer: list[_Tensor]
 
 class _Header(TypedDict):
+    ir_version: int
     producer_name: str
     domain: str
     model_version: int | None
@@ -50,6 +67,7 @@ class Model:
     def threads(self) -> int: ...
     def set_threads(self, threads: int) -> None: ...
 
+def checksums(arrays: list[np.ndarray], threads: int) -> list[int]: ...
 def command(words: list[str]) -> int: ...
 def compile(source: bytes | _Path, options: _Options) -> Model: ...
 def load(path: _Path) -> Model: ...

@@ -78,13 +78,13 @@ class InferenceSession:
         self._header = _native.onnx_header(path_or_bytes)
         graph = self._header["graph"]
         declared = {
-            name: [_declared_size(dim, options._sizes) for dim in dims]
-            for name, dims in graph["input"] + graph["output"]
+            name: [_declared_size(dim, options._sizes) for dim in dims or ()]
+            for name, _, dims in graph["input"] + graph["output"]
         }
         pinned: dict[str, Any] = {
             name: declared[name]
-            for name, dims in graph["input"]
-            if any(dim in options._sizes for dim in dims)
+            for name, _, dims in graph["input"]
+            if any(dim in options._sizes for dim in dims or ())
             and all(isinstance(size, int) for size in declared[name])
         }
         self._model = compile(path_or_bytes, shapes=pinned, threads=options.intra_op_num_threads)

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
+from .. import _torch_versions
 from . import fallback
-from .runner import Runner
 
 
 def backend(
@@ -18,6 +18,9 @@ def backend(
     name: str | None = None,
 ) -> Callable[..., Any]:
     """Takes one graph from Dynamo. Inductor's `mode` and `name` are accepted and ignored."""
+    _torch_versions.check()
+    from .runner import Runner
+
     others = dict(options or {})
     freeze = others.pop("freeze", True)
     if others:

@@ -8,11 +8,14 @@ from torch._dynamo.convert_frame import compile_lock
 
 import tensmith
 
-from .._export import serialize
-from . import trace
+from .._saving import save
+from . import memory, trace
 from .fallback import Declined
 from .graph import Graph
 from .results import Results
+
+# Results up to this size are copied, so that `resize_` and `out=` can grow them.
+RESIZABLE_BYTES = 64 << 10
 
 
 class Refused(Exception):
@@ -33,7 +36,7 @@ class Compiled:
             with compile_lock:
                 program, positions = trace.export(graph, results, inputs, frozen)
             # Weights that change would each leave a copy of the model in the cache.
-            self._model = tensmith.compile(serialize(program), cache=False)
+            self._model = tensmith.compile(save(program), cache=False)
         except Declined:
             raise
         except tensmith.Error as error:
@@ -53,6 +56,8 @@ class Compiled:
         }
         # A frozen input that the graph changes has become an input again.
         self.frozen = [position for position in frozen if position not in self._given.values()]
+        # Copies of the frozen inputs, if a backward pass may need them after they have changed.
+        self.copies: dict[int, torch.Tensor] = {}
         self._baked = {at: inputs[at] for at in positions.values() if at not in frozen}
         self._addresses_storage = any(
             arguments.get("storage_offset") is not None for _, arguments in trace.calls(program)
@@ -63,14 +68,15 @@ class Compiled:
             self._check(inputs)
         if self._model.threads != (threads := torch.get_num_threads()):
             self._model.threads = threads
-        feed = {name: torch.as_tensor(inputs[at], device="cpu") for name, at in self._given.items()}
+        feed = {name: _as_tensor(inputs[at]) for name, at in self._given.items()}
         try:
             computed = self._model.run(feed | self._unused)
         except tensmith.Error as error:
             raise Outgrown(str(error)) from error
         for name, position in self.updates.items():
             inputs[position].detach().copy_(computed.pop(name))
-        return self._results.arrange([*inputs, *computed.values()])
+        results = [x.clone() if x.nbytes <= RESIZABLE_BYTES else x for x in computed.values()]
+        return self._results.arrange([*inputs, *results])
 
     def _check(self, inputs: Sequence[Any]) -> None:
         """Refuses what Dynamo's guards let in, but the program was not exported for."""
@@ -79,8 +85,10 @@ class Compiled:
         tensors = {at: x for at, x in enumerate(inputs) if isinstance(x, torch.Tensor)}
         if self._addresses_storage and any(x.storage_offset() for x in tensors.values()):
             raise Refused("aten.as_strided has an offset, and an input is a window into a storage")
-        if self.updates:
-            storages = [x.untyped_storage().data_ptr() for x in tensors.values() if x.numel()]
-            changed = [tensors[at].untyped_storage().data_ptr() for at in self.updates.values()]
-            if any(storages.count(storage) > 1 for storage in changed):
-                raise Refused("an input that is changed in place shares its memory with another")
+        if self.updates and memory.any_overlap(tensors, set(self.updates.values())):
+            raise Refused("an input that is changed in place shares its memory with another")
+
+
+def _as_tensor(value: torch.Tensor | int) -> torch.Tensor:
+    is_tensor = isinstance(value, torch.Tensor)
+    return memory.borrow(value) if is_tensor else torch.tensor(value, device="cpu")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
+from torch.amp import autocast_mode
 from torch.nn import functional
 
 # The `mask_type` of a mask of shape [batch, keys]. The others broadcast as they are.
@@ -68,7 +69,20 @@ def _checkpoint(body: torch.fx.GraphModule, *args: Any, **options: Any) -> Any:
     return body(*args)
 
 
+def _enter_autocast(*args: Any) -> torch.autocast:
+    """PyTorch 2.9 records the call that this replaces, but traces on with the old setting."""
+    region = torch.autocast(*args)
+    region.__enter__()
+    return region
+
+
+def _exit_autocast(region: torch.autocast) -> None:
+    region.__exit__(None, None, None)
+
+
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     torch._transformer_encoder_layer_fwd: _encoder_layer,
     tag_activation_checkpoint: _checkpoint,
+    autocast_mode._enter_autocast: _enter_autocast,
+    autocast_mode._exit_autocast: _exit_autocast,
 }

@@ -3,9 +3,7 @@
 Dynamo passes parameters and buffers as arguments, and uses one graph for all instances of a class.
 """
 
-import ctypes
 import functools
-import math
 import os
 import threading
 import weakref
@@ -14,63 +12,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import torch
-
+from . import memory
 from .compiled import Compiled
+from .writes import Snapshot
 
-# The smallest weights are compared whole on each call, up to this many bytes in all.
-WHOLE_BYTES = 128 << 10
-# Of each other weight, about this many elements are compared.
-SAMPLES = 64
 # A compilation that served fewer calls than this was wasted.
 WORTHWHILE_CALLS = 100
 # A weight that has wasted this many compilations is no longer frozen.
 MAX_STRIKES = 3
 # Past this many compilations of a graph, kept or wasted, new weights are not frozen.
 MAX_COMPILATIONS = 32
-
-
-class Snapshot:
-    """Notices changes to some weights, without keeping them alive.
-
-    PyTorch counts a tensor's writes, except those through `.data`, through NumPy and by batch norm
-    to its statistics. For these, the contents are compared too.
-    """
-
-    def __init__(self, inputs: Sequence[Any], positions: list[int]) -> None:
-        self._positions = sorted(positions, key=lambda position: inputs[position].nbytes)
-        self._probes = []
-        total = 0
-        for position in self._positions:
-            total += inputs[position].nbytes
-            self._probes.append(_probe(inputs[position], is_whole=total <= WHOLE_BYTES))
-        self._state = self._read(inputs)
-
-    def changed(self, inputs: Sequence[Any]) -> list[int]:
-        """The positions of the weights that differ. All must be at the same addresses as before."""
-        state = self._read(inputs)
-        if state == self._state:
-            return []
-        parts = zip(self._positions, *state, *self._state, strict=True)
-        return [position for position, *both in parts if both[:2] != both[2:]]
-
-    def _read(self, inputs: Sequence[Any]) -> tuple[list[int], list[bytes]]:
-        versions = [inputs[position]._version for position in self._positions]
-        return versions, list(map(np.ndarray.tobytes, self._probes))
-
-
-def _probe(weight: torch.Tensor, *, is_whole: bool) -> np.ndarray:
-    """A view of the weight's memory, or of elements spread over it, that does not own it."""
-    if weight.numel() == 0:
-        return np.empty(0)
-    count = 1 + sum((n - 1) * step for n, step in zip(weight.shape, weight.stride(), strict=True))
-    memory = (ctypes.c_char * (count * weight.element_size())).from_address(weight.data_ptr())
-    step = 1 if is_whole else max(count // SAMPLES, 1)
-    # A step that divided the length of a row would stay in one column.
-    while math.gcd(step, count) != 1:
-        step += 1
-    return np.frombuffer(memory, f"u{min(weight.element_size(), 8)}")[::step]
 
 
 @dataclass
@@ -110,7 +61,7 @@ class Compilations:
             return self._compile(inputs)
 
     def _addresses(self, inputs: Sequence[Any]) -> tuple[int, ...]:
-        return tuple([inputs[position].data_ptr() for position in self._weights])
+        return tuple([memory.address(inputs[position]) for position in self._weights])
 
     def _compile(self, inputs: Sequence[Any]) -> Compiled:
         # Nothing counts the writes to a tensor that was made in inference mode.

@@ -1,10 +1,11 @@
 """Gradients of compiled results, for callers who have not turned them off.
 
 Most such callers have only forgotten `torch.no_grad()`, so the forward pass is the compiled one. If
-a backward pass does come, it runs the graph again in eager PyTorch and differentiates that.
+a backward pass does come, it runs the graph again in eager PyTorch, on copies of the inputs as they
+were, and differentiates that.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,21 +22,49 @@ class Gradient:
             raise Declined("it makes a tensor that requires a gradient")
         self.graph, self.on_backward = graph, on_backward
         self.wanted = wanted(graph)
-        self._weights = set(graph.weights())
 
-    def attach(self, inputs: Sequence[Any], results: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The results, with a history that leads to `inputs`."""
+    def attach(
+        self, inputs: Sequence[Any], copies: Mapping[int, torch.Tensor], results: tuple[Any, ...]
+    ) -> tuple[Any, ...]:
+        """The results, with a history that leads to `inputs`. Some of those have `copies` already."""
         with torch.enable_grad():
-            kept = [self._keep(position, x) for position, x in enumerate(inputs)]
-            tensors = iter(_Recompute.apply(self, [results[at] for at in self.wanted], *kept))
+            kept = {
+                position: _Kept(x, copies.get(position))
+                for position, x in enumerate(inputs)
+                if isinstance(x, torch.Tensor)
+            }
+            origins = [kept[at].origin if at in kept else x for at, x in enumerate(inputs)]
+            wanted = [results[at] for at in self.wanted]
+            tensors = iter(_Recompute.apply(self, kept, wanted, *origins))
         return tuple(next(tensors) if at in self.wanted else x for at, x in enumerate(results))
 
-    def _keep(self, position: int, x: Any) -> Any:
-        """A copy of an input that may change before the backward pass, or cannot be saved."""
-        is_copied = isinstance(x, torch.Tensor) and (
-            position not in self._weights or x.is_inference()
-        )
-        return x.clone() if is_copied else x
+
+class _Kept:
+    """What the backward pass needs of an input, which may change before it comes."""
+
+    def __init__(self, tensor: torch.Tensor, copy: torch.Tensor | None) -> None:
+        self._copy = copy if tensor.is_leaf else None
+        # Where the gradient goes.
+        self.origin = tensor.clone() if self._copy is None else tensor
+        self._tensor, self._old_data = tensor, tensor.detach()
+        self._version = None if tensor.is_inference() else tensor._version
+
+    def as_it_was(self) -> torch.Tensor:
+        # Differentiating up to a clone keeps the hooks of the input from running twice.
+        stand_in = self.origin.clone()
+        if self._copy is not None:
+            stand_in.data = self._copy.clone()
+        return stand_in
+
+    def replay_writes(self, stand_in: torch.Tensor) -> None:
+        """Repeats the writes that PyTorch does not count, since eager's backward pass sees those.
+
+        Training with binarised or noisy weights relies on that: it restores `.data` in between.
+        """
+        if self._version is not None and self._version == self._tensor._version:
+            stand_in.data.copy_(self._old_data)
+            if not self._tensor.is_set_to(self._old_data):
+                stand_in.data = self._tensor.data
 
 
 def wanted(graph: Graph) -> list[int]:
@@ -51,25 +80,26 @@ def wanted(graph: Graph) -> list[int]:
 
 class _Recompute(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, gradient: Gradient, results: list[Any], *inputs: Any) -> tuple[Any, ...]:
-        ctx.gradient = gradient
-        ctx.numbers = [None if isinstance(x, torch.Tensor) else x for x in inputs]
-        ctx.save_for_backward(*[x if isinstance(x, torch.Tensor) else None for x in inputs])
+    def forward(
+        ctx: Any, gradient: Gradient, kept: dict[int, _Kept], results: list[Any], *inputs: Any
+    ) -> tuple[Any, ...]:
+        ctx.gradient, ctx.kept, ctx.inputs = gradient, kept, inputs
         ctx.set_materialize_grads(False)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         gradient: Gradient = ctx.gradient
-        graph, needed = gradient.graph, ctx.needs_input_grad[2:]
+        graph, needed = gradient.graph, ctx.needs_input_grad[3:]
         gradient.on_backward()
         with torch.enable_grad():
-            # Differentiating up to views keeps the hooks of the inputs from running twice.
-            saved = zip(ctx.saved_tensors, ctx.numbers, strict=True)
-            inputs = [number if x is None else x.view_as(x) for x, number in saved]
+            kept = ctx.kept
+            inputs = [kept[at].as_it_was() if at in kept else x for at, x in enumerate(ctx.inputs)]
         autocast = torch.autocast("cpu", graph.autocast, enabled=graph.autocast is not None)
         with torch.set_grad_enabled(graph.is_grad_enabled), autocast:
             results = graph.module(*inputs)
+        for position in kept:
+            kept[position].replay_writes(inputs[position])
         pairs = zip(gradient.wanted, grads, strict=True)
         seeds = {at: grad for at, grad in pairs if grad is not None}
         found = iter(
@@ -81,4 +111,4 @@ class _Recompute(torch.autograd.Function):  # type: ignore[misc]
                 allow_unused=True,
             )
         )
-        return None, None, *(next(found) if is_needed else None for is_needed in needed)
+        return None, None, None, *(next(found) if is_needed else None for is_needed in needed)

@@ -63,8 +63,8 @@ class Graph:
             is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
             if not is_plain and not isinstance(value, int):
                 raise Declined(f"an input is a {type(value).__name__}, not a plain tensor")
-            if is_plain and (value.is_neg() or value.is_nested or value.is_quantized):
-                raise Declined("an input is a nested, quantised or lazily negated tensor")
+            if is_plain and (value.is_nested or value.is_quantized):
+                raise Declined("an input is a nested or quantised tensor")
         for node in self.module.graph.nodes:
             for tensor in fake_tensors(node):
                 if tensor.device.type != "cpu":

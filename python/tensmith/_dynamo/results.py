@@ -7,9 +7,10 @@ on a result, or that a write through it reaches an input or another result.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, optimization_hint
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.printers import PythonPrinter
 
 from .fallback import Declined
@@ -19,6 +20,9 @@ from .graph import Graph, example, fake_tensors, is_dynamic
 Values = list[Any]
 # The sizes, the strides and the offset of a tensor in its storage.
 Window = tuple[tuple[int, ...], tuple[int, ...], int]
+
+# Stands in for a size that depends on the data. It is neither 0 nor 1.
+_ANY_SIZE = 4096
 
 
 class Results:
@@ -108,6 +112,8 @@ class Results:
         """A function that gives each tensor's window for one call's sizes, from `start`."""
         if any(fake.dtype != base.dtype for fake in fakes):
             raise Declined("a result is a view of a tensor of another dtype")
+        if any(fake.is_neg() != base.is_neg() for fake in fakes):
+            raise Declined("a result is a lazily negated view")
         places = _places(self._examples)
 
         def spell(sizes: Sequence[Any]) -> str:
@@ -146,9 +152,19 @@ def _spell(size: Any, places: dict[Any, str]) -> str:
     return str(PythonPrinter().doprint(expr.xreplace(names)))
 
 
+def _hints(sizes: list[Any]) -> list[int]:
+    """Values that the sizes can have together: those that were traced, unless data decides one."""
+    traced = [size.node.hint if isinstance(size, torch.SymInt) else size for size in sizes]
+    if None not in traced:
+        return traced
+    exprs = [sympy.sympify(size) for size in sizes]
+    return [int(x.subs(dict.fromkeys(x.free_symbols, _ANY_SIZE))) for x in exprs]
+
+
 def _dense_order(fake: torch.Tensor) -> list[int] | None:
     """The axes from the outermost in memory to the innermost, if they leave no gap or overlap."""
-    sizes, strides = ([optimization_hint(n) for n in part] for part in (fake.shape, fake.stride()))
+    hints = _hints([*fake.shape, *fake.stride()])
+    sizes, strides = hints[: fake.dim()], hints[fake.dim() :]
     axes = list(range(fake.dim()))
     for order in (axes, sorted(axes, key=lambda axis: -strides[axis])):
         span = 1

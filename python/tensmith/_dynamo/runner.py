@@ -52,8 +52,11 @@ class Runner:
         return results
 
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        results = (self._compilations or self._prepare(inputs)).find(inputs)(inputs)
-        return self._gradient.attach(inputs, results) if self._gradient else results
+        compiled = (self._compilations or self._prepare(inputs)).find(inputs)
+        results = compiled(inputs)
+        return (
+            self._gradient.attach(inputs, compiled.copies, results) if self._gradient else results
+        )
 
     def _prepare(self, inputs: Sequence[Any]) -> Compilations:
         graph = self._graph
@@ -72,6 +75,8 @@ class Runner:
                 if needs_gradient or has_history:
                     name = graph.inputs[position].name
                     raise Declined(_with_gradients(f'"{name}" is changed in place'))
+            if needs_gradient:
+                compiled.copies = {at: inputs[at].detach().clone() for at in compiled.frozen}
             return compiled
 
         self._compilations = Compilations(self._weights, build)

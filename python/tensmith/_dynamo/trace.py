@@ -12,6 +12,7 @@ from torch.fx import Interpreter, Node
 from torch.fx.traceback import preserve_node_meta
 
 from .. import _export
+from . import memory
 from .decompositions import DECOMPOSITIONS
 from .fallback import Declined
 from .graph import Graph, example, is_dynamic
@@ -37,7 +38,7 @@ def export(
         shapes = tuple(_dynamic_shape(graph.examples[position]) for position in module.given)
         if not args:
             args, shapes = (NOTHING,), (None,)
-        program = _export.export(module, args, (shapes,))
+        program = _export.export(module, args, {}, (shapes,))
     for node, arguments in calls(program):
         _check_operator(node, arguments)
         # Where Dynamo saw no line of the user's, a message is not to blame this file.
@@ -62,14 +63,11 @@ def calls(program: ExportedProgram) -> list[tuple[Node, dict[str, Any]]]:
 
 
 def _check_operator(node: Node, arguments: dict[str, Any]) -> None:
-    tags = node.target.tags
-    if torch.Tag.nondeterministic_seeded in tags and _draws(arguments):
+    if torch.Tag.nondeterministic_seeded in node.target.tags and _draws(arguments):
         raise Declined(
             f"{node.target} draws random numbers, which must follow PyTorch's seed; "
             "if the model is for inference, call `model.eval()`"
         )
-    if torch.Tag.inplace_view in tags and arguments["self"].op == "placeholder":
-        raise Declined(f"{node.target} changes the shape or the storage of an input")
 
 
 def _draws(arguments: dict[str, Any]) -> bool:
@@ -82,6 +80,23 @@ def _draws(arguments: dict[str, Any]) -> bool:
 
 def _buffer_name(position: int) -> str:
     return f"weight_{position}"
+
+
+def _buffer(weight: torch.Tensor) -> torch.Tensor:
+    """The weight with its own strides, in a storage that holds no more than it spans."""
+    weight = weight.resolve_neg()
+    span = memory.borrow(weight).as_strided((memory.extent(weight),), (1,))
+    # The exporter saves tensors that start at one address as one.
+    is_window = weight.untyped_storage().nbytes() > span.nbytes
+    return (span.clone() if is_window else span).as_strided(weight.shape, weight.stride())
+
+
+def _header(value: Any) -> str:
+    """All that an operator can change of a tensor, but for its elements."""
+    if not isinstance(value, torch.Tensor):
+        return ""
+    place = value.untyped_storage()._cdata, value.storage_offset()
+    return repr((value.shape, value.stride(), place, value.dtype, value.requires_grad))
 
 
 def _stand_in(value: Any) -> Any:
@@ -105,10 +120,7 @@ class _Traced(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self._graph, self._results, self._frozen = graph, results, frozen
         for position in frozen:
-            weight = inputs[position].detach()
-            # A window would be saved with the whole of its storage.
-            is_window = weight.untyped_storage().nbytes() > weight.nbytes
-            self.register_buffer(_buffer_name(position), weight.clone() if is_window else weight)
+            self.register_buffer(_buffer_name(position), _buffer(inputs[position]))
         tensors = [at for at, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
         sizes = {n.node.expr for at in tensors for n in graph.examples[at].shape if is_dynamic(n)}
         # Dynamo also passes each dynamic size as a number, but the program reads it off the tensor.
@@ -124,11 +136,16 @@ class _Traced(torch.nn.Module):  # type: ignore[misc]
         # The exporter records autocast only where the module itself turns it on.
         with torch.autocast("cpu", graph.autocast) if graph.autocast else nullcontext():
             state = GlobalStateGuard()
-            interpreter = _Interpreter(graph, self._bind(inputs))
+            bound = self._bind(inputs)
+            headers = {node: _header(value) for node, value in bound.items()}
+            interpreter = _Interpreter(graph, bound)
             with preserve_node_meta():
                 outputs = interpreter.run()
             if not state.check() or interpreter.is_grad_enabled != graph.is_grad_enabled:
                 raise Declined("it leaves a global setting, such as the grad mode, changed")
+        for node, value in bound.items():
+            if _header(value) != headers[node]:
+                raise Declined(f'it changes the shape, storage or `requires_grad` of "{node.name}"')
         computed = [
             outputs[position] if order is None else outputs[position].permute(order)
             for position, order in self._results.computed

@@ -7,6 +7,7 @@ import pytest
 import torch
 from models import sum_and_difference
 from torch.testing import assert_close
+from torch.torch_version import TorchVersion
 
 import tensmith
 
@@ -75,3 +76,13 @@ def test_a_change_in_place_is_warned_of_and_not_made():
     assert model(x).tolist() == [2, 2]
     assert model.run({"x": x})["x_updated"].tolist() == [1, 1]
     assert not x.any()
+
+
+def test_an_older_pytorch_is_told_so(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.8.1+cpu"))
+    with pytest.raises(tensmith.UnsupportedError, match="needs PyTorch 2.9 or newer.*2.8.1"):
+        tensmith.compile(Double(), (torch.ones(2),))
+    with pytest.raises(Exception, match="needs PyTorch 2.9 or newer"):
+        torch.compile(Double(), backend="tensmith")(torch.ones(2))
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.9.0a0+git1234567"))
+    assert tensmith.compile(Double(), (torch.ones(1),))(torch.ones(1)) == 2

@@ -1,7 +1,9 @@
 """`torch.compile` gives what eager PyTorch gives, or says why it runs eagerly."""
 
 import copy
+import warnings
 
+import numpy as np
 import pytest
 import torch
 from dynamo_support import Net, assert_close, compiled, one_fallback
@@ -42,6 +44,7 @@ def test_an_integer_may_be_small_or_negative(compilations):
     assert len(compilations) <= 3
 
 
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True)
 def test_sizes_and_branches_that_depend_on_data():
     def function(x):
         y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
@@ -166,6 +169,58 @@ def test_an_input_that_is_changed_in_place():
     assert_close(ours, theirs)
 
 
+def test_inputs_that_share_memory_through_numpy():
+    def function(x, y):
+        return x.mul_(2) + y
+
+    def run(function):
+        array = np.arange(5.0)
+        return function(torch.from_numpy(array[1:]), torch.from_numpy(array[:4])), array
+
+    with one_fallback("shares its memory"):
+        assert_close(run(compiled(function)), run(function))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: x.t_(), lambda x: x.mul_(2).t_(), lambda x: x.resize_(2)]
+)
+def test_a_change_to_the_shape_of_an_input_is_kept(change):
+    ours, theirs = X.clone(), X.clone()
+    with warnings.catch_warnings(action="ignore"):
+        assert_close(compiled(lambda x: change(x).sin())(ours), change(theirs).sin())
+    assert_close(ours, theirs)
+
+
+def test_inputs_and_small_results_can_grow():
+    def function(x):
+        values, places = torch.empty(0), torch.empty(0, dtype=torch.long)
+        doubled = x * 2
+        torch._dynamo.graph_break()
+        torch.max(doubled, 0, out=(values, places))
+        return values, places
+
+    x = X.clone()
+    assert_close(compiled(function)(x), function(X))
+    assert_close(x.resize_(100)[:12], X.flatten())
+
+
+def test_lazily_negated_tensors():
+    def function(x):
+        return x.add_(1) * 2, x[1]
+
+    ours, theirs = X.clone(), X.clone()
+    assert_close(compiled(function)(torch._neg_view(ours)), function(torch._neg_view(theirs)))
+    assert_close(ours, theirs)
+    with one_fallback("neg"):
+        assert_close(compiled(lambda x: torch._neg_view(x))(X), -X)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint16, torch.float8_e5m2, torch.bfloat16])
+def test_inputs_of_rare_types(dtype):
+    x = X.abs().to(dtype)
+    assert_close(compiled(lambda x: x.float() + 1)(x), x.float() + 1)
+
+
 VIEWS = {
     "of an input": lambda x: (x[1:, ::2].mT, x.sin()),
     "the changed input": lambda x: (x.add_(1), x[0], x.detach()),
@@ -272,6 +327,33 @@ def test_gradients_are_right_to_the_second_order():
 
     with torch.enable_grad(), one_fallback("differentiated"):
         assert_close(gradients(compiled(function)), gradients(function), 1e-3)
+
+
+BEFORE_BACKWARD = {
+    "bias through data": lambda m, x: m[0].bias.data.add_(1),
+    "bias, counted": lambda m, x: m[0].bias.detach().add_(1),
+    "bias replaced": lambda m, x: setattr(m[0].bias, "data", torch.ones(4)),
+    "saved weight through data": lambda m, x: m[2].weight.data.sign_(),
+    "saved weight replaced": lambda m, x: setattr(m[2].weight, "data", torch.ones(2, 4)),
+    "scale replaced": lambda m, x: setattr(m[3].weight, "data", torch.tensor([3.0, 5.0])),
+    "input through data": lambda m, x: x.data.mul_(3),
+}
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+@pytest.mark.parametrize("change", BEFORE_BACKWARD.values(), ids=BEFORE_BACKWARD)
+def test_gradients_are_eagers_after_a_change(change, freeze):
+    def gradients(wrap):
+        torch.manual_seed(0)
+        layers = nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 2), nn.PReLU(2), nn.Tanh()
+        model, x = nn.Sequential(*layers), X.clone()
+        loss = wrap(model)(x).sum()
+        change(model, x)
+        return torch.autograd.grad(loss, list(model.parameters()))
+
+    with torch.enable_grad(), one_fallback("differentiated"):
+        got = gradients(lambda model: compiled(model, options={"freeze": freeze}))
+        assert_close(got, gradients(lambda model: model))
 
 
 @pytest.mark.parametrize("is_training", [False, True])

@@ -4,15 +4,19 @@ import copy
 import gc
 import multiprocessing
 import threading
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+import safetensors.torch
 import torch
 from dynamo_support import Net, assert_close, compiled
 from torch import nn
 
-from tensmith._dynamo import freezing
+from tensmith import _native
+from tensmith._dynamo import freezing, writes
 
 X = torch.linspace(-1, 1, 12).reshape(3, 4)
 # Its weight is too large to be compared whole.
@@ -30,6 +34,10 @@ def calibrate(model):
     model.eval()
 
 
+def poke(weight):
+    weight[777, 1] += 5
+
+
 CHANGES = {
     "load_state_dict": lambda m: m.load_state_dict(Net(WIDE).state_dict()),
     "assign": lambda m: m.load_state_dict(Net(WIDE).state_dict(), assign=True),
@@ -40,6 +48,10 @@ CHANGES = {
     "new data": lambda m: setattr(m.linear.weight, "data", torch.randn(WIDE, 4)),
     "through data": lambda m: m.linear.weight.data.mul_(2),
     "through numpy": lambda m: m.linear.weight.detach().numpy().fill(0.5),
+    "one element of data": lambda m: poke(m.linear.weight.data),
+    "one element through numpy": lambda m: poke(m.linear.weight.detach().numpy()),
+    "one element through dlpack": lambda m: poke(torch.from_dlpack(m.linear.weight.detach())),
+    "and then a copy": lambda m: (poke(m.linear.weight.data), copy.deepcopy(m)),
     "buffer": lambda m: m.norm.running_var.add_(1),
     "batch norm's statistics": calibrate,
 }
@@ -63,6 +75,101 @@ def test_small_weights_are_compared_whole():
     fast(X)
     model.linear.weight.data[777, 1] += 5
     assert_close(fast(X), model(X))
+
+
+def numpy_view(model, folder):
+    return model.linear.weight.detach().numpy()
+
+
+def numpy_owner(model, folder):
+    array = model.linear.weight.detach().numpy().copy()
+    model.linear.weight.data = torch.from_numpy(array)
+    return array
+
+
+def mapped_file(model, folder):
+    safetensors.torch.save_model(model, folder / "model.safetensors")
+    model.load_state_dict(safetensors.torch.load_file(folder / "model.safetensors"), assign=True)
+    return model.linear.weight.data
+
+
+def shared_memory(model, folder):
+    return model.share_memory().linear.weight.data
+
+
+@pytest.mark.parametrize("expose", [numpy_view, numpy_owner, mapped_file, shared_memory])
+def test_memory_that_others_can_write_is_summed(expose, tmp_path, monkeypatch, compilations):
+    monkeypatch.setattr(writes, "NOTICEABLE_BYTES", 0)
+    model = Net(WIDE)
+    handle, fast = expose(model, tmp_path), compiled(model)
+    with pytest.warns(UserWarning, match="deepcopy"):
+        assert_close(fast(X), fast(X))
+    poke(handle)
+    with pytest.warns(UserWarning, match="deepcopy"):
+        assert_close(fast(X), model(X))
+    assert len(compilations) == 2
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert_close(compiled(copy.deepcopy(model))(X), model(X))
+
+
+def test_a_numpy_view_is_followed_while_it_lives():
+    model = Net(WIDE)
+    fast = compiled(model)
+    fast(X)
+    view = model.linear.weight.detach().numpy()
+    fast(X)
+    poke(view)
+    assert_close(fast(X), model(X))
+
+
+def test_a_weight_is_summed_only_after_it_could_have_been_written(tmp_path, compilations):
+    torch.save(Net(WIDE).state_dict(), tmp_path / "weights.pt")
+    model = Net(WIDE)
+    model.load_state_dict(torch.load(tmp_path / "weights.pt"), assign=True)
+    fast = compiled(model)
+    fast(X)
+    with mock.patch.object(_native, "checksums", wraps=_native.checksums) as checksums:
+        assert_close([fast(X), fast(X)], [model(X)] * 2)
+        assert checksums.call_count == 0
+        model.linear.weight.detach().numpy()
+        assert_close([fast(X), fast(X)], [model(X)] * 2)
+        assert checksums.call_count == 1
+    assert len(compilations) == 1
+
+
+def test_each_graph_of_a_model_sees_a_write():
+    model = Net(WIDE)
+    fast = compiled(model, dynamic=False)
+    for _ in range(2):
+        assert_close([fast(X), fast(X[:2])], [model(X), model(X[:2])])
+        poke(model.linear.weight.data)
+
+
+def test_a_frozen_weight_stays_where_it_is():
+    model = Net(WIDE)
+    address = model.linear.weight.data_ptr()
+    compiled(model)(X)
+    model.linear.weight.add_(1)
+    assert model.linear.weight.data_ptr() == address
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda w: w[1:, :4], lambda w: w[:4, :4].T, lambda w: w[0, :4].expand(3, 4), torch._neg_view],
+    ids=["gaps", "transposed", "expanded", "negated"],
+)
+def test_a_weight_may_be_any_view(view):
+    class Holder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            whole = torch.randn(5, 6)
+            self.whole, self.part = nn.Buffer(whole), nn.Buffer(view(whole))
+
+        def forward(self, x):
+            return x @ self.part[:, :4].T, self.whole * 2
+
+    model = Holder()
+    assert_close(compiled(model)(X), model(X))
 
 
 def test_unfrozen_weights_show_every_write(compilations):

@@ -1,0 +1,48 @@
+"""Where tensors lie, found without asking PyTorch for a pointer that could write them.
+
+`Tensor.data_ptr` and `Tensor.numpy` both ask for one, which `writes.py` takes for a possible write.
+"""
+
+from collections.abc import Collection, Mapping
+
+import torch
+from torch.utils.dlpack import from_dlpack, to_dlpack
+
+
+def address(tensor: torch.Tensor) -> int:
+    """That of the first element."""
+    return int(torch._C._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
+
+
+def extent(tensor: torch.Tensor) -> int:
+    """How many elements lie from the first to the last, with the gaps between them."""
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
+
+
+def any_overlap(tensors: Mapping[int, torch.Tensor], chosen: Collection[int]) -> bool:
+    """Whether a chosen tensor's storage meets another's. Those that came from NumPy can in part."""
+    storages = sorted(
+        (torch._C._data_address(x), x.untyped_storage().nbytes(), key in chosen)
+        for key, x in tensors.items()
+        if x.numel()
+    )
+    end = end_of_chosen = 0
+    for start, length, is_chosen in storages:
+        if start < (end if is_chosen else end_of_chosen):
+            return True
+        end = max(end, start + length)
+        end_of_chosen = max(end_of_chosen, start + length) if is_chosen else end_of_chosen
+    return False
+
+
+def borrow(tensor: torch.Tensor) -> torch.Tensor:
+    """The same elements under a new storage, as a NumPy view stops its storage from ever growing.
+
+    This one does ask for a pointer that could write.
+    """
+    tensor = tensor.resolve_neg()
+    if tensor.element_size() == 1:
+        # The DLPack of PyTorch 2.9 lacks the 8-bit floats.
+        return from_dlpack(to_dlpack(tensor.view(torch.uint8))).view(tensor.dtype)
+    return from_dlpack(to_dlpack(tensor))
