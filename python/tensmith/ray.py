@@ -81,7 +81,8 @@ class _Artifact:
     def local_path(self) -> Path:
         """This node's copy. Its first actor writes it, and all map it and so share the weights."""
         context = ray.get_runtime_context()
-        session = Path(context.get_temp_dir(), context.get_session_name())
+        # Ray 2.52 has no public way to this folder.
+        session = Path(context.worker.node.get_session_dir_path())
         folder = session / f"tensmith-{context.get_node_id()}"
         folder.mkdir(mode=0o700, exist_ok=True)
         path = folder / f"{self.digest}.tsm"

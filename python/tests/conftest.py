@@ -4,15 +4,20 @@ from pathlib import Path
 import pytest
 
 FULL = Path(__file__).parent / "full"
+# The files that `--oldest` runs. They meet each package of `requirements-oldest.txt`, and no other.
+OLDEST = "arrays backend model package ray semantics session torch_binding torch_calls weights"
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests in python/tests/full")
+    parser.addoption("--oldest", action="store_true", help="only those for the oldest versions")
 
 
 def pytest_ignore_collect(collection_path, config):
+    if config.getoption("oldest") and collection_path.is_file():
+        return collection_path.stem.removeprefix("test_") not in OLDEST.split() or None
     # They import frameworks that may not be installed.
     return (collection_path == FULL and not config.getoption("full")) or None
 

@@ -6,7 +6,6 @@ import tracemalloc
 
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
 from models import parse, run_python
 from numpy.testing import assert_array_equal
@@ -23,8 +22,13 @@ def negate():
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
 
 
 def misaligned(array):
@@ -84,6 +88,7 @@ def test_numbers_take_the_type_of_the_input():
     j, v, c, g = model(np.int64(3), [1, 2**64 - 1], True, 0.1)
     assert_array_equal(j, np.array(-3, np.int8), strict=True)
     assert v.tolist() == [1, 2**64 - 1]
+    assert model(0, [1.0, 2**53 + 1], 0, 0)[1].tolist() == [1, 2**53 + 1]
     assert (c.shape, c, g) == ((), False, -np.float32(0.1))
     assert model(np.array(1, np.int8), [], np.True_, np.float32(2))[1].shape == (0,)
     for wrong in ({"i": 128}, {"i": 1.5}, {"i": np.nan}, {"u": [-1]}, {"u": [2**64]}, {"b": 2}):
@@ -91,15 +96,17 @@ def test_numbers_take_the_type_of_the_input():
             model.run({"i": 1, "u": [1], "b": False, "f": 1} | wrong)
 
 
-@pytest.mark.parametrize(
-    "name",
-    "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float32 float64 bfloat16 "
-    "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu float4_e2m1fn "
-    "int4 uint4 int2 uint2".split(),
-)
+# By their numbers in ONNX, whose older releases lack names for some.
+DTYPES = (
+    "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64 - - bfloat16 "
+    "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn "
+    "float8_e8m0fnu uint2 int2"
+).split()
+
+
+@pytest.mark.parametrize("name", [name for name in DTYPES if name != "-"])
 def test_every_dtype_goes_in_and_out(name):
-    dtype = np.dtype(getattr(ml_dtypes, name, name))
-    code = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    dtype, code = np.dtype(getattr(ml_dtypes, name, name)), DTYPES.index(name)
     graph = parse("(float[n] x) => (float[n] y, float[n] z) { y = Identity(x) z = Cast<to=1>(x) }")
     graph.opset_import[0].version = 25
     for port in (graph.graph.input[0], graph.graph.output[0]):
@@ -112,6 +119,9 @@ def test_every_dtype_goes_in_and_out(name):
     for given in (x, np.repeat(x, 2)[::2], values):
         y, z = model(given)
         assert (y.dtype, y.tobytes(), z.tolist()) == (dtype, x.tobytes(), values)
+    for other in set(DTYPES) - {"-", name}:
+        with pytest.raises(tensmith.InputError):
+            model(np.ones(2, getattr(ml_dtypes, other, other)))
 
 
 def test_an_input_is_never_written():

@@ -125,8 +125,9 @@ def test_a_wrong_input_is_named(model, args, kwargs, message):
 
 
 def test_a_failing_node_is_named_and_the_model_goes_on():
-    graph = "(float[3] x, int64[1] i) => (float[1] y) { [pick] y = Gather(x, i) }"
-    model = tensmith.compile(parse(graph))
+    graph = parse("(float[3] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
+    graph.graph.node[0].name = "pick"
+    model = tensmith.compile(graph)
     with pytest.raises(tensmith.Error, match="pick"):
         model([1, 2, 3], [3])
     assert model([1, 2, 3], [2]) == [3]

@@ -5,11 +5,12 @@ import os
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
-from models import DIGITS, FOREVER, counter, run_python
+from models import DIGITS, FOREVER, TESTS, counter, run_python
 from numpy.testing import assert_array_equal
 
 import tensmith
@@ -36,6 +37,15 @@ def test_running_a_model_imports_no_framework():
 
 def test_the_backend_is_imported_when_it_is_used():
     assert run_python("import tensmith; print(tensmith.backend.supports_device('CPU'))") == "True"
+
+
+def test_the_oldest_environment_pins_each_least_version():
+    project = tomllib.loads((TESTS.parents[1] / "pyproject.toml").read_text())["project"]
+    pins = (TESTS / "full/requirements-oldest.txt").read_text().splitlines()
+    for group in (project["dependencies"], *project["optional-dependencies"].values()):
+        for requirement in group:
+            name, least = requirement.split(">=")
+            assert f"{name}=={least}" in pins or f"{name}=={least}.0" in pins
 
 
 def test_the_stubs_match_the_extension():

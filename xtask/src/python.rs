@@ -9,7 +9,11 @@ use crate::shell::{Result, ask, cargo, command, root, run, spell};
 
 const TOOLS: &str = ".ci/requirements.txt";
 const FRAMEWORKS: &str = "python/tests/full/requirements.txt";
+const OLDEST: &str = "python/tests/full/requirements-oldest.txt";
+const TENSORFLOW: &str = "fuzz/frameworks/tf/requirements.txt";
 const WHEELS: &str = "target/wheels";
+
+const TENSORFLOW_TESTS: &str = "python/tests/full/tf";
 
 /// What pytest exits with if it selected no test.
 const NO_TESTS: i32 = 5;
@@ -96,13 +100,22 @@ pub fn test(filter: Option<&str>) -> Result {
     pytest(command.env("PYTHONPATH", root().join("python")), filter)
 }
 
-/// Runs every test on the wheel, installed beside the frameworks as a user has it.
+/// Runs every test on the wheel, installed as a user has it: beside the newest frameworks, beside
+/// TensorFlow, and beside the oldest versions that it allows.
 pub fn test_all(filter: Option<&str>) -> Result {
     let wheel = wheel()?;
-    let environment = Environment::prepare("target/full-venv", &[TOOLS, FRAMEWORKS])?;
-    run(environment.install().args(["--force-reinstall", "--no-deps"]).arg(&wheel))?;
-    let mut command = environment.module("pytest", "--full");
-    pytest(command.env("TENSMITH_WHEEL", wheel).env_remove("PYTHONPATH"), filter)
+    let runs: [(&str, &[&str], String); 3] = [
+        ("target/full-venv", &[TOOLS, FRAMEWORKS], format!("--ignore {TENSORFLOW_TESTS}")),
+        ("target/tf-venv", &[TOOLS, TENSORFLOW], TENSORFLOW_TESTS.to_owned()),
+        ("target/oldest-venv", &[OLDEST], "--oldest".to_owned()),
+    ];
+    for (folder, requirements, selection) in runs {
+        let environment = Environment::prepare(folder, requirements)?;
+        run(environment.install().args(["--force-reinstall", "--no-deps"]).arg(&wheel))?;
+        let mut command = environment.module("pytest", &format!("--full {selection}"));
+        pytest(command.env("TENSMITH_WHEEL", &wheel).env_remove("PYTHONPATH"), filter)?;
+    }
+    Ok(())
 }
 
 fn pytest(command: &mut Command, filter: Option<&str>) -> Result {

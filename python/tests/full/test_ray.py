@@ -41,6 +41,8 @@ def test_two_nodes_lose_no_row_when_a_worker_is_killed(model, tmp_path):
     script = [sys.executable, ray_cluster.__file__, tmp_path]
     # The paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        # Without a cluster's configuration, Ray asks each cloud's metadata service where it runs.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         settings = {
             "HOME": home,
             "RAY_TMPDIR": home,
