@@ -83,6 +83,7 @@ def _exit_autocast(region: torch.autocast) -> None:
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     torch._transformer_encoder_layer_fwd: _encoder_layer,
     tag_activation_checkpoint: _checkpoint,
+    torch._C._autograd._get_data_attr: lambda x: x.detach(),
     autocast_mode._enter_autocast: _enter_autocast,
     autocast_mode._exit_autocast: _exit_autocast,
 }

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from . import memory
 from .fallback import Declined
 from .graph import Graph, example
 
@@ -43,17 +44,16 @@ class _Kept:
     """What the backward pass needs of an input, which may change before it comes."""
 
     def __init__(self, tensor: torch.Tensor, copy: torch.Tensor | None) -> None:
-        self._copy = copy if tensor.is_leaf else None
-        # Where the gradient goes.
-        self.origin = tensor.clone() if self._copy is None else tensor
+        self._copy = memory.copy(tensor) if copy is None else copy
+        # Where the gradient goes. A later change in place would give any but a leaf a new history.
+        self.origin = tensor if tensor.is_leaf else tensor.clone()
         self._tensor, self._old_data = tensor, tensor.detach()
         self._version = None if tensor.is_inference() else tensor._version
 
     def as_it_was(self) -> torch.Tensor:
         # Differentiating up to a clone keeps the hooks of the input from running twice.
         stand_in = self.origin.clone()
-        if self._copy is not None:
-            stand_in.data = self._copy.clone()
+        stand_in.data = memory.copy(self._copy)
         return stand_in
 
     def replay_writes(self, stand_in: torch.Tensor) -> None:
@@ -62,7 +62,7 @@ class _Kept:
         Training with binarised or noisy weights relies on that: it restores `.data` in between.
         """
         if self._version is not None and self._version == self._tensor._version:
-            stand_in.data.copy_(self._old_data)
+            memory.span(stand_in.data).copy_(memory.span(self._old_data))
             if not self._tensor.is_set_to(self._old_data):
                 stand_in.data = self._tensor.data
 
@@ -90,18 +90,22 @@ class _Recompute(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         gradient: Gradient = ctx.gradient
-        graph, needed = gradient.graph, ctx.needs_input_grad[3:]
+        graph = gradient.graph
         gradient.on_backward()
         with torch.enable_grad():
             kept = ctx.kept
             inputs = [kept[at].as_it_was() if at in kept else x for at, x in enumerate(ctx.inputs)]
+        # A parameter may have stopped requiring a gradient since.
+        needed = [x and inputs[at].requires_grad for at, x in enumerate(ctx.needs_input_grad[3:])]
+        if not any(needed):
+            return (None,) * len(ctx.needs_input_grad)
         autocast = torch.autocast("cpu", graph.autocast, enabled=graph.autocast is not None)
         with torch.set_grad_enabled(graph.is_grad_enabled), autocast:
             results = graph.module(*inputs)
         for position in kept:
             kept[position].replay_writes(inputs[position])
         pairs = zip(gradient.wanted, grads, strict=True)
-        seeds = {at: grad for at, grad in pairs if grad is not None}
+        seeds = {at: grad for at, grad in pairs if grad is not None and results[at].requires_grad}
         found = iter(
             torch.autograd.grad(
                 [results[at] for at in seeds],

@@ -3,7 +3,7 @@
 `Tensor.data_ptr` and `Tensor.numpy` both ask for one, which `writes.py` takes for a possible write.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
@@ -20,20 +20,32 @@ def extent(tensor: torch.Tensor) -> int:
     return 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
 
 
+def span(tensor: torch.Tensor) -> torch.Tensor:
+    """A view of all those elements, in the order of memory."""
+    return tensor.detach().as_strided((extent(tensor),), (1,))
+
+
+def copy(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy with the same strides, gaps included: they decide whether `reshape` gives a view."""
+    return span(tensor).clone().as_strided(tensor.shape, tensor.stride())
+
+
 def any_overlap(tensors: Mapping[int, torch.Tensor], chosen: Collection[int]) -> bool:
-    """Whether a chosen tensor's storage meets another's. Those that came from NumPy can in part."""
-    storages = sorted(
-        (torch._C._data_address(x), x.untyped_storage().nbytes(), key in chosen)
-        for key, x in tensors.items()
-        if x.numel()
-    )
-    end = end_of_chosen = 0
-    for start, length, is_chosen in storages:
-        if start < (end if is_chosen else end_of_chosen):
-            return True
-        end = max(end, start + length)
-        end_of_chosen = max(end_of_chosen, start + length) if is_chosen else end_of_chosen
-    return False
+    """Whether a chosen tensor's span meets another's. Storages that came from NumPy can overlap."""
+
+    def meet(place: Callable[[torch.Tensor], tuple[int, int]]) -> bool:
+        places = sorted((*place(x), key in chosen) for key, x in tensors.items() if x.numel())
+        end = end_of_chosen = 0
+        for start, length, is_chosen in places:
+            if start < (end if is_chosen else end_of_chosen):
+                return True
+            end = max(end, start + length)
+            end_of_chosen = max(end_of_chosen, start + length) if is_chosen else end_of_chosen
+        return False
+
+    # Whole storages are quicker to find, and seldom meet.
+    storages_meet = meet(lambda x: (torch._C._data_address(x), x.untyped_storage().nbytes()))
+    return storages_meet and meet(lambda x: (address(x), extent(x) * x.element_size()))
 
 
 def borrow(tensor: torch.Tensor) -> torch.Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from . import gradient
+from . import gradient, memory
 from .compiled import Compiled, Outgrown, Refused
 from .fallback import Declined, warn_once
 from .freezing import Compilations
@@ -76,7 +76,7 @@ class Runner:
                     name = graph.inputs[position].name
                     raise Declined(_with_gradients(f'"{name}" is changed in place'))
             if needs_gradient:
-                compiled.copies = {at: inputs[at].detach().clone() for at in compiled.frozen}
+                compiled.copies = {at: memory.copy(inputs[at]) for at in compiled.frozen}
             return compiled
 
         self._compilations = Compilations(self._weights, build)

@@ -85,10 +85,11 @@ def _buffer_name(position: int) -> str:
 def _buffer(weight: torch.Tensor) -> torch.Tensor:
     """The weight with its own strides, in a storage that holds no more than it spans."""
     weight = weight.resolve_neg()
-    span = memory.borrow(weight).as_strided((memory.extent(weight),), (1,))
-    # The exporter saves tensors that start at one address as one.
-    is_window = weight.untyped_storage().nbytes() > span.nbytes
-    return (span.clone() if is_window else span).as_strided(weight.shape, weight.stride())
+    # A window would be saved with the whole of its storage.
+    if weight.untyped_storage().nbytes() > memory.extent(weight) * weight.element_size():
+        return memory.copy(weight)
+    # The exporter's garbage must not hold the weight's storage, which would look like a NumPy view.
+    return memory.borrow(weight).as_strided(weight.shape, weight.stride())
 
 
 def _header(value: Any) -> str:

@@ -336,6 +336,7 @@ BEFORE_BACKWARD = {
     "saved weight through data": lambda m, x: m[2].weight.data.sign_(),
     "saved weight replaced": lambda m, x: setattr(m[2].weight, "data", torch.ones(2, 4)),
     "scale replaced": lambda m, x: setattr(m[3].weight, "data", torch.tensor([3.0, 5.0])),
+    "bias frozen": lambda m, x: m[0].bias.requires_grad_(False),
     "input through data": lambda m, x: x.data.mul_(3),
 }
 
@@ -349,11 +350,25 @@ def test_gradients_are_eagers_after_a_change(change, freeze):
         model, x = nn.Sequential(*layers), X.clone()
         loss = wrap(model)(x).sum()
         change(model, x)
-        return torch.autograd.grad(loss, list(model.parameters()))
+        loss.backward()
+        return [parameter.grad for parameter in model.parameters()]
 
     with torch.enable_grad(), one_fallback("differentiated"):
         got = gradients(lambda model: compiled(model, options={"freeze": freeze}))
         assert_close(got, gradients(lambda model: model))
+
+
+def test_the_backward_pass_sees_the_strides_of_the_forward_one():
+    def function(x):
+        # With gaps in `x`, this changes a copy.
+        return x.reshape(-1).mul_(2).sin() + x.sum()
+
+    def gradient(function):
+        whole = X.clone().requires_grad_()
+        return torch.autograd.grad(function(whole[:, :3]).sum(), whole)
+
+    with torch.enable_grad(), one_fallback("differentiated"):
+        assert_close(gradient(compiled(function)), gradient(function))
 
 
 @pytest.mark.parametrize("is_training", [False, True])

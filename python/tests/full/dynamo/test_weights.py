@@ -242,6 +242,26 @@ def test_a_buffer_that_the_model_changes_is_carried(compilations):
     assert len(compilations) == 1
 
 
+def test_large_strided_buffers_in_one_storage_are_changed():
+    class Cache(nn.Module):
+        def __init__(self):
+            super().__init__()
+            both = torch.zeros(2, 128, 4, 64).transpose(1, 2)
+            self.keys, self.values = nn.Buffer(both[0]), nn.Buffer(both[1])
+
+        def forward(self, x, place):
+            self.keys.index_copy_(1, place, x)
+            self.values.data.add_(x)
+            return (self.keys * self.values).sum(1)
+
+    model, twin = Cache(), Cache()
+    fast = compiled(model)
+    for place in range(3):
+        inputs = torch.randn(4, 1, 64), torch.tensor([place])
+        assert_close(fast(*inputs), twin(*inputs))
+    assert_close(model.state_dict(), twin.state_dict())
+
+
 def test_threads_share_a_compilation(compilations):
     model = Net()
     fast = torch.no_grad()(compiled(model))
