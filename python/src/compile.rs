@@ -26,7 +26,9 @@ pub enum Source {
 #[pyo3(from_item_all)]
 pub struct Options {
     shapes: Vec<(String, Vec<usize>)>,
+    ranks: Vec<(String, usize)>,
     fetch: Vec<String>,
+    feed: Vec<String>,
     signature: Option<String>,
     target: Option<String>,
     weights: Option<String>,
@@ -36,9 +38,12 @@ pub struct Options {
 
 impl Options {
     fn compiler(self) -> PyResult<Compiler> {
-        let mut compiler = Compiler::new().fetch(self.fetch).cache(self.cache);
+        let mut compiler = Compiler::new().fetch(self.fetch).feed(self.feed).cache(self.cache);
         for (input, dims) in self.shapes {
             compiler = compiler.shape(input, dims);
+        }
+        for (input, rank) in self.ranks {
+            compiler = compiler.rank(input, rank);
         }
         let weights = self.weights.map(|name| name.parse()).transpose().map_err(exception)?;
         compiler = weights.into_iter().fold(compiler, Compiler::weights);

@@ -1,7 +1,8 @@
 //! What an ONNX file says of itself, for `InferenceSession`. Nodes and weights are skipped unread,
 //! so this costs next to nothing beside loading a cached artifact.
+//!
+//! Text is read as bytes, since some tools write it in other encodings than UTF-8.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 
 use memmap2::Mmap;
@@ -14,29 +15,36 @@ use crate::compile::Source;
 pub struct ModelProto {
     #[prost(int64, tag = "1")]
     ir_version: i64,
-    #[prost(string, tag = "2")]
-    producer_name: String,
-    #[prost(string, tag = "4")]
-    domain: String,
+    #[prost(bytes = "vec", tag = "2")]
+    producer_name: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    domain: Vec<u8>,
     #[prost(int64, optional, tag = "5")]
     model_version: Option<i64>,
-    #[prost(string, tag = "6")]
-    doc_string: String,
+    #[prost(bytes = "vec", tag = "6")]
+    doc_string: Vec<u8>,
     #[prost(message, required, tag = "7")]
     graph: GraphProto,
-    /// Its entries are encoded as a map's are.
-    #[prost(btree_map = "string, string", tag = "14")]
-    metadata_props: BTreeMap<String, String>,
+    #[prost(message, repeated, tag = "14")]
+    metadata_props: Vec<Entry>,
+}
+
+#[derive(Message, IntoPyObject)]
+struct Entry {
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    value: Vec<u8>,
 }
 
 #[derive(Message, IntoPyObject)]
 struct GraphProto {
-    #[prost(string, tag = "2")]
-    name: String,
+    #[prost(bytes = "vec", tag = "2")]
+    name: Vec<u8>,
     #[prost(message, repeated, tag = "5")]
     initializer: Vec<TensorProto>,
-    #[prost(string, tag = "10")]
-    doc_string: String,
+    #[prost(bytes = "vec", tag = "10")]
+    doc_string: Vec<u8>,
     #[prost(message, repeated, tag = "11")]
     input: Vec<ValueInfoProto>,
     #[prost(message, repeated, tag = "12")]
@@ -47,10 +55,10 @@ struct GraphProto {
 
 #[derive(Message, IntoPyObject)]
 struct TensorProto {
-    #[prost(string, tag = "8")]
-    name: String,
-    #[prost(btree_map = "string, string", tag = "13")]
-    external_data: BTreeMap<String, String>,
+    #[prost(bytes = "vec", tag = "8")]
+    name: Vec<u8>,
+    #[prost(message, repeated, tag = "13")]
+    external_data: Vec<Entry>,
 }
 
 #[derive(Message, IntoPyObject)]
@@ -63,8 +71,8 @@ struct SparseTensorProto {
 /// In Python, the name, the type as onnxruntime spells it, and the dims if they are declared.
 #[derive(Message)]
 struct ValueInfoProto {
-    #[prost(string, tag = "1")]
-    name: String,
+    #[prost(bytes = "vec", tag = "1")]
+    name: Vec<u8>,
     #[prost(message, required, tag = "2")]
     ty: TypeProto,
 }
@@ -128,8 +136,8 @@ struct Dimension {
 enum Size {
     #[prost(int64, tag = "1")]
     Value(i64),
-    #[prost(string, tag = "2")]
-    Name(String),
+    #[prost(bytes = "vec", tag = "2")]
+    Name(Vec<u8>),
 }
 
 impl<'py> IntoPyObject<'py> for ValueInfoProto {
@@ -140,7 +148,8 @@ impl<'py> IntoPyObject<'py> for ValueInfoProto {
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         let ty = self.ty.spell();
         let sizes = |shape: ShapeProto| shape.dims.into_iter().map(|dim| dim.size).collect();
-        let dims: Option<Vec<_>> = self.ty.tensor.and_then(|tensor| tensor.shape).map(sizes);
+        let tensor = self.ty.optional.map_or(self.ty.tensor, |optional| optional.element.tensor);
+        let dims: Option<Vec<_>> = tensor.and_then(|tensor| tensor.shape).map(sizes);
         (self.name, ty, dims).into_pyobject(py)
     }
 }

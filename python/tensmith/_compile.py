@@ -33,6 +33,7 @@ def compile(
     dynamic_shapes: Any = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     fetch: str | Sequence[str] | None = None,
+    feed: str | Sequence[str] | None = None,
     signature: str | None = None,
     target: str | None = None,
     weights: Literal["f32", "f16", "bf16"] | None = None,
@@ -49,6 +50,7 @@ def compile(
         dynamic_shapes: For an `nn.Module`, the dims that vary, as `torch.export.export` takes them.
         shapes: The dims to pin, for each input by name. Other dynamic dims stay dynamic.
         fetch: The outputs of a TensorFlow GraphDef, such as `"logits:0"`.
+        feed: Initializers of an ONNX model that become inputs, which a call may leave out.
         signature: The function of a SavedModel. The default is `"serving_default"`.
         target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`. The default is this one. A
             model that this CPU cannot run can still be saved.
@@ -58,29 +60,45 @@ def compile(
         cache: Whether to use the compile cache on disk.
     """
     thread_count(threads)
-    options: _native._Options = {
+    options = options_of(shapes, fetch, feed, signature, target, weights, records, cache)
+    if _is_instance(model, "torch.nn", "Module") or _is_instance(
+        model, "torch.export", "ExportedProgram"
+    ):
+        compiled = _compile_torch(model, example_inputs, dynamic_shapes, options)
+    else:
+        source = path_or_bytes(model)
+        if example_inputs is not None or dynamic_shapes is not None:
+            raise TypeError(
+                "example_inputs and dynamic_shapes are for a torch.nn.Module; "
+                "to pin the dims of this model, give shapes={name: dims}"
+            )
+        compiled = Model(compile_source(source, options))
+    compiled.threads = threads
+    return compiled
+
+
+def options_of(
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    fetch: str | Sequence[str] | None = None,
+    feed: str | Sequence[str] | None = None,
+    signature: str | None = None,
+    target: str | None = None,
+    weights: str | None = None,
+    records: str | os.PathLike[str] | None = None,
+    cache: bool = True,
+) -> _native._Options:
+    """These arguments of `compile`, as the extension takes them."""
+    return {
         "shapes": [(name, _sizes(name, dims)) for name, dims in (shapes or {}).items()],
+        "ranks": [],
         "fetch": [fetch] if isinstance(fetch, str) else list(fetch or ()),
+        "feed": [feed] if isinstance(feed, str) else list(feed or ()),
         "signature": signature,
         "target": target,
         "weights": weights,
         "records": records,
         "cache": bool(cache),
     }
-    if _is_instance(model, "torch.nn", "Module") or _is_instance(
-        model, "torch.export", "ExportedProgram"
-    ):
-        compiled = _compile_torch(model, example_inputs, dynamic_shapes, options)
-    else:
-        source = _path_or_bytes(model)
-        if example_inputs is not None or dynamic_shapes is not None:
-            raise TypeError(
-                "example_inputs and dynamic_shapes are for a torch.nn.Module; "
-                "to pin the dims of this model, give shapes={name: dims}"
-            )
-        compiled = Model(_compile_source(source, options))
-    compiled.threads = threads
-    return compiled
 
 
 def _compile_torch(
@@ -103,7 +121,7 @@ def _compile_torch(
             "an ExportedProgram takes no `example_inputs` or `dynamic_shapes`: "
             "it keeps those that it was exported with"
         )
-    native = _compile_source(_saving.save(program), options)
+    native = compile_source(_saving.save(program), options)
     return Model(native, _structure.Structure(program, native, forward, is_ordered=is_ordered))
 
 
@@ -118,7 +136,7 @@ def _sizes(name: str, dims: Sequence[int]) -> list[int]:
     return list(dims)
 
 
-def _path_or_bytes(model: Any) -> str | bytes:
+def path_or_bytes(model: Any) -> str | bytes:
     if isinstance(model, (str, os.PathLike)):
         return os.fsdecode(model)
     if isinstance(model, (bytes, bytearray, memoryview)):
@@ -138,7 +156,7 @@ def _path_or_bytes(model: Any) -> str | bytes:
     )
 
 
-def _compile_source(source: str | bytes, options: _native._Options) -> _native.Model:
+def compile_source(source: str | bytes, options: _native._Options) -> _native.Model:
     with _forks.held_back():
         native = _native.compile(source, options)
         # The first model imports NumPy here. A fork that has waited must not land in that import.

@@ -87,14 +87,8 @@ class Model:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        names = self._input_names
-        if len(args) == 1 and isinstance(args[0], Mapping):
-            inputs = dict(args[0])
-        elif len(args) <= len(names):
-            inputs = dict(zip(names, args))  # noqa: B905 - a keyword makes `zip` slow.
-        else:
-            expected = ", ".join(f"`{name}`" for name in names) or "none"
-            raise InputError(f"got {len(args)} inputs; expected {expected}")
+        is_mapping = len(args) == 1 and isinstance(args[0], Mapping)
+        inputs = dict(args[0]) if is_mapping else by_position(self._input_names, args)
         for name, value in kwargs.items():
             if name in inputs:
                 raise InputError(f"input `{name}`: given twice")
@@ -134,6 +128,13 @@ class Model:
     def __repr__(self) -> str:
         lines = "".join(f"\n  {line}" for line in self._native.signature().splitlines())
         return f"<tensmith.Model{lines}>"
+
+
+def by_position(names: tuple[str, ...], values: tuple[Any, ...]) -> dict[str, Any]:
+    if len(values) > len(names):
+        expected = ", ".join(f"`{name}`" for name in names) or "none"
+        raise InputError(f"got {len(values)} inputs; expected {expected}")
+    return dict(zip(names, values))  # noqa: B905 - a keyword makes `zip` slow.
 
 
 def as_dict(inputs: Mapping[str, Any]) -> dict[str, Any]:

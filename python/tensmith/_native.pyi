@@ -22,16 +22,22 @@ _PortFields: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...] 
 
 class _Options(TypedDict):
     shapes: list[tuple[str, list[int]]]
+    ranks: list[tuple[str, int]]
     fetch: list[str]
+    feed: list[str]
     signature: str | None
     target: str | None
     weights: str | None
     records: _Path | None
     cache: bool
 
+class _Entry(TypedDict):
+    key: str
+    value: str
+
 class _Tensor(TypedDict):
     name: str
-    external_data: dict[str, str]
+    external_data: list[_Entry]
 
 class _GraphHeader(TypedDict):
     name: str
@@ -41,6 +47,7 @@ class _GraphHeader(TypedDict):
     initializer: list[_Tensor]
     sparse_initializer: list[_Tensor]
 
+# Its text arrives as bytes, which `_onnx_file.py` decodes before anything reads it.
 class _Header(TypedDict):
     ir_version: int
     producer_name: str
@@ -48,7 +55,7 @@ class _Header(TypedDict):
     model_version: int | None
     doc_string: str
     graph: _GraphHeader
-    metadata_props: dict[str, str]
+    metadata_props: list[_Entry]
 
 @final
 class CancelFlag:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from . import _native
-from ._compile import compile
+from . import _compile
 from ._errors import Error, InputError, UnsupportedError
 from ._model import Port, as_dict
+from ._onnx_file import Declared, Dim, OnnxFile
+from ._onnx_model import OnnxModel
 from ._session_options import CPU_PROVIDER, RunOptions, SessionOptions, check_providers
-
-_Dim = int | str | None
 
 # Where ONNX's name for an element type is not NumPy's without its underscore.
 _ELEMENT_NAMES = {
@@ -65,6 +65,7 @@ class InferenceSession:
         *,
         disabled_optimizers: Any = None,
         enable_fallback: Any = None,
+        **others: Any,
     ) -> None:
         if not isinstance(path_or_bytes, (str, bytes, os.PathLike)):
             raise TypeError(f"cannot load a {type(path_or_bytes).__name__}; give a path or bytes")
@@ -75,24 +76,29 @@ class InferenceSession:
         options._warn_of_ignored()
         self._options = options
 
-        self._header = _native.onnx_header(path_or_bytes)
-        graph = self._header["graph"]
-        declared = {
-            name: [_declared_size(dim, options._sizes) for dim in dims or ()]
-            for name, _, dims in graph["input"] + graph["output"]
-        }
-        pinned: dict[str, Any] = {
-            name: declared[name]
-            for name, _, dims in graph["input"]
-            if any(dim in options._sizes for dim in dims or ())
-            and all(isinstance(size, int) for size in declared[name])
-        }
-        self._model = compile(path_or_bytes, shapes=pinned, threads=options.intra_op_num_threads)
+        if others:
+            warnings.warn(f"Tensmith: the keywords {list(others)} are ignored", stacklevel=2)
 
-        inputs, outputs = self._model.inputs, self._model.outputs
-        self._inputs = [_node_arg(port, declared.get(port.name)) for port in inputs]
-        self._outputs = [_node_arg(port, declared.get(port.name)) for port in outputs]
-        self._positions = {port.name: index for index, port in enumerate(outputs)}
+        file = OnnxFile(_compile.path_or_bytes(path_or_bytes))
+        self._header = file.header
+        self._inputs = [_declared_arg(x, options._sizes) for x in file.inputs]
+        self._overridable = [_declared_arg(x, options._sizes) for x in file.overridable]
+        self._outputs = [_declared_arg(x, options._sizes) for x in file.outputs]
+        pinned = {
+            arg.name: arg.shape
+            for arg, declared in zip(self._inputs, file.inputs, strict=True)
+            if any(dim in options._sizes for dim in declared.dims or ())
+            and all(isinstance(size, int) for size in arg.shape)
+        }
+        self._model = OnnxModel(file, _compile.options_of(pinned), options.intra_op_num_threads)
+
+        if compiled := self._model.declared:
+            shapes = {arg.name: arg.shape for arg in self._outputs}
+            self._outputs = [_node_arg(port, shapes.get(port.name)) for port in compiled.outputs]
+            if not file.outputs:
+                # The model is in another format.
+                self._inputs = [_node_arg(port, None) for port in compiled.inputs]
+        self._positions = {arg.name: index for index, arg in enumerate(self._outputs)}
 
     def run(
         self,
@@ -105,7 +111,7 @@ class InferenceSession:
         if cancel is not None and cancel.raised:
             raise Error("the run was cancelled")
         positions = self._positions_of(output_names) if output_names else None
-        outputs = self._model._native.run(as_dict(input_feed), False, None, cancel)
+        outputs = self._model.run(as_dict(input_feed), cancel)
         if positions is None:
             return outputs
         return [outputs[position] for position in positions]
@@ -128,8 +134,8 @@ class InferenceSession:
         return list(self._outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """None: every initializer is compiled in."""
-        return []
+        """The initializers that `run` may be fed. The first time, that can need a compilation."""
+        return list(self._overridable)
 
     def get_modelmeta(self) -> ModelMetadata:
         """The producer, the descriptions and the metadata in the model's file."""
@@ -141,7 +147,7 @@ class InferenceSession:
             domain=header["domain"],
             description=header["doc_string"],
             version=_NO_VERSION if header["model_version"] is None else header["model_version"],
-            custom_metadata_map=dict(header["metadata_props"]),
+            custom_metadata_map={x["key"]: x["value"] for x in header["metadata_props"]},
         )
 
     def get_session_options(self) -> SessionOptions:
@@ -179,17 +185,24 @@ class InferenceSession:
         raise UnsupportedError("Tensmith has no I/O binding; call `run`, which copies no array")
 
 
-def _declared_size(dim: _Dim, overrides: Mapping[str, int]) -> _Dim:
+def _declared_size(dim: Dim, overrides: Mapping[str, int]) -> Dim:
     if isinstance(dim, str):
         return overrides.get(dim, dim or None)
     return dim if dim is None or dim >= 0 else None
 
 
-def _node_arg(port: Port, declared: list[_Dim] | None) -> NodeArg:
+def _declared_arg(declared: Declared, overrides: Mapping[str, int]) -> NodeArg:
+    shape = [_declared_size(dim, overrides) for dim in declared.dims or ()]
+    return NodeArg(declared.name, declared.type, shape)
+
+
+def _node_arg(port: Port, declared: list[Dim] | None) -> NodeArg:
     element = _ELEMENT_NAMES.get(port.dtype.name, port.dtype.name.replace("_", ""))
     kind = f"seq(tensor({element}))" if port.sequence else f"tensor({element})"
     shape = [] if port.sequence else list(port.shape or ())
-    if declared and len(declared) == len(shape):
+    if declared and port.shape is None:
+        shape = declared
+    elif declared and len(declared) == len(shape):
         # The file's names for dims stand, unless the compiler has found the size.
         pairs = zip(shape, declared, strict=True)
         shape = [ours if isinstance(ours, int) else theirs for ours, theirs in pairs]

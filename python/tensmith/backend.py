@@ -12,9 +12,11 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from ._compile import compile
+from ._compile import options_of, path_or_bytes
 from ._errors import UnsupportedError
-from ._model import Model
+from ._model import Model, by_position
+from ._onnx_file import OnnxFile
+from ._onnx_model import OnnxModel
 
 __all__ = [
     "Backend",
@@ -27,21 +29,23 @@ __all__ = [
 ]
 
 # The runner passes its own settings, such as tolerances, in the same keywords.
-_COMPILE_OPTIONS = ("shapes", "weights", "records", "threads", "cache")
+_COMPILE_OPTIONS = ("shapes", "feed", "weights", "records", "cache")
 
 
 class BackendRep(base.BackendRep):
     """A compiled model, ready to run many times."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model | OnnxModel) -> None:
         self._model = model
-        self._outputs = base.namedtupledict("Outputs", [port.name for port in model.outputs])
+        self._outputs = base.namedtupledict("Outputs", list(model._output_names))
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes a list of inputs, a mapping or one array. The result is indexed by place or name."""
         if not isinstance(inputs, Mapping):
             in_order = tuple(inputs) if isinstance(inputs, (list, tuple)) else (inputs,)
-            inputs = self._model._named(in_order, {})
+            inputs = by_position(self._model._input_names, in_order)
+        if isinstance(self._model, OnnxModel):
+            return self._outputs(*self._model.run(dict(inputs), None))
         return self._outputs(*self._model._native.run(dict(inputs), False, None, None))
 
 
@@ -64,7 +68,8 @@ class Backend(base.Backend):
         if not cls.supports_device(device):
             raise UnsupportedError(f"Tensmith cannot run on {device!r}; choose 'CPU'")
         options = {name: kwargs[name] for name in _COMPILE_OPTIONS if name in kwargs}
-        return BackendRep(compile(model, **options))
+        file = OnnxFile(path_or_bytes(model))
+        return BackendRep(OnnxModel(file, options_of(**options), kwargs.get("threads")))
 
     @classmethod
     def run_node(

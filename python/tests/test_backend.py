@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from models import sum_and_difference
+from models import WEIGHT, parse, sum_and_difference
 from numpy.testing import assert_array_equal
 
 import tensmith.backend
@@ -18,6 +18,13 @@ def test_a_prepared_model_takes_a_list_or_a_mapping():
         assert_array_equal(outputs[0], 3 * A)
         assert_array_equal(outputs["difference"], -A)
     assert_array_equal(tensmith.backend.run_model(sum_and_difference(), [A, A]).sum, 2 * A)
+
+
+def test_initializers_and_open_ranks_are_fed():
+    model = parse("(float[256, 256] w, float[] x) => (float[] y) { y = Add(x, w) }", w=WEIGHT)
+    prepared = tensmith.backend.prepare(model)
+    assert_array_equal(prepared.run([WEIGHT[0]]).y, WEIGHT[0] + WEIGHT)
+    assert_array_equal(prepared.run([WEIGHT, 2 * WEIGHT]).y, 3 * WEIGHT)
 
 
 def test_one_node_runs_at_the_opset_asked_for():

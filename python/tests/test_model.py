@@ -53,6 +53,15 @@ def test_shapes_pin_dims():
     assert model.outputs[0].shape == (4, 10)
 
 
+def test_an_initializer_can_be_made_an_input():
+    model = tensmith.compile(product(), feed=["w"])
+    assert [(port.name, port.optional) for port in model.inputs] == [("x", False), ("w", True)]
+    assert_array_equal(model(rows(0)), rows(0) @ WEIGHT)
+    assert_array_equal(model(rows(0), w=-WEIGHT), rows(0) @ -WEIGHT)
+    with pytest.raises(tensmith.Error, match="no initializer"):
+        tensmith.compile(product(), feed="weight")
+
+
 def test_weights_can_be_stored_narrow():
     weight = WEIGHT + np.float32(2**-12)
     graph = parse("(float[n, 256] x) => (float[n, 256] y) { y = MatMul(x, w) }", w=weight)

@@ -1,10 +1,13 @@
 """`InferenceSession`. `full/test_onnxruntime.py` compares it with the real one."""
 
 import numpy as np
+import onnx
 import pytest
-from models import DIGITS, sum_and_difference
+from models import DIGITS, WEIGHT, parse, rows, sum_and_difference
+from numpy.testing import assert_array_equal
 
 import tensmith as ort
+from tensmith import _onnx_file, _onnx_model
 
 FEED = {"a": np.full((1, 3), 5, np.float32), "b": [[1, 2, 3]]}
 
@@ -50,7 +53,7 @@ def test_options_take_effect(source):
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.add_free_dimension_override_by_name("n", 2)
     session = ort.InferenceSession(source, options)
-    assert session._model.threads == 3
+    assert session._model.declared.threads == 3
     assert [output.shape for output in session.get_outputs()] == [[2, 3], [2, 3]]
     with pytest.raises(ort.InputError, match="must be 2"):
         session.run(None, FEED)
@@ -66,6 +69,8 @@ def test_what_is_not_honoured_is_said(source):
             ort.InferenceSession(source, ort.SessionOptions(**{name: value}))
     with pytest.warns(UserWarning, match="denormal"):
         ort.SessionOptions().add_session_config_entry("session.set_denormal_as_zero", "1")
+    with pytest.warns(UserWarning, match="provider'] are ignored"):
+        ort.InferenceSession(source, provider="CPU")
     with pytest.raises(AttributeError):
         ort.SessionOptions().intra_op_threads = 1
     with pytest.raises(ort.UnsupportedError):
@@ -82,3 +87,117 @@ def test_a_second_session_comes_from_the_cache(tmp_path, monkeypatch):
     with open("/proc/self/maps") as maps:
         assert str(artifact) in maps.read()
     assert session.run(None, {"pixels": np.ones((1, 1, 8, 8), np.float32)})[0].shape == (1, 10)
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The options of each compilation that a session starts."""
+    started, compile_source = [], _onnx_model.compile_source
+
+    def record(source, options):
+        started.append(options)
+        return compile_source(source, options)
+
+    monkeypatch.setattr(_onnx_model, "compile_source", record)
+    return started
+
+
+def session_of(graph, **weights):
+    return ort.InferenceSession(parse(graph, **weights).SerializeToString())
+
+
+@pytest.mark.parametrize("declared", ["float", "float[]"])
+def test_a_scalar_or_an_input_without_a_rank_takes_any_shape(declared, compilations):
+    session = session_of(f"({declared} x) => (float[] y) {{ y = Neg(x) }}")
+    assert session.get_inputs() == [ort.NodeArg("x", "tensor(float)", [])]
+    assert session.get_outputs() == [ort.NodeArg("y", "tensor(float)", [])]
+    for shape in [(), (1,), (1, 1), (2, 3), (4, 5), (1,), ()]:
+        x = np.ones(shape, np.float32)
+        assert_array_equal(session.run(["y"], {"x": x})[0], np.asarray(-x), strict=True)
+    assert len(compilations) == 4
+    assert session.run(None, {"x": [2]})[0].tolist() == [-2]
+    for feed in ({}, {"x": [[1], []]}, {"x": np.ones(1)}, {"x": 1, "z": 1}):
+        with pytest.raises(ort.InputError):
+            session.run(None, feed)
+
+
+def test_a_vector_of_one_is_no_scalar():
+    session = session_of("(float[1] x) => (float[1] y) { y = Neg(x) }")
+    with pytest.raises(ort.InputError, match="input `x`"):
+        session.run(None, {"x": np.ones((), np.float32)})
+
+
+def listed_weights():
+    graph = """(float[n, 256] x, float[256, 256] w, float[256, 256] v) => (float[n, 256] y) {
+        h = MatMul(x, w)
+        y = MatMul(h, v)
+    }"""
+    return parse(graph, w=WEIGHT, v=np.eye(256, dtype=np.float32))
+
+
+def test_an_initializer_is_fed_after_one_more_compilation(compilations):
+    session, x = ort.InferenceSession(listed_weights().SerializeToString()), rows(0)
+    assert [arg.name for arg in session.get_inputs()] == ["x"]
+    assert session.get_overridable_initializers() == [
+        ort.NodeArg(name, "tensor(float)", [256, 256]) for name in "wv"
+    ]
+    for fed, product in [
+        ({"w": None, "unknown": None}, WEIGHT),
+        ({"w": -WEIGHT}, -WEIGHT),
+        ({"v": WEIGHT}, WEIGHT @ WEIGHT),
+        ({"w": 2 * WEIGHT}, 2 * WEIGHT),
+        ({}, WEIGHT),
+    ]:
+        assert_array_equal(session.run(None, {"x": x} | fed)[0], x @ product)
+    assert [options["feed"] for options in compilations] == [[], ["w"], ["v", "w"]]
+
+
+def test_old_files_list_initializers_that_cannot_be_fed():
+    model = listed_weights()
+    model.ir_version = 3
+    session = ort.InferenceSession(model.SerializeToString())
+    assert session.get_overridable_initializers() == []
+    with pytest.raises(ort.InputError, match="no such input"):
+        session.run(None, {"x": rows(0), "w": WEIGHT})
+
+
+def test_compiling_again_never_reads_another_model(tmp_path, monkeypatch):
+    feed, other = {"x": rows(0), "w": -WEIGHT}, listed_weights()
+    other.graph.node[1].op_type = "Sub"
+    monkeypatch.chdir(tmp_path)
+    onnx.save(listed_weights(), "small.onnx")
+    onnx.save(listed_weights(), "split.onnx", save_as_external_data=True, location="weights")
+    small, split = ort.InferenceSession("small.onnx"), ort.InferenceSession("split.onnx")
+    monkeypatch.setattr(_onnx_file, "_KEPT_BYTES", 0)
+    large = ort.InferenceSession("small.onnx")
+    monkeypatch.chdir("/")
+    onnx.save(other, tmp_path / "small.onnx")
+    for session in (small, split):
+        assert_array_equal(session.run(None, feed)[0], rows(0) @ -WEIGHT)
+    (tmp_path / "weights").write_bytes(bytes(2 * WEIGHT.nbytes + 1))
+    for session in (large, split):
+        with pytest.raises(ort.FileError, match="has changed"):
+            session.run(None, feed | {"v": WEIGHT})
+
+
+def test_an_unread_input_of_strings_is_taken():
+    session = session_of("(string[n] words, float[1] x) => (float[1] y) { y = Neg(x) }")
+    assert session.get_inputs()[0] == ort.NodeArg("words", "tensor(string)", ["n"])
+    assert session.run(None, {"words": np.array(["a"], object), "x": [1]})[0] == -1
+
+
+def test_an_output_whose_rank_varies():
+    session = session_of("(float[n, 3] x) => (float[rows, 3] y) { y = Squeeze(x) }")
+    assert session.get_outputs() == [ort.NodeArg("y", "tensor(float)", ["rows", 3])]
+    for given, shape in [((1, 3), (3,)), ((2, 3), (2, 3))]:
+        assert session.run(None, {"x": np.ones(given, np.float32)})[0].shape == shape
+
+
+def test_text_in_another_encoding_is_escaped():
+    model = parse("(float[ZZ] ZZ) => (float[ZZ] y) { y = Neg(ZZ) }")
+    model.doc_string = "ZZ"
+    model.metadata_props.add(key="ZZ", value="v")
+    session = ort.InferenceSession(model.SerializeToString().replace(b"ZZ", b"\xbeZ"))
+    assert session.get_inputs() == [ort.NodeArg(r"\xbeZ", "tensor(float)", [r"\xbeZ"])]
+    assert session.get_modelmeta().custom_metadata_map == {r"\xbeZ": "v"}
+    assert session.run(None, {r"\xbeZ": [1]})[0] == -1

@@ -86,3 +86,33 @@ def test_options_have_the_same_attributes_and_defaults(name):
 def test_enums_have_the_same_members(name):
     theirs = {key: member.value for key, member in getattr(onnxruntime, name).__members__.items()}
     assert dict(getattr(tensmith, name).__members__) == theirs
+
+
+ONE_FOR_A_SCALAR = {
+    "broadcast": "(float s, float[3] x) => (float[] y) { y = Mul(x, s) }",
+    "shape": "(float s, float[3] x) => (int64[] y) { t = Add(s, s) y = Size(t) }",
+    "clip": "(float s, float[3] x) => (float[] y) { y = Clip(x, s) }",
+    "range": "(int64 s) => (int64[] y) <int64 a = {0}, int64 b = {1}> { y = Range(a, s, b) }",
+    "gather": "(int64 s, float[3] x) => (float[] y) { y = Gather(x, s) }",
+    "cumsum": "(int64 s, float[3, 3] x) => (float[] y) { y = CumSum(x, s) }",
+    "trilu": "(int64 s, float[3, 3] x) => (float[] y) { y = Trilu(x, s) }",
+    "pad": "(float s, float[3] x) => (float[] y) <int64[2] p = {1, 1}> { y = Pad(x, p, s) }",
+    "quantize": "(float s, float[3] x) => (uint8[] y) { y = QuantizeLinear(x, s) }",
+    "if": """(bool s, float[3] x) => (float[] y) { y = If(s) <
+        then_branch = a () => (float[3] p) { p = Neg(x) },
+        else_branch = b () => (float[3] q) { q = Abs(x) }> }""",
+    "loop": """(int64 s, float[3] x) => (float[] y) { y = Loop(s, , x) <
+        body = b (int64 i, bool go, float[3] v) => (bool more, float[3] w) {
+            more = Identity(go) w = Add(v, v) }> }""",
+}
+
+
+@pytest.mark.parametrize("graph", ONE_FOR_A_SCALAR.values(), ids=ONE_FOR_A_SCALAR)
+def test_one_element_is_taken_for_a_scalar(graph):
+    source = parse(graph).SerializeToString()
+    ours, theirs = tensmith.InferenceSession(source), onnxruntime.InferenceSession(source)
+    feed = {}
+    for arg in theirs.get_inputs():
+        dtype = {"tensor(float)": np.float32, "tensor(int64)": np.int64}.get(arg.type, bool)
+        feed[arg.name] = np.full(arg.shape or [1], 3 if arg.shape else 1, dtype)
+    np.testing.assert_array_equal(ours.run(None, feed)[0], theirs.run(None, feed)[0], strict=True)
