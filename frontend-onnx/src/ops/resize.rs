@@ -8,6 +8,9 @@ use tensmith_ops::{
 use super::{Row, row};
 use crate::node::Node;
 
+/// onnxruntime takes a position that is this close to a half for a tie.
+const TIE_MARGIN: f64 = 1e-6;
+
 pub(super) const ROWS: &[Row] = &[
     row("Resize", 10, upsample).until(10),
     row("Resize", 11, resize),
@@ -25,7 +28,8 @@ fn upsample(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         ..9 => n.required::<Vec<f64>>("scales")?.into_iter().map(Scale::Constant).collect(),
         _ => scale_list(b, n.input(1)?, axes.len())?,
     };
-    let axes = by_scales(b, x, &axes, &scales)?;
+    let mut axes = by_scales(b, x, &axes, &scales)?;
+    copy_if_unchanged(b, x, &mut axes)?;
     Ok(vec![ops::resize(b, x, &how, &axes)?])
 }
 
@@ -58,8 +62,32 @@ fn resize(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
             let is_unchanged = is_whole && axis.size == b.dims(x)?[axis.axis];
             axis.region = (!is_unchanged).then_some(region);
         }
+    } else {
+        copy_if_unchanged(b, x, &mut resized)?;
     }
     Ok(vec![ops::resize(b, x, &how, &resized)?])
+}
+
+/// Makes the scales 1 where they change no size, since onnxruntime then copies the image.
+fn copy_if_unchanged(b: &mut Builder, x: Value, axes: &mut [ResizedAxis]) -> Result<()> {
+    let dims = b.dims(x)?;
+    let is_unchanged = b.simplify(Expr::all(axes.iter().map(|to| to.size.equals(dims[to.axis]))));
+    if b.holds(!is_unchanged) {
+        return Ok(());
+    }
+    for axis in axes {
+        let scale = match axis.scale {
+            // Any other scale changes every size but 0.
+            Scale::Constant(scale) if 1.0 < scale && scale < 2.0 => b.number(DType::F32, scale)?,
+            Scale::Computed(scale) => scale,
+            _ => continue,
+        };
+        let is_changed = !is_unchanged;
+        let scale =
+            b.compute(&[], |k, _| k.condition(is_changed).select(k.load(scale, &[]), 1.0))?;
+        axis.scale = Scale::Computed(scale);
+    }
+    Ok(())
 }
 
 /// What the attributes say, and whether they ask for a region to be cut out.
@@ -84,6 +112,7 @@ fn interpolation(n: &Node<'_>) -> Result<(Interpolation, bool)> {
     let (coordinates, crops) = n.choice("coordinate_transformation_mode", &transforms)?;
     let mut how = Interpolation::new(n.choice("mode", &filters)?, coordinates);
     how.rounding = n.choice("nearest_mode", &roundings)?;
+    how.tie_margin = TIE_MARGIN;
     how.cubic_slope = n.float("cubic_coeff_a", -0.75)?;
     how.antialias = n.get_or("antialias", false)?;
     how.excludes_outside = n.get_or("exclude_outside", false)?;
@@ -120,7 +149,12 @@ fn by_scales(
     }
     let dims = b.dims(x)?;
     let resized = axes.iter().zip(scales).map(|(&axis, &scale)| {
-        Ok(ResizedAxis { axis, size: ops::scaled_size(b, dims[axis], scale)?, scale, region: None })
+        Ok(ResizedAxis {
+            axis,
+            size: ops::scaled_size(b, dims[axis], scale, DType::F32)?,
+            scale,
+            region: None,
+        })
     });
     resized.collect()
 }
@@ -145,13 +179,14 @@ fn by_sizes(
         return Ok(wanted.map(stretched).collect());
     };
     let scale = b.compute(&[], |k, _| {
-        let real = |size: Expr| k.index(size).cast(DType::F64);
+        let real = |size: Expr| k.index(size).cast(DType::F32);
         let ratios = wanted.map(|(axis, size)| real(size) / real(dims[axis]));
         ratios.reduce(|x, y| if covers { x.max(y) } else { x.min(y) }).unwrap_or(real(1.into()))
     })?;
     let resized = axes.iter().map(|&axis| {
         let size = b.compute(&[], |k, _| {
-            (k.load(scale, &[]) * k.index(dims[axis]).cast(DType::F64) + 0.5).cast(DType::I64)
+            let size = k.load(scale, &[]) * k.index(dims[axis]).cast(DType::F32);
+            (size.cast(DType::F64) + 0.5).cast(DType::I64)
         })?;
         Ok(ResizedAxis {
             axis,

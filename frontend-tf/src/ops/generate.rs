@@ -1,6 +1,6 @@
 //! Tensors that follow a pattern or are drawn at random.
 
-use tensmith_ir::{Builder, DType, Expr, Result, Value};
+use tensmith_ir::{Builder, Expr, Result, Value};
 use tensmith_ops as ops;
 
 use super::{Row, row};
@@ -38,7 +38,7 @@ fn like(b: &mut Builder, n: &Node<'_>, value: f64) -> Result<Value> {
 
 fn range(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let [start, end, step] = n.inputs()?;
-    let range = ops::range(b, start, end, step)?;
+    let range = ops::narrow_range(b, start, end, step)?;
     let is = |value, number: i64| b.known_ints(value).is_some_and(|e| e == [Expr::from(number)]);
     if is(start, 0) && is(step, 1) {
         n.model.counting_vectors.borrow_mut().insert(range);
@@ -50,9 +50,11 @@ fn lin_space(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let ([start, stop, _], count) = (n.inputs()?, n.int(b, 2)?);
     let dtype = b.dtype(start)?;
     b.compute(&[count], |k, i| {
-        let [start, stop] = [start, stop].map(|x| k.load(x, &[]).cast(DType::F64));
-        let [at, steps] = [i[0], (count - 1).maximum(1)].map(|e| k.index(e).cast(DType::F64));
-        at.eq(steps).select(stop, start + (stop - start) / steps * at).cast(dtype)
+        let [start, stop] = [start, stop].map(|x| k.load(x, &[]));
+        let steps = (count - 1).maximum(1);
+        let step = (stop - start) / k.index(steps).cast(dtype);
+        let inner = start + ops::unfused(step * k.index(i[0]).cast(dtype));
+        k.condition(i[0].equals(steps)).select(stop, inner)
     })
 }
 

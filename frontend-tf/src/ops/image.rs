@@ -7,6 +7,9 @@ use super::window::Layout;
 use super::{Row, dims_of, ints_of, row};
 use crate::node::Node;
 
+/// TensorFlow looks a cubic's weights up in a table with this many entries to an element.
+const CUBIC_TABLE_SIZE: f64 = 1024.0;
+
 pub(super) const ROWS: &[Row] = &[
     row("ResizeBicubic", |b, n| resize(b, n, Filter::Cubic)),
     row("ResizeBilinear", |b, n| resize(b, n, Filter::Linear)),
@@ -24,7 +27,8 @@ fn interpolation(n: &Node<'_>, filter: Filter) -> Result<Interpolation> {
         (false, false) => Coordinates::Asymmetric,
     };
     let mut how = Interpolation::new(filter, coordinates);
-    how.step_dtype = Some(DType::F32);
+    how.arithmetic = ops::Arithmetic::Stepping(DType::F32);
+    how.position_parts = (filter == Filter::Cubic).then_some(CUBIC_TABLE_SIZE);
     if aligns {
         how.rounding = NearestRounding::HalfUp;
     }

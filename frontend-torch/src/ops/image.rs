@@ -3,18 +3,19 @@
 use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
 use tensmith_ops::{
-    self as ops, Coordinates, Filter, GridPadding, Interpolation, ResizedAxis, Scale,
+    self as ops, Arithmetic, Coordinates, Filter, GridPadding, Interpolation, ResizedAxis, Scale,
 };
 
 use super::{Row, batched, many, one};
 use crate::node::{Node, dims_of_rank};
 
+/// Up to this sum of the result's height and width, PyTorch has another kernel for nearest elements.
+const SMALL_IMAGE: i64 = 128;
+
 pub(super) const ROWS: &[Row] = &[
-    one("upsample_nearest1d upsample_nearest2d upsample_nearest3d", |b, n| {
-        resize(b, n, Interpolation::new(Filter::Nearest, Coordinates::Asymmetric))
-    }),
+    one("upsample_nearest1d upsample_nearest2d upsample_nearest3d", |b, n| nearest(b, n, false)),
     one("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", |b, n| {
-        resize(b, n, Interpolation::new(Filter::Nearest, Coordinates::HalfPixelUnshifted))
+        nearest(b, n, true)
     }),
     one("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", |b, n| {
         smooth(b, n, Filter::Linear)
@@ -34,7 +35,12 @@ pub(super) const ROWS: &[Row] = &[
             align_corners,
             pads_points: filter != Filter::Cubic,
         };
-        b.op(op, &n.first::<_, 2>()?)
+        let inputs = n.first::<_, 2>()?;
+        // The last bit of a position shows only where it picks an element.
+        match filter == Filter::Nearest && b.rank(inputs[0])? == 4 {
+            true => op.sample(b, inputs, true),
+            false => b.op(op, &inputs),
+        }
     }),
     one("affine_grid_generator", |b, n| {
         let sizes = n.get::<Vec<Expr>>("size")?.into_iter().skip(2).collect();
@@ -80,15 +86,41 @@ fn antialiased(b: &mut Builder, n: &Node<'_, '_>, filter: Filter) -> Result<Valu
 }
 
 fn resize(b: &mut Builder, n: &Node<'_, '_>, mut how: Interpolation) -> Result<Value> {
-    let (x, rank) = (n.input()?, n.spatial_rank());
-    let (dims, dtype) = (dims_of_rank(b, x, rank + 2..=rank + 2)?, b.dtype(x)?);
-    if !dtype.is_float() && how.filter != Filter::Nearest {
+    let (x, mut axes) = (n.input()?, resized_axes(b, n)?);
+    let (dims, dtype) = (b.dims(x)?, b.dtype(x)?);
+    if !dtype.is_float() {
         return Err(Error::unsupported(format!(
             "PyTorch's fixed-point filters for {dtype} are not supported"
         ))
         .with_remedy("convert the image to floats"));
     }
-    how.step_dtype = Some(if dtype.is_float() { compute_type(dtype) } else { DType::F32 });
+    how.arithmetic = Arithmetic::Stepping(compute_type(dtype));
+    let skips_unchanged = how.antialias || how.filter == Filter::Linear;
+    for axis in &mut axes {
+        let (size, from) = (axis.size, dims[axis.axis]);
+        axis.scale = match axis.scale {
+            // With antialiasing, aligned corners change the scale but not where the centres lie.
+            _ if how.antialias && n.get("align_corners")? => {
+                Scale::Computed(b.compute(&[], |k, _| {
+                    let [to, from] = [(size - 1).maximum(1), (from - 1) * size.greater(1)];
+                    k.index(to).cast(DType::F64) / k.index(from).cast(DType::F64)
+                })?)
+            }
+            Scale::Constant(factor) if skips_unchanged && factor.fract() != 0.0 => {
+                Scale::Computed(b.compute(&[], |k, _| {
+                    k.condition(size.differs(from)).select(k.constant(DType::F64, factor), 1.0)
+                })?)
+            }
+            scale => scale,
+        };
+    }
+    ops::resize(b, x, &how, &axes)
+}
+
+/// The result's spatial sizes, and the scales that were given.
+fn resized_axes(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<ResizedAxis>> {
+    let rank = n.spatial_rank();
+    let dims = dims_of_rank(b, n.input()?, rank + 2..=rank + 2)?;
     let names = [&["scales"][..], &["scales_h", "scales_w"], &["scales_d", "scales_h", "scales_w"]]
         [rank - 1];
     let (sizes, factors) = (
@@ -99,37 +131,45 @@ fn resize(b: &mut Builder, n: &Node<'_, '_>, mut how: Interpolation) -> Result<V
     for (place, &from) in dims[2..].iter().enumerate() {
         let factor =
             factors.get(place).copied().or(n.get(names[place])?).filter(|factor| *factor > 0.0);
+        let scale = factor.map_or(Scale::OfSizes, Scale::Constant);
         let size = match (sizes.get(place), factor) {
             (Some(&size), _) => size,
-            (None, Some(factor)) => scaled(b, from, factor)?,
+            (None, Some(_)) => ops::scaled_size(b, from, scale, DType::F64)?,
             (None, None) => return Err(Error::invalid("it has neither a size nor a scale")),
-        };
-        let scale = match factor {
-            // With antialiasing, aligned corners change the scale but not where the centres lie.
-            _ if how.antialias && n.get("align_corners")? => {
-                Scale::Computed(b.compute(&[], |k, _| {
-                    let [to, from] = [(size - 1).maximum(1), (from - 1) * size.greater(1)];
-                    k.index(to).cast(DType::F64) / k.index(from).cast(DType::F64)
-                })?)
-            }
-            Some(factor) if size != from || how.filter == Filter::Cubic => Scale::Constant(factor),
-            _ => Scale::OfSizes,
         };
         axes.push(ResizedAxis { axis: place + 2, size, scale, region: None });
     }
-    ops::resize(b, x, &how, &axes)
+    Ok(axes)
 }
 
-/// `floor(size * factor)` in `f64`, which is exact for a factor with few binary digits.
-fn scaled(b: &mut Builder, size: Expr, factor: f64) -> Result<Expr> {
-    if let Some(down) =
-        (0..8).map(|bits| 1_i64 << bits).find(|&down| (factor * down as f64).fract() == 0.0)
-    {
-        return Ok(b.simplify(size * (factor * down as f64) as i64 / down));
-    }
-    let product =
-        b.compute(&[], |k, _| (k.index(size).cast(DType::F64) * factor).cast(DType::I64))?;
-    b.read_int(product)
+/// PyTorch has two kernels, which round differently. That for small images computes in `f32`
+/// whatever the dtype and, unless it is `exact`, ignores the scale of a size that stays or doubles.
+fn nearest(b: &mut Builder, n: &Node<'_, '_>, exact: bool) -> Result<Value> {
+    let (x, axes) = (n.input()?, resized_axes(b, n)?);
+    let dims = b.dims(x)?;
+    let dtype = if b.dtype(x)? == DType::F64 { DType::F64 } else { DType::F32 };
+    let is_small = match axes[..] {
+        [down, across] => b.simplify((down.size + across.size).less_eq(SMALL_IMAGE)),
+        _ => false.into(),
+    };
+    ops::resize_by_copying(b, x, &axes, true, |k, place, i| {
+        let (ResizedAxis { size, scale, .. }, from) = (axes[place], dims[place + 2]);
+        let float = |index: Expr| k.index(index).cast(DType::F64);
+        let step = match scale {
+            Scale::Constant(factor) => k.constant(DType::F64, 1.0 / factor),
+            _ => float(from) / float(size),
+        };
+        let (at, own_step) = (float(i).cast(dtype), step.cast(dtype));
+        let (small, large) = if exact {
+            let centre = (at + 0.5).mul_add(own_step, -0.5).max(0);
+            ((float(i) + 0.5) * step.cast(DType::F32).cast(DType::F64), centre + 0.5)
+        } else {
+            let is_plain = k.condition(size.equals(from).or(size.equals(from * 2)));
+            let step = is_plain.select(float(from) / float(size), step);
+            (float(i).cast(DType::F32) * step.cast(DType::F32), at * own_step)
+        };
+        k.condition(is_small).select(small.cast(DType::F32), large.cast(DType::F32)).floor()
+    })
 }
 
 /// Each window of `[n, c, h, w]` as a column of `[n, c * taps, windows]`.

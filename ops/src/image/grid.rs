@@ -5,7 +5,7 @@ use tensmith_ir::{Builder, Expr, Op, Result, Scalar, Value, arity, op, word_enum
 
 use super::taps::{Indices, Taps, is_inside, size_like, sum_taps, tap_position, weighted};
 use crate::check::{Takes, dims_of_rank, dims_with_axis, same_dims, same_size};
-use crate::{Filter, cast};
+use crate::{Filter, cast, unfused};
 
 const CUBIC_SLOPE: f64 = -0.75;
 
@@ -39,7 +39,14 @@ op! {
 
 impl Op for GridSample {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
-        let [x, grid] = arity(inputs)?;
+        Ok(vec![self.sample(b, arity(inputs)?, false)?])
+    }
+}
+
+impl GridSample {
+    /// The operator's result. `is_fused` rounds a point's position once, as PyTorch does in 2-D.
+    #[doc(hidden)]
+    pub fn sample(&self, b: &mut Builder, [x, grid]: [Value; 2], is_fused: bool) -> Result<Value> {
         Takes::Floats.check(b, &[grid])?;
         let (dtype, dims) = (b.dtype(x)?, dims_with_axis(b, x, 2)?);
         let (sizes, grid_dims) = (&dims[2..], dims_of_rank(b, "the grid", grid, dims.len())?);
@@ -52,7 +59,7 @@ impl Op for GridSample {
         for (axis, &size) in sizes.iter().enumerate() {
             let column = Expr::from(sizes.len() - 1 - axis);
             let position = b.compute(points, |k, i| {
-                self.position(k.load(grid, &[i, &[column]].concat()).widen(), size)
+                self.position(k.load(grid, &[i, &[column]].concat()).widen(), size, is_fused)
             })?;
             positions.push((position, size));
         }
@@ -61,13 +68,13 @@ impl Op for GridSample {
                 Indices::new(b, points, size, |k, i| self.pad(k.load(position, i).round(), size))
             });
             let indices = listed.collect::<Result<Vec<_>>>()?;
-            return Ok(vec![b.compute(&result, |k, i| {
+            return b.compute(&result, |k, i| {
                 let at: Vec<Expr> = indices.iter().map(|axis| axis.get(k, &point(i))).collect();
                 let element = k.load(x, &[&i[..2], &at].concat());
                 positions.iter().fold(element, |element, &(position, size)| {
                     self.or_zero(element, k.load(position, &point(i)).round(), size)
                 })
-            })?]);
+            });
         }
         Takes::Numbers.check(b, &[x])?;
         let wide = compute_type(if dtype.is_float() { dtype } else { b.dtype(grid)? });
@@ -85,19 +92,18 @@ impl Op for GridSample {
             let taps = taps.iter().zip(r).map(|(axis, &tap)| axis.get(k, &point(i), tap));
             weighted(k, x, [&i[..2], &[]], taps)
         })?;
-        Ok(vec![cast(b, sum, dtype)?])
+        cast(b, sum, dtype)
     }
-}
 
-impl GridSample {
     /// A coordinate in elements.
-    fn position<'s>(&self, coordinate: Scalar<'s>, size: Expr) -> Scalar<'s> {
+    fn position<'s>(&self, coordinate: Scalar<'s>, size: Expr, is_fused: bool) -> Scalar<'s> {
         // Far enough to be outside any image, and near enough for its taps to be distinct.
         const FAR: f64 = (1 << 22) as f64;
         let length = size_like(coordinate, size);
         let position = match self.align_corners {
             true => (coordinate + 1.0) * 0.5 * (length - 1.0),
-            false => ((coordinate + 1.0) * length - 1.0) * 0.5,
+            false if is_fused => (coordinate + 1.0).mul_add(length * 0.5, -0.5),
+            false => (unfused((coordinate + 1.0) * length) - 1.0) * 0.5,
         };
         let position = position.max(-FAR).min(length + FAR);
         if self.pads_points { self.pad(position, size) } else { position }

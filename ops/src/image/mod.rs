@@ -3,6 +3,7 @@
 mod col2im;
 mod deform_conv;
 mod grid;
+mod nearest;
 mod resize;
 mod resize_geometry;
 mod roi;
@@ -12,6 +13,7 @@ mod taps;
 pub use col2im::*;
 pub use deform_conv::*;
 pub use grid::*;
+pub use nearest::*;
 pub use resize::*;
 pub use resize_geometry::*;
 pub use roi::*;

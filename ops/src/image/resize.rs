@@ -1,12 +1,13 @@
 //! Resizing, one axis after another.
 
-use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Scalar, Value, word_enum};
 
 use super::resize_geometry::Geometry;
-use super::taps::{Indices, Taps, is_inside, size_like, sum_taps, tap_position, weighted};
+use super::taps::{Taps, is_inside, size_like, sum_taps, tap_position, weighted};
 use crate::check::{Takes, dims_of_rank, dims_with_axis};
-use crate::{Coordinates, Filter, ResizedAxis, Scale, cast, map, replaced};
+use crate::{
+    Arithmetic, Coordinates, Filter, ResizedAxis, Scale, cast, map, replaced, resize_by_copying,
+};
 
 word_enum! {
     /// Which element is nearest to a position.
@@ -41,9 +42,12 @@ pub struct Interpolation {
     pub excludes_outside: bool,
     /// The value where a region leaves the input; 0 at first.
     pub extrapolation: f64,
-    /// If given, positions are multiples of a step that is rounded to this dtype, as in PyTorch and
-    /// TensorFlow. It decides which element is nearest at a tie.
-    pub step_dtype: Option<DType>,
+    /// How positions are computed; `Dividing` at first.
+    pub arithmetic: Arithmetic,
+    /// How far from halfway between two elements a position still counts as a tie; 0 at first.
+    pub tie_margin: f64,
+    /// If given, interpolated positions are rounded to this many parts of an element.
+    pub position_parts: Option<f64>,
 }
 
 impl Interpolation {
@@ -57,7 +61,9 @@ impl Interpolation {
             antialias: false,
             excludes_outside: false,
             extrapolation: 0.0,
-            step_dtype: None,
+            arithmetic: Arithmetic::Dividing,
+            tie_margin: 0.0,
+            position_parts: None,
         }
     }
 }
@@ -77,7 +83,7 @@ pub fn resize(
         }
         geometries.push(how.geometry(b, x, to)?);
     }
-    geometries.retain(|axis| axis.whole_factor(b) != Some(1));
+    geometries.retain(|axis| axis.to.whole_factor(b, axis.from) != Some(1));
     // The last axis needs gathers, so it goes first, while an enlarged image is still small.
     geometries.sort_by_key(|axis| std::cmp::Reverse(axis.to.axis));
     let mut y = match how.filter {
@@ -107,20 +113,16 @@ impl Interpolation {
             Takes::Floats.check(b, &[number])?;
             dims_of_rank(b, "a scale or a region's bound", number, 0)?;
         }
-        // A scale such as 0.6 is inexact in `f32`; dividing in `f32` hides that, and keeps ties.
-        let dtype = match to.scale {
-            _ if self.filter != Filter::Nearest => DType::F64,
-            Scale::Constant(scale) if f64::from(scale as f32) == scale => DType::F32,
-            Scale::Computed(scale) => compute_type(b.dtype(scale)?),
-            _ => DType::F64,
+        let dtype = match self.arithmetic {
+            Arithmetic::Stepping(dtype) => dtype,
+            _ if self.filter != Filter::Nearest && b.dtype(x)? == DType::F64 => DType::F64,
+            Arithmetic::Dividing => DType::F32,
         };
-        let dtype = self.step_dtype.unwrap_or(dtype);
         if !matches!(dtype, DType::F32 | DType::F64) {
             return Err(b.invalid(format!("positions cannot be computed in {dtype}")));
         }
-        let (coordinates, rounds_step) = (self.coordinates, self.step_dtype.is_some());
         let to = ResizedAxis { size: b.simplify(to.size), ..to };
-        Ok(Geometry { to, from, coordinates, dtype, rounds_step })
+        Ok(Geometry { to, from, coordinates: self.coordinates, dtype, arithmetic: self.arithmetic })
     }
 
     /// Whether enlarging by a whole factor repeats each element that many times.
@@ -136,40 +138,21 @@ impl Interpolation {
     }
 
     fn pick_nearest(&self, b: &mut Builder, x: Value, axes: &[Geometry]) -> Result<Value> {
-        enum Source {
-            Repeated(i64),
-            Listed(Indices),
-        }
-        let (mut dims, mut sources) = (b.dims(x)?, Vec::new());
-        for &axis in axes {
-            dims[axis.to.axis] = axis.to.size;
-            sources.push(match axis.whole_factor(b).filter(|_| self.repeats_evenly()) {
-                Some(factor) => Source::Repeated(factor),
-                None => Source::Listed(Indices::new(b, &[axis.to.size], axis.from, |k, i| {
-                    let [up, down] = axis.scale(k);
-                    self.round(axis.position(k, i[0]), up.lt(down))
-                })?),
-            });
-        }
-        b.compute(&dims, |k, i| {
-            let mut at = i.to_vec();
-            for (axis, source) in axes.iter().map(|axis| axis.to.axis).zip(&sources) {
-                at[axis] = match source {
-                    Source::Repeated(factor) => i[axis] / *factor,
-                    Source::Listed(indices) => indices.get(k, &[i[axis]]),
-                };
-            }
-            k.load(x, &at)
+        let resized: Vec<ResizedAxis> = axes.iter().map(|axis| axis.to).collect();
+        resize_by_copying(b, x, &resized, self.repeats_evenly(), |k, n, i| {
+            let [up, down] = axes[n].scale(k);
+            self.round(axes[n].position(k, i), up.lt(down))
         })
     }
 
     fn round<'s>(&self, position: Scalar<'s>, shrinks: Scalar<'s>) -> Scalar<'s> {
         let (below, above) = (position.floor(), position.ceil());
+        let past_half = position - below - 0.5;
         match self.rounding {
             NearestRounding::Floor => below,
             NearestRounding::Ceil => above,
-            NearestRounding::HalfDown => (position - below).le(0.5).select(below, above),
-            NearestRounding::HalfUp => (position - below).lt(0.5).select(below, above),
+            NearestRounding::HalfDown => past_half.le(self.tie_margin).select(below, above),
+            NearestRounding::HalfUp => past_half.lt(-self.tie_margin).select(below, above),
             NearestRounding::CeilIfShrinking => shrinks.select(above, below),
         }
     }
@@ -208,7 +191,10 @@ impl Interpolation {
     fn taps(&self, b: &mut Builder, axis: Geometry, count: Expr, wide: DType) -> Result<Taps> {
         let size = axis.to.size;
         let mut taps = Taps::new(b, &[size], count, axis.from, |k, i, tap| {
-            let position = axis.position(k, i[0]);
+            let mut position = axis.position(k, i[0]);
+            if let Some(parts) = self.position_parts {
+                position = (position * parts).round() / parts;
+            }
             let at = tap_position(position, tap, count);
             let [up, down] = axis.scale(k);
             let squeeze = if self.antialias { (up / down).min(1) } else { size_like(up, 1.into()) };

@@ -1,12 +1,11 @@
 //! Regions of interest, each brought to one fixed size.
 
-use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Scalar, Scope, Value, arity, op};
 
 use super::resize_geometry::position_in_region;
 use super::taps::{Taps, is_inside, size_like, sum_taps, tap_position, weighted};
 use crate::check::{Takes, dims_of_rank, positive, same_dims};
-use crate::{Filter, cast};
+use crate::{Filter, cast, unfused};
 
 /// The most samples along one side of a bin.
 const MAX_SAMPLES: i64 = 4096;
@@ -107,8 +106,9 @@ impl RoiAlign {
         let taps = Taps::new(b, &[count, bins, most], 2.into(), size, |k, i, tap| {
             let [start, bin] = self.bin(k, boxes, [i[0], column], bins);
             let samples = k.load(samples, &i[..1]).cast(bin.dtype());
-            let position =
-                start + size_like(bin, i[1]) * bin + (size_like(bin, i[2]) + 0.5) * bin / samples;
+            let position = start
+                + unfused(size_like(bin, i[1]) * bin)
+                + (size_like(bin, i[2]) + 0.5) * bin / samples;
             let is_near = position.ge(-1) & position.le(size_like(bin, size));
             let position = position.min(size_like(bin, size - 1)).max(0);
             let at = tap_position(position, tap, 2.into());
@@ -170,8 +170,7 @@ impl MaxRoiPool {
         let dims = [b.dims(boxes)?[0], bins];
         let bounds = b.compute(&[dims[0], bins, 2.into()], |k, i| {
             let [start, end] = [column, column + 2].map(|corner| {
-                let scaled = k.load(boxes, &[i[0], corner.into()]).widen() * self.scale;
-                (scaled + scaled.lt(0).select(scaled.like(-0.5), 0.5)).trunc()
+                round_half_away(k.load(boxes, &[i[0], corner.into()]).widen() * self.scale)
             });
             let bin = (end - start + 1.0).max(1) / size_like(start, bins);
             let offset = size_like(bin, i[1] + i[2]) * bin;
@@ -216,14 +215,18 @@ impl Op for CropAndResize {
         for (column, length) in [self.height, self.width].into_iter().enumerate() {
             let size = dims[column + 2];
             let positions = b.compute(&[count, length], |k, i| {
-                let region =
+                let [start, end] =
                     [column, column + 2].map(|at| k.load(boxes, &[i[0], at.into()]).widen());
-                position_in_region(k.index(i[1]).cast(compute_type(dtype)), region, size, length)
+                let [at, last, steps] = [i[1], size - 1, length - 1].map(|e| size_like(start, e));
+                position_in_region([start, end], at * ((end - start) * last / steps), size, length)
             })?;
             let taps = Taps::new(b, &[count, length], width, size, |k, i, tap| {
                 let position = k.load(positions, i);
-                let at =
-                    if self.nearest { position + 0.5 } else { tap_position(position, tap, width) };
+                let at = if self.nearest {
+                    round_half_away(position)
+                } else {
+                    tap_position(position, tap, width)
+                };
                 (at, filter.weight(at - position, 0.0))
             })?;
             sides.push((positions, taps));
@@ -268,4 +271,9 @@ fn largest(b: &mut Builder, counts: Value) -> Result<Expr> {
     let most = b.reduce(Reduction::Max, &[], &b.dims(counts)?, |k, _, r| k.load(counts, r))?;
     let most = b.compute(&[], |k, _| k.load(most, &[]).max(0))?;
     b.read_int(most)
+}
+
+/// C's `round`. Adding a half would itself round.
+fn round_half_away(x: Scalar<'_>) -> Scalar<'_> {
+    x.trunc() + ((x - x.trunc()) * 2.0).trunc()
 }

@@ -1,9 +1,9 @@
 //! Evenly spaced numbers.
 
-use tensmith_ir::{Builder, DType, Expr, Op, Result, Value, arity, op};
+use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Scalar, Value, arity, op};
 
 use crate::check::{Takes, single};
-use crate::map;
+use crate::{Scan, map};
 
 op! {
     /// The vector of integers `start + i * step`.
@@ -72,12 +72,61 @@ pub fn range(b: &mut Builder, start: Value, end: Value, step: Value) -> Result<V
         let (start, end, step) = (b.read_int(start)?, b.read_int(end)?, b.read_int(step)?);
         return int_range(b, dtype, start, end, step);
     }
-    let length = map(b, &[start, end, step], |_, v| {
-        let [start, end, step] = [v[0], v[1], v[2]].map(|x| x.cast(DType::F64));
+    let length = range_length(b, [start, end, step], DType::F64)?;
+    b.op(Ramp { length }, &[start, step])
+}
+
+/// As [`range`], but each `f32` or `f64` is the one before plus `step`, as in onnxruntime.
+#[doc(hidden)]
+pub fn running_range(b: &mut Builder, start: Value, end: Value, step: Value) -> Result<Value> {
+    let dtype = Takes::Numbers.check(b, &[start, end, step])?;
+    let is_whole =
+        |x| b.as_constant(x).is_some_and(|x| x.to_f64s().iter().all(|x| x.fract() == 0.0));
+    // Sums of whole numbers do not round.
+    if !matches!(dtype, DType::F32 | DType::F64) || is_whole(start) && is_whole(step) {
+        return range(b, start, end, step);
+    }
+    let length = range_length(b, [start, end, step], DType::F64)?;
+    let (start, step) = (single(b, "the start", start)?, single(b, "the step", step)?);
+    let terms = b.compute(&[length], |k, i| {
+        k.condition(i[0].equals(0)).select(k.load(start, &[]), k.load(step, &[]))
+    })?;
+    b.op(Scan { kind: Reduction::Sum, axis: 0, exclusive: false, reverse: false }, &[terms])
+}
+
+/// As [`range`], but floats are computed in their own dtype, length and all, as in TensorFlow.
+#[doc(hidden)]
+pub fn narrow_range(b: &mut Builder, start: Value, end: Value, step: Value) -> Result<Value> {
+    let dtype = Takes::Numbers.check(b, &[start, end, step])?;
+    if dtype.is_int() {
+        return range(b, start, end, step);
+    }
+    let length = range_length(b, [start, end, step], dtype)?;
+    let (start, step) = (single(b, "the start", start)?, single(b, "the step", step)?);
+    b.compute(&[length], |k, i| {
+        k.load(start, &[]) + unfused(k.index(i[0]).cast(dtype) * k.load(step, &[]))
+    })
+}
+
+/// The length of a range of floats, computed in `dtype`.
+fn range_length(b: &mut Builder, start_end_step: [Value; 3], dtype: DType) -> Result<Expr> {
+    let length = map(b, &start_end_step, |_, v| {
+        let [start, end, step] = [v[0], v[1], v[2]].map(|x| x.cast(dtype));
         let count = ((end - start) / step).ceil();
         count.abs().lt(f64::INFINITY).select(count.max(0), -1.0).cast(DType::I64)
     })?;
     let length = b.read_int(length)?;
     b.require(length.greater_eq(0), "a range needs finite bounds and a step other than 0", &[])?;
-    b.op(Ramp { length }, &[start, step])
+    Ok(length)
+}
+
+/// A product that is rounded by itself, and never fused with a sum. It is for numbers that become
+/// indices, where the last bit counts.
+#[doc(hidden)]
+pub fn unfused(product: Scalar<'_>) -> Scalar<'_> {
+    match product.dtype() {
+        DType::F32 => product.bitcast(DType::U32).bitcast(DType::F32),
+        DType::F64 => product.bitcast(DType::U64).bitcast(DType::F64),
+        _ => product,
+    }
 }

@@ -55,11 +55,8 @@ fn nearest_ties_follow_the_rounding() {
 fn a_constant_scale_keeps_a_dynamic_size_simple() {
     let (mut b, n) = (Builder::new("sizes"), Expr::from(Sym::size("n")));
     b.input("x", Type::tensor(DType::F32, [n])).unwrap();
-    let mut scaled = |scale: f32| scaled_size(&mut b, n, Scale::Constant(scale.into()));
-    assert_eq!(
-        [scaled(2.0), scaled(0.7), scaled(1.0 / 3.0)],
-        [Ok(n * 2), Ok(n * 7 / 10), Ok(n / 3)]
-    );
+    let mut scaled = |scale: f32| scaled_size(&mut b, n, Scale::Constant(scale.into()), DType::F32);
+    assert_eq!([scaled(2.0), scaled(0.75)], [Ok(n * 2), Ok(n * 3 / 4)]);
     assert!(scaled(0.0).is_err() && scaled(f32::NAN).is_err());
 }
 
