@@ -15,8 +15,8 @@ use crate::{files, table, tensor};
 const INDEX: &str = "index of the variables";
 const DATA: &str = "file of the variables' data";
 
-/// What a variable is restored from.
-#[derive(Clone, Copy)]
+/// Where a tensor is stored.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Key<'a> {
     pub name: &'a [u8],
     /// Which part of it, unless this is empty.
@@ -40,7 +40,7 @@ impl Checkpoint {
         let header: BundleHeader = files::decode(INDEX, header)?;
         if header.endianness != 0 {
             return Err(Error::unsupported("the variables were saved on a big-endian machine")
-                .with_remedy("load and save the model on a little-endian one"));
+                .with_remedy("only a model that was saved on a little-endian one can be read"));
         }
         let entry = |(key, value)| Ok((key, files::decode(INDEX, value)?));
         let entries = entries.into_iter().map(entry).collect::<Result<_>>()?;

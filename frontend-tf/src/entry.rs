@@ -2,22 +2,22 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use tensmith_ir::{Builder, Error, Expr, Function, Result, Sym, Type};
+use tensmith_frontend::damaged;
+use tensmith_ir::{Builder, Error, Function, Result};
 
-use crate::Options;
 use crate::graph::{Graph, Interface, Plan, node_name};
 use crate::item::Item;
-use crate::list::Dims;
-use crate::model::{Library, Model};
+use crate::model::{Library, Model, Phase};
+use crate::port::Port;
 use crate::proto::{GraphDef, MetaGraph, NodeDef, SavedModel, TensorInfo, TensorProto};
 use crate::scope::Scope;
-use crate::tensor;
 use crate::variables::Variables;
+use crate::{Options, init};
+
+/// The start of a remedy that needs only the file, and not the code that built the model.
+const RESAVE: &str = "load it with `tf.saved_model.load`, and save it";
 
 const DEFAULT_SIGNATURE: &str = "serving_default";
-
-/// Up to this version, a placeholder without dims had any shape.
-const LAST_VERSION_WITHOUT_SCALARS: i32 = 21;
 
 /// Ops that nothing consumes in a frozen graph, but that give no result of the model.
 const NO_RESULT: &[&str] = &[
@@ -27,6 +27,7 @@ const NO_RESULT: &[&str] = &[
     "Const",
     "NoOp",
     "Placeholder",
+    "PrintV2",
     "VarHandleOp",
     "VarIsInitializedOp",
     "VariableV2",
@@ -35,20 +36,12 @@ const NO_RESULT: &[&str] = &[
 /// The ops of a saver, which ends in an `Identity` that waits for them.
 const SAVING: &[&str] = &["MergeV2Checkpoints", "SaveV2"];
 
-/// One input of the model.
-struct Port<'a> {
-    name: &'a str,
-    /// The tensor that it feeds.
-    tensor: &'a str,
-    dtype: i32,
-    dims: Option<Dims>,
-    default: Option<&'a TensorProto>,
-}
-
 pub(crate) struct Entry<'a> {
     inputs: Vec<Port<'a>>,
     /// Each output's name and tensor.
     outputs: Vec<(&'a str, &'a str)>,
+    /// How to do without ops that are not supported.
+    detour: String,
 }
 
 impl<'a> Entry<'a> {
@@ -72,10 +65,8 @@ impl<'a> Entry<'a> {
         let reached: HashSet<&str> = (graph.vertices.iter().filter_map(|v| Some(&*v.def?.name)))
             .chain(interface.arguments)
             .collect();
-        let constants = def.node.iter().filter(|node| node.op == "Const");
-        let constants: BTreeMap<&str, &TensorProto> = constants
-            .filter_map(|node| Some((&*node.name, node.attr.get("value")?.tensor.as_deref()?)))
-            .collect();
+        let constants: BTreeMap<&str, &TensorProto> =
+            def.node.iter().filter_map(|node| Some((&*node.name, node.constant()?))).collect();
         let mut inputs = Vec::new();
         for node in def.node.iter().filter(|n| is_placeholder(n) && reached.contains(&*n.name)) {
             let default = node.input.first().and_then(|name| constants.get(node_name(name)));
@@ -84,23 +75,26 @@ impl<'a> Entry<'a> {
                 inputs.push(Port { default, ..Port::of_placeholder(node, def.versions.producer) });
             }
         }
-        Ok(Self { inputs, outputs: fetches.into_iter().map(|fetch| (fetch, fetch)).collect() })
+        let outputs = fetches.into_iter().map(|fetch| (fetch, fetch)).collect();
+        Ok(Self { inputs, outputs, detour: "--fetch tensors that do not need them".to_owned() })
     }
 
     pub fn of_signature(meta: &'a MetaGraph, options: &Options) -> Result<Self> {
         let wanted = options.signature().unwrap_or(DEFAULT_SIGNATURE);
+        let others =
+            meta.signatures.keys().filter(|name| !name.starts_with("__") && *name != wanted);
+        let others: Vec<&String> = others.collect();
         let signature = meta.signatures.get(wanted).ok_or_else(|| {
-            let names: Vec<_> = meta.signatures.keys().filter(|n| !n.starts_with("__")).collect();
-            let remedy = match names[..] {
-                [] => "save it again with `signatures=`".to_owned(),
-                _ => format!("choose one of {names:?} with --signature"),
+            let remedy = match others[..] {
+                [] => format!("{RESAVE} with `signatures=` one of its functions"),
+                _ => format!("choose one of {others:?} with --signature"),
             };
             Error::invalid(format!("the model has no signature {wanted:?}")).with_remedy(remedy)
         })?;
         let dense = |name: &str, info: &'a TensorInfo| {
             info.name.as_deref().ok_or_else(|| {
                 Error::unsupported(format!("{name:?} is a sparse or ragged tensor"))
-                    .with_remedy("export a signature of dense tensors")
+                    .with_remedy(format!("{RESAVE} with a signature of dense tensors"))
             })
         };
         let port = |(name, info): (&'a String, &'a TensorInfo)| {
@@ -109,17 +103,25 @@ impl<'a> Entry<'a> {
         };
         let outputs =
             signature.outputs.iter().map(|(name, info)| Ok((&**name, dense(name, info)?)));
-        Ok(Self {
-            inputs: signature.inputs.iter().map(port).collect::<Result<_>>()?,
-            outputs: outputs.collect::<Result<_>>()?,
-        })
+        let mut inputs: Vec<Port<'_>> = signature.inputs.iter().map(port).collect::<Result<_>>()?;
+        let mut outputs: Vec<(&str, &str)> = outputs.collect::<Result<_>>()?;
+        // A signature has no order, but TensorFlow numbers the members of a tuple.
+        order_numbered(&mut inputs, |port| numbered(port.name));
+        order_numbered(&mut outputs, |(name, _)| {
+            numbered(name).filter(|(stem, _)| *stem == "output")
+        });
+        let detour = match others[..] {
+            [] => format!("{RESAVE} with a signature that does not need them"),
+            _ => format!("if one of {others:?} does not need them, choose it with --signature"),
+        };
+        Ok(Self { inputs, outputs, detour })
     }
 
     pub fn import(
         &self,
         def: &'a GraphDef,
         library: &Library<'a>,
-        variables: Option<Variables<'a>>,
+        saved: Option<(&'a MetaGraph, &Variables<'a>)>,
         options: &Options,
     ) -> Result<Function> {
         if self.outputs.is_empty() {
@@ -133,8 +135,18 @@ impl<'a> Entry<'a> {
             effects: Vec::new(),
         };
         let graph = Graph::read(&def.node, library, &interface)?;
-        let model = Model::new(&graph, library, variables)?;
-        let plan = Plan::new(graph)?;
+        let init_graph = saved.map(|(meta, _)| init::graph(meta, library, &graph)).transpose()?;
+        let planned = |phase: Phase, graph: Graph<'a>| {
+            let model = Model::new(phase, &graph, library, saved.map(|(_, variables)| variables));
+            let model = model.map_err(|error| match error.operators() {
+                [_, ..] if phase == Phase::Serving => error.with_remedy(&self.detour),
+                _ => error,
+            });
+            Ok::<_, Error>((model?, Plan::new(graph)?))
+        };
+        let (model, plan) = planned(Phase::Serving, graph)?;
+        let init = init_graph.map(|graph| planned(Phase::Initialising, graph));
+        let init = init.transpose().map_err(|error| error.at("the init op"))?;
 
         let mut b = Builder::new("main");
         let declare = |port: &Port<'_>| {
@@ -143,6 +155,10 @@ impl<'a> Entry<'a> {
                 .map_err(|error| error.at(&format!("input {:?}", port.name)))
         };
         let arguments = self.inputs.iter().map(declare).collect::<Result<Vec<_>>>()?;
+        if let Some((init_model, init_plan)) = &init {
+            Scope::run(&mut b, init_model, init_plan, &[])?;
+            model.follow(init_model);
+        }
         let results = Scope::run(&mut b, &model, &plan, &arguments)?;
         let named = |((name, _), item): (&(&str, &str), Item)| match item.tensor() {
             Ok(value) => Ok((name.to_string(), value)),
@@ -152,36 +168,16 @@ impl<'a> Entry<'a> {
     }
 }
 
-impl<'a> Port<'a> {
-    fn of_placeholder(node: &'a NodeDef, version: i32) -> Self {
-        let dtype = node.attr.get("dtype").and_then(|attr| attr.dtype).unwrap_or_default();
-        let dims = node.attr.get("shape").and_then(|attr| attr.shape.as_ref()?.partial());
-        let is_old = (1..=LAST_VERSION_WITHOUT_SCALARS).contains(&version);
-        let dims = dims.filter(|dims| !(is_old && node.op == "Placeholder" && dims.is_empty()));
-        Self { name: &node.name, tensor: &node.name, dtype, dims, default: None }
-    }
+/// The stem and the number of a name such as `output_10`.
+fn numbered(name: &str) -> Option<(&str, u64)> {
+    let (stem, number) = name.rsplit_once('_')?;
+    Some((stem, number.parse().ok()?))
+}
 
-    fn declare(&self, b: &mut Builder, pinned: Option<&[usize]>) -> Result<Item> {
-        let dtype = tensor::dtype(self.dtype)?;
-        let default = self.default.map(|proto| tensor::constant(b, proto)?.tensor()).transpose()?;
-        let default = default.and_then(|value| b.as_constant(value).cloned());
-        let default =
-            default.filter(|x| x.dtype() == dtype && pinned.is_none_or(|s| s == x.shape()));
-        let dims = match (pinned, &self.dims, &default) {
-            (Some(pinned), ..) => pinned.iter().map(|&dim| Some(dim.into())).collect(),
-            (None, Some(dims), _) => dims.clone(),
-            (None, None, Some(default)) => vec![None; default.shape().len()],
-            (None, None, None) => {
-                return Err(Error::unsupported("its rank is not known").with_remedy(format!(
-                    "give its shape, as in --shape {}=1x224x224x3",
-                    self.name
-                )));
-            }
-        };
-        let symbol = |axis: usize| Expr::from(Sym::size(&format!("{}_{axis}", self.name)));
-        let dims = dims.iter().enumerate().map(|(axis, dim)| dim.unwrap_or_else(|| symbol(axis)));
-        b.input_with_default(self.name, Type::tensor(dtype, dims), default).map(Item::Tensor)
-    }
+/// Sorts each run of entries whose names have one stem by their numbers, so that 2 precedes 10.
+fn order_numbered<'a, T>(list: &mut [T], key: impl Fn(&T) -> Option<(&'a str, u64)>) {
+    let stem = |entry: &T| key(entry).map(|(stem, _)| stem);
+    list.chunk_by_mut(|x, y| stem(x) == stem(y)).for_each(|run| run.sort_by_key(&key));
 }
 
 fn is_placeholder(node: &NodeDef) -> bool {
@@ -217,7 +213,11 @@ pub(crate) fn serving_graph(model: &SavedModel) -> Result<&MetaGraph> {
         model.meta_graphs.iter().filter(|meta| meta.info.tags.iter().any(|t| t == "serve"));
     let only = model.meta_graphs.first().filter(|_| model.meta_graphs.len() == 1);
     serving.min_by_key(|meta| meta.info.tags.len()).or(only).ok_or_else(|| {
-        Error::invalid("the SavedModel is incomplete: it has no graph that is tagged \"serve\"")
-            .with_remedy("export it again for serving")
+        let tags: Vec<_> = model.meta_graphs.iter().map(|meta| &meta.info.tags).collect();
+        if tags.is_empty() {
+            return damaged("SavedModel", "it has no graph");
+        }
+        Error::invalid(format!("no graph of the SavedModel is tagged \"serve\", only {tags:?}"))
+            .with_remedy("load one with `tf.saved_model.load(path, tags)`, and save it with its `signatures`")
     })
 }

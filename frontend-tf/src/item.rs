@@ -1,5 +1,8 @@
 //! What flows along an edge of a TensorFlow graph.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use tensmith_ir::{Error, Result, Value};
 
 use crate::list::List;
@@ -9,19 +12,31 @@ pub(crate) enum Item {
     Tensor(Value),
     /// Complex numbers, as a tensor with a last axis for the real and imaginary parts.
     Complex(Value),
-    /// The handle of a variable, which always has this value.
-    Variable(Value),
+    /// A variable's handle, or a reference to one of TensorFlow 1, which any op may read.
+    Variable(Variable),
     /// A TensorList, or the flow of a TensorArray.
     List(List),
     /// Something that can be passed on but not read, with how errors describe it.
     Opaque(&'static str),
 }
 
+/// What a variable holds. Only the op that initialises the model may change it.
+pub(crate) type Variable = Rc<RefCell<Item>>;
+
 impl Item {
     pub fn tensor(&self) -> Result<Value> {
         match self {
             Self::Tensor(value) => Ok(*value),
+            Self::Variable(variable) => variable.borrow().tensor(),
             _ => Err(self.is_not("a tensor of real numbers")),
+        }
+    }
+
+    /// What a variable holds now. Anything else is itself.
+    pub fn read(&self) -> Self {
+        match self {
+            Self::Variable(variable) => variable.borrow().clone(),
+            other => other.clone(),
         }
     }
 

@@ -22,12 +22,14 @@ mod entry;
 mod files;
 mod flow;
 mod graph;
+mod init;
 mod item;
 mod list;
 mod model;
 mod node;
 mod ops;
 mod passage;
+mod port;
 mod proto;
 mod scope;
 mod slices;
@@ -61,7 +63,8 @@ pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
     let meta = entry::serving_graph(&saved)?;
     let library = model::library(&meta.graph);
     let variables = Variables::new(meta, &library, path, files)?;
-    Entry::of_signature(meta, options)?.import(&meta.graph, &library, Some(variables), options)
+    let entry = Entry::of_signature(meta, options)?;
+    entry.import(&meta.graph, &library, Some((meta, &variables)), options)
 }
 
 /// Imports a GraphDef, binary or text, that is in memory.

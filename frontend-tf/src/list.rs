@@ -71,7 +71,9 @@ impl List {
         let dims = self.declared.as_ref().and_then(|dims| dims.iter().copied().collect());
         dims.ok_or_else(|| {
             Error::invalid("a list is read before it is written, and its shape is not known")
-                .with_remedy("give the TensorArray a full `element_shape`")
+                .with_remedy(
+                    "only the model's author can tell it, by the TensorArray's `element_shape`",
+                )
         })
     }
 

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use tensmith_ir::{Builder, Error, MAX_NESTING, Result, Value};
 
 use crate::graph::{Graph, Plan, Role};
-use crate::item::Item;
+use crate::item::{Item, Variable};
 use crate::node::Node;
-use crate::ops;
+use crate::ops::{self, Row};
 use crate::proto::{FunctionDef, GraphDef, NodeDef};
 use crate::scope::Scope;
-use crate::variables::Variables;
+use crate::variables::{self, Identity, Variables};
 
 /// How many nodes may be built for each one in the file, and beyond those. Calls are inlined, so a
 /// small file could otherwise stand for any number.
@@ -24,31 +24,51 @@ pub(crate) fn library(graph: &GraphDef) -> Library<'_> {
     graph.library.function.iter().map(|function| (&*function.signature.name, function)).collect()
 }
 
+/// When a graph runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    /// Once, as the model is loaded. It may assign to variables.
+    Initialising,
+    /// On each call.
+    Serving,
+}
+
+impl Phase {
+    fn row(self, op: &str) -> Option<&'static Row> {
+        ops::find(op).or_else(|| ops::find_assignment(op).filter(|_| self == Self::Initialising))
+    }
+}
+
 pub(crate) struct Model<'a> {
+    phase: Phase,
     functions: HashMap<&'a str, Plan<'a>>,
-    pub variables: Option<Variables<'a>>,
+    variables: Option<&'a Variables<'a>>,
+    /// The variables that the init op has met, by their [`Identity`].
+    initialised: RefCell<HashMap<[Vec<u8>; 2], Variable>>,
     /// The vectors that are known to be `0, 1, 2, ..`.
     pub counting_vectors: RefCell<HashSet<Value>>,
     nodes_left: Cell<usize>,
     depth: Cell<usize>,
+    is_in_region: Cell<bool>,
 }
 
 impl<'a> Model<'a> {
     /// Plans the functions that `main` reaches. Lists every op of theirs that is not supported.
     pub fn new(
+        phase: Phase,
         main: &Graph<'a>,
         library: &Library<'a>,
-        variables: Option<Variables<'a>>,
+        variables: Option<&'a Variables<'a>>,
     ) -> Result<Self> {
         let in_function = |name: &str| format!("function {name:?}");
         let (mut graphs, mut unsupported) = (BTreeMap::new(), BTreeMap::new());
-        let mut pending = survey(main, library, &mut unsupported);
+        let mut pending = survey(phase, main, library, &mut unsupported);
         while let Some(name) = pending.pop() {
             if !graphs.contains_key(name) {
                 let graph =
                     Graph::of_function(library.get(name).ok_or_else(|| absent(name))?, library);
                 let graph = graph.map_err(|error| error.at(&in_function(name)))?;
-                pending.extend(survey(&graph, library, &mut unsupported));
+                pending.extend(survey(phase, &graph, library, &mut unsupported));
                 graphs.insert(name, graph);
             }
         }
@@ -61,12 +81,54 @@ impl<'a> Model<'a> {
             Err(error) => Err(error.at(&in_function(name))),
         };
         Ok(Self {
+            phase,
             functions: graphs.into_iter().map(plan).collect::<Result<_>>()?,
             variables,
+            initialised: RefCell::default(),
             counting_vectors: RefCell::default(),
             nodes_left: Cell::new(nodes * MAX_GROWTH + SPARE_NODES),
             depth: Cell::new(0),
+            is_in_region: Cell::new(false),
         })
+    }
+
+    pub fn is_initialising(&self) -> bool {
+        self.phase == Phase::Initialising
+    }
+
+    /// Takes over the variables as the init op has left them in its own model.
+    pub fn follow(&self, init: &Self) {
+        self.initialised.replace(init.initialised.take());
+    }
+
+    /// The variable that `def` declares.
+    pub fn variable(&self, b: &mut Builder, def: &NodeDef) -> Result<Item> {
+        let (Some(variables), Some(identity)) = (self.variables, variables::declared(def)) else {
+            return Err(Error::invalid("a GraphDef does not hold the values of its variables")
+                .with_remedy("give the SavedModel, or freeze the graph with its checkpoint"));
+        };
+        let key = Identity::map(identity, <[u8]>::to_vec);
+        if let Some(variable) = self.initialised.borrow().get(&key) {
+            return Ok(Item::Variable(variable.clone()));
+        }
+        let variable = variables.restored(b, identity)?;
+        // A value that is made in a region ends with it.
+        if self.is_initialising() && !self.is_in_region() {
+            self.initialised.borrow_mut().insert(key, variable.clone());
+        }
+        Ok(Item::Variable(variable))
+    }
+
+    /// Runs `build`, which adds a branch or a part of a loop.
+    pub fn in_region<T>(&self, build: impl FnOnce() -> T) -> T {
+        let outer = self.is_in_region.replace(true);
+        let built = build();
+        self.is_in_region.set(outer);
+        built
+    }
+
+    pub fn is_in_region(&self) -> bool {
+        self.is_in_region.get()
     }
 
     pub fn function(&self, name: &str) -> Result<&Plan<'a>> {
@@ -98,7 +160,7 @@ impl<'a> Model<'a> {
 
     /// Builds a node that is not a part of v1 control flow.
     pub fn apply(&self, b: &mut Builder, def: &NodeDef, inputs: Vec<Item>) -> Result<Vec<Item>> {
-        let Some(row) = ops::find(&def.op) else {
+        let Some(row) = self.phase.row(&def.op) else {
             return self.call(b, &def.op, &inputs);
         };
         let mut outputs = row.apply(b, &Node::new(self, def, inputs))?;
@@ -117,6 +179,7 @@ fn absent(function: &str) -> Error {
 
 /// The functions that `graph` calls. Adds each of its ops that is not supported, with one node.
 fn survey<'a>(
+    phase: Phase,
     graph: &Graph<'a>,
     library: &Library<'a>,
     unsupported: &mut BTreeMap<&'a str, &'a str>,
@@ -124,7 +187,7 @@ fn survey<'a>(
     let mut called = Vec::new();
     let ordinary = graph.vertices.iter().filter(|vertex| vertex.role == Role::Op);
     for def in ordinary.filter_map(|vertex| vertex.def) {
-        if ops::find(&def.op).is_some() {
+        if phase.row(&def.op).is_some() {
             called.extend(def.functions());
         } else if library.contains_key(&*def.op) {
             called.push(&*def.op);
@@ -139,6 +202,5 @@ fn refusal(unsupported: &BTreeMap<&str, &str>) -> Error {
     let entry = |(op, node): (&&str, &&str)| format!("{} (node {node:?})", op.escape_debug());
     let list = unsupported.iter().map(entry).collect::<Vec<_>>().join(", ");
     Error::unsupported(format!("these TensorFlow ops are not supported: {list}"))
-        .with_remedy("export the model without them, or fetch outputs that do not need them")
         .with_operators(unsupported.keys().copied())
 }

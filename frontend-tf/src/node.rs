@@ -104,10 +104,10 @@ impl<'a> Node<'a> {
 
     /// The elements of an input that must be known now.
     pub fn constants(&self, b: &Builder, position: usize) -> Result<Vec<i64>> {
-        let known = b.known_ints(self.input(position)?);
-        known.and_then(|all| all.iter().map(|e| e.as_const()).collect()).ok_or_else(|| {
-            Error::unsupported(format!("input {position} must be constant integers"))
-                .with_remedy("freeze it into the graph, or pin the inputs' shapes with --shape")
+        let refusal = || Error::unsupported(format!("input {position} must be constant integers"));
+        let known = b.known_ints(self.input(position)?).ok_or_else(refusal)?;
+        known.iter().map(|e| e.as_const()).collect::<Option<_>>().ok_or_else(|| {
+            refusal().with_remedy("if it follows from the inputs' shapes, pin them with --shape")
         })
     }
 

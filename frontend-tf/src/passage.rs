@@ -139,8 +139,9 @@ fn widened(b: &Builder, form: &Form, item: &Item) -> Result<Option<Form>> {
 fn sequence_form(b: &Builder, first: &List, second: &List) -> Result<Form> {
     let written = completed(first.written_dims(b)?, second.written_dims(b)?);
     let blank = completed(written, first.declared.clone()).ok_or_else(|| {
-        Error::unsupported("the rank of a list's elements is not known")
-            .with_remedy("give the TensorArray an `element_shape`")
+        Error::unsupported("the rank of a list's elements is not known").with_remedy(
+            "only the model's author can tell it, by the TensorArray's `element_shape`",
+        )
     })?;
     let length = first.length.filter(|_| first.length == second.length);
     Ok(Form::Sequence { like: List { length, ..first.clone() }, blank })

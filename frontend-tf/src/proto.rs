@@ -39,6 +39,11 @@ impl NodeDef {
         format!("{} {:?}", self.op.escape_debug(), self.name)
     }
 
+    /// The tensor, if it is a constant.
+    pub fn constant(&self) -> Option<&TensorProto> {
+        self.attr.get("value").filter(|_| self.op == "Const")?.tensor.as_deref()
+    }
+
     /// The functions that its attributes name.
     pub fn functions(&self) -> impl Iterator<Item = &str> {
         let named = self.attr.iter().filter(|(name, _)| !name.starts_with('_'));
@@ -181,8 +186,22 @@ pub(crate) struct MetaGraph {
     pub graph: GraphDef,
     #[prost(message, required, tag = "3")]
     pub saver: Saver,
+    #[prost(btree_map = "string, message", tag = "4")]
+    pub collections: BTreeMap<String, Collection>,
     #[prost(btree_map = "string, message", tag = "5")]
     pub signatures: BTreeMap<String, Signature>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Collection {
+    #[prost(message, required, tag = "1")]
+    pub nodes: NodeList,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct NodeList {
+    #[prost(string, repeated, tag = "1")]
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -80,10 +80,11 @@ impl<'a> Scope<'a> {
                 self.set(merge, outputs);
             }
             Step::Branch { selector, ref arms, ref results } => {
-                self.branch(b, selector, arms, results)?;
+                self.model.in_region(|| self.branch(b, selector, arms, results))?;
             }
             Step::Loop { vertex, ref trends, ref condition, ref body } => {
-                self.set(vertex, self.frame(b, vertex, trends, [condition, body])?);
+                let frame = || self.frame(b, vertex, trends, [condition, body]);
+                self.set(vertex, self.model.in_region(frame)?);
             }
             Step::Require { switch, side } => {
                 let index = b.read_int(self.get(vertices[switch].inputs[1])?.tensor()?)?;

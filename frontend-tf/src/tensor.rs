@@ -10,6 +10,9 @@ use crate::proto::{Shape, TensorProto};
 
 const STRING: i32 = 7;
 
+/// What stands for a tensor of strings.
+pub(crate) const STRINGS: Item = Item::Opaque("a string");
+
 /// What is added to a dtype's code for a reference to a variable of that dtype.
 const REFERENCE: i32 = 100;
 
@@ -30,11 +33,7 @@ pub(crate) fn dtype(code: i32) -> Result<DType> {
         19 => DType::F16,
         22 => DType::U32,
         23 => DType::U64,
-        STRING => {
-            return refuse("strings").map_err(|error: Error| {
-                error.with_remedy("export the part of the model that takes and gives numbers")
-            });
-        }
+        STRING => return refuse("strings"),
         8 | 18 => return refuse("complex numbers"),
         11..=13 | 15 | 16 => return refuse("quantised dtypes"),
         20 | 21 => return refuse("resources and variants"),
@@ -113,7 +112,7 @@ fn stored(
 ) -> Result<Item> {
     let dims = shape.whole()?;
     match complex_part(code) {
-        _ if code == STRING => Ok(Item::Opaque("a string")),
+        _ if code == STRING => Ok(STRINGS),
         Some(part) => build(b, part, &[&dims[..], &[2]].concat()).map(Item::Complex),
         None => build(b, dtype(code)?, &dims).map(Item::Tensor),
     }

@@ -3,7 +3,7 @@
 //! Variables' names repeat and are not the keys. In every version, though, restoring assigns an
 //! output of `RestoreV2` to each variable, either in the graph or in a function that it calls.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -12,13 +12,35 @@ use tensmith_ir::{Builder, Error, Result};
 
 use crate::checkpoint::{Checkpoint, Key};
 use crate::graph::{Edge, Graph, Interface};
-use crate::item::Item;
+use crate::item::{Item, Variable};
 use crate::model::Library;
-use crate::proto::MetaGraph;
+use crate::proto::{MetaGraph, NodeDef, TensorProto};
+use crate::tensor;
+
+/// What a variable is restored from.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    key: Key<'a>,
+    /// The shape that the stored tensor is given, if not its own.
+    shape: Option<&'a TensorProto>,
+}
+
+/// The container and the name by which a session knows a variable. Several nodes may share them.
+pub(crate) type Identity<'a> = [&'a [u8]; 2];
+
+/// The variable that a node declares, if any.
+pub(crate) fn declared(def: &NodeDef) -> Option<Identity<'_>> {
+    let text = |name| def.attr.get(name)?.s.as_deref().filter(|text| !text.is_empty());
+    let name = text("shared_name").filter(|name| *name != ANONYMOUS);
+    matches!(&*def.op, "VarHandleOp" | "Variable" | "VariableV2")
+        .then(|| [text("container").unwrap_or_default(), name.unwrap_or(def.name.as_bytes())])
+}
+
+/// The shared name that TensorFlow gives to variables that share nothing.
+const ANONYMOUS: &[u8] = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 pub(crate) struct Variables<'a> {
-    /// By the name of the variable's node.
-    keys: HashMap<&'a str, Key<'a>>,
+    sources: HashMap<Identity<'a>, Source<'a>>,
     folder: PathBuf,
     files: Files,
     /// Opened on first use, since a model without variables may have none.
@@ -47,43 +69,57 @@ impl<'a> Variables<'a> {
                 restored.extend(input.map(|handle| (handle.vertex, key)));
             }
         }
-        let named = |(id, key): (usize, _)| Some((graph.vertices[id].def?.name.as_str(), key));
-        let keys = restored.into_iter().filter_map(named).collect();
-        Ok(Self {
-            keys,
-            folder: model_folder.join("variables"),
-            files,
-            checkpoint: OnceCell::new(),
-        })
+        let mut sources = HashMap::new();
+        for (id, source) in restored {
+            let Some(def) = graph.vertices[id].def else { continue };
+            let earlier = declared(def).and_then(|variable| sources.insert(variable, source));
+            if earlier.is_some_and(|earlier: Source<'_>| earlier.key != source.key) {
+                return Err(Error::invalid("its variable is restored twice").at(&def.label()));
+            }
+        }
+        let folder = model_folder.join("variables");
+        Ok(Self { sources, folder, files, checkpoint: OnceCell::new() })
     }
 
-    /// The saved value of the variable whose node has this name.
-    pub fn value(&self, b: &mut Builder, node: &str) -> Result<Item> {
-        let Some(&key) = self.keys.get(node) else {
-            return Ok(Item::Opaque("a variable that the checkpoint does not restore"));
+    /// A variable as the checkpoint leaves it.
+    pub fn restored(&self, b: &mut Builder, variable: Identity<'_>) -> Result<Variable> {
+        let Some(source) = self.sources.get(&variable) else {
+            return Ok(RefCell::new(UNSET).into());
         };
         let checkpoint =
             self.checkpoint.get_or_init(|| Checkpoint::open(&self.folder, self.files.clone()));
-        checkpoint.as_ref().map_err(Error::clone)?.read(b, key)
+        let mut item = checkpoint.as_ref().map_err(Error::clone)?.read(b, source.key)?;
+        if let (Some(shape), Item::Tensor(value)) = (source.shape, &mut item) {
+            let shape = tensor::constant(b, shape)?.tensor()?;
+            let dims = b.read_ints(shape)?;
+            *value = tensmith_ops::reshape(b, *value, &dims)?;
+        }
+        Ok(RefCell::new(item).into())
     }
 }
 
-/// The vertices that are assigned a restored tensor, each with that tensor's key.
-fn assignments<'a>(graph: &Graph<'a>) -> Result<Vec<(usize, Key<'a>)>> {
+const UNSET: Item = Item::Opaque("a variable that is neither restored nor initialised");
+
+/// The vertices that are assigned a restored tensor, each with that tensor's source.
+fn assignments<'a>(graph: &Graph<'a>) -> Result<Vec<(usize, Source<'a>)>> {
     let origins = graph.origins(&graph.order()?);
+    let producer = |edge: Edge| &graph.vertices[origins.of(edge).vertex];
+    let constant = |edge: Edge| producer(edge).def?.constant();
     let key = |value: Edge| -> Option<Key<'a>> {
-        let Edge { vertex, output } = origins.of(value);
-        let restore = Some(&graph.vertices[vertex]).filter(|vertex| vertex.op() == "RestoreV2")?;
+        let restore = Some(producer(value)).filter(|vertex| vertex.op() == "RestoreV2")?;
         let string = |input: usize| -> Option<&'a [u8]> {
-            let list = graph.vertices[origins.of(*restore.inputs.get(input)?).vertex].def?;
-            Some(list.attr.get("value")?.tensor.as_ref()?.string_val.get(output)?)
+            Some(constant(*restore.inputs.get(input)?)?.string_val.get(origins.of(value).output)?)
         };
         Some(Key { name: string(1)?, slice: string(2).unwrap_or_default() })
+    };
+    let source = |value: Edge| match (producer(value).op(), &producer(value).inputs[..]) {
+        ("Reshape", &[stored, shape]) => Some(Source { key: key(stored)?, shape: constant(shape) }),
+        _ => Some(Source { key: key(value)?, shape: None }),
     };
     let found =
         graph.vertices.iter().filter_map(|vertex| match (vertex.op(), &vertex.inputs[..]) {
             ("Assign" | "AssignVariableOp", &[variable, value]) => {
-                Some((origins.of(variable).vertex, key(value)?))
+                Some((origins.of(variable).vertex, source(value)?))
             }
             _ => None,
         });

@@ -80,7 +80,8 @@ impl Vertex<'_> {
         self.def.map_or_else(|| "an argument".to_owned(), NodeDef::label)
     }
 
-    fn sources(&self) -> impl Iterator<Item = usize> + '_ {
+    /// The vertices that run before it.
+    pub fn sources(&self) -> impl Iterator<Item = usize> + '_ {
         self.inputs.iter().map(|edge| edge.vertex).chain(self.controls.iter().copied())
     }
 }
@@ -151,8 +152,8 @@ impl Graph<'_> {
     pub fn trend(&self, origins: &Origins, argument: usize, next: Edge) -> Trend {
         let is_argument = |edge| origins.of(edge) == Edge::first(argument);
         let is_one = |edge| {
-            let def = self.vertices[origins.of(edge).vertex].def.filter(|def| def.op == "Const");
-            def.and_then(|def| def.attr.get("value")?.tensor.as_deref()).is_some_and(tensor::is_one)
+            let def = self.vertices[origins.of(edge).vertex].def;
+            def.and_then(NodeDef::constant).is_some_and(tensor::is_one)
         };
         let producer = &self.vertices[origins.of(next).vertex];
         match (producer.op(), &producer.inputs[..]) {
@@ -168,7 +169,9 @@ impl Graph<'_> {
         let labels = vertices.into_iter().take(MOST_NAMED).map(|v| self.vertices[v].label());
         let labels = labels.collect::<Vec<_>>().join(", ");
         Error::unsupported(format!("the control flow cannot be structured: {cause} ({labels})"))
-            .with_remedy("build it with tf.cond and tf.while_loop")
+            .with_remedy(
+                "only the model's author can change that, by using tf.cond and tf.while_loop",
+            )
     }
 }
 

@@ -1,4 +1,4 @@
-//! Constants, variables, assertions, and ops that pass their inputs on.
+//! Constants, assertions, printing, and ops that pass their inputs on.
 
 use tensmith_ir::scalar::Fault;
 use tensmith_ir::{Builder, Error, Result, Value};
@@ -10,9 +10,6 @@ use crate::node::Node;
 use crate::proto::Shape;
 use crate::{flow, tensor};
 
-const DECLARATION: &[&str] =
-    &["allowed_devices", "container", "debug_name", "dtype", "shape", "shared_name"];
-
 pub(super) const ROWS: &[Row] = &[
     items("Const", |b, n| Ok(vec![tensor::constant(b, n.required("value")?)?]))
         .ignoring(&["dtype"]),
@@ -20,16 +17,25 @@ pub(super) const ROWS: &[Row] = &[
     items("Placeholder", unfed),
     items("PlaceholderV2", unfed),
     items("PlaceholderWithDefault", pass).ignoring(&["dtype", "shape"]),
-    items("VarHandleOp", handle).ignoring(DECLARATION),
-    items("Variable", variable).ignoring(DECLARATION),
-    items("VariableV2", variable).ignoring(DECLARATION),
-    row("ReadVariableOp", |_, n| read_variable(n)).ignoring(&["dtype"]),
     items("IdentityN", pass),
     items("PreventGradient", pass).ignoring(&["message"]),
     items("Snapshot", pass),
     items("StopGradient", pass),
     items("NoOp", |_, _| Ok(Vec::new())),
     items("Assert", assert).ignoring(&["summarize"]),
+    // Nothing is printed.
+    items("Print", |_, n| Ok(vec![n.item(0)?.clone()])).ignoring(&[
+        "U",
+        "first_n",
+        "message",
+        "summarize",
+    ]),
+    items("PrintV2", |_, _| Ok(Vec::new())).ignoring(&["end", "output_stream"]),
+    items("StringFormat", |_, _| Ok(vec![tensor::STRINGS])).ignoring(&[
+        "placeholder",
+        "summarize",
+        "template",
+    ]),
     row("CheckNumerics", check_numerics).ignoring(&["message"]),
     row("EnsureShape", ensure_shape),
     // Branches give these for a gradient, which inference never asks for.
@@ -47,27 +53,6 @@ fn optional(_: &mut Builder, _: &Node<'_>) -> Result<Vec<Item>> {
 
 fn unfed(_: &mut Builder, _: &Node<'_>) -> Result<Vec<Item>> {
     Err(Error::invalid("the outputs need it, but it is no input of the signature"))
-}
-
-fn variable(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
-    let variables = n.model.variables.as_ref().ok_or_else(|| {
-        Error::invalid("a GraphDef does not hold the values of its variables")
-            .with_remedy("give the SavedModel, or freeze the graph")
-    })?;
-    Ok(vec![variables.value(b, &n.def.name)?])
-}
-
-fn handle(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
-    let handle = |item| if let Item::Tensor(value) = item { Item::Variable(value) } else { item };
-    Ok(variable(b, n)?.into_iter().map(handle).collect())
-}
-
-/// The value of the variable whose handle is the first input.
-pub(super) fn read_variable(n: &Node<'_>) -> Result<Value> {
-    match n.item(0)? {
-        Item::Variable(value) => Ok(*value),
-        other => Err(other.is_not("a variable's handle")),
-    }
 }
 
 fn assert(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {

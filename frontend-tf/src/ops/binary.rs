@@ -1,15 +1,12 @@
 //! Functions of two or three tensors, element by element.
 
 use tensmith_ir::scalar::Fault;
-use tensmith_ir::{Builder, Error, Op, Result, Scalar, Value};
+use tensmith_ir::{Builder, DType, Error, Expr, Op, Result, Scalar, Value};
 use tensmith_ops as ops;
 
 use super::window::Layout;
 use super::{Row, plain, require_dims, row};
 use crate::node::Node;
-
-/// With this attribute false, shapes that do not broadcast give a scalar. Here they are an error.
-const LENIENT: &[&str] = &["incompatible_shape_error"];
 
 pub(super) const ROWS: &[Row] = &[
     row("Add", |b, n| plain(b, n, ops::Add)),
@@ -34,8 +31,8 @@ pub(super) const ROWS: &[Row] = &[
     row("SelectV2", |b, n| plain(b, n, ops::Select)),
     row("Sub", |b, n| plain(b, n, ops::Sub)),
     row("TruncateMod", |b, n| plain(b, n, ops::Rem)),
-    row("Equal", |b, n| plain(b, n, ops::Equal)).ignoring(LENIENT),
-    row("NotEqual", |b, n| plain(b, n, ops::NotEqual)).ignoring(LENIENT),
+    row("Equal", |b, n| equality(b, n, ops::Equal, false)),
+    row("NotEqual", |b, n| equality(b, n, ops::NotEqual, true)),
     row("SquaredDifference", |b, n| formula(b, n, |x, y| (x - y) * (x - y))),
     row("DivNoNan", |b, n| formula(b, n, |x, y| y.ne(0).select(x / y, 0))),
     row("MulNoNan", |b, n| formula(b, n, |x, y| y.ne(0).select(x * y, 0))),
@@ -63,6 +60,18 @@ fn formula(b: &mut Builder, n: &Node<'_>, formula: Formula) -> Result<Value> {
 
 fn quotient(b: &mut Builder, n: &Node<'_>, integers: impl Op, floats: Formula) -> Result<Value> {
     if b.dtype(n.input(0)?)?.is_float() { formula(b, n, floats) } else { plain(b, n, integers) }
+}
+
+/// Python's `==` and `!=` give a scalar, `mismatched`, for shapes that do not broadcast.
+fn equality(b: &mut Builder, n: &Node<'_>, op: impl Op, mismatched: bool) -> Result<Value> {
+    let [x, y] = n.inputs()?;
+    let pairs = b.dims(x)?.into_iter().rev().zip(b.dims(y)?.into_iter().rev());
+    let clashes =
+        Expr::any(pairs.map(|(x, y)| Expr::all([x.differs(y), x.differs(1), y.differs(1)])));
+    if !n.get_or("incompatible_shape_error", true)? && b.holds(clashes) {
+        return b.number(DType::Bool, f64::from(u8::from(mismatched)));
+    }
+    plain(b, n, op)
 }
 
 /// TensorFlow clamps the amount of a shift.

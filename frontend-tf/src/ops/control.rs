@@ -31,26 +31,32 @@ fn call(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     n.model.call(b, function(n, "f")?, &n.items)
 }
 
+fn call_in_region(b: &mut Builder, n: &Node<'_>, name: &str, items: &[Item]) -> Result<Vec<Item>> {
+    n.model.in_region(|| n.model.call(b, name, items))
+}
+
 fn branch(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let (then, otherwise) = (function(n, "then_branch")?, function(n, "else_branch")?);
     let condition = flow::truth(b, n.item(0)?)?;
     flow::branch(b, condition, &|b, taken| {
-        n.model.call(b, if taken { then } else { otherwise }, &n.items[1..])
+        call_in_region(b, n, if taken { then } else { otherwise }, &n.items[1..])
     })
 }
 
 fn case(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let arms: &[FunctionName] = n.required("branches")?;
     let index = n.int(b, 0)?;
-    flow::case(b, index, 0..arms.len(), &|b, arm| n.model.call(b, &arms[arm].name, &n.items[1..]))
+    flow::case(b, index, 0..arms.len(), &|b, arm| {
+        call_in_region(b, n, &arms[arm].name, &n.items[1..])
+    })
 }
 
 fn repeat(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let (condition, body) = (function(n, "cond")?, function(n, "body")?);
     let whole = While {
         trends: &n.model.function(body)?.trends(),
-        condition: &|b, variables| n.model.call(b, condition, variables),
-        body: &|b, variables| n.model.call(b, body, variables),
+        condition: &|b, variables| call_in_region(b, n, condition, variables),
+        body: &|b, variables| call_in_region(b, n, body, variables),
     };
     whole.build(b, &n.items)
 }

@@ -1,6 +1,6 @@
 //! Convolutions. A filter is `[kernel.., inputs, outputs]`.
 
-use tensmith_ir::{Builder, Error, Expr, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, Reduction, Result, Value};
 use tensmith_ops as ops;
 
 use super::window::{Layout, Window};
@@ -32,9 +32,10 @@ fn weight(b: &mut Builder, filter: Value) -> Result<Value> {
 }
 
 /// The number of groups, which nothing but the channels of the image and the weight tell.
-fn groups(channels: Expr, per_group: Expr) -> usize {
-    let known = (channels / per_group).as_const().and_then(|groups| usize::try_from(groups).ok());
-    known.filter(|&groups| groups > 0).unwrap_or(1)
+fn known_groups(b: &Builder, channels: Expr, per_group: Expr) -> Option<usize> {
+    let groups =
+        if channels == per_group { 1 } else { b.simplify(channels / per_group).as_const()? };
+    Some(usize::try_from(groups).unwrap_or(1).max(1))
 }
 
 /// `channels` is how many the image must have, if the filter tells.
@@ -44,10 +45,49 @@ fn conv(b: &mut Builder, n: &Node<'_>, filter: Value, channels: Option<Expr>) ->
         let (dims, filter) = (b.dims(x)?, b.dims(weight)?);
         let window =
             Window::read(n, &dims[2..], &filter[2..], n.required("strides")?, "dilations")?;
-        let Window { strides, dilations, before: pads_before, after: pads_after, .. } = window;
-        let groups = groups(channels.unwrap_or(dims[1]), filter[1]);
-        b.op(ops::Conv { strides, dilations, pads_before, pads_after, groups }, &[x, weight])
+        let channels = channels.unwrap_or(dims[1]);
+        b.require(
+            dims[1].equals(channels),
+            "the image has {} channels, not {}",
+            &[dims[1], channels],
+        )?;
+        let in_groups = |b: &mut Builder, groups: usize| {
+            let Window { strides, dilations, before: pads_before, after: pads_after, .. } =
+                window.clone();
+            b.op(ops::Conv { strides, dilations, pads_before, pads_after, groups }, &[x, weight])
+        };
+        if let Some(groups) = known_groups(b, channels, filter[1]) {
+            return in_groups(b, groups);
+        }
+        let results = b.branch(channels.equals(filter[1]), &mut |b, is_one_group| {
+            Ok(vec![if is_one_group {
+                in_groups(b, 1)?
+            } else {
+                in_any_groups(b, x, weight, &window)?
+            }])
+        })?;
+        Ok(results[0])
     })
+}
+
+/// A convolution whose number of groups is only known at run time, as a plain reduction.
+fn in_any_groups(b: &mut Builder, x: Value, weight: Value, window: &Window) -> Result<Value> {
+    let (dims, filter, dtype) = (b.dims(x)?, b.dims(weight)?, b.dtype(x)?);
+    let (channels, outputs, depth) = (dims[1], filter[0], filter[1]);
+    let groups = channels / depth;
+    let is_grouped =
+        Expr::all([groups.greater(0), (channels % depth).equals(0), (outputs % groups).equals(0)]);
+    let message = "an image of {} channels does not fit a filter from {} to {}";
+    b.require(is_grouped, message, &[channels, depth, outputs])?;
+    let counts = dims[2..].iter().enumerate().map(|(axis, &size)| window.count(axis, size));
+    let result: Vec<Expr> = [dims[0], outputs].into_iter().chain(counts).collect();
+    let sums = b.reduce(Reduction::Sum, &result, &filter[1..], |k, i, r| {
+        let channel = i[1] / (outputs / groups) * depth + r[0];
+        let places = (0..r.len() - 1).map(|axis| window.position(axis, i[axis + 2], r[axis + 1]));
+        let at: Vec<Expr> = [i[0], channel].into_iter().chain(places).collect();
+        k.load_or_zero(x, &at).widen() * k.load(weight, &[&i[1..2], r].concat()).widen()
+    })?;
+    ops::cast(b, sums, dtype)
 }
 
 /// The adjoint of the convolution that would take an image of the given dims.
@@ -74,7 +114,8 @@ fn transposed(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         };
         let pads_after = (0..sizes.len()).map(|axis| b.simplify(excess(axis))).collect();
         let Window { strides, dilations, before: pads_before, .. } = window;
-        let groups = groups(wanted[1], filter[1]);
+        // TensorFlow's own CPU kernel takes only one group. The check below refuses others.
+        let groups = known_groups(b, wanted[1], filter[1]).unwrap_or(1);
         let op = ops::ConvTranspose { strides, dilations, pads_before, pads_after, groups };
         let y = b.op(op, &[x, weight])?;
         require_dims(b, y, &wanted)?;

@@ -1,6 +1,6 @@
 //! Tensors that follow a pattern or are drawn at random.
 
-use tensmith_ir::{Builder, Expr, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops as ops;
 
 use super::{Row, row};
@@ -60,6 +60,9 @@ fn lin_space(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
 
 /// Two seeds of 0 ask for other numbers on every run.
 fn seed(n: &Node<'_>) -> Result<Option<u64>> {
+    if n.model.is_initialising() {
+        return Err(Error::unsupported("the init op gives a variable random values"));
+    }
     let (first, second) = (n.get_or("seed", 0_i64)? as u64, n.get_or("seed2", 0_i64)? as u64);
     Ok(((first, second) != (0, 0)).then_some(first.rotate_left(32) ^ second))
 }

@@ -3,7 +3,6 @@
 use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Tensor, Value};
 use tensmith_ops::{self as ops, UniqueOrder, non_negative_indices};
 
-use super::basic::read_variable;
 use super::segment::id_count;
 use super::{Row, cast_to, dims_of, output_count, plain, require_dims, row, several};
 use crate::node::Node;
@@ -11,10 +10,10 @@ use crate::node::Node;
 pub(super) const ROWS: &[Row] = &[
     row("Gather", |b, n| gather(b, n, n.input(0)?, Some(0))).ignoring(&["validate_indices"]),
     row("GatherV2", |b, n| gather(b, n, n.input(0)?, Some(n.constant(b, 2)?))),
-    row("ResourceGather", |b, n| gather(b, n, read_variable(n)?, None))
+    row("ResourceGather", |b, n| gather(b, n, n.input(0)?, None))
         .ignoring(&["dtype", "validate_indices"]),
     row("GatherNd", |b, n| gather_nd(b, n, n.input(0)?)),
-    row("ResourceGatherNd", |b, n| gather_nd(b, n, read_variable(n)?)).ignoring(&["dtype"]),
+    row("ResourceGatherNd", |b, n| gather_nd(b, n, n.input(0)?)).ignoring(&["dtype"]),
     row("ScatterNd", |b, n| {
         let ([indices, updates, _], dims) = (n.inputs()?, n.ints(b, 2)?);
         let zeros = ops::fill(b, b.dtype(updates)?, 0.0, &dims)?;

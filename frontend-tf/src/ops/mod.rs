@@ -22,7 +22,9 @@ mod shape;
 mod signal;
 mod slice;
 mod sparse;
+mod stateless;
 mod unary;
+mod variables;
 mod window;
 
 use std::collections::BTreeMap;
@@ -56,7 +58,9 @@ const FAMILIES: &[&[Row]] = &[
     signal::ROWS,
     slice::ROWS,
     sparse::ROWS,
+    stateless::ROWS,
     unary::ROWS,
+    variables::ROWS,
 ];
 
 /// The ops that the graph's own structure stands for.
@@ -123,6 +127,11 @@ static TABLE: LazyLock<BTreeMap<&str, &Row>> =
 
 pub(crate) fn find(op: &str) -> Option<&'static Row> {
     TABLE.get(op).copied()
+}
+
+/// The row of an op that assigns to a variable.
+pub(crate) fn find_assignment(op: &str) -> Option<&'static Row> {
+    variables::ASSIGNING.iter().find(|row| row.name == op)
 }
 
 /// The names of an op's output arguments, if it has more than one.

@@ -111,10 +111,14 @@ fn bincount(b: &mut Builder, n: &Node<'_>, by_rows: bool) -> Result<Value> {
     let (values, size, weights) = (n.input(0)?, n.int(b, 1)?, n.input(2)?);
     let (dims, dtype) = (b.dims(values)?, b.dtype(weights)?);
     let is_binary = n.flag("binary_output")?;
-    let weights = match is_binary || b.tensor(weights)?.elements().is(0) {
-        true => ops::fill(b, dtype, 1.0, &dims)?,
-        false => weights,
-    };
+    let counts_ones = b.tensor(weights)?.elements().equals(0).or(is_binary);
+    let weights = b.branch(counts_ones, &mut |b, counts_ones| {
+        Ok(vec![if counts_ones {
+            ops::fill(b, dtype, 1.0, &dims)?
+        } else {
+            b.reshape(weights, &dims)?
+        }])
+    })?[0];
     let (values, rows) = (ops::non_negative_indices(b, values)?, &dims[..by_rows.into()]);
     let bins = b.compute(&dims, |k, i| {
         let value = k.load(values, i).cast(DType::I64);

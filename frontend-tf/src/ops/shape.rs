@@ -69,8 +69,7 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 fn item_dims(b: &Builder, item: &Item) -> Result<Vec<Expr>> {
-    match *item {
-        Item::Variable(value) => b.dims(value),
+    match item.read() {
         Item::Complex(parts) => Ok(b.dims(parts)?[..b.rank(parts)? - 1].to_vec()),
         _ => b.dims(item.tensor()?),
     }

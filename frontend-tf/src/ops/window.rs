@@ -83,6 +83,7 @@ impl Layout {
 }
 
 /// A window's geometry, with one entry in each list for each spatial axis.
+#[derive(Clone)]
 pub(super) struct Window {
     pub kernel: Vec<Expr>,
     pub strides: Vec<usize>,
