@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use tensmith_frontend::damaged;
 use tensmith_ir::{Builder, Error, Function, Result};
 
-use crate::graph::{Graph, Interface, Plan, node_name};
+use crate::graph::{Graph, Interface, node_name};
 use crate::item::Item;
-use crate::model::{Library, Model, Phase};
-use crate::port::Port;
+use crate::model::Model;
+use crate::port::{Port, with_ranks};
+use crate::program::{Library, Phase, Program};
 use crate::proto::{GraphDef, MetaGraph, NodeDef, SavedModel, TensorInfo, TensorProto};
-use crate::scope::Scope;
+use crate::scope::{Fate, Scope};
 use crate::variables::Variables;
 use crate::{Options, init};
 
@@ -99,7 +100,14 @@ impl<'a> Entry<'a> {
         };
         let port = |(name, info): (&'a String, &'a TensorInfo)| {
             let dims = info.shape.as_ref().and_then(|shape| shape.partial());
-            Ok(Port { name, tensor: dense(name, info)?, dtype: info.dtype, dims, default: None })
+            Ok(Port {
+                name,
+                tensor: dense(name, info)?,
+                dtype: info.dtype,
+                dims,
+                may_be_scalar: false,
+                default: None,
+            })
         };
         let outputs =
             signature.outputs.iter().map(|(name, info)| Ok((&**name, dense(name, info)?)));
@@ -135,31 +143,39 @@ impl<'a> Entry<'a> {
             effects: Vec::new(),
         };
         let graph = Graph::read(&def.node, library, &interface)?;
-        let init_graph = saved.map(|(meta, _)| init::graph(meta, library, &graph)).transpose()?;
-        let planned = |phase: Phase, graph: Graph<'a>| {
-            let model = Model::new(phase, &graph, library, saved.map(|(_, variables)| variables));
-            let model = model.map_err(|error| match error.operators() {
-                [_, ..] if phase == Phase::Serving => error.with_remedy(&self.detour),
-                _ => error,
-            });
-            Ok::<_, Error>((model?, Plan::new(graph)?))
-        };
-        let (model, plan) = planned(Phase::Serving, graph)?;
-        let init = init_graph.map(|graph| planned(Phase::Initialising, graph));
+        let init = saved.map(|(meta, _)| {
+            Program::new(Phase::Initialising, init::graph(meta, library, &graph)?, library)
+        });
+        let serving = Program::new(Phase::Serving, graph, library).map_err(|error| {
+            if error.operators().is_empty() { error } else { error.with_remedy(&self.detour) }
+        })?;
         let init = init.transpose().map_err(|error| error.at("the init op"))?;
+        let variables = saved.map(|(_, variables)| variables);
+        with_ranks(&self.inputs, options, &|ranks| {
+            let model = Model::new(&serving, variables);
+            let init = init.as_ref().map(|init| Model::new(init, variables));
+            (self.build(&model, init.as_ref(), options, ranks), model.versions.progress())
+        })
+    }
 
+    fn build<'m>(
+        &self,
+        model: &'m Model<'m>,
+        init: Option<&'m Model<'m>>,
+        options: &Options,
+        ranks: &[usize],
+    ) -> Result<Function> {
         let mut b = Builder::new("main");
-        let declare = |port: &Port<'_>| {
-            let pinned = options.shapes().get(port.name).map(Vec::as_slice);
-            port.declare(&mut b, pinned)
+        let declare = |(port, &rank): (&Port<'_>, &usize)| {
+            port.declare(&mut b, options, rank)
                 .map_err(|error| error.at(&format!("input {:?}", port.name)))
         };
-        let arguments = self.inputs.iter().map(declare).collect::<Result<Vec<_>>>()?;
-        if let Some((init_model, init_plan)) = &init {
-            Scope::run(&mut b, init_model, init_plan, &[])?;
-            model.follow(init_model);
+        let arguments = self.inputs.iter().zip(ranks).map(declare).collect::<Result<Vec<_>>>()?;
+        if let Some(init) = init {
+            Scope::run(&mut b, init, &init.program.main, &[], Fate::Read)?;
+            model.follow(init);
         }
-        let results = Scope::run(&mut b, &model, &plan, &arguments)?;
+        let results = Scope::run(&mut b, model, &model.program.main, &arguments, Fate::Output)?;
         let named = |((name, _), item): (&(&str, &str), Item)| match item.tensor() {
             Ok(value) => Ok((name.to_string(), value)),
             Err(error) => Err(error.at(&format!("output {name:?}"))),

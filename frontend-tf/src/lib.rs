@@ -30,9 +30,11 @@ mod node;
 mod ops;
 mod passage;
 mod port;
+mod program;
 mod proto;
 mod scope;
 mod slices;
+mod steps;
 mod table;
 mod tensor;
 mod variables;
@@ -61,7 +63,7 @@ pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
     options.check_no_fetches("TensorFlow SavedModel")?;
     let saved = files::decode("SavedModel", files.map(&path.join("saved_model.pb"))?)?;
     let meta = entry::serving_graph(&saved)?;
-    let library = model::library(&meta.graph);
+    let library = program::library(&meta.graph);
     let variables = Variables::new(meta, &library, path, files)?;
     let entry = Entry::of_signature(meta, options)?;
     entry.import(&meta.graph, &library, Some((meta, &variables)), options)
@@ -75,6 +77,6 @@ pub fn import_bytes(
     let _span = tracing::info_span!("import_graph_def").entered();
     options.check_no_signature("TensorFlow GraphDef")?;
     let graph = files::decode_graph(Bytes::from_owner(bytes))?;
-    let library = model::library(&graph);
+    let library = program::library(&graph);
     Entry::of_graph(&graph, &library, options)?.import(&graph, &library, None, options)
 }

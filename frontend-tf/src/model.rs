@@ -1,16 +1,16 @@
-//! What all the graphs of one model share: its functions, its variables and the limits on inlining.
+//! What one import of a program keeps track of: its variables, and the limits on inlining.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use tensmith_ir::{Builder, Error, MAX_NESTING, Result, Value};
+use tensmith_frontend::versions::Versions;
+use tensmith_ir::{Builder, Error, ErrorKind, MAX_NESTING, Result, Value};
 
-use crate::graph::{Graph, Plan, Role};
 use crate::item::{Item, Variable};
 use crate::node::Node;
-use crate::ops::{self, Row};
-use crate::proto::{FunctionDef, GraphDef, NodeDef};
-use crate::scope::Scope;
+use crate::program::{Phase, Program};
+use crate::proto::NodeDef;
+use crate::scope::{Fate, Scope};
 use crate::variables::{self, Identity, Variables};
 
 /// How many nodes may be built for each one in the file, and beyond those. Calls are inlined, so a
@@ -18,30 +18,9 @@ use crate::variables::{self, Identity, Variables};
 const MAX_GROWTH: usize = 64;
 const SPARE_NODES: usize = 500_000;
 
-pub(crate) type Library<'a> = HashMap<&'a str, &'a FunctionDef>;
-
-pub(crate) fn library(graph: &GraphDef) -> Library<'_> {
-    graph.library.function.iter().map(|function| (&*function.signature.name, function)).collect()
-}
-
-/// When a graph runs.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Phase {
-    /// Once, as the model is loaded. It may assign to variables.
-    Initialising,
-    /// On each call.
-    Serving,
-}
-
-impl Phase {
-    fn row(self, op: &str) -> Option<&'static Row> {
-        ops::find(op).or_else(|| ops::find_assignment(op).filter(|_| self == Self::Initialising))
-    }
-}
-
 pub(crate) struct Model<'a> {
-    phase: Phase,
-    functions: HashMap<&'a str, Plan<'a>>,
+    pub program: &'a Program<'a>,
+    pub versions: Versions,
     variables: Option<&'a Variables<'a>>,
     /// The variables that the init op has met, by their [`Identity`].
     initialised: RefCell<HashMap<[Vec<u8>; 2], Variable>>,
@@ -53,47 +32,21 @@ pub(crate) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    /// Plans the functions that `main` reaches. Lists every op of theirs that is not supported.
-    pub fn new(
-        phase: Phase,
-        main: &Graph<'a>,
-        library: &Library<'a>,
-        variables: Option<&'a Variables<'a>>,
-    ) -> Result<Self> {
-        let in_function = |name: &str| format!("function {name:?}");
-        let (mut graphs, mut unsupported) = (BTreeMap::new(), BTreeMap::new());
-        let mut pending = survey(phase, main, library, &mut unsupported);
-        while let Some(name) = pending.pop() {
-            if !graphs.contains_key(name) {
-                let graph =
-                    Graph::of_function(library.get(name).ok_or_else(|| absent(name))?, library);
-                let graph = graph.map_err(|error| error.at(&in_function(name)))?;
-                pending.extend(survey(phase, &graph, library, &mut unsupported));
-                graphs.insert(name, graph);
-            }
-        }
-        if !unsupported.is_empty() {
-            return Err(refusal(&unsupported));
-        }
-        let nodes: usize = graphs.values().chain([main]).map(|graph| graph.vertices.len()).sum();
-        let plan = |(name, graph)| match Plan::new(graph) {
-            Ok(plan) => Ok((name, plan)),
-            Err(error) => Err(error.at(&in_function(name))),
-        };
-        Ok(Self {
-            phase,
-            functions: graphs.into_iter().map(plan).collect::<Result<_>>()?,
+    pub fn new(program: &'a Program<'a>, variables: Option<&'a Variables<'a>>) -> Self {
+        Self {
+            program,
+            versions: Versions::default(),
             variables,
             initialised: RefCell::default(),
             counting_vectors: RefCell::default(),
-            nodes_left: Cell::new(nodes * MAX_GROWTH + SPARE_NODES),
+            nodes_left: Cell::new(program.node_count * MAX_GROWTH + SPARE_NODES),
             depth: Cell::new(0),
             is_in_region: Cell::new(false),
-        })
+        }
     }
 
     pub fn is_initialising(&self) -> bool {
-        self.phase == Phase::Initialising
+        self.program.phase == Phase::Initialising
     }
 
     /// Takes over the variables as the init op has left them in its own model.
@@ -131,10 +84,6 @@ impl<'a> Model<'a> {
         self.is_in_region.get()
     }
 
-    pub fn function(&self, name: &str) -> Result<&Plan<'a>> {
-        self.functions.get(name).ok_or_else(|| absent(name))
-    }
-
     /// Runs `build`, which adds a block of so many `nodes`, within the limits on size and depth.
     pub fn nested<T>(&self, nodes: usize, build: impl FnOnce() -> Result<T>) -> Result<T> {
         let (left, depth) = (self.nodes_left.get().checked_sub(nodes + 1), self.depth.get());
@@ -154,16 +103,33 @@ impl<'a> Model<'a> {
     }
 
     /// Inlines a function.
-    pub fn call(&self, b: &mut Builder, name: &str, arguments: &[Item]) -> Result<Vec<Item>> {
-        Scope::run(b, self, self.function(name)?, arguments)
+    pub fn call(
+        &self,
+        b: &mut Builder,
+        name: &str,
+        arguments: &[Item],
+        fate: Fate,
+    ) -> Result<Vec<Item>> {
+        Scope::run(b, self, self.program.function(name)?, arguments, fate)
     }
 
     /// Builds a node that is not a part of v1 control flow.
-    pub fn apply(&self, b: &mut Builder, def: &NodeDef, inputs: Vec<Item>) -> Result<Vec<Item>> {
-        let Some(row) = self.phase.row(&def.op) else {
-            return self.call(b, &def.op, &inputs);
+    pub fn apply(
+        &self,
+        b: &mut Builder,
+        def: &NodeDef,
+        inputs: Vec<Item>,
+        fate: Fate,
+    ) -> Result<Vec<Item>> {
+        let Some(row) = self.program.phase.row(&def.op) else {
+            return self.call(b, &def.op, &inputs, fate);
         };
-        let mut outputs = row.apply(b, &Node::new(self, def, inputs))?;
+        let outputs = row.apply(b, &Node::new(self, def, inputs, fate));
+        // The builder's own errors wait until the branch that they are in is taken.
+        let mut outputs = outputs.map_err(|error| match (error.kind(), error.node()) {
+            (ErrorKind::Invalid, None) => b.invalid(error),
+            _ => error,
+        })?;
         for output in &mut outputs {
             if let Item::Tensor(value) | Item::Complex(value) = output {
                 *value = b.name_long_dims(*value)?;
@@ -171,36 +137,4 @@ impl<'a> Model<'a> {
         }
         Ok(outputs)
     }
-}
-
-fn absent(function: &str) -> Error {
-    Error::invalid(format!("the library has no function {function:?}"))
-}
-
-/// The functions that `graph` calls. Adds each of its ops that is not supported, with one node.
-fn survey<'a>(
-    phase: Phase,
-    graph: &Graph<'a>,
-    library: &Library<'a>,
-    unsupported: &mut BTreeMap<&'a str, &'a str>,
-) -> Vec<&'a str> {
-    let mut called = Vec::new();
-    let ordinary = graph.vertices.iter().filter(|vertex| vertex.role == Role::Op);
-    for def in ordinary.filter_map(|vertex| vertex.def) {
-        if phase.row(&def.op).is_some() {
-            called.extend(def.functions());
-        } else if library.contains_key(&*def.op) {
-            called.push(&*def.op);
-        } else {
-            unsupported.entry(&def.op).or_insert(&def.name);
-        }
-    }
-    called
-}
-
-fn refusal(unsupported: &BTreeMap<&str, &str>) -> Error {
-    let entry = |(op, node): (&&str, &&str)| format!("{} (node {node:?})", op.escape_debug());
-    let list = unsupported.iter().map(entry).collect::<Vec<_>>().join(", ");
-    Error::unsupported(format!("these TensorFlow ops are not supported: {list}"))
-        .with_operators(unsupported.keys().copied())
 }

@@ -8,6 +8,7 @@ use crate::item::Item;
 use crate::list::List;
 use crate::model::Model;
 use crate::proto::{AttrValue, FunctionName, NodeDef, Shape, TensorProto};
+use crate::scope::Fate;
 use crate::tensor;
 
 /// Attributes that only repeat the number and the dtypes of the inputs.
@@ -45,12 +46,14 @@ pub(crate) struct Node<'a> {
     pub model: &'a Model<'a>,
     pub def: &'a NodeDef,
     pub items: Vec<Item>,
+    /// What becomes of its outputs.
+    pub fate: Fate,
     read: RefCell<Vec<&'a str>>,
 }
 
 impl<'a> Node<'a> {
-    pub fn new(model: &'a Model<'a>, def: &'a NodeDef, items: Vec<Item>) -> Self {
-        Self { model, def, items, read: RefCell::default() }
+    pub fn new(model: &'a Model<'a>, def: &'a NodeDef, items: Vec<Item>, fate: Fate) -> Self {
+        Self { model, def, items, fate, read: RefCell::default() }
     }
 
     /// Refuses an attribute that was neither read nor `ignored`. Those that start with an underscore

@@ -1,13 +1,15 @@
-//! One input of a model.
+//! The inputs of a model, and their ranks.
 
-use tensmith_ir::{Builder, Error, Expr, Result, Sym, Type};
+use tensmith_frontend::ranks::{Attempt, find_ranks_or_scalars};
+use tensmith_ir::{Builder, Expr, Function, Result, Sym, Tensor, Type};
 
 use crate::item::Item;
 use crate::list::Dims;
 use crate::proto::{NodeDef, TensorProto};
-use crate::tensor;
+use crate::{Options, tensor};
 
-/// Up to this version, a placeholder without dims had any shape.
+/// Up to this version, a placeholder without dims had any shape. Tools that edit a graph often
+/// drop its version, so with none, such a placeholder may be either.
 const LAST_VERSION_WITHOUT_SCALARS: i32 = 21;
 
 pub(crate) struct Port<'a> {
@@ -16,6 +18,8 @@ pub(crate) struct Port<'a> {
     pub tensor: &'a str,
     pub dtype: i32,
     pub dims: Option<Dims>,
+    /// Whether its unknown rank may stand for a scalar that was declared.
+    pub may_be_scalar: bool,
     pub default: Option<&'a TensorProto>,
 }
 
@@ -23,30 +27,63 @@ impl<'a> Port<'a> {
     pub fn of_placeholder(node: &'a NodeDef, version: i32) -> Self {
         let dtype = node.attr.get("dtype").and_then(|attr| attr.dtype).unwrap_or_default();
         let dims = node.attr.get("shape").and_then(|attr| attr.shape.as_ref()?.partial());
-        let is_old = (1..=LAST_VERSION_WITHOUT_SCALARS).contains(&version);
-        let dims = dims.filter(|dims| !(is_old && node.op == "Placeholder" && dims.is_empty()));
-        Self { name: &node.name, tensor: &node.name, dtype, dims, default: None }
+        let is_old = version <= LAST_VERSION_WITHOUT_SCALARS;
+        let is_void =
+            is_old && node.op == "Placeholder" && dims.as_ref().is_some_and(Vec::is_empty);
+        let (dims, may_be_scalar) = (dims.filter(|_| !is_void), is_void && version == 0);
+        Self { name: &node.name, tensor: &node.name, dtype, dims, may_be_scalar, default: None }
     }
 
-    pub fn declare(&self, b: &mut Builder, pinned: Option<&[usize]>) -> Result<Item> {
+    /// Its rank, if the options or the file tell it.
+    pub fn rank(&self, options: &Options) -> Option<usize> {
+        (options.shapes().get(self.name).map(Vec::len))
+            .or(options.rank(self.name))
+            .or(self.dims.as_ref().map(Vec::len))
+            .or(self.default.map(|default| default.shape.dim.len()))
+    }
+
+    pub fn declare(&self, b: &mut Builder, options: &Options, rank: usize) -> Result<Item> {
+        let pinned = options.shapes().get(self.name).map(Vec::as_slice);
         let dtype = tensor::dtype(self.dtype)?;
         let default = self.default.map(|proto| tensor::constant(b, proto)?.tensor()).transpose()?;
         let default = default.and_then(|value| b.as_constant(value).cloned());
-        let default =
-            default.filter(|x| x.dtype() == dtype && pinned.is_none_or(|s| s == x.shape()));
-        let dims = match (pinned, &self.dims, &default) {
-            (Some(pinned), ..) => pinned.iter().map(|&dim| Some(dim.into())).collect(),
-            (None, Some(dims), _) => dims.clone(),
-            (None, None, Some(default)) => vec![None; default.shape().len()],
-            (None, None, None) => {
-                return Err(Error::unsupported("its rank is not known").with_remedy(format!(
-                    "give its shape, as in --shape {}=1x224x224x3",
-                    self.name
-                )));
-            }
+        let fits = |x: &Tensor| x.shape().len() == rank && pinned.is_none_or(|s| s == x.shape());
+        let default = default.filter(|x| x.dtype() == dtype && fits(x));
+        let dims = match (pinned, &self.dims) {
+            (Some(pinned), _) => pinned.iter().map(|&dim| Some(dim.into())).collect(),
+            (None, Some(dims)) if dims.len() == rank => dims.clone(),
+            (None, _) => vec![None; rank],
         };
         let symbol = |axis: usize| Expr::from(Sym::size(&format!("{}_{axis}", self.name)));
         let dims = dims.iter().enumerate().map(|(axis, dim)| dim.unwrap_or_else(|| symbol(axis)));
         b.input_with_default(self.name, Type::tensor(dtype, dims), default).map(Item::Tensor)
     }
+}
+
+/// What `import` gives for a rank of each port. Those that are not told are found by trying.
+///
+/// Beside an input with dims, one that may be a scalar is taken for one: graphs of TensorFlow 1
+/// seldom declare the shape of a flag or a rate.
+pub(crate) fn with_ranks(
+    ports: &[Port<'_>],
+    options: &Options,
+    import: &dyn Fn(&[usize]) -> Attempt,
+) -> Result<Function> {
+    let open: Vec<&Port<'_>> = ports.iter().filter(|port| port.rank(options).is_none()).collect();
+    let all = |found: &[usize]| -> Vec<usize> {
+        let mut found = found.iter().copied();
+        ports.iter().map(|port| port.rank(options).or_else(|| found.next()).unwrap_or(0)).collect()
+    };
+    if open.iter().all(|port| port.may_be_scalar) {
+        let as_declared = import(&all(&[])).0;
+        if as_declared.is_ok() || open.is_empty() {
+            return as_declared;
+        }
+    }
+    let names: Vec<&str> = open.iter().map(|port| port.name).collect();
+    let is_likely_scalar = |input: usize, found: &[usize]| {
+        open[input].may_be_scalar || all(found).iter().any(|&rank| rank > 0)
+    };
+    let found = find_ranks_or_scalars(&names, &|found| import(&all(found)), &is_likely_scalar)?;
+    import(&all(&found)).0
 }

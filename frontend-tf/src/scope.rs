@@ -8,11 +8,20 @@ use crate::flow::{self, Trend, While};
 use crate::graph::{Block, Edge, Plan, Role, Step};
 use crate::item::Item;
 use crate::model::Model;
+use crate::steps::Steps;
+
+/// What becomes of some results.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    /// They are only the model's outputs, and so need not have one rank.
+    Output,
+    Read,
+}
 
 /// The graph, or one inlined call of a function.
 pub(crate) struct Scope<'a> {
-    model: &'a Model<'a>,
-    plan: &'a Plan<'a>,
+    pub model: &'a Model<'a>,
+    pub plan: &'a Plan<'a>,
     /// Each vertex's outputs, as the innermost block that computes it last gave them.
     items: RefCell<Vec<Vec<Item>>>,
 }
@@ -24,6 +33,7 @@ impl<'a> Scope<'a> {
         model: &'a Model<'a>,
         plan: &'a Plan<'a>,
         arguments: &[Item],
+        fate: Fate,
     ) -> Result<Vec<Item>> {
         let graph = &plan.graph;
         if arguments.len() != graph.argument_count {
@@ -32,7 +42,7 @@ impl<'a> Scope<'a> {
         }
         let scope = Self { model, plan, items: vec![Vec::new(); graph.vertices.len()].into() };
         scope.bind(0..arguments.len(), arguments);
-        scope.block(b, &plan.body, &graph.outputs)
+        scope.block(b, &plan.body, &graph.outputs, fate)
     }
 
     fn bind(&self, arguments: impl IntoIterator<Item = usize>, items: &[Item]) {
@@ -52,26 +62,37 @@ impl<'a> Scope<'a> {
         })
     }
 
-    fn get_all(&self, edges: &[Edge]) -> Result<Vec<Item>> {
+    /// Replaces outputs that have been computed.
+    pub fn replace(&self, edges: &[Edge], items: Vec<Item>) {
+        let mut all = self.items.borrow_mut();
+        for (edge, item) in edges.iter().zip(items) {
+            all[edge.vertex][edge.output] = item;
+        }
+    }
+
+    pub fn get_all(&self, edges: &[Edge]) -> Result<Vec<Item>> {
         edges.iter().map(|&edge| self.get(edge)).collect()
     }
 
-    fn block(&self, b: &mut Builder, block: &Block, results: &[Edge]) -> Result<Vec<Item>> {
+    fn block(
+        &self,
+        b: &mut Builder,
+        block: &Block,
+        results: &[Edge],
+        fate: Fate,
+    ) -> Result<Vec<Item>> {
         let outer = b.source().to_owned();
-        let labelled = |step| {
-            let label = self.plan.graph.vertices[Step::vertex(step)].label();
-            b.set_source(&label);
-            self.step(b, step).map_err(|error| error.at(&label))
-        };
-        self.model.nested(block.len(), || block.iter().try_for_each(labelled))?;
+        let steps = Steps { scope: self, block, results, fate };
+        self.model.nested(block.len(), || self.model.versions.build(b, &steps))?;
         b.set_source(&outer);
         self.get_all(results)
     }
 
-    fn step(&self, b: &mut Builder, step: &Step) -> Result<()> {
+    /// `fate` is that of the block's results.
+    pub fn step(&self, b: &mut Builder, step: &Step, fate: Fate) -> Result<()> {
         let vertices = &self.plan.graph.vertices;
         match *step {
-            Step::Run(id) => self.set(id, self.vertex(b, id)?),
+            Step::Run(id) => self.set(id, self.vertex(b, id, fate)?),
             Step::Take { merge, input, gives_position } => {
                 let mut outputs = vec![self.get(vertices[merge].inputs[input])?];
                 if gives_position {
@@ -98,13 +119,16 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    fn vertex(&self, b: &mut Builder, id: usize) -> Result<Vec<Item>> {
+    fn vertex(&self, b: &mut Builder, id: usize, fate: Fate) -> Result<Vec<Item>> {
         let vertex = &self.plan.graph.vertices[id];
         match (&vertex.role, vertex.def) {
             (&Role::Pass { outputs: count } | &Role::Switch { sides: count }, _) => {
                 Ok(vec![self.get(vertex.inputs[0])?; count])
             }
-            (Role::Op, Some(def)) => self.model.apply(b, def, self.get_all(&vertex.inputs)?),
+            (Role::Op, Some(def)) => {
+                let fate = if self.plan.consumed.contains(&id) { Fate::Read } else { fate };
+                self.model.apply(b, def, self.get_all(&vertex.inputs)?, fate)
+            }
             _ => Err(Error::invalid("it is a part of no loop")),
         }
     }
@@ -118,16 +142,13 @@ impl<'a> Scope<'a> {
     ) -> Result<()> {
         let selector = self.get(selector)?.tensor()?;
         let index = b.read_int(selector)?;
-        let arm = |b: &mut Builder, side: usize| self.block(b, &arms[side], results);
+        let arm = |b: &mut Builder, side: usize| self.block(b, &arms[side], results, Fate::Read);
         let items = if b.dtype(selector)? == DType::Bool && arms.len() == 2 {
             flow::branch(b, index.differs(0), &|b, taken| arm(b, taken.into()))?
         } else {
             flow::case(b, index, 0..arms.len(), &arm)?
         };
-        let mut all = self.items.borrow_mut();
-        for (edge, item) in results.iter().zip(items) {
-            all[edge.vertex][edge.output] = item;
-        }
+        self.replace(results, items);
         Ok(())
     }
 
@@ -142,7 +163,7 @@ impl<'a> Scope<'a> {
         let Role::Loop(frame) = &vertex.role else { return Err(Error::internal("no frame")) };
         let part = |b: &mut Builder, variables: &[Item], block: &Block, results: &[Edge]| {
             self.bind(frame.arguments.iter().copied(), variables);
-            self.block(b, block, results)
+            self.block(b, block, results, Fate::Read)
         };
         let whole = While {
             trends,

@@ -13,7 +13,7 @@ use tensmith_ir::{Builder, Error, Result};
 use crate::checkpoint::{Checkpoint, Key};
 use crate::graph::{Edge, Graph, Interface};
 use crate::item::{Item, Variable};
-use crate::model::Library;
+use crate::program::Library;
 use crate::proto::{MetaGraph, NodeDef, TensorProto};
 use crate::tensor;
 

@@ -17,6 +17,16 @@ pub type Attempt = (Result<Function>, usize);
 ///
 /// An input whose dims would all have to be 1, such as a flag, is taken for a scalar.
 pub fn find_ranks(names: &[&str], import: &dyn Fn(&[usize]) -> Attempt) -> Result<Vec<usize>> {
+    find_ranks_or_scalars(names, import, &|_, _| false)
+}
+
+/// As [`find_ranks`], but an input that may be a scalar is one, whatever else the graph takes, if
+/// `is_likely_scalar` says so of its position and the ranks that were found.
+pub fn find_ranks_or_scalars(
+    names: &[&str],
+    import: &dyn Fn(&[usize]) -> Attempt,
+    is_likely_scalar: &dyn Fn(usize, &[usize]) -> bool,
+) -> Result<Vec<usize>> {
     if let Some(name) = names.get(MAX_INPUTS) {
         return Err(undeclared(name, "", None));
     }
@@ -38,7 +48,11 @@ pub fn find_ranks(names: &[&str], import: &dyn Fn(&[usize]) -> Attempt) -> Resul
             ranks = scalar;
         }
     }
+    let is_settled = |input: usize| ranks[input] == 0 && is_likely_scalar(input, &ranks);
     for other in neighbours(&ranks) {
+        if (0..names.len()).any(|input| other[input] != 0 && is_settled(input)) {
+            continue;
+        }
         let Outcome::Taken { are_single } = search.outcome(&other) else { continue };
         let is_open = |&input: &usize| other[input] != ranks[input] && !are_single[input];
         if let Some(input) = (0..names.len()).find(is_open) {

@@ -13,9 +13,9 @@ pub(super) const ROWS: &[Row] = &[
     row("Identity", 1, |_, n| Ok(vec![n.input(0)?])),
     row("OneHot", 9, one_hot),
     row("Range", 11, |b, n| {
-        // Each element is computed on its own in `f64`, which is as exact as any stash type.
+        // 16-bit floats are computed one by one in `f64`, which is as exact as any stash type.
         n.ignore("stash_type");
-        Ok(vec![ops::range(b, n.input(0)?, n.input(1)?, n.input(2)?)?])
+        Ok(vec![ops::running_range(b, n.input(0)?, n.input(1)?, n.input(2)?)?])
     }),
 ];
 

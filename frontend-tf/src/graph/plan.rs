@@ -4,7 +4,7 @@
 //! live. A `Merge` whose live input it does not decide becomes a branch on one more selector, and
 //! is planned again inside each arm.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use tensmith_ir::{Error, MAX_NESTING, Result};
 
@@ -19,6 +19,10 @@ pub(crate) struct Plan<'a> {
     pub graph: Graph<'a>,
     pub origins: Origins,
     pub body: Block,
+    /// The edges that some vertex takes, or that are the graph's outputs.
+    pub read_edges: BTreeSet<Edge>,
+    /// The vertices with an output that is more than passed on.
+    pub consumed: HashSet<usize>,
 }
 
 /// Steps in an order in which they can run.
@@ -58,11 +62,15 @@ impl<'a> Plan<'a> {
         let mut positions = vec![0; order.len()];
         order.iter().enumerate().for_each(|(position, &id)| positions[id] = position);
         let inputs = graph.vertices.iter().flat_map(|vertex| &vertex.inputs);
+        let read_edges = inputs.chain(&graph.outputs).copied().collect();
+        let consumers = graph.vertices.iter().filter(|v| !matches!(v.role, Role::Pass { .. }));
+        let consumed =
+            consumers.flat_map(|v| &v.inputs).map(|&edge| origins.of(edge).vertex).collect();
         let mut planner = Planner {
             graph: &graph,
             origins: &origins,
             guards: Guards::new(&graph, &origins, &order)?,
-            read_edges: inputs.chain(&graph.outputs).copied().collect(),
+            read_edges: &read_edges,
             is_computed: vec![false; order.len()],
             visits_left: order.len() * MAX_VISITS_PER_VERTEX,
             depth: 0,
@@ -70,7 +78,7 @@ impl<'a> Plan<'a> {
         };
         let body = planner.whole(&graph.outputs, &graph.effects)?;
         drop(planner);
-        Ok(Self { graph, origins, body })
+        Ok(Self { graph, origins, body, read_edges, consumed })
     }
 
     /// What a loop whose body this is does to each of its variables.
@@ -85,7 +93,7 @@ struct Planner<'g> {
     origins: &'g Origins,
     guards: Guards<'g>,
     positions: Vec<usize>,
-    read_edges: HashSet<Edge>,
+    read_edges: &'g BTreeSet<Edge>,
     /// Whether an enclosing block has computed the vertex.
     is_computed: Vec<bool>,
     visits_left: usize,

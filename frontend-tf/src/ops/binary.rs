@@ -68,7 +68,8 @@ fn equality(b: &mut Builder, n: &Node<'_>, op: impl Op, mismatched: bool) -> Res
     let pairs = b.dims(x)?.into_iter().rev().zip(b.dims(y)?.into_iter().rev());
     let clashes =
         Expr::any(pairs.map(|(x, y)| Expr::all([x.differs(y), x.differs(1), y.differs(1)])));
-    if !n.get_or("incompatible_shape_error", true)? && b.holds(clashes) {
+    let is_lenient = !n.get_or("incompatible_shape_error", true)?;
+    if is_lenient && !b.decide(!clashes, "the shapes do not broadcast; pin them with --shape")? {
         return b.number(DType::Bool, f64::from(u8::from(mismatched)));
     }
     plain(b, n, op)

@@ -7,6 +7,7 @@ use crate::flow::{self, While};
 use crate::item::Item;
 use crate::node::Node;
 use crate::proto::FunctionName;
+use crate::scope::Fate;
 
 const CALL_HINTS: &[&str] = &["Tout", "config", "config_proto", "executor_type"];
 const BRANCH_HINTS: &[&str] = &["Tout", "output_shapes"];
@@ -28,11 +29,11 @@ fn function<'a>(n: &Node<'a>, attribute: &str) -> Result<&'a str> {
 }
 
 fn call(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
-    n.model.call(b, function(n, "f")?, &n.items)
+    n.model.call(b, function(n, "f")?, &n.items, n.fate)
 }
 
 fn call_in_region(b: &mut Builder, n: &Node<'_>, name: &str, items: &[Item]) -> Result<Vec<Item>> {
-    n.model.in_region(|| n.model.call(b, name, items))
+    n.model.in_region(|| n.model.call(b, name, items, Fate::Read))
 }
 
 fn branch(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
@@ -54,7 +55,7 @@ fn case(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
 fn repeat(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let (condition, body) = (function(n, "cond")?, function(n, "body")?);
     let whole = While {
-        trends: &n.model.function(body)?.trends(),
+        trends: &n.model.program.function(body)?.trends(),
         condition: &|b, variables| call_in_region(b, n, condition, variables),
         body: &|b, variables| call_in_region(b, n, body, variables),
     };

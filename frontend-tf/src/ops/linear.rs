@@ -10,7 +10,11 @@ const ADJOINTS: [&str; 2] = ["adj_x", "adj_y"];
 const GRADIENT_HINTS: &[&str] = &["grad_a", "grad_b", "grad_x", "grad_y"];
 
 pub(super) const ROWS: &[Row] = &[
-    row("MatMul", |b, n| matmul(b, n, ["transpose_a", "transpose_b"])).ignoring(GRADIENT_HINTS),
+    row("MatMul", |b, n| {
+        n.inputs::<2>()?.iter().try_for_each(|&x| dims_of::<2>(b, x).map(drop))?;
+        matmul(b, n, ["transpose_a", "transpose_b"])
+    })
+    .ignoring(GRADIENT_HINTS),
     row("BatchMatMul", |b, n| matmul(b, n, ADJOINTS)).ignoring(GRADIENT_HINTS),
     row("BatchMatMulV2", |b, n| matmul(b, n, ADJOINTS)).ignoring(GRADIENT_HINTS),
     row("BatchMatMulV3", |b, n| matmul(b, n, ADJOINTS)).ignoring(GRADIENT_HINTS),

@@ -60,9 +60,8 @@ impl Band {
             return Err(Error::invalid("a band has one or two bounds"));
         };
         b.require(lowest.less_eq(highest), "a band cannot run from {} to {}", &[lowest, highest])?;
-        let is_single = b.holds(lowest.equals(highest));
-        let message = "whether a band has one diagonal decides a rank, and must be known";
-        b.require(lowest.differs(highest).or(is_single), message, &[])?;
+        let message = "a band of one diagonal would change the rank";
+        let is_single = !b.decide(lowest.differs(highest), message)?;
         let alignments = [
             ("RIGHT_LEFT", [true, false]),
             ("LEFT_RIGHT", [false, true]),

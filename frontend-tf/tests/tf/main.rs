@@ -4,5 +4,6 @@ mod control_v1;
 mod functions;
 mod graphs;
 mod operators;
+mod ranks;
 mod saved_models;
 mod support;

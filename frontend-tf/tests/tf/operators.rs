@@ -101,3 +101,37 @@ fn sizes_stay_symbolic_through_shape_arithmetic() {
 fn no_op_is_listed_twice() {
     assert!(supported_ops().is_sorted_by(|a, b| a.name < b.name));
 }
+
+#[test]
+fn sizes_and_indices_are_computed_in_f32() {
+    let bounds = "a Const value=f32<>0\n b Const value=f32<>1\n step Const value=f32<>0.01";
+    assert_eq!(evaluate(&format!("{bounds}\n y Range a b step")).len(), 100);
+    let image = "x Const value=f32<1,1,2,1>0,1\n size Const value=i32<2>1,82";
+    let resized = evaluate(&format!("{image}\n y ResizeNearestNeighbor x size"));
+    assert_eq!(resized[40..43], [0., 0., 1.]);
+}
+
+#[test]
+fn several_diagonals_are_packed_by_their_alignment() {
+    let inputs = "
+        x Const value=i32<3,3>1,2,3,4,5,6,7,8,9
+        k Const value=i32<2>-1,1
+        padding Const value=i32<>0";
+    let part =
+        |align| evaluate(&format!("{inputs}\n y MatrixDiagPartV3 x k padding align={align}"));
+    assert_eq!(part("RIGHT_LEFT"), [0., 2., 6., 1., 5., 9., 4., 8., 0.]);
+    assert_eq!(part("LEFT_RIGHT"), [2., 6., 0., 1., 5., 9., 0., 4., 8.]);
+}
+
+#[test]
+fn the_groups_follow_dynamic_channels() {
+    let lines = "
+        x Placeholder dtype=DT_FLOAT shape=<1,1,1,-1>
+        filter Const value=f32<1,1,1,2>1,10
+        y Conv2D x filter strides=[1,1,1,1] padding=SAME";
+    let function = import(lines, &["y"]);
+    let with = |x: &[f32]| run(&function, &[tensor(&[1, 1, 1, x.len()], x)]);
+    assert_eq!(with(&[2.]).unwrap(), [[2., 20.]]);
+    assert_eq!(with(&[2., 3.]).unwrap(), [[2., 30.]]);
+    assert!(with(&[2., 3., 4.]).unwrap_err().to_string().contains("3 channels"));
+}

@@ -86,3 +86,9 @@ fn a_pointer_in_place_of_any_file_is_named() {
         assert!(message.contains(file) && message.contains("git lfs pull"), "{message}");
     }
 }
+
+#[test]
+fn the_main_op_runs_after_a_saver_that_reshapes_and_outputs_are_in_order() {
+    let function = import(&fixture("initialised"), &Options::default()).unwrap();
+    assert_eq!(run(&function, &[scalar(100_f32)]).unwrap(), [[109.], [117.]]);
+}
