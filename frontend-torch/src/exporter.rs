@@ -47,12 +47,15 @@ impl Exporter {
     /// `x` as `to`, as `Tensor.to` converts it.
     pub fn cast(self, b: &mut Builder, x: Value, to: DType) -> Result<Value> {
         const LARGEST_E4M3: f64 = 448.0;
-        if to != DType::F8E4M3FN || b.dtype(x)? == to || self.release < SATURATES_FLOAT8 {
-            return ops::cast(b, x, to);
+        match to {
+            _ if b.dtype(x)? == to => Ok(x),
+            DType::F8E4M3FN if self.release >= SATURATES_FLOAT8 => ops::map(b, &[x], |_, x| {
+                x[0].cast(DType::F32).max(-LARGEST_E4M3).min(LARGEST_E4M3).cast(to)
+            }),
+            // This type has no sign, and PyTorch drops it.
+            DType::F8E8M0 => ops::map(b, &[x], |_, x| x[0].cast(DType::F32).abs().cast(to)),
+            _ => ops::cast(b, x, to),
         }
-        ops::map(b, &[x], |_, x| {
-            x[0].cast(DType::F32).max(-LARGEST_E4M3).min(LARGEST_E4M3).cast(to)
-        })
     }
 }
 

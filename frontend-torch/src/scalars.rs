@@ -22,7 +22,9 @@ enum Holder {
     Wide,
     /// The result's dtype if that is narrower than `f32` or an integer.
     Narrow,
-    /// As `Result`, but one element is filled by way of `Wide`.
+    /// As `Result`, but a float narrower than `f32` overflows to infinity.
+    Lone,
+    /// As `Lone` if the result has one element, and else as `Result`.
     Fill,
 }
 
@@ -37,7 +39,7 @@ const CHECKED: &[(&str, &str, Holder)] = &[
     ("hardshrink", "lambd", Holder::Result),
     ("leaky_relu lerp threshold", "negative_slope weight threshold", Holder::Wide),
     ("pow", "exponent", Holder::Narrow),
-    ("where", "self other", Holder::Wide),
+    ("where", "self other", Holder::Lone),
 ];
 
 /// Makes sure that PyTorch would take the node's numbers.
@@ -48,14 +50,21 @@ pub(crate) fn check(b: &mut Builder, n: &Node<'_, '_>) -> Result<()> {
             let (Arg::Number(number), Some(result)) = (n.peek(name), n.recorded) else { continue };
             let (own, sizes) = (result.dtype()?, result.sizes.iter());
             let count: Option<Expr> = sizes.map(|size| n.symbols.resolve(size)).product();
+            let is_narrow_float = own.is_float() && own.size() < 4;
             let dtype = match holder {
-                Holder::Narrow if own.is_float() && own.size() >= 4 => continue,
+                Holder::Narrow if own.is_float() && !is_narrow_float => continue,
+                Holder::Lone if is_narrow_float => continue,
+                Holder::Fill if is_narrow_float && count.is_some_and(|count| count.is(1)) => {
+                    continue;
+                }
                 Holder::Wide => compute_type(own),
-                Holder::Fill if count.is_some_and(|count| count.is(1)) => compute_type(own),
                 _ => own,
             };
             let number = match *number {
                 Number::Int(value) if holder == Holder::Negated => Number::Int(-value),
+                Number::Unsigned(value) if holder == Holder::Negated => {
+                    Number::Int((value as i64).wrapping_neg().into())
+                }
                 number => number,
             };
             let fits = fits(b, number, dtype)?;

@@ -6,7 +6,6 @@ import math
 import operator
 import threading
 import warnings
-from collections.abc import Mapping
 from typing import Any
 from unittest import mock
 
@@ -29,8 +28,8 @@ def save(program: ExportedProgram) -> bytes:
     program = copy.copy(program)
     # They would be pickled into the file, and their values would defeat the compile cache.
     program._example_inputs = None
-    program._state_dict = _resolved(program.state_dict)
-    program._constants = _resolved(program.constants)
+    program._state_dict = {name: _resolved(x) for name, x in program.state_dict.items()}
+    program._constants = {name: _resolved(x) for name, x in program.constants.items()}
     file = io.BytesIO()
     with (
         _patching,
@@ -48,12 +47,13 @@ def save(program: ExportedProgram) -> bytes:
     return file.getvalue()
 
 
-def _resolved(weights: Mapping[str, Any]) -> dict[str, Any]:
+def _resolved(weight: Any) -> Any:
     """A file has a weight's storage, but not the flag that says to negate what is in it."""
-    return {
-        name: weight.resolve_neg() if isinstance(weight, torch.Tensor) else weight
-        for name, weight in weights.items()
-    }
+    if not isinstance(weight, torch.Tensor) or not weight.is_neg():
+        return weight
+    plain = weight.detach().resolve_neg()
+    is_parameter = isinstance(weight, torch.nn.Parameter)
+    return torch.nn.Parameter(plain, weight.requires_grad) if is_parameter else plain
 
 
 def _argument(writer: Any, value: Any, *args: Any, **kwargs: Any) -> Argument:

@@ -138,6 +138,13 @@ fn unique(b: &mut Builder, n: &Node<'_, '_>, order: UniqueOrder) -> Result<Vec<V
     if b.rank(slices)? == 0 {
         return Err(Error::invalid("a tensor of rank 0 has no slices"));
     }
+    let rank = b.rank(slices)?;
+    if n.recorded.is_some_and(|recorded| recorded.sizes.len() != rank) {
+        return Err(Error::unsupported(
+            "PyTorch traced it with a wrong rank, as it does for a negative `dim`",
+        )
+        .with_remedy("in the model's source, count `dim` from the front"));
+    }
     let found = ops::unique(b, slices, axis, order)?;
     let inverse = if has_axis { found.inverse } else { b.reshape(found.inverse, &b.dims(x)?)? };
     let none = ops::fill(b, DType::I64, 0.0, &[0.into()])?;

@@ -47,7 +47,7 @@ pub(super) const ROWS: &[Row] = &[
         let sizes = n.get::<Vec<Expr>>("size")?;
         let own = b.dims(n.input()?)?;
         let is_same = Expr::all(own.iter().zip(&sizes).map(|(own, size)| own.equals(size)));
-        if own.len() == sizes.len() && b.holds(is_same) {
+        if !own.is_empty() && own.len() == sizes.len() && b.holds(is_same) {
             return Ok(vec![Output::View(n.at(0)?, Vec::new())]);
         }
         let x = accumulated(b, n)?;
@@ -146,7 +146,11 @@ fn running(b: &mut Builder, n: &Node<'_, '_>, kind: Reduction) -> Result<Vec<Val
     along(b, n, |b, x, axis| {
         // PyTorch keeps the running total of `f32` in `f64`.
         let x = ops::cast(b, x, dtype)?;
-        let terms = if dtype == DType::F32 { ops::cast(b, x, DType::F64)? } else { x };
+        let terms = match dtype {
+            DType::F32 => ops::cast(b, x, DType::F64)?,
+            DType::Bool => ops::cast(b, x, DType::I64)?,
+            _ => x,
+        };
         let totals = scan(b, terms, kind, axis)?;
         Ok(vec![ops::cast(b, totals, dtype)?])
     })

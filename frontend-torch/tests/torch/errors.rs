@@ -1,38 +1,7 @@
-use std::io::{Cursor, Read, Write};
-
 use serde_json::json;
-use tensmith_frontend_torch::{Options, import, import_bytes};
-use tensmith_ir::{DType, Function, Tensor};
-use zip::write::SimpleFileOptions;
-use zip::{ZipArchive, ZipWriter};
+use tensmith_frontend_torch::{Options, import};
 
-use crate::harness::{check, imported, path, run};
-
-fn assert_mentions(error: impl ToString, parts: &[&str]) {
-    let message = error.to_string();
-    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
-}
-
-/// Runs a fixture on zeros of these shapes.
-fn run_on(name: &str, shapes: &[&[usize]]) -> tensmith_ir::Result<()> {
-    let zeros = shapes.iter().map(|shape| Tensor::zeros(DType::F32, shape).unwrap());
-    run(&imported(name), &["x", "y"].map(String::from).into_iter().zip(zeros).collect()).map(drop)
-}
-
-/// Imports a fixture after `edit` has seen each entry's name and contents.
-fn edited(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> tensmith_ir::Result<Function> {
-    let mut old = ZipArchive::new(std::fs::File::open(path(name)).unwrap()).unwrap();
-    let mut new = ZipWriter::new(Cursor::new(Vec::new()));
-    for index in 0..old.len() {
-        let mut entry = old.by_index(index).unwrap();
-        let (mut name, mut bytes) = (entry.name().to_owned(), Vec::new());
-        entry.read_to_end(&mut bytes).unwrap();
-        edit(&mut name, &mut bytes);
-        new.start_file(name, SimpleFileOptions::default()).unwrap();
-        new.write_all(&bytes).unwrap();
-    }
-    import_bytes(new.finish().unwrap().into_inner(), &Options::default())
-}
+use crate::harness::{assert_mentions, check, edited, path, run_on};
 
 fn refusal(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> tensmith_ir::Error {
     edited(name, edit).unwrap_err()
@@ -54,6 +23,25 @@ fn all_unsupported_operators_are_listed_with_their_source() {
         error,
         &["aten.special_bessel_j0", "aten.linalg_inv", "make.py:", "torch.linalg.inv(x)"],
     );
+}
+
+#[test]
+fn decomposing_is_advised_only_where_it_helps() {
+    let message = |name| import(&path(name), &Options::default()).unwrap_err().to_string();
+    assert_mentions(message("decomposable"), &["aten.gradient", "run_decompositions"]);
+    assert!(!message("unsupported").contains("run_decompositions"));
+}
+
+#[test]
+fn a_weight_without_values_is_refused() {
+    let error = refusal("weights", |name, bytes| bytes.retain(|_| !name.ends_with("weight_0")));
+    assert_mentions(error, &["weight \"transposed\"", "meta device"]);
+}
+
+#[test]
+fn a_guard_is_about_the_input_that_it_names() {
+    run_on("guard_by_case", &[&[5], &[9]]).unwrap();
+    assert_mentions(run_on("guard_by_case", &[&[6], &[7]]).unwrap_err(), &["L['X']"]);
 }
 
 #[test]

@@ -1,12 +1,15 @@
 //! Reads the fixtures that `fixtures/make.py` writes.
 
 use std::collections::BTreeMap;
+use std::io::{Cursor, Read, Write};
 use std::path::PathBuf;
 
 use safetensors::SafeTensors;
-use tensmith_frontend_torch::{Options, import};
+use tensmith_frontend_torch::{Options, import, import_bytes};
 use tensmith_ir::runtime::Value;
 use tensmith_ir::{DType, Function, Result, Tensor, interpret};
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
 
 pub type Tensors = BTreeMap<String, Tensor>;
 
@@ -70,4 +73,32 @@ fn assert_close(what: &str, got: &Tensor, want: &Tensor) {
             || (x - y).abs() <= tolerance * y.abs().clamp(1.0, 1e38)
     };
     assert!(got.iter().zip(&want).all(is_close), "{what}: {got:?}, not {want:?}");
+}
+
+pub fn assert_mentions(error: impl ToString, parts: &[&str]) {
+    let message = error.to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+}
+
+/// Runs a fixture on zeros of these shapes.
+pub fn run_on(name: &str, shapes: &[&[usize]]) -> Result<()> {
+    let zeros = shapes.iter().map(|shape| Tensor::zeros(DType::F32, shape).unwrap());
+    let function = imported(name);
+    let names = function.inputs().iter().map(|input| input.name().to_owned());
+    run(&function, &names.zip(zeros).collect()).map(drop)
+}
+
+/// Imports a fixture after `edit` has seen each entry's name and contents.
+pub fn edited(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> Result<Function> {
+    let mut old = ZipArchive::new(std::fs::File::open(path(name)).unwrap()).unwrap();
+    let mut new = ZipWriter::new(Cursor::new(Vec::new()));
+    for index in 0..old.len() {
+        let mut entry = old.by_index(index).unwrap();
+        let (mut name, mut bytes) = (entry.name().to_owned(), Vec::new());
+        entry.read_to_end(&mut bytes).unwrap();
+        edit(&mut name, &mut bytes);
+        new.start_file(name, SimpleFileOptions::default()).unwrap();
+        new.write_all(&bytes).unwrap();
+    }
+    import_bytes(new.finish().unwrap().into_inner(), &Options::default())
 }

@@ -4,4 +4,5 @@ mod control;
 mod errors;
 mod harness;
 mod operators;
+mod rules;
 mod views;

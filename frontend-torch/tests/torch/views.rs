@@ -39,3 +39,25 @@ fn a_changed_buffer_can_be_passed_back_in() {
     assert_eq!(second[0], 10.0);
     assert!((second[1] - first.to_f64s()[1] - step).abs() < 1e-5, "{second:?}");
 }
+
+#[test]
+fn composite_operators_give_views_where_pytorchs_do() {
+    check("composite_views");
+}
+
+#[test]
+fn an_out_of_another_shape_is_resized_in_its_storage() {
+    check("out_resizes");
+}
+
+#[test]
+fn a_slice_may_start_where_the_data_says() {
+    check("slice_from_data");
+}
+
+#[test]
+fn a_large_strided_buffer_can_be_passed_back_in() {
+    check("state_transposed");
+    let function = imported("state_transposed");
+    assert!(function.inputs().iter().any(|input| input.name() == "total"));
+}
