@@ -1,8 +1,9 @@
 """Compiles several functions as one exported module, and compares each with eager PyTorch."""
 
+import io
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -130,8 +131,9 @@ def _compare(cases: Sequence[Case], file: bytes) -> Report:
         expected = None if cases[0].raises else _results(module, inputs)
         fault = _difference(found, expected) if expected else "it runs, but eager PyTorch raises"
         if fault:
-            is_faithful = _is_faithful(cases, number, expected)
-            return Report(campaign.FAULT, fault) if is_faithful else Report(EXPORT_DIFFERS)
+            if _is_faithful(cases, number, expected):
+                return Report(campaign.FAULT, fault)
+            return Report(EXPORT_DIFFERS, f"{EXPORT_DIFFERS}: {fault}")
     return Report(campaign.AGREED)
 
 
@@ -155,12 +157,11 @@ def _try_together(cases: Sequence[Case]) -> Report:
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(cases[0].tracing.default_dtype)
         try:
-            with campaign.time_limit():
+            # The exporter prints a graph that it fails on.
+            with campaign.time_limit(), redirect_stderr(io.StringIO()):
                 file = save(_export(cases))
         except Exception as error:  # noqa: BLE001 - the exporter raises many unrelated types
-            report = Report(NOT_EXPORTED)
-            report.counts[f"{NOT_EXPORTED}: {type(error).__name__}"] += 1
-            return report
+            return Report(NOT_EXPORTED, f"{NOT_EXPORTED}: {error!r:.200}")
         return _compare(cases, file)
 
 

@@ -19,7 +19,9 @@ _samples: list[opinfo.Sample] = []
 
 
 def _keep(trial: Trial, source: str, case: Case) -> None:
-    (trial.folder / "case.txt").write_text(f"{source}\n{case.tracing}\n")
+    tensors = (x for own in [*case.input_sets, case.buffers] for x in own)
+    types = [f"{x.dtype}{list(x.shape)} by {x.stride()}" for x in tensors]
+    (trial.folder / "case.txt").write_text("\n".join([source, *types, f"{case.tracing}\n"]))
     torch.save({"inputs": case.input_sets, "buffers": case.buffers}, trial.folder / "tensors.pt")
 
 
@@ -63,7 +65,7 @@ def main() -> int:
         "the seed is then a sample's number",
     )
     parser.add_argument(
-        "--refusals", action="store_true", help="show and keep what is refused, too"
+        "--refusals", action="store_true", help="also show and keep what is refused or not exported"
     )
     options = parser.parse_args()
     torch.set_num_threads(1)

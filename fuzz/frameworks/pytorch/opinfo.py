@@ -15,8 +15,20 @@ import torch
 from cases import Case
 from torch import Tensor
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 MOST_MADE_FOR_AN_OPERATOR = 3
+
+
+class _Randomness(TorchDispatchMode):  # type: ignore[misc]
+    """Watches each operator, since OpInfo puts the generator's state back after a sample."""
+
+    was_drawn = False
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        state, result = torch.get_rng_state(), op(*args, **kwargs or {})
+        self.was_drawn |= not torch.equal(state, torch.get_rng_state())
+        return result
 
 
 @dataclass
@@ -42,10 +54,10 @@ class Sample:
 
     def exclusion(self) -> str | None:
         """Why it cannot be compared, if so."""
-        state = torch.get_rng_state()
-        values = [*self.leaves, *self.call(*self.tensors())]
+        with _Randomness() as randomness:
+            values = [*self.leaves, *self.call(*self.tensors())]
         tensors = [x for x in values if isinstance(x, Tensor)]
-        if not torch.equal(state, torch.get_rng_state()):
+        if randomness.was_drawn:
             return "random"
         if any(x.is_complex() or x.layout != torch.strided for x in tensors):
             return "complex or sparse"

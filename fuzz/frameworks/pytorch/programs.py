@@ -84,7 +84,7 @@ class Program:
         body = [*self._lines, f"return ({', '.join(results)},)"]
         self.source = "\n    ".join([f"def function({', '.join(self._names)}):", *body]) + "\n"
         scope = dict(GLOBALS)
-        exec(self.source, scope)
+        exec(self.source, scope)  # noqa: S102 - the source is our own
         self.case = Case(scope["function"], self._sets, self._buffers, tracing, self._raises)
 
     def _tensor(self, shape: list[int], dtype: torch.dtype, layout: float) -> Tensor:
@@ -124,7 +124,7 @@ class Program:
         scopes = []
         for inputs in self._sets:
             scope = dict(zip(self._names, map(twin, inputs + self._buffers), strict=True))
-            exec("\n".join(lines), dict(GLOBALS), scope)
+            exec("\n".join(lines), dict(GLOBALS), scope)  # noqa: S102 - the source is our own
             scopes.append(scope)
         return scopes
 
@@ -139,7 +139,8 @@ class Program:
 
     def _try(self, kind: str, template: str) -> None:
         fields, name = self._fields(is_written=kind == "update"), f"v{len(self._lines)}"
-        if fields is None:
+        # The exporter cannot index by a mask of rank 0.
+        if fields is None or ("[{mask}" in template and not self._scopes[0][fields["x"]].dim()):
             return
         line = ("" if kind == "update" else f"{name} = ") + template.format_map(fields)
         try:

@@ -33,7 +33,7 @@ VIEWS = _listed("""
 {x}.as_strided((2, 2), (1, 2)) ; torch.atleast_3d({x}) ; torch.broadcast_tensors({x}, {y})[0]
 torch.einsum("...ij->...ji", {x}) ; torch.einsum("...ii->i...", {x}) ; torch.einsum("i...", {x})
 {x}.sum_to_size({x}.shape) ; torch.cartesian_prod({x}) ; F.dropout({x}, training=False) ; +{x}
-{x}[torch.tensor({i}) + 0 :] ; {x}.narrow({d}, {mask}.any().long(), 1)
+{x}[torch.tensor({i}) + 0 :] ; {x}.select({d}, {mask}.any().long().item() - 1)
 """)
 
 COPIES = _listed("""
