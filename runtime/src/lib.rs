@@ -21,11 +21,17 @@
 
 #![deny(unsafe_code)]
 
-mod budget;
+#[doc(hidden)]
+#[allow(unsafe_code)]
+pub mod address_space;
 #[doc(hidden)]
 pub mod builtins;
 mod dtype;
 mod error;
+#[doc(hidden)]
+#[allow(unsafe_code)]
+pub mod float_mode;
+mod lazy_number;
 #[allow(unsafe_code)]
 mod loader;
 #[allow(unsafe_code)]

@@ -21,9 +21,17 @@ impl Model {
     /// Maps a `.tsm` artifact into memory. The weights are not read until they are used.
     ///
     /// An artifact is native code: load only those you would run as a program. Replace one by
-    /// renaming over it, as [`Model::save`] does, never by writing into it.
+    /// renaming over it, as [`Model::save`] does. Writing into it, as `cp` does, changes this
+    /// model's results, and cutting it short kills the process with `SIGBUS`. Where that may happen,
+    /// use [`Model::read`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::from_program(Program::load(path)?)
+    }
+
+    /// As [`Model::load`], but copies the artifact into memory and checks its weights too. Nothing
+    /// that then happens to the file affects the model.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_program(Program::read(path)?)
     }
 
     /// Makes the compiler's output runnable, without copying its weights. The program is trusted,
@@ -57,6 +65,8 @@ impl Model {
 
     /// Sets how many threads share a kernel, the caller included, up to 1,024. The default, and 0,
     /// is one per available core. Results do not depend on it.
+    ///
+    /// All models borrow from one set of workers, so runs at the same time may each get fewer.
     pub fn set_threads(&self, threads: usize) {
         self.executable.threads.resize(threads);
     }
@@ -87,7 +97,7 @@ impl Model {
 
     fn run_checked_inputs(&self, inputs: Vec<Value>, options: &RunOptions) -> Result<Outputs> {
         let idle = lock_briefly(&self.idle_frames).and_then(|mut frames| frames.pop());
-        let mut frame = idle.unwrap_or_else(|| Frame::new(self.program()));
+        let mut frame = idle.unwrap_or_else(|| Frame::new(self.program(), &self.executable.user));
         let outcome = self.executable.run(&mut frame, inputs, options);
         if let Some(mut frames) = lock_briefly(&self.idle_frames) {
             frames.push(frame);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::error::invalid;
 use crate::{Error, Result, Tensor, Value};
 
-/// How to run a model once. Cancellation is noticed between kernels and between trips of a loop.
+/// How to run a model once. A run stops soon after it is told to, even inside a kernel.
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
     pub(crate) profile: bool,
@@ -54,6 +54,10 @@ impl RunOptions {
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.deadline = Some(deadline);
         self
+    }
+
+    pub(crate) fn may_stop(&self) -> bool {
+        self.cancel_flag.is_some() || self.cancel_when.is_some() || self.deadline.is_some()
     }
 
     pub(crate) fn poll(&self) -> Result<()> {

@@ -1,20 +1,38 @@
 //! Checked access to a builtin's arguments, in order.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
+use super::pace::Pace;
 use crate::error::invalid;
+use crate::memory::reuse::User;
 use crate::tensor::Shape;
-use crate::{DType, Result, Tensor, Value};
+use crate::{DType, Result, RunOptions, Tensor, Value};
 
 /// Each method takes the next input or the next integer.
 pub(super) struct Args<'a> {
     inputs: std::vec::IntoIter<Value>,
     ints: &'a [i64],
+    pub(super) pace: Pace<'a>,
+    /// The model that the results' memory is kept for.
+    pub(super) user: Option<&'a User>,
+    pub(super) turns: &'a AtomicU64,
 }
 
 impl<'a> Args<'a> {
-    pub(super) fn new(inputs: Vec<Value>, ints: &'a [i64]) -> Self {
-        Self { inputs: inputs.into_iter(), ints }
+    pub(super) fn new(
+        inputs: Vec<Value>,
+        ints: &'a [i64],
+        options: &'a RunOptions,
+        user: Option<&'a User>,
+        turns: &'a AtomicU64,
+    ) -> Self {
+        Self { inputs: inputs.into_iter(), ints, pace: Pace::new(options), user, turns }
+    }
+
+    /// A tensor with arbitrary contents.
+    pub(super) fn fresh(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        Tensor::pooled(dtype, shape, self.user, false)
     }
 
     pub(super) fn has_input(&self) -> bool {
@@ -51,8 +69,9 @@ impl<'a> Args<'a> {
             return self.int();
         }
         let tensor = self.tensor()?;
-        match integers(&tensor)?[..] {
-            [only] => Ok(only),
+        let mut all = integers(&tensor)?;
+        match (all.next(), all.len()) {
+            (Some(only), 0) => Ok(only),
             _ => Err(invalid!("expected one integer, got a tensor of shape {:?}", tensor.shape())),
         }
     }
@@ -74,13 +93,13 @@ pub(super) fn size(int: i64) -> Result<usize> {
 }
 
 /// The elements of an integer tensor, saturated to `i64`.
-pub(super) fn integers(tensor: &Tensor) -> Result<Vec<i64>> {
+pub(super) fn integers(tensor: &Tensor) -> Result<impl ExactSizeIterator<Item = i64>> {
     let dtype = tensor.dtype();
     if !dtype.is_int() {
         return Err(invalid!("expected a tensor of integers, got one of {dtype}"));
     }
-    let element = |index| dtype.decode_int(tensor.bits(index)).min(i64::MAX.into()) as i64;
-    Ok((0..tensor.len()).map(element).collect())
+    let element = move |index| dtype.decode_int(tensor.bits(index)).min(i64::MAX.into()) as i64;
+    Ok((0..tensor.len()).map(element))
 }
 
 /// An index below `len`, counted from the end if negative. `what` names it in the error.

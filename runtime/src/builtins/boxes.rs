@@ -1,7 +1,9 @@
 //! Non-maximum suppression.
 
+use super::sort::sort_first;
 use super::{Args, Table};
 use crate::error::invalid;
+use crate::memory::{reserve, vector_for};
 use crate::{Result, Tensor, Value};
 
 /// Boxes are pairs of opposite corners. All the inputs are `f32`.
@@ -20,20 +22,28 @@ fn suppress(args: &mut Args<'_>) -> Result<Vec<Value>> {
         (scores, boxes) => return Err(invalid!("scores {scores:?} do not fit boxes {boxes:?}")),
     };
     let (corners, _) = boxes.as_slice::<f32>()?.as_chunks::<4>();
-    let mut rows = Vec::new();
+    let mut order: Vec<usize> = vector_for(if scores.is_empty() { 0 } else { count })?;
+    let (mut rows, mut taken) = (Vec::new(), Vec::<Rectangle>::new());
     for (row, scores) in scores.as_slice::<f32>()?.chunks_exact(count.max(1)).enumerate() {
         let (image, class) = (row / classes, row % classes);
-        let mut order: Vec<usize> =
-            (0..count).filter(|&n| least_score.is_none_or(|least| scores[n] > least)).collect();
+        order.clear();
+        order.extend((0..count).filter(|&n| least_score.is_none_or(|least| scores[n] > least)));
+        args.pace.advance(count)?;
         // Adding zero makes both zeros one score.
-        order.sort_by(|&a, &b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)));
-        let mut taken: Vec<Rectangle> = Vec::new();
-        for n in order {
+        let by_score = |&a: &usize, &b: &usize| {
+            (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)).then(a.cmp(&b))
+        };
+        let candidates = order.len();
+        sort_first(&mut order, candidates, 1, &mut args.pace, &by_score)?;
+        taken.clear();
+        for &n in &order {
             if taken.len() == limit {
                 break;
             }
+            args.pace.advance(taken.len() + 1)?;
             let candidate = Rectangle::new(corners[image * count + n]);
             if !taken.iter().any(|earlier| earlier.overlap(candidate) > overlap) {
+                reserve(&mut taken, 1).and_then(|()| reserve(&mut rows, 3))?;
                 taken.push(candidate);
                 rows.extend([image, class, n].map(|index| index as i64));
             }

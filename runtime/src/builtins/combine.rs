@@ -100,11 +100,12 @@ fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> 
     }
     let update = combine.map_or(Ok(<[u8]>::copy_from_slice as Update), |how| how.update(dtype))?;
     if !updates.is_empty() {
-        let (target, width) = (tensor.bytes_mut()?, length * dtype.size());
+        let (target, width) = (tensor.bytes_mut_for(args.user)?, length * dtype.size());
         for (&offset, run) in offsets.iter().zip(updates.bytes().chunks_exact(width)) {
             let start = size(offset)?.saturating_mul(dtype.size());
             let place = target.get_mut(start..start.saturating_add(width));
-            update(place.ok_or_else(|| invalid!("offset {offset} is out of range"))?, run);
+            let place = place.ok_or_else(|| invalid!("offset {offset} is out of range"))?;
+            args.pace.update(place, run, update)?;
         }
     }
     Ok(vec![tensor.into()])
@@ -117,12 +118,11 @@ fn scan(args: &mut Args<'_>, combine: Combine) -> Result<Vec<Value>> {
     if !tensor.is_empty() {
         let width = tensor.shape()[axis + 1..].iter().product::<usize>() * tensor.dtype().size();
         let block = width * tensor.shape()[axis];
-        for block in tensor.bytes_mut()?.chunks_exact_mut(block) {
-            let steps = block.chunks_exact_mut(width);
-            steps.reduce(|previous, step| {
-                update(step, previous);
-                step
-            });
+        for block in tensor.bytes_mut_for(args.user)?.chunks_exact_mut(block) {
+            let (first, rest) = block.split_at_mut(width);
+            rest.chunks_exact_mut(width).try_fold(first, |previous, step| {
+                args.pace.update(step, previous, update).map(|()| step)
+            })?;
         }
     }
     Ok(vec![tensor.into()])

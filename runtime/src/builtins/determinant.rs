@@ -1,7 +1,9 @@
 //! Determinants, by Gaussian elimination with partial pivoting in `f64`.
 
+use super::pace::Pace;
 use super::{Args, Table};
 use crate::error::invalid;
+use crate::memory::vector_for;
 use crate::{Result, Tensor, Value};
 
 /// | Name | Inputs | Result |
@@ -17,18 +19,24 @@ fn determinants(args: &mut Args<'_>) -> Result<Vec<Value>> {
         shape => return Err(invalid!("expected square matrices of floats, got {dtype}{shape:?}")),
     };
     let mut result = Tensor::zeros(dtype, batch)?;
+    let mut matrix = vector_for(if matrices.is_empty() { 0 } else { order * order })?;
     for (n, target) in result.bytes_mut()?.chunks_exact_mut(dtype.size()).enumerate() {
-        let elements = n * order * order..(n + 1) * order * order;
-        let matrix = elements.map(|at| dtype.decode(matrices.bits(at))).collect();
-        let bits = dtype.encode(determinant(matrix, order));
+        matrix.clear();
+        for row in n * order..(n + 1) * order {
+            matrix
+                .extend((row * order..(row + 1) * order).map(|at| dtype.decode(matrices.bits(at))));
+            args.pace.advance(order)?;
+        }
+        let bits = dtype.encode(determinant(&mut matrix, order, &mut args.pace)?);
         target.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
     }
     Ok(vec![result.into()])
 }
 
-fn determinant(mut matrix: Vec<f64>, order: usize) -> f64 {
+fn determinant(matrix: &mut [f64], order: usize, pace: &mut Pace<'_>) -> Result<f64> {
     let mut product = 1.0;
     for step in 0..order {
+        pace.advance(order)?;
         let size = |row: &usize| matrix[row * order + step].abs();
         let best = (step..order).max_by(|a, b| size(a).total_cmp(&size(b))).unwrap_or(step);
         if best != step {
@@ -43,7 +51,8 @@ fn determinant(mut matrix: Vec<f64>, order: usize) -> f64 {
         for row in below.chunks_exact_mut(order) {
             let factor = row[step] / pivot_row[step];
             row.iter_mut().zip(&*pivot_row).skip(step).for_each(|(x, above)| *x -= factor * above);
+            pace.advance(order)?;
         }
     }
-    product
+    Ok(product)
 }

@@ -3,7 +3,7 @@
 use super::args::{index, integers, size};
 use super::{Args, Table};
 use crate::error::invalid;
-use crate::memory::claim;
+use crate::memory::{claim, vector_for};
 use crate::tensor::Shape;
 use crate::{Result, Tensor, Value};
 
@@ -22,6 +22,8 @@ pub(super) const TABLE: Table = &[
     ("sequence.split", split),
     ("sequence.unstack", unstack),
 ];
+
+const MAX_SHOWN_SIZES: usize = 32;
 
 fn join(args: &mut Args<'_>, new_axis: bool) -> Result<Vec<Value>> {
     let (pieces, axis) = (args.sequence()?, args.int()?);
@@ -49,7 +51,7 @@ fn join(args: &mut Args<'_>, new_axis: bool) -> Result<Vec<Value>> {
     }
     shape[axis] = extent;
 
-    let mut joined = Tensor::pooled(first.dtype(), &shape, false)?;
+    let mut joined = args.fresh(first.dtype(), &shape)?;
     let rows: usize = shape[..axis].iter().product();
     let target = joined.bytes_mut()?;
     let mut column = 0;
@@ -57,7 +59,7 @@ fn join(args: &mut Args<'_>, new_axis: bool) -> Result<Vec<Value>> {
         let (width, stride) = (piece.bytes().len() / rows, target.len() / rows);
         for (row, source) in target.chunks_exact_mut(stride).zip(piece.bytes().chunks_exact(width))
         {
-            row[column..column + width].copy_from_slice(source);
+            args.pace.update(&mut row[column..column + width], source, <[u8]>::copy_from_slice)?;
         }
         column += width;
     }
@@ -68,28 +70,42 @@ fn split(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let (tensor, sizes) = (args.tensor()?, args.tensor()?);
     let axis = index("axis", args.int()?, tensor.shape().len())?;
     let extent = tensor.shape()[axis];
-    let listed = integers(&sizes)?.into_iter().map(size).collect::<Result<Vec<_>>>()?;
+    let mut listed = vector_for(sizes.len())?;
+    for int in integers(&sizes)? {
+        listed.push(size(int)?);
+    }
     if sizes.shape().is_empty() {
         let step = listed[0];
         if step == 0 {
             return Err(invalid!("cannot split into pieces of size 0"));
         }
-        return cut(&tensor, axis, (0..extent).step_by(step).map(|at| step.min(extent - at)), true);
+        return cut(
+            args,
+            &tensor,
+            axis,
+            (0..extent).step_by(step).map(|at| step.min(extent - at)),
+            true,
+        );
     }
     if listed.iter().try_fold(0usize, |sum, &size| sum.checked_add(size)) != Some(extent) {
-        return Err(invalid!("split sizes {listed:?} do not add up to the axis's size, {extent}"));
+        let more = if listed.len() > MAX_SHOWN_SIZES { " and more" } else { "" };
+        listed.truncate(MAX_SHOWN_SIZES);
+        return Err(invalid!(
+            "split sizes {listed:?}{more} do not add up to the axis's size, {extent}"
+        ));
     }
-    cut(&tensor, axis, listed.into_iter(), true)
+    cut(args, &tensor, axis, listed.into_iter(), true)
 }
 
 fn unstack(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let tensor = args.tensor()?;
     let axis = index("axis", args.int()?, tensor.shape().len())?;
-    cut(&tensor, axis, std::iter::repeat_n(1, tensor.shape()[axis]), false)
+    cut(args, &tensor, axis, std::iter::repeat_n(1, tensor.shape()[axis]), false)
 }
 
 /// Copies out consecutive pieces whose `sizes` add up to the extent of `axis`.
 fn cut(
+    args: &mut Args<'_>,
     tensor: &Tensor,
     axis: usize,
     sizes: impl ExactSizeIterator<Item = usize>,
@@ -100,19 +116,20 @@ fn cut(
     let _claim = claim(sizes.len().saturating_mul(PIECE_OVERHEAD))?;
     let rows: usize = tensor.shape()[..axis].iter().product();
     let mut column = 0;
-    let mut pieces = Vec::with_capacity(sizes.len());
+    let mut pieces = vector_for(sizes.len())?;
     for size in sizes {
+        args.pace.advance(PIECE_OVERHEAD)?;
         let mut shape = Shape::from_slice(tensor.shape());
         shape[axis] = size;
         if !keep_axis {
             shape.remove(axis);
         }
-        let mut piece = Tensor::pooled(tensor.dtype(), &shape, false)?;
+        let mut piece = args.fresh(tensor.dtype(), &shape)?;
         if !piece.is_empty() {
             let (width, stride) = (piece.bytes().len() / rows, tensor.bytes().len() / rows);
             let source = tensor.bytes().chunks_exact(stride);
             for (target, row) in piece.bytes_mut()?.chunks_exact_mut(width).zip(source) {
-                target.copy_from_slice(&row[column..column + width]);
+                args.pace.update(target, &row[column..column + width], <[u8]>::copy_from_slice)?;
             }
             column += width;
         }

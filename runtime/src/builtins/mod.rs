@@ -2,6 +2,9 @@
 //!
 //! A builtin takes values and integers, and allocates its own results. It updates its first input
 //! in place when it holds the only reference to it. Each family's `TABLE` documents its rows.
+//!
+//! Its loops count their steps with a `Pace`, so that the run can be stopped, and a vector whose
+//! length comes from data grows only through `memory::reserve`, so that too much is an error.
 
 mod args;
 mod boxes;
@@ -10,13 +13,18 @@ mod determinant;
 mod join;
 mod optional;
 mod order;
+mod pace;
 mod random;
 mod sequence;
+mod sort;
+
+use std::sync::atomic::AtomicU64;
 
 use args::Args;
 
 use crate::error::invalid;
-use crate::{DType, Result, Value};
+use crate::memory::reuse::User;
+use crate::{DType, Result, RunOptions, Value};
 
 type Function = fn(&mut Args<'_>) -> Result<Vec<Value>>;
 type Table = &'static [(&'static str, Function)];
@@ -32,18 +40,34 @@ const FAMILIES: &[Table] = &[
     random::TABLE,
 ];
 
-/// A builtin that has been looked up.
-#[derive(Clone, Copy)]
-pub(crate) struct Builtin(Function);
+/// One step of a model that calls a builtin.
+pub struct Builtin {
+    function: Function,
+    /// The only state that a builtin keeps from call to call; see `random.turn`.
+    turns: AtomicU64,
+}
 
 impl Builtin {
-    pub(crate) fn named(name: &str) -> Result<Self> {
+    /// Looks it up.
+    pub fn named(name: &str) -> Result<Self> {
         let row = FAMILIES.iter().copied().flatten().find(|(known, _)| *known == name);
-        row.map(|&(_, function)| Self(function)).ok_or_else(|| invalid!("unknown builtin `{name}`"))
+        let &(_, function) = row.ok_or_else(|| invalid!("unknown builtin `{name}`"))?;
+        Ok(Self { function, turns: AtomicU64::new(0) })
     }
 
-    pub(crate) fn call(self, inputs: Vec<Value>, ints: &[i64]) -> Result<Vec<Value>> {
-        (self.0)(&mut Args::new(inputs, ints))
+    /// Calls it outside any run.
+    pub fn call(&self, inputs: Vec<Value>, ints: &[i64]) -> Result<Vec<Value>> {
+        self.run(inputs, ints, &RunOptions::default(), None)
+    }
+
+    pub(crate) fn run(
+        &self,
+        inputs: Vec<Value>,
+        ints: &[i64],
+        options: &RunOptions,
+        user: Option<&User>,
+    ) -> Result<Vec<Value>> {
+        (self.function)(&mut Args::new(inputs, ints, options, user, &self.turns))
     }
 }
 

@@ -1,9 +1,11 @@
 //! Finding and ordering elements. The results are `i64` positions, for a gather to use.
 
 use super::args::size;
+use super::pace::Pace;
+use super::sort::sort_first;
 use super::{Args, Table};
 use crate::error::invalid;
-use crate::memory::claim;
+use crate::memory::vector_for;
 use crate::{DType, Result, Tensor, Value};
 
 /// Sorts are stable. NaN is larger than any number, and the two zeros are equal.
@@ -15,6 +17,9 @@ use crate::{DType, Result, Tensor, Value};
 /// | `order.true` | `bool` tensor | | the row-major offsets of the true elements |
 pub(super) const TABLE: Table =
     &[("order.last_axis", last_axis), ("order.rows", rows), ("order.true", true_offsets)];
+
+/// A plain pass over elements counts its steps after this many.
+const STRETCH: usize = 1 << 14;
 
 /// An integer that sorts as the element at `offset` does.
 fn key(tensor: &Tensor, offset: usize) -> u64 {
@@ -31,10 +36,14 @@ fn key(tensor: &Tensor, offset: usize) -> u64 {
 }
 
 /// A tensor of `shape` that `fill` writes.
-fn positions(shape: &[usize], fill: impl FnOnce(&mut [i64]) -> Result<()>) -> Result<Vec<Value>> {
-    let mut tensor = Tensor::pooled(DType::I64, shape, false)?;
+fn positions(
+    args: &mut Args<'_>,
+    shape: &[usize],
+    fill: impl FnOnce(&mut [i64], &mut Pace<'_>) -> Result<()>,
+) -> Result<Vec<Value>> {
+    let mut tensor = args.fresh(DType::I64, shape)?;
     if !tensor.is_empty() {
-        fill(bytemuck::cast_slice_mut(tensor.bytes_mut()?))?;
+        fill(bytemuck::cast_slice_mut(tensor.bytes_mut()?), &mut args.pace)?;
     }
     Ok(vec![tensor.into()])
 }
@@ -47,16 +56,16 @@ fn last_axis(args: &mut Args<'_>) -> Result<Vec<Value>> {
         return Err(invalid!("a tensor of shape {:?} has no rows of {count}", tensor.shape()));
     };
     let flip = if descending { u64::MAX } else { 0 };
-    positions(&[outer, &[count]].concat(), |result| {
-        let _claim = claim(length.saturating_mul(size_of::<(u64, i64)>()))?;
-        let mut keyed = Vec::with_capacity(length);
+    positions(args, &[outer, &[count]].concat(), |result, pace| {
+        let mut keyed = vector_for(length)?;
         for (row, result) in result.chunks_exact_mut(count).enumerate() {
             keyed.clear();
-            keyed.extend((0..length).map(|at| (key(&tensor, row * length + at) ^ flip, at as i64)));
-            if count < length {
-                keyed.select_nth_unstable(count - 1);
+            for start in (0..length).step_by(STRETCH) {
+                let stretch = start..length.min(start + STRETCH);
+                pace.advance(stretch.len())?;
+                keyed.extend(stretch.map(|at| (key(&tensor, row * length + at) ^ flip, at as i64)));
             }
-            keyed[..count].sort_unstable();
+            sort_first(&mut keyed, count, 1, pace, &Ord::cmp)?;
             result.iter_mut().zip(&keyed).for_each(|(slot, &(_, at))| *slot = at);
         }
         Ok(())
@@ -69,18 +78,29 @@ fn rows(args: &mut Args<'_>) -> Result<Vec<Value>> {
         return Err(invalid!("expected a matrix, got a tensor of shape {:?}", matrix.shape()));
     };
     let keys = |row: i64| (0..width).map(move |column| key(matrix, row as usize * width + column));
-    positions(&[count], |order| {
+    positions(args, &[count], |order, pace| {
         order.iter_mut().zip(0..).for_each(|(slot, row)| *slot = row);
-        order.sort_unstable_by(|&a, &b| keys(a).cmp(keys(b)).then(a.cmp(&b)));
-        Ok(())
+        // Each comparison decodes its keys again.
+        let cost = width.max(1).saturating_mul(4).min(STRETCH);
+        sort_first(order, count, cost, pace, &|&a, &b| keys(a).cmp(keys(b)).then(a.cmp(&b)))
     })
 }
 
 fn true_offsets(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let mask = args.tensor()?;
-    let found = mask.as_slice::<bool>()?.iter().zip(0..).filter(|(is_set, _)| **is_set);
-    positions(&[found.clone().count()], |offsets| {
-        offsets.iter_mut().zip(found).for_each(|(slot, (_, offset))| *slot = offset);
+    let stretches = mask.as_slice::<bool>()?.chunks(STRETCH);
+    let mut count = 0;
+    for stretch in stretches.clone() {
+        args.pace.advance(stretch.len())?;
+        count += stretch.iter().filter(|&&is_set| is_set).count();
+    }
+    positions(args, &[count], |offsets, pace| {
+        let mut slots = offsets.iter_mut();
+        for (stretch, start) in stretches.zip((0..).step_by(STRETCH)) {
+            pace.advance(stretch.len())?;
+            let found = stretch.iter().zip(start..).filter(|(is_set, _)| **is_set);
+            found.zip(&mut slots).for_each(|((_, offset), slot)| *slot = offset);
+        }
         Ok(())
     })
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::args::index;
 use super::{Args, Table};
 use crate::error::invalid;
-use crate::memory::claim;
-use crate::{Error, Result, Tensor, Value};
+use crate::memory::{reserve, vector_for};
+use crate::{Result, Tensor, Value};
 
 /// A position is the one integer or, with no integer, a last input holding one. It counts from the
 /// end if negative, and is checked.
@@ -45,6 +45,16 @@ fn check_dtype(elements: &[Tensor], tensor: &Tensor) -> Result<()> {
     }
 }
 
+/// The elements, to be changed. They are first copied if anything shares them.
+fn owned(sequence: &mut Arc<Vec<Tensor>>) -> Result<&mut Vec<Tensor>> {
+    if Arc::get_mut(sequence).is_none() {
+        let mut copy = vector_for(sequence.len() + 1)?;
+        copy.extend_from_slice(sequence);
+        *sequence = Arc::new(copy);
+    }
+    Ok(Arc::make_mut(sequence))
+}
+
 fn construct(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let mut elements = Vec::new();
     while args.has_input() {
@@ -63,12 +73,8 @@ fn insert(args: &mut Args<'_>) -> Result<Vec<Value>> {
         end if end == len as i64 => len,
         position => index(POSITION, position, len)?,
     };
-    let elements = Arc::make_mut(&mut sequence);
-    // The tensors may all share their elements, and then nothing else counts them.
-    if len == elements.capacity() {
-        drop(claim(2 * len * size_of::<Tensor>())?);
-    }
-    elements.try_reserve(1).map_err(|_| Error::OutOfMemory { bytes: len * size_of::<Tensor>() })?;
+    let elements = owned(&mut sequence)?;
+    reserve(elements, 1)?;
     elements.insert(position, tensor);
     Ok(vec![Value::Sequence(sequence)])
 }
@@ -76,7 +82,7 @@ fn insert(args: &mut Args<'_>) -> Result<Vec<Value>> {
 fn erase(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let mut sequence = args.sequence()?;
     let position = index(POSITION, position_or(args, -1)?, sequence.len())?;
-    Arc::make_mut(&mut sequence).remove(position);
+    owned(&mut sequence)?.remove(position);
     Ok(vec![Value::Sequence(sequence)])
 }
 
@@ -84,7 +90,7 @@ fn set(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let (mut sequence, tensor) = (args.sequence()?, args.tensor()?);
     check_dtype(&sequence, &tensor)?;
     let position = index(POSITION, args.int_or_scalar()?, sequence.len())?;
-    Arc::make_mut(&mut sequence)[position] = tensor;
+    owned(&mut sequence)?[position] = tensor;
     Ok(vec![Value::Sequence(sequence)])
 }
 

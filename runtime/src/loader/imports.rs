@@ -2,6 +2,10 @@
 //!
 //! Mathematics comes from the `libm` crate, so that results do not depend on the system's C library.
 
+use std::sync::atomic::AtomicBool;
+
+use crate::program::{Context, STOP_FLAG_FUNCTION};
+
 /// The address of a C function that forwards to the `libm` function of the name, if it is listed.
 macro_rules! maths {
     ($name:expr, $($arguments:tt: $($double:ident $single:ident),*;)*) => {
@@ -49,8 +53,13 @@ macro_rules! wide {
     }};
 }
 
+extern "C" fn stop_flag(context: &Context) -> *const AtomicBool {
+    context.stop
+}
+
 pub(super) fn address(name: &[u8]) -> Option<u64> {
     let function = match str::from_utf8(name).ok()? {
+        STOP_FLAG_FUNCTION => stop_flag as *const (),
         "memcpy" => libc::memcpy as *const (),
         "memmove" => libc::memmove as *const (),
         "memset" => libc::memset as *const (),

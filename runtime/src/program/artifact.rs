@@ -7,7 +7,7 @@
 //! | weights | each constant, with zeros up to a multiple of 64; then 64 zeros, for wide loads |
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Program;
 use crate::memory::ALIGNMENT;
 use crate::replace::Replacement;
-use crate::tensor::byte_size;
+use crate::tensor::{SharedBytes, byte_size};
 use crate::{DType, Error, Result, Tensor};
 
 /// The version of the file's layout, the bytecode and the kernels' calling convention.
@@ -25,9 +25,12 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// The high bit and the line ending show a transfer in text mode.
 const MAGIC: [u8; 8] = *b"\x89TSM\r\n\x1a\n";
-const HEADER_SIZE: usize = 36;
+/// The header holds the checksums of all the rest, so it tells one artifact from another.
+pub const HEADER_SIZE: usize = 36;
 /// The body's checksum covers everything from here to the weights.
 const CHECKED_FROM: usize = 16;
+/// Weights are checked in parts that stay in the processor's cache.
+const CHECKED_AT_ONCE: usize = 128 << 10;
 const ZEROS: [u8; ALIGNMENT] = [0; ALIGNMENT];
 
 /// Arrays of bytes have a fixed size in postcard's encoding, where integers do not.
@@ -55,29 +58,67 @@ pub fn is_artifact(start: &[u8]) -> bool {
 
 /// Checks an artifact in full. Loading skips the weights' checksum, so as not to read them.
 pub fn verify_artifact(path: impl AsRef<Path>) -> Result<()> {
-    let path = path.as_ref();
-    let file = map(path)?;
-    let (header, weights_start) = check_header(&file).map_err(|problem| refusal(path, problem))?;
-    if crc32fast::hash(&file[weights_start..]).to_le_bytes() != header.weights_checksum {
-        return Err(refusal(path, "is damaged: its weights do not match their checksum".into()));
+    map_verified(path.as_ref()).map(drop)
+}
+
+fn refusal(path: &Path) -> impl Fn(String) -> Error {
+    move |problem| Error::Artifact { path: path.to_owned(), problem }
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::Io { action: "read", path: path.to_owned(), cause }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    // Opening a pipe would wait for a writer.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
     }
-    Ok(())
+    File::open(path)
 }
 
-fn refusal(path: &Path, problem: String) -> Error {
-    Error::Artifact { path: path.to_owned(), problem }
+fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: artifacts are replaced by renaming, so a mapped one does not change.
+    unsafe { Mmap::map(file) }
 }
 
-fn map(path: &Path) -> Result<Mmap> {
-    let mapped = path.metadata().and_then(|metadata| {
-        // Opening a pipe would wait for a writer.
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
+/// The weights are read beside the mapping, so that those which no run uses take no memory.
+fn map_verified(path: &Path) -> Result<Mmap> {
+    let file = open(path).map_err(unreadable(path))?;
+    let mapped = map(&file).map_err(unreadable(path))?;
+    let (header, weights_start) = check_header(&mapped).map_err(refusal(path))?;
+    let checksum = checksum_from(&file, weights_start).map_err(unreadable(path))?;
+    header.check_weights(checksum).map_err(refusal(path))?;
+    Ok(mapped)
+}
+
+fn checksum_from(mut file: &File, start: usize) -> io::Result<u32> {
+    file.seek(SeekFrom::Start(start as u64))?;
+    let (mut reader, mut checksum) =
+        (BufReader::with_capacity(CHECKED_AT_ONCE, file), crc32fast::Hasher::new());
+    while !reader.fill_buf()?.is_empty() {
+        checksum.update(reader.buffer());
+        reader.consume(reader.buffer().len());
+    }
+    Ok(checksum.finalize())
+}
+
+impl Header {
+    fn check_weights(&self, checksum: u32) -> Result<(), String> {
+        match checksum.to_le_bytes() == self.weights_checksum {
+            true => Ok(()),
+            false => Err("is damaged: its weights do not match their checksum".into()),
         }
-        // SAFETY: artifacts are replaced by renaming, so a mapped one does not change.
-        unsafe { Mmap::map(&File::open(path)?) }
-    });
-    mapped.map_err(|cause| Error::Io { action: "read", path: path.to_owned(), cause })
+    }
+}
+
+/// A file in memory that is aligned and counted as a tensor's is.
+struct Copied(Tensor);
+
+impl AsRef<[u8]> for Copied {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes()
+    }
 }
 
 /// Verifies all but the weights, and says where they start.
@@ -105,7 +146,8 @@ fn check_header(file: &[u8]) -> Result<(Header, usize), String> {
     Ok((header, weights_start))
 }
 
-fn decode(file: &Arc<Mmap>) -> Result<Program, String> {
+fn decode(owner: &SharedBytes) -> Result<Program, String> {
+    let file = (**owner).as_ref();
     let malformed = |cause: &dyn std::fmt::Display| format!("is malformed: {cause}");
     let (_, mut offset) = check_header(file)?;
     if !offset.is_multiple_of(ALIGNMENT) {
@@ -119,7 +161,7 @@ fn decode(file: &Arc<Mmap>) -> Result<Program, String> {
     }
     for (dtype, shape) in index.constants {
         let constant = byte_size(dtype, &shape)
-            .and_then(|size| Tensor::window(dtype, &shape, file.clone(), offset..offset + size))
+            .and_then(|size| Tensor::window(dtype, &shape, owner.clone(), offset..offset + size))
             .map_err(|cause| malformed(&cause))?;
         offset += constant.bytes().len().next_multiple_of(ALIGNMENT);
         program.constants.push(constant);
@@ -134,7 +176,28 @@ impl Program {
     /// Maps an artifact, whichever processor it is for. The constants are windows into the file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        decode(&Arc::new(map(path)?)).map_err(|problem| refusal(path, problem))
+        let mapped = open(path).and_then(|file| map(&file)).map_err(unreadable(path))?;
+        decode(&(Arc::new(mapped) as _)).map_err(refusal(path))
+    }
+
+    /// As [`Program::load`], but checks the weights too.
+    pub fn load_verified(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        decode(&(Arc::new(map_verified(path)?) as _)).map_err(refusal(path))
+    }
+
+    /// As [`Program::load_verified`], but the constants are windows into a copy of the file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mut file = open(path).map_err(unreadable(path))?;
+        let size = file.metadata().map_err(unreadable(path))?.len();
+        let mut copy = Tensor::zeros(DType::U8, &[size as usize])?;
+        file.read_exact(copy.bytes_mut()?).map_err(unreadable(path))?;
+        let (header, weights_start) = check_header(copy.bytes()).map_err(refusal(path))?;
+        header
+            .check_weights(crc32fast::hash(&copy.bytes()[weights_start..]))
+            .map_err(refusal(path))?;
+        decode(&(Arc::new(Copied(copy)) as _)).map_err(refusal(path))
     }
 
     /// Writes an artifact beside `path` and renames it into place, so that a failure or a process

@@ -28,9 +28,11 @@ mod disassemble;
 mod instr;
 mod references;
 
+use std::sync::atomic::AtomicBool;
+
 use serde::{Deserialize, Serialize};
 
-pub use artifact::{FORMAT_VERSION, is_artifact};
+pub use artifact::{FORMAT_VERSION, HEADER_SIZE, is_artifact};
 pub use cpu::{Cpu, host_has_feature};
 pub use instr::{Argument, Buffer, Call, Instr, Int, IntOp, Launch, Obj};
 
@@ -46,9 +48,18 @@ pub struct Context {
     pub sizes: *const i64,
     /// Memory for this thread alone, aligned to 64 bytes, with arbitrary contents.
     pub scratch: *mut u8,
+    /// True once the run is to stop. A kernel gets it by calling [`STOP_FLAG_FUNCTION`], so that a
+    /// runtime without this field refuses to load it.
+    pub stop: *const AtomicBool,
 }
 
-/// Runs tasks `begin..end`. Gives 0, or `k` to fail with the kernel's `k`-th message, from 1.
+/// The function that takes a kernel's [`Context`] and gives its `stop`.
+pub const STOP_FLAG_FUNCTION: &str = "tensmith_stop_flag";
+
+/// The status of a kernel that saw its stop flag raised.
+pub const STOPPED: i32 = -1;
+
+/// Runs tasks `begin..end`. Gives 0, [`STOPPED`], or `k` to fail with the kernel's `k`-th message, from 1.
 pub type KernelFn = unsafe extern "C" fn(context: *const Context, begin: i64, end: i64) -> i32;
 
 /// A [`KernelFn`] in the program's object code.

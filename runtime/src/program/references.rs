@@ -1,10 +1,10 @@
-//! Checks that a program which was read from a file refers only to what it has.
+//! Checks that a program refers only to what it has.
 
 use super::{Argument, Buffer, Instr, Int, Obj, Program};
 
 impl Program {
     /// Whether every register, constant, kernel and step that is named exists.
-    pub(super) fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         let is_constant = |index: &u32| (*index as usize) < self.constants.len();
         let inputs = self.inputs.iter().flat_map(|(input, default)| default.iter().chain([input]));
         self.inputs.len() == self.signature.inputs.len()

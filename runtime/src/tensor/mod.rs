@@ -11,9 +11,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub use element::Element;
+pub(crate) use storage::SharedBytes;
 use storage::Storage;
 
 use crate::error::invalid;
+use crate::memory::reuse::User;
 use crate::{DType, Error, Result};
 
 /// The largest size of one dimension.
@@ -122,7 +124,7 @@ impl Tensor {
     pub(crate) fn window(
         dtype: DType,
         shape: &[usize],
-        owner: storage::SharedBytes,
+        owner: SharedBytes,
         range: Range<usize>,
     ) -> Result<Self> {
         check_size(dtype, shape, range.len())?;
@@ -149,9 +151,14 @@ impl Tensor {
         })
     }
 
-    /// A tensor with arbitrary contents, whose storage returns to the pool when dropped.
-    pub(crate) fn pooled(dtype: DType, shape: &[usize], poisoned: bool) -> Result<Self> {
-        Ok(Self::new(dtype, shape, Storage::pooled(byte_size(dtype, shape)?, poisoned)?))
+    /// A tensor with arbitrary contents, whose storage is kept for `user` when it is dropped.
+    pub(crate) fn pooled(
+        dtype: DType,
+        shape: &[usize],
+        user: Option<&User>,
+        poisoned: bool,
+    ) -> Result<Self> {
+        Ok(Self::new(dtype, shape, Storage::pooled(byte_size(dtype, shape)?, user, poisoned)?))
     }
 
     /// The element type.
@@ -192,8 +199,13 @@ impl Tensor {
     /// The elements as bytes that may be changed. They are first copied if anything shares them.
     #[doc(hidden)]
     pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        self.bytes_mut_for(None)
+    }
+
+    /// As [`Tensor::bytes_mut`]; a copy is [`Tensor::pooled`].
+    pub(crate) fn bytes_mut_for(&mut self, user: Option<&User>) -> Result<&mut [u8]> {
         if Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).is_none() {
-            let mut copy = Storage::pooled(self.bytes().len(), false)?;
+            let mut copy = Storage::pooled(self.bytes().len(), user, false)?;
             copy.bytes_mut().unwrap_or_default().copy_from_slice(self.bytes());
             self.storage = Arc::new(copy);
         }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use super::Element;
 use crate::Result;
+use crate::memory::reuse::{self, POOLED_FROM, User};
 use crate::memory::{Block, POISON};
 
-pub(super) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 enum Owner {
     Block { _block: Block },
-    Pooled { block: Option<Block>, poison_on_drop: bool },
+    Pooled { block: Option<Block>, user: Option<User>, poison_on_drop: bool },
     Vec { _elements: Box<dyn Send + Sync> },
     Shared { _owner: SharedBytes },
 }
@@ -34,10 +35,12 @@ impl Storage {
         Ok(Self { start: block.start(), len, owner: Owner::Block { _block: block } })
     }
 
-    pub(super) fn pooled(len: usize, poisoned: bool) -> Result<Self> {
-        let block = Block::recycled(len)?;
+    /// Arbitrary bytes. Unless they are few, they are kept for `user` after this is dropped.
+    pub(super) fn pooled(len: usize, user: Option<&User>, poisoned: bool) -> Result<Self> {
+        let user = user.filter(|_| len >= POOLED_FROM).cloned();
+        let block = if user.is_some() { reuse::tensor_block(len) } else { Block::zeroed(len) }?;
         let start = block.start();
-        let owner = Owner::Pooled { block: Some(block), poison_on_drop: poisoned };
+        let owner = Owner::Pooled { block: Some(block), user, poison_on_drop: poisoned };
         let mut storage = Self { start, len, owner };
         storage.poison_if_asked();
         Ok(storage)
@@ -88,10 +91,10 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         self.poison_if_asked();
-        if let Owner::Pooled { block, .. } = &mut self.owner
-            && let Some(block) = block.take()
+        if let Owner::Pooled { block, user, .. } = &mut self.owner
+            && let Some((block, user)) = block.take().zip(user.take())
         {
-            block.recycle();
+            reuse::keep_tensor_block(block, user);
         }
     }
 }

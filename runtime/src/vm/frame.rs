@@ -2,33 +2,39 @@
 
 use crate::error::invalid;
 use crate::memory::Block;
+use crate::memory::reuse::{MAX_PRIVATE_SEGMENT, Segment, User};
 use crate::program::{Argument, Buffer, Int, Obj, Program};
 use crate::tensor::Shape;
 use crate::{Result, Tensor, Value};
 
 enum Object {
     Value(Value),
-    Segment(Block),
+    Segment(Segment),
 }
 
 pub(crate) struct Frame {
     ints: Vec<i128>,
     objects: Vec<Object>,
-    /// Arena segments that are not in use. There are never more than were once live together.
+    /// Small arena segments that are not in use. There are never more than were once live together.
     spare_segments: Vec<Block>,
-    scratch: Option<Block>,
+    small_scratch: Option<Block>,
+    /// It takes the small one's place until the run ends.
+    large_scratch: Option<Segment>,
+    user: User,
     poisons: bool,
 }
 
 impl Frame {
-    pub(crate) fn new(program: &Program) -> Self {
+    pub(crate) fn new(program: &Program, user: &User) -> Self {
         let constant = |index: u32| Value::Tensor(program.constants()[index as usize].clone());
         let initial = |index: &Option<u32>| Object::Value(index.map_or(Value::None, constant));
         Self {
             ints: program.ints.iter().map(|literal| literal.unwrap_or(0).into()).collect(),
             objects: program.objects.iter().map(initial).collect(),
             spare_segments: Vec::new(),
-            scratch: None,
+            small_scratch: None,
+            large_scratch: None,
+            user: user.clone(),
             poisons: program.poisons,
         }
     }
@@ -88,11 +94,11 @@ impl Frame {
     fn replace(&mut self, index: usize, object: Object) -> Value {
         match std::mem::replace(&mut self.objects[index], object) {
             Object::Value(value) => value,
-            Object::Segment(mut block) => {
+            Object::Segment(mut segment) => {
                 if self.poisons {
-                    block.poison();
+                    segment.block.poison();
                 }
-                self.spare_segments.push(block);
+                segment.release(&mut self.spare_segments);
                 Value::None
             }
         }
@@ -101,47 +107,59 @@ impl Frame {
     pub(super) fn address(&self, buffer: Buffer) -> Result<*mut u8> {
         let start = match &self.objects[buffer.object.index()] {
             Object::Value(value) => value.as_tensor()?.address(),
-            Object::Segment(block) => block.start().as_ptr(),
+            Object::Segment(segment) => segment.block.start().as_ptr(),
         };
         Ok(start.wrapping_add(self.int(buffer.offset) as usize))
     }
 
-    /// Puts the tightest spare segment that fits in `register`, or else outgrows the largest.
+    /// Puts an arena segment of at least `bytes` in `register`.
     pub(super) fn take_segment(&mut self, register: Obj, bytes: usize) -> Result<()> {
-        let misfit = |block: &Block| (block.capacity() < bytes, block.capacity().abs_diff(bytes));
-        let best =
-            (0..self.spare_segments.len()).min_by_key(|&at| misfit(&self.spare_segments[at]));
-        let spare = best.map(|at| self.spare_segments.swap_remove(at));
-        let mut block = grown(spare, bytes)?;
+        let mut segment = match bytes {
+            ..=MAX_PRIVATE_SEGMENT => Segment::private(&mut self.spare_segments, bytes),
+            _ => Segment::shared(&self.user, bytes),
+        }?;
         if self.poisons {
-            block.poison();
+            segment.block.poison();
         }
-        self.replace(register.index(), Object::Segment(block));
+        self.replace(register.index(), Object::Segment(segment));
         Ok(())
     }
 
     pub(super) fn scratch(&mut self, bytes: usize) -> Result<&Block> {
-        let outgrown = self.scratch.take();
-        let block = self.scratch.insert(grown(outgrown, bytes)?);
+        let fits = |block: &Block| block.capacity() >= bytes;
+        if bytes > MAX_PRIVATE_SEGMENT
+            && !self.large_scratch.as_ref().is_some_and(|segment| fits(&segment.block))
+        {
+            self.release_large_scratch();
+            self.large_scratch = Some(Segment::shared(&self.user, bytes)?);
+        }
+        let block = match &mut self.large_scratch {
+            Some(segment) => &mut segment.block,
+            None => {
+                let fitting = self.small_scratch.take().filter(fits);
+                self.small_scratch
+                    .insert(fitting.map_or_else(|| Block::with_room_to_grow(bytes), Ok)?)
+            }
+        };
         if self.poisons {
             block.poison();
         }
         Ok(block)
     }
 
+    fn release_large_scratch(&mut self) {
+        if let Some(segment) = self.large_scratch.take() {
+            segment.release(&mut self.spare_segments);
+        }
+    }
+
     /// Lets go of everything that a run, finished or failed, left in the registers.
     pub(super) fn clear(&mut self, program: &Program) {
+        self.release_large_scratch();
         for (index, constant) in program.objects.iter().enumerate() {
             if constant.is_none() && !matches!(self.objects[index], Object::Value(Value::None)) {
                 self.replace(index, Object::Value(Value::None));
             }
         }
-    }
-}
-
-fn grown(block: Option<Block>, bytes: usize) -> Result<Block> {
-    match block.filter(|block| block.capacity() >= bytes) {
-        Some(block) => Ok(block),
-        None => Block::with_room_to_grow(bytes),
     }
 }

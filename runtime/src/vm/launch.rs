@@ -1,5 +1,6 @@
 //! Launching a kernel on the threads, and timing it.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
@@ -10,6 +11,7 @@ use super::Run;
 use crate::error::invalid;
 use crate::memory::ALIGNMENT;
 use crate::program::{Context, KernelFn, Launch};
+use crate::threads::{StopFlag, Tasks};
 use crate::{LaunchRecord, Result, ThreadSpan};
 
 /// A kernel with its arguments.
@@ -19,6 +21,7 @@ struct Bound<'a> {
     sizes: &'a [i64],
     scratch: *mut u8,
     scratch_stride: usize,
+    stop: &'a StopFlag,
 }
 
 // SAFETY: a kernel's tasks write disjoint parts of its buffers, and each thread has its own scratch.
@@ -30,6 +33,7 @@ impl Bound<'_> {
             buffers: self.buffers.as_ptr(),
             sizes: self.sizes.as_ptr(),
             scratch: self.scratch.wrapping_add(thread * self.scratch_stride),
+            stop: &raw const self.stop.0,
         };
         // SAFETY: the program is trusted to give the kernel buffers of the sizes that it expects,
         // and the frame keeps them alive until the launch ends.
@@ -65,17 +69,20 @@ impl Run<'_> {
             sizes: &sizes,
             scratch: scratch.start().as_ptr(),
             scratch_stride: scratch.capacity() / threads / ALIGNMENT * ALIGNMENT,
+            stop: &self.stop,
         };
+        let (options, stopped_by) = (self.options, Cell::new(None));
+        let should_stop = || options.poll().map_err(|cause| stopped_by.set(Some(cause))).is_err();
+        let should_stop = options.may_stop().then_some(&should_stop as _);
+        let tasks = Tasks { count: tasks, cycles, threads, stop: &self.stop, should_stop };
 
         let entry = &executable.program.kernels()[launch.kernel as usize];
         let status = match self.profile_start {
-            None => {
-                executable.threads.run(threads, tasks, cycles, &|id, part| bound.call(id, part))
-            }
+            None => tasks.run(&|id, part| bound.call(id, part)),
             Some(origin) => {
                 let spans: Vec<_> = (0..threads).map(|_| Mutex::new(None)).collect();
                 let began = Instant::now();
-                let status = executable.threads.run(threads, tasks, cycles, &|thread, part| {
+                let status = tasks.run(&|thread, part| {
                     let start = origin.elapsed();
                     let status = bound.call(thread, part);
                     let mut span = spans[thread].lock().unwrap_or_else(PoisonError::into_inner);
@@ -95,6 +102,9 @@ impl Run<'_> {
                 status
             }
         };
+        if let Some(cause) = stopped_by.into_inner() {
+            return Err(cause);
+        }
         if status == 0 {
             return Ok(());
         }

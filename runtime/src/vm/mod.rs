@@ -11,16 +11,19 @@ pub(crate) use frame::Frame;
 
 use crate::builtins::Builtin;
 use crate::error::invalid;
+use crate::float_mode::StandardFloatMode;
 use crate::loader::Code;
 use crate::memory::POISON;
+use crate::memory::reuse::User;
 use crate::program::{Call, Cpu, Instr, KernelFn, Program};
-use crate::threads::Threads;
+use crate::threads::{self, StopFlag, Threads};
 use crate::{Error, LaunchRecord, Result, RunOptions, Tensor, Value};
 
 /// A program whose kernels and builtins have been looked up.
 pub(crate) struct Executable {
     pub(crate) program: Program,
     pub(crate) threads: Threads,
+    pub(crate) user: User,
     kernels: Vec<KernelFn>,
     /// For each step, its builtin if it is a call.
     builtins: Vec<Option<Builtin>>,
@@ -29,6 +32,11 @@ pub(crate) struct Executable {
 
 impl Executable {
     pub(crate) fn link(program: Program) -> Result<Self> {
+        if !program.is_closed() {
+            return Err(Error::Link(
+                "its bytecode refers to something that it does not have".into(),
+            ));
+        }
         program.cpu().map_or(Ok(()), Cpu::check_host)?;
         let code = Code::load(program.object_code())?;
         let kernels = program.kernels().iter().map(|entry| code.kernel(&entry.symbol));
@@ -38,7 +46,14 @@ impl Executable {
             _ => Ok(None),
         });
         let builtins = builtins.collect::<Result<_>>()?;
-        Ok(Self { program, threads: Threads::default(), kernels, builtins, _code: code })
+        Ok(Self {
+            program,
+            threads: Threads::new(),
+            user: User::default(),
+            kernels,
+            builtins,
+            _code: code,
+        })
     }
 
     /// Runs on inputs that match the signature. The frame is fit for another run in any case.
@@ -48,17 +63,32 @@ impl Executable {
         inputs: Vec<Value>,
         options: &RunOptions,
     ) -> Result<(Vec<Value>, Vec<LaunchRecord>)> {
+        let (_mode, _call) = (StandardFloatMode::enter(), threads::count_call());
         for (&(register, _), value) in self.program.inputs.iter().zip(inputs) {
             frame.set(register, value);
         }
         let profile_start = options.profile.then(Instant::now);
-        let mut run = Run { executable: self, frame, options, profile_start, profile: Vec::new() };
+        let mut run = Run {
+            executable: self,
+            frame,
+            options,
+            stop: StopFlag::default(),
+            profile_start,
+            profile: Vec::new(),
+        };
         let outcome = run.execute().map(|()| {
             let outputs = self.program.outputs.iter();
             (outputs.map(|&register| run.frame.value(register).clone()).collect(), run.profile)
         });
         frame.clear(&self.program);
+        self.user.end_run();
         outcome
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        self.user.retire();
     }
 }
 
@@ -66,6 +96,7 @@ struct Run<'a> {
     executable: &'a Executable,
     frame: &'a mut Frame,
     options: &'a RunOptions,
+    stop: StopFlag,
     profile_start: Option<Instant>,
     profile: Vec<LaunchRecord>,
 }
@@ -141,8 +172,9 @@ impl Run<'_> {
             }
             Instr::Arena { dst, bytes } => frame.take_segment(dst, frame.size(bytes)?)?,
             Instr::Alloc { dst, dtype, ref dims } => {
-                let poisons = self.executable.program.poisons;
-                frame.set(dst, Tensor::pooled(dtype, &frame.shape(dims)?, poisons)?.into());
+                let (user, poisons) =
+                    (Some(&self.executable.user), self.executable.program.poisons);
+                frame.set(dst, Tensor::pooled(dtype, &frame.shape(dims)?, user, poisons)?.into());
             }
             Instr::Reshape { dst, src, ref dims } => {
                 frame.set(dst, frame.tensor(src)?.reshaped(&frame.shape(dims)?)?.into());
@@ -172,12 +204,12 @@ impl Run<'_> {
 
     fn call(&mut self, step: usize, call: &Call) -> Result<()> {
         self.options.poll()?;
-        let builtin = self.executable.builtins[step].expect("every call was linked");
+        let builtin = self.executable.builtins[step].as_ref().expect("every call was linked");
         let ints = call.ints.iter().map(|&register| self.frame.int64(register));
         let ints = ints.collect::<Result<SmallVec<[i64; 8]>>>()?;
         let inputs = call.inputs.iter().map(|&input| self.frame.take(input)).collect();
         let times = self.profile_start.map(|origin| (origin, Instant::now()));
-        let results = builtin.call(inputs, &ints)?;
+        let results = builtin.run(inputs, &ints, self.options, Some(&self.executable.user))?;
         if let Some((origin, began)) = times {
             self.profile.push(self.record(step, &call.builtin, origin, began));
         }

@@ -26,6 +26,30 @@ fn a_loaded_model_survives_its_file_and_its_outputs_survive_it() {
 }
 
 #[test]
+fn a_model_that_was_read_survives_writing_into_its_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.tsm");
+    exp_plus().save(&path).unwrap();
+    let model = Model::read(&path).unwrap();
+    for contents in [vec![0; fs::read(&path).unwrap().len()], Vec::new()] {
+        fs::write(&path, contents).unwrap();
+        let outputs = model.run([("x", vector(&[0.0; 5]))]).unwrap();
+        assert_eq!(
+            outputs.values(),
+            [exp_plus_of_zeros(5).into(), vector(&[1.0, 2.0, 3.0]).into()]
+        );
+    }
+    assert_fails(Model::read(&path), "is not a Tensmith artifact");
+}
+
+#[test]
+fn a_program_that_names_a_register_of_another_is_refused() {
+    let mut program = Program::default();
+    program.output("y", floats(&[]), Program::default().object());
+    assert_fails(Model::from_program(program), "bytecode refers to");
+}
+
+#[test]
 fn every_cut_and_every_changed_byte_is_noticed() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.tsm");
@@ -42,7 +66,7 @@ fn every_cut_and_every_changed_byte_is_noticed() {
         damaged[at] ^= 0x10;
         fs::write(&path, damaged).unwrap();
         assert_eq!(Model::load(&path).is_err(), at < weights_start, "byte {at}");
-        assert!(verify_artifact(&path).is_err(), "byte {at}");
+        assert!(verify_artifact(&path).is_err() && Model::read(&path).is_err(), "byte {at}");
     }
 }
 

@@ -1,11 +1,14 @@
-//! Fallible aligned allocation, and a bounded pool that keeps freed pages warm.
+//! Fallible aligned allocation.
+
+mod budget;
+pub(crate) mod reuse;
 
 use std::alloc::{self, Layout};
-use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 use std::sync::{Mutex, MutexGuard};
 
-use crate::budget::{Claim, LIMIT};
+use budget::{Claim, LIMIT};
+
 use crate::{Error, Result};
 
 /// The alignment of every block, and the number of readable bytes after its end.
@@ -16,18 +19,32 @@ pub(crate) const POISON: u8 = 0xff;
 const MAPPED_FROM: usize = 128 << 10;
 #[cfg(target_os = "linux")]
 const HUGE_PAGE: usize = 2 << 20;
-/// The allocator recycles smaller blocks well enough by itself.
-const POOLED_FROM: usize = 16 << 10;
-const MAX_POOLED_BLOCKS: usize = 512;
 /// Roughly what a tensor takes beside its elements, which counts in a long sequence of small ones.
 const OVERHEAD: usize = 320;
 
-/// Counts `bytes` against the budget, at the pool's expense if need be.
+/// Counts `bytes` against the budget, at the expense of the blocks kept for reuse if need be.
 pub(crate) fn claim(bytes: usize) -> Result<Claim> {
     Claim::new(bytes).or_else(|_| {
-        drop(lock_briefly(&POOL).map(|mut pool| std::mem::take(&mut *pool)));
+        reuse::free_all_blocks();
         Claim::new(bytes)
     })
+}
+
+/// Makes room for `more` elements, or fails where growing the vector would abort or be killed.
+pub(crate) fn reserve<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
+    if more <= vector.capacity() - vector.len() {
+        return Ok(());
+    }
+    let capacity = vector.len().saturating_add(more).max(2 * vector.capacity());
+    let bytes = capacity.saturating_mul(size_of::<T>());
+    let _claim = claim(bytes)?;
+    vector.try_reserve_exact(capacity - vector.len()).map_err(|_| Error::OutOfMemory { bytes })
+}
+
+/// An empty vector with room for `count` elements.
+pub(crate) fn vector_for<T>(count: usize) -> Result<Vec<T>> {
+    let mut vector = Vec::new();
+    reserve(&mut vector, count).map(|()| vector)
 }
 
 /// Aligned, initialised bytes.
@@ -57,30 +74,11 @@ impl Block {
         Ok(Self { start: NonNull::new(start).ok_or_else(refused)?, layout, _claim })
     }
 
-    /// A block of at least `bytes` with arbitrary contents, to be given to [`Block::recycle`].
-    pub(crate) fn recycled(bytes: usize) -> Result<Self> {
-        if bytes < POOLED_FROM {
-            return Self::zeroed(bytes);
-        }
-        match lock_briefly(&POOL).and_then(|mut pool| pool.take(bytes)) {
-            Some(block) => Ok(block),
-            None => Self::with_room_to_grow(bytes),
-        }
-    }
-
     /// Rounds the size up geometrically, so that a growing value seldom needs a new block.
     pub(crate) fn with_room_to_grow(bytes: usize) -> Result<Self> {
-        let possible = bytes.min(*LIMIT);
+        let possible = bytes.min(LIMIT.get());
         let step = (possible.next_power_of_two() / 8).max(ALIGNMENT);
         Self::zeroed(possible.next_multiple_of(step).max(bytes)).or_else(|_| Self::zeroed(bytes))
-    }
-
-    pub(crate) fn recycle(self) {
-        if self.capacity() >= POOLED_FROM
-            && let Some(mut pool) = lock_briefly(&POOL)
-        {
-            pool.put(self);
-        }
     }
 
     pub(crate) fn start(&self) -> NonNull<u8> {
@@ -126,33 +124,7 @@ fn map_pages(bytes: usize) -> *mut u8 {
     start.cast()
 }
 
-/// Freed blocks, oldest first.
-#[derive(Default)]
-struct Pool {
-    blocks: VecDeque<Block>,
-    bytes: usize,
-}
-
-static POOL: Mutex<Pool> = Mutex::new(Pool { blocks: VecDeque::new(), bytes: 0 });
-
 /// Locks a cache that the caller can do without: in a forked child, its holder may not exist.
 pub(crate) fn lock_briefly<T>(cache: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     (0..100).find_map(|_| cache.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
-}
-
-impl Pool {
-    fn take(&mut self, bytes: usize) -> Option<Block> {
-        let fits = |block: &Block| (bytes..=bytes.saturating_mul(2)).contains(&block.capacity());
-        let block = self.blocks.remove(self.blocks.iter().rposition(fits)?)?;
-        self.bytes -= block.capacity();
-        Some(block)
-    }
-
-    fn put(&mut self, block: Block) {
-        self.bytes += block.capacity();
-        self.blocks.push_back(block);
-        while self.blocks.len() > MAX_POOLED_BLOCKS || self.bytes > *LIMIT / 14 {
-            self.bytes -= self.blocks.pop_front().map_or(0, |oldest| oldest.capacity());
-        }
-    }
 }

@@ -3,22 +3,28 @@
 
 use std::fs::read_to_string;
 use std::path::Path;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use crate::address_space::check_room;
+use crate::lazy_number::LazyNumber;
 use crate::{Error, Result};
 
 /// For a request this large it is worth asking what other processes have left.
 const LARGE_BYTES: usize = 256 << 20;
+/// Small blocks may add up to this before the limits on the address space are looked at again.
+const UNCHECKED_BYTES: usize = 256 << 10;
 
 /// What all blocks may take together. An eighth is left for code, stacks and everything else.
-pub(crate) static LIMIT: LazyLock<usize> = LazyLock::new(|| {
+pub(crate) static LIMIT: LazyNumber = LazyNumber::new(|| {
     let machine = meminfo(["MemTotal:", "SwapTotal:"]).unwrap_or(isize::MAX as usize / 2);
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
     machine.min(group_limit(Path::new("/sys/fs/cgroup"), &groups).unwrap_or(machine)) / 8 * 7
 });
 
 static TAKEN: AtomicUsize = AtomicUsize::new(0);
+/// How far `TAKEN` may grow without that look.
+static CHECKED_UP_TO: AtomicUsize = AtomicUsize::new(0);
 
 /// The sum of two lines of the kernel's report, in bytes.
 fn meminfo(keys: [&str; 2]) -> Option<usize> {
@@ -53,19 +59,28 @@ pub(crate) struct Claim(usize);
 impl Claim {
     pub(crate) fn new(bytes: usize) -> Result<Self> {
         let is_left = || meminfo(["MemAvailable:", "SwapFree:"]).is_none_or(|left| bytes <= left);
-        if bytes <= *LIMIT && (bytes < LARGE_BYTES || is_left()) {
-            let add = |taken: usize| Some(taken + bytes).filter(|&sum| sum <= *LIMIT);
-            if TAKEN.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok() {
-                return Ok(Self(bytes));
-            }
+        let (limit, refused) = (LIMIT.get(), || Error::OutOfMemory { bytes });
+        if bytes > limit || (bytes >= LARGE_BYTES && !is_left()) {
+            return Err(refused());
         }
-        Err(Error::OutOfMemory { bytes })
+        let add = |taken: usize| Some(taken + bytes).filter(|&sum| sum <= limit);
+        let taken = TAKEN.fetch_update(Relaxed, Relaxed, add).map_err(|_| refused())? + bytes;
+        let claim = Self(bytes);
+        if taken > CHECKED_UP_TO.load(Relaxed) {
+            check_room(bytes)?;
+            CHECKED_UP_TO.store(taken + UNCHECKED_BYTES, Relaxed);
+        }
+        Ok(claim)
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        TAKEN.fetch_sub(self.0, Ordering::Relaxed);
+        // Others may take the room that is freed here.
+        let most = TAKEN.fetch_sub(self.0, Relaxed) - self.0 + 2 * UNCHECKED_BYTES;
+        if CHECKED_UP_TO.load(Relaxed) > most {
+            CHECKED_UP_TO.store(most, Relaxed);
+        }
     }
 }
 
@@ -77,8 +92,8 @@ mod tests {
     /// The pages are never touched, so this takes no real memory.
     #[test]
     fn tensors_that_each_fit_are_refused_together_until_one_is_freed() {
-        let count = *LIMIT / LARGE_BYTES + 1;
-        let part = || Tensor::zeros(DType::U8, &[*LIMIT / (2 * count + 1) * 2]);
+        let count = LIMIT.get() / LARGE_BYTES + 1;
+        let part = || Tensor::zeros(DType::U8, &[LIMIT.get() / (2 * count + 1) * 2]);
         let mut held: Vec<Tensor> = (0..2 * count).map_while(|_| part().ok()).collect();
         assert_eq!(held.len(), count);
         assert!(matches!(part(), Err(Error::OutOfMemory { .. })));

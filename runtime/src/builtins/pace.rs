@@ -1,0 +1,47 @@
+//! Lets a long builtin be stopped.
+
+use crate::{Result, RunOptions};
+
+/// A fraction of a millisecond, where a step is about one element's work.
+const STEPS_PER_POLL: usize = 1 << 16;
+
+/// Counts a builtin's steps, and now and then asks whether the run is to stop.
+pub(super) struct Pace<'a> {
+    options: &'a RunOptions,
+    steps: usize,
+}
+
+impl<'a> Pace<'a> {
+    pub(super) fn new(options: &'a RunOptions) -> Self {
+        Self { options, steps: 0 }
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self, steps: usize) -> Result<()> {
+        self.steps += steps;
+        if self.steps < STEPS_PER_POLL {
+            return Ok(());
+        }
+        self.steps = 0;
+        self.options.poll()
+    }
+
+    /// Calls `update` on matching parts of two runs of bytes. No part cuts an element.
+    #[inline]
+    pub(super) fn update(
+        &mut self,
+        target: &mut [u8],
+        source: &[u8],
+        update: impl Fn(&mut [u8], &[u8]),
+    ) -> Result<()> {
+        const PART_BYTES: usize = 16 << 20;
+        if source.len() <= PART_BYTES {
+            update(target, source);
+            return self.advance(source.len());
+        }
+        target.chunks_mut(PART_BYTES).zip(source.chunks(PART_BYTES)).try_for_each(|(to, from)| {
+            update(to, from);
+            self.advance(from.len())
+        })
+    }
+}
