@@ -12,8 +12,8 @@ use crate::{Range, Sym};
 /// `x / 0` is 0 and `x % 0` is `x`. A condition has the value 0 or 1, and where one is expected
 /// any value but 0 counts as true.
 ///
-/// Expressions are interned for the life of the process, so copying, `==` and hashing take constant
-/// time. `==` compares normal forms; [`Facts::prove`](crate::Facts::prove) compares values.
+/// Expressions are interned, and those that a program can reach last for its life. So copying, `==`
+/// and hashing take constant time. `==` compares normal forms; [`Facts::prove`](crate::Facts::prove) compares values.
 ///
 /// An expression is [unknown](Expr::is_unknown) if a coefficient does not fit an `i64`, or if it
 /// passes 1,024 terms, degree 64, 200 levels or 131,072 nodes.
@@ -150,7 +150,7 @@ impl Expr {
 
     /// The distinct symbols, sorted.
     pub fn symbols(self) -> &'static [Sym] {
-        self.0.symbols
+        &self.0.symbols
     }
 
     /// Whether `sym` occurs.

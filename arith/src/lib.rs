@@ -17,11 +17,14 @@
 //! assert_eq!(facts.prove(flat.less((row + 1) * seq)), Proof::Yes);
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod eval;
 mod expr;
 mod facts;
+#[doc(hidden)]
+#[allow(unsafe_code)]
+pub mod interning;
 mod node;
 mod operators;
 mod parse;

@@ -1,13 +1,15 @@
 //! The interned representation of expressions, and what each node caches.
 
-use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::num::NonZero;
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
 
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 use smallvec::{SmallVec, smallvec};
 
+use crate::interning::Table;
 use crate::poly::Poly;
 use crate::{Expr, Range, Sym};
 
@@ -16,6 +18,10 @@ pub(crate) const MAX_DEPTH: u32 = 200;
 
 /// Expressions with more nodes, counted as a tree, are unknown. This bounds printing and evaluation.
 const MAX_WEIGHT: u32 = 1 << 17;
+
+/// These constants are common enough to skip the lock. They belong to every table, so that statics
+/// may hold them.
+const SHARED_CONSTANTS: std::ops::Range<i64> = -1..1025;
 
 /// The top level of an expression. All but `Const`, `Sum` and `Unknown` are *atoms*: the
 /// variables of the polynomial in a `Sum`.
@@ -79,19 +85,23 @@ pub(crate) struct Node {
     /// Depends on structure alone, so it is the same in every run.
     pub hash: u64,
     pub range: Range,
-    pub symbols: &'static [Sym],
+    pub symbols: Arc<[Sym]>,
     pub depth: u32,
     /// The number of nodes, counted as a tree.
     pub weight: u32,
     /// Whether this is a polynomial in symbols alone.
     pub is_plain: bool,
     pub has_select: bool,
+    /// The address of the table that owns it, unless it belongs to all.
+    table: Option<NonZero<usize>>,
 }
 
 impl Node {
     /// Fails with the kind of leaf that stands for the node instead.
-    fn new(kind: Kind, hash: u64) -> Result<Node, Kind> {
+    fn new(kind: Kind, hash: u64, table: Option<NonZero<usize>>) -> Result<Node, Kind> {
         let children = kind.children();
+        let is_native = |child: &Expr| child.0.table.is_none() || child.0.table == table;
+        assert!(children.iter().all(is_native), "an expression belongs to another table");
         let depth = children.iter().map(|child| child.0.depth + 1).max().unwrap_or(0);
         let weight = children.iter().fold(1u32, |sum, child| sum.saturating_add(child.0.weight));
         if depth > MAX_DEPTH || weight > MAX_WEIGHT || children.iter().any(|c| c.is_unknown()) {
@@ -102,71 +112,43 @@ impl Node {
             return Err(Kind::Const(value));
         }
         let symbols = match kind {
-            Kind::Sym(sym) => vec![sym].leak(),
+            Kind::Sym(sym) => Arc::from([sym]),
             _ => symbols_of(&children),
         };
         let is_plain = matches!(kind, Kind::Sym(_) | Kind::Const(_) | Kind::Sum(_))
             && children.iter().all(|child| child.0.is_plain);
         let has_select =
             matches!(kind, Kind::Select(..)) || children.iter().any(|child| child.0.has_select);
-        Ok(Node { kind, hash, range, symbols, depth, weight, is_plain, has_select })
+        Ok(Node { kind, hash, range, symbols, depth, weight, is_plain, has_select, table })
     }
 }
 
-fn symbols_of(children: &[Expr]) -> &'static [Sym] {
+fn symbols_of(children: &[Expr]) -> Arc<[Sym]> {
     let mut all: Vec<Sym> = children.iter().flat_map(|child| child.symbols()).copied().collect();
     all.sort();
     all.dedup();
-    let shared = children.iter().map(|child| child.symbols()).find(|own| own.len() == all.len());
-    shared.unwrap_or_else(|| Box::leak(all.into_boxed_slice()))
-}
-
-/// A node in the table, found by its kind.
-struct Interned(&'static Node);
-
-impl Borrow<Kind> for Interned {
-    fn borrow(&self) -> &Kind {
-        &self.0.kind
-    }
-}
-
-impl PartialEq for Interned {
-    fn eq(&self, other: &Interned) -> bool {
-        self.0.kind == other.0.kind
-    }
-}
-
-impl Eq for Interned {}
-
-impl Hash for Interned {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.kind.hash(state);
-    }
+    let shared = children.iter().map(|child| &child.0.symbols).find(|own| own.len() == all.len());
+    shared.map_or_else(|| all.into(), Arc::clone)
 }
 
 impl Expr {
     /// Interns a node that is already in normal form.
     pub(crate) fn new(kind: Kind) -> Expr {
-        const SHARDS: usize = 16;
-        static TABLE: LazyLock<[Mutex<FxHashSet<Interned>>; SHARDS]> =
-            LazyLock::new(Default::default);
+        const COUNT: usize = (SHARED_CONSTANTS.end - SHARED_CONSTANTS.start) as usize;
+        static SHARED: [OnceLock<Expr>; COUNT] = [const { OnceLock::new() }; COUNT];
+        if let Kind::Const(value) = kind
+            && SHARED_CONSTANTS.contains(&value)
+        {
+            let slot = &SHARED[(value - SHARED_CONSTANTS.start) as usize];
+            return *slot.get_or_init(|| Expr::intern(kind, Table::permanent(), None));
+        }
+        let table = Table::current();
+        Expr::intern(kind, table, Some(NonNull::from(table).addr()))
+    }
+
+    fn intern(kind: Kind, table: &Table, owner: Option<NonZero<usize>>) -> Expr {
         let hash = FxBuildHasher.hash_one(&kind);
-        let shard = &TABLE[(hash >> 32) as usize % SHARDS];
-        let mut shard = shard.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(found) = shard.get(&kind) {
-            return Expr(found.0);
-        }
-        match Node::new(kind, hash) {
-            Ok(node) => {
-                let node: &'static Node = Box::leak(Box::new(node));
-                shard.insert(Interned(node));
-                Expr(node)
-            }
-            Err(leaf) => {
-                drop(shard);
-                Expr::new(leaf)
-            }
-        }
+        table.node(kind, hash, |kind| Node::new(kind, hash, owner)).map_or_else(Expr::new, Expr)
     }
 
     pub(crate) fn kind(self) -> &'static Kind {

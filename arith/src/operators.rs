@@ -2,7 +2,6 @@
 
 use std::iter::{Product, Sum};
 use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Not, Rem, Sub, SubAssign};
-use std::sync::OnceLock;
 
 use crate::node::Kind;
 use crate::poly::Poly;
@@ -11,11 +10,7 @@ use crate::{Expr, Sym};
 
 impl From<i64> for Expr {
     fn from(value: i64) -> Expr {
-        // Small constants are common enough to skip the table's lock.
-        static SMALL: [OnceLock<Expr>; 1025] = [const { OnceLock::new() }; 1025];
-        let intern = || Expr::new(Kind::Const(value));
-        let slot = usize::try_from(value).ok().and_then(|index| SMALL.get(index));
-        slot.map_or_else(intern, |slot| *slot.get_or_init(intern))
+        Expr::new(Kind::Const(value))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{LazyLock, Mutex, PoisonError};
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
+use crate::interning::Table;
 use crate::node::Kind;
 use crate::{Expr, Range};
 
@@ -16,10 +16,16 @@ pub const MAX_SIZE: i64 = 1 << 48;
 #[derive(Clone, Copy)]
 pub struct Sym(&'static Data);
 
-struct Data {
-    name: &'static str,
+pub(crate) struct Data {
+    name: Box<str>,
     is_size: bool,
     hash: u64,
+}
+
+impl Data {
+    pub(crate) fn new(name: &str, is_size: bool) -> Self {
+        Self { name: name.into(), is_size, hash: FxBuildHasher.hash_one((name, is_size)) }
+    }
 }
 
 impl Sym {
@@ -35,7 +41,7 @@ impl Sym {
 
     /// The name, without quotes or `$`.
     pub fn name(self) -> &'static str {
-        self.0.name
+        &self.0.name
     }
 
     /// Whether this was made by [`Sym::size`].
@@ -49,16 +55,7 @@ impl Sym {
     }
 
     fn intern(name: &str, is_size: bool) -> Sym {
-        static TABLES: LazyLock<[Mutex<FxHashMap<&str, Sym>>; 2]> = LazyLock::new(Default::default);
-        let mut table = TABLES[usize::from(is_size)].lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&sym) = table.get(name) {
-            return sym;
-        }
-        let name: &'static str = Box::leak(name.into());
-        let hash = FxBuildHasher.hash_one((name, is_size));
-        let sym = Sym(Box::leak(Box::new(Data { name, is_size, hash })));
-        table.insert(name, sym);
-        sym
+        Sym(Table::current().symbol(name, is_size))
     }
 }
 

@@ -18,7 +18,7 @@
 //! A [`Compiler`] takes options. A program that only loads and runs artifacts should depend on
 //! `tensmith-runtime`, which has the same [`Model`] and needs no LLVM.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod agreement;
 mod cache;

@@ -7,9 +7,10 @@ use egg::{ENodeOrVar, Id, Pattern, PatternAst, Subst};
 use super::Graph;
 use super::language::Op;
 use crate::Expr;
+use crate::interning::with_permanent_table;
 
 /// Each row is a pattern, an equal one, and the terms that must be at least 0 for that to be so.
-/// `(*+ k x r)` is `k * x + r`.
+/// `(*+ k x r)` is `k * x + r`. A number must be one of the constants that all tables share.
 #[rustfmt::skip]
 const TABLE: &[(&str, &str, &[&str])] = &[
     // Arithmetic moves into a choice.
@@ -62,7 +63,7 @@ pub(super) static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
         to: parse(to),
         non_negative: non_negative.iter().map(|text| parse(text)).collect(),
     };
-    TABLE.iter().map(rule).collect()
+    with_permanent_table(|| TABLE.iter().map(rule).collect())
 });
 
 impl Rule {

@@ -52,12 +52,18 @@ impl Compiler {
         if self.records.as_ref().is_some_and(|records| files::are_same(records, artifact)) {
             return Err(Error::file(artifact, "holds the records; name another output file"));
         }
-        let pipeline = self.pipeline()?;
-        let function = self.import(path)?;
-        Ok(on_large_stack(|| pipeline.compile(function))?.save(artifact)?)
+        let program = self.freeing_expressions(|compiler| {
+            let pipeline = compiler.pipeline()?;
+            let function = compiler.import(path)?;
+            on_large_stack(|| pipeline.compile(function))
+        })?;
+        Ok(program.save(artifact)?)
     }
 
     /// Compiles a function that was built, parsed or imported, ready to run here.
+    ///
+    /// The caller may hold its expressions, so those made for it are never freed: some hundreds of
+    /// kilobytes for each distinct function. Compiling a file or bytes leaves nothing behind.
     pub fn compile_function(&self, function: Function) -> Result<Model> {
         let pipeline = self.pipeline()?;
         Ok(Model::from_program(detached(on_large_stack(|| pipeline.compile(function))?)?)?)
@@ -103,7 +109,7 @@ impl Compiler {
     }
 
     /// Finds the model in the cache, or compiles it. `preview` can then stop the work once the
-    /// model is imported.
+    /// model is imported; it must keep no expression.
     pub(crate) fn compile_source(
         &self,
         source: Source<'_>,
@@ -113,6 +119,14 @@ impl Compiler {
     }
 
     fn program_of(
+        &self,
+        source: Source<'_>,
+        preview: &mut dyn FnMut(&Function) -> Result<()>,
+    ) -> Result<Program> {
+        self.freeing_expressions(|compiler| compiler.find_or_compile(source, preview))
+    }
+
+    fn find_or_compile(
         &self,
         source: Source<'_>,
         preview: &mut dyn FnMut(&Function) -> Result<()>,

@@ -3,11 +3,12 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tensmith::ir::Sym;
 use tensmith::runtime::Error;
 use tensmith::{Compiler, Model, RunOptions, Tensor};
 
@@ -131,6 +132,33 @@ fn a_stopped_run_leaves_the_model_usable() {
         assert!(matches!(running.join().unwrap(), Err(Error::Cancelled)));
     });
     assert_eq!(run(5, RunOptions::default()).unwrap().tensor("y").unwrap().to_f64s(), [14.0]);
+}
+
+#[test]
+fn expressions_that_the_program_keeps_outlive_every_compilation() {
+    let shell = Shell::new();
+    let formula = || Sym::size("batch") * 4000 + Sym::size("made in a callback");
+    let (exprs, functions) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::new())));
+    let (kept_exprs, kept_functions) = (exprs.clone(), functions.clone());
+    let compilers = [
+        Compiler::new().on_progress(move |_| kept_exprs.lock().unwrap().push(formula())),
+        Compiler::new().after_pass(move |_, function| {
+            kept_functions.lock().unwrap().push((function.to_string(), function.clone()));
+        }),
+    ];
+    let imported = Compiler::new().import(shell.path("digits.onnx")).unwrap();
+    thread::scope(|scope| {
+        for compiler in &compilers {
+            scope.spawn(|| compiler.compile(shell.path("loop.tsir")).unwrap());
+        }
+        let model = Compiler::new().compile_function(imported).unwrap();
+        let pixels = tensor_in(shell.path("digits.safetensors"), "pixels");
+        let outputs = model.run([("pixels", pixels)]).unwrap();
+        assert_digit_probabilities(outputs.tensor("probabilities").unwrap(), 10);
+    });
+    let (exprs, functions) = (exprs.lock().unwrap(), functions.lock().unwrap());
+    assert!(!exprs.is_empty() && exprs.iter().all(|&expr| expr == formula()));
+    assert!(!functions.is_empty() && functions.iter().all(|(text, f)| *text == f.to_string()));
 }
 
 fn process_status(field: &str) -> String {
