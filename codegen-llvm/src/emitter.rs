@@ -182,6 +182,14 @@ impl<'a, 'c> Emitter<'a, 'c> {
         })
     }
 
+    /// Calls a function of the runtime that takes a pointer and gives one.
+    pub(crate) fn runtime_pointer(&self, name: &str, argument: Value<'c>) -> Value<'c> {
+        let ty = self.pointer_type().fn_type(&[self.pointer_type().into()], false);
+        let function = self.module.add_function(name, ty, None);
+        self.mark(function, &["nounwind", "willreturn"]);
+        result_of(self.call(function, &[argument]))
+    }
+
     fn call(&self, function: FunctionValue<'c>, arguments: &[Value<'c>]) -> CallSiteValue<'c> {
         let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
         built(self.builder.build_call(function, &arguments, ""))

@@ -4,6 +4,7 @@ use inkwell::IntPredicate;
 use inkwell::basic_block::BasicBlock;
 use inkwell::values::FunctionValue;
 use rustc_hash::FxHashMap;
+use tensmith_ir::runtime::program::{STOP_FLAG_FUNCTION, STOPPED};
 use tensmith_ir::scalar::Fault;
 use tensmith_ir::tir::{Address, BufferId, Code, Stmt, Storage, Var, VarType};
 use tensmith_ir::{DType, Expr, Reduction, Sym};
@@ -11,6 +12,7 @@ use tensmith_ir::{DType, Expr, Reduction, Sym};
 use crate::Result;
 use crate::emitter::{Emitter, Value, built};
 use crate::scopes::{Binding, Name, Scopes};
+use crate::stopping::Loop;
 
 /// The state of one kernel's translation.
 pub(crate) struct Kernel<'a, 'c> {
@@ -22,6 +24,10 @@ pub(crate) struct Kernel<'a, 'c> {
     values: FxHashMap<Var, Value<'c>>,
     /// The stack slot of each variable that is assigned to. LLVM turns these into registers.
     slots: FxHashMap<Var, Value<'c>>,
+    /// The address of the run's stop flag, once a loop has needed it.
+    stop_flag: Option<Value<'c>>,
+    /// The most statements that the present loop's body runs without looking at that flag.
+    unwatched_steps: u64,
 }
 
 /// Adds the function `symbol`, which runs `code` for a range of tasks.
@@ -35,13 +41,14 @@ pub(crate) fn emit<'a, 'c>(
     let function = emit.module.add_function(symbol, signature, None);
     emit.mark(function, &["nounwind"]);
     let (scopes, values, slots) = Default::default();
-    let mut kernel = Kernel { emit, code, scopes, function, values, slots };
+    let mut kernel =
+        Kernel { emit, code, scopes, function, values, slots, stop_flag: None, unwatched_steps: 0 };
     emit.resume(kernel.new_block("entry"));
     kernel.scopes.enter(None);
     let arguments = function.get_params();
     kernel.allocate_slots()?;
     kernel.read_context(arguments[0])?;
-    kernel.repeat(code.task, [arguments[1], arguments[2]], false, &code.body)?;
+    kernel.repeat(code.task, [arguments[1], arguments[2]], None, &code.body)?;
     built(emit.builder.build_return(Some(&emit.int(DType::I32, 0))));
     Ok(function)
 }
@@ -130,6 +137,7 @@ impl<'c> Kernel<'_, 'c> {
 
     fn stmt(&mut self, stmt: &Stmt) -> Result<()> {
         let emit = self.emit;
+        self.unwatched_steps += 1;
         match *stmt {
             Stmt::Let(var, ref rvalue) => {
                 let value = self.rvalue(rvalue, self.type_of(var)?);
@@ -163,7 +171,7 @@ impl<'c> Kernel<'_, 'c> {
             }
             Stmt::For(symbol, start, end, ref body) => {
                 let range = [self.index(start)?, self.index(end)?];
-                self.repeat(symbol, range, start.less(end).is_true(), body)?;
+                self.repeat(symbol, range, Some([start, end]), body)?;
             }
             Stmt::If(condition, ref then, ref otherwise) => {
                 let [yes, no, after] = ["then", "else", "joined"].map(|name| self.new_block(name));
@@ -212,17 +220,18 @@ impl<'c> Kernel<'_, 'c> {
         Ok(())
     }
 
-    /// A loop with its test at the bottom, and another ahead of it unless it `always_runs`.
+    /// A loop with its test at the bottom, and another ahead of it unless it always runs. Only
+    /// the loop over tasks has no `bounds` as expressions.
     fn repeat(
         &mut self,
         symbol: Sym,
         [start, end]: [Value<'c>; 2],
-        always_runs: bool,
+        bounds: Option<[Expr; 2]>,
         body: &[Stmt],
     ) -> Result<()> {
         let emit = self.emit;
         let (before, top, after) = (emit.block(), self.new_block("loop"), self.new_block("done"));
-        if always_runs {
+        if bounds.is_some_and(|[start, end]| start.less(end).is_true()) {
             emit.jump(top);
         } else {
             emit.branch(emit.compare(IntPredicate::SLT, start, end), top, after);
@@ -231,8 +240,16 @@ impl<'c> Kernel<'_, 'c> {
         let counter = built(emit.builder.build_phi(start.get_type(), symbol.name()));
         self.scopes.enter(Some(before));
         self.bind(Name::Symbol(symbol), counter.as_basic_value(), false);
+        let outer_steps = std::mem::replace(&mut self.unwatched_steps, 1);
         self.stmts(body)?;
         self.scopes.leave();
+        let steps = std::mem::replace(&mut self.unwatched_steps, outer_steps);
+        if let Some([start, end]) = bounds {
+            match (Loop { counter: symbol, trips: end - start, body, steps }).unwatched_steps() {
+                Some(steps) => self.unwatched_steps += steps,
+                None => self.stop_if_asked(),
+            }
+        }
         let (current, one) = (counter.as_basic_value().into_int_value(), emit.int(DType::I64, 1));
         let next = built(emit.builder.build_int_nsw_add(current, one.into_int_value(), ""));
         counter.add_incoming(&[(&start, before), (&next, emit.block())]);
@@ -245,12 +262,29 @@ impl<'c> Kernel<'_, 'c> {
     fn fail(&mut self, var: Var, fault: Fault) -> Result<()> {
         let emit = self.emit;
         let lanes = self.var(var, DType::Bool, self.type_of(var)?.lanes)?;
-        let [failed, passed] = ["failed", "passed"].map(|name| self.new_block(name));
-        emit.branch(emit.reduce(Reduction::Max, DType::Bool, lanes)?, failed, passed);
-        emit.resume(failed);
         let position = Fault::ALL.iter().take_while(|&&other| other != fault).count();
-        built(emit.builder.build_return(Some(&emit.int(DType::I32, position as i64 + 1))));
-        emit.resume(passed);
+        self.return_if(emit.reduce(Reduction::Max, DType::Bool, lanes)?, position as i32 + 1);
         Ok(())
+    }
+
+    fn stop_if_asked(&mut self) {
+        let (emit, function) = (self.emit, self.function);
+        let flag = *self.stop_flag.get_or_insert_with(|| {
+            let (here, context) = (emit.block(), function.get_params()[0]);
+            emit.resume(function.get_basic_blocks()[0]);
+            let flag = emit.runtime_pointer(STOP_FLAG_FUNCTION, context);
+            emit.resume(here);
+            flag
+        });
+        self.return_if(emit.read_flag(flag), STOPPED);
+    }
+
+    fn return_if(&self, condition: Value<'c>, status: i32) {
+        let emit = self.emit;
+        let [failed, passed] = ["failed", "passed"].map(|name| self.new_block(name));
+        emit.branch(condition, failed, passed);
+        emit.resume(failed);
+        built(emit.builder.build_return(Some(&emit.int(DType::I32, status.into()))));
+        emit.resume(passed);
     }
 }

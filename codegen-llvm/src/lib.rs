@@ -2,7 +2,7 @@
 //!
 //! The translation is one to one: loops are neither vectorised nor unrolled. Each kernel becomes a
 //! [`KernelFn`](tensmith_ir::runtime::program::KernelFn) that calls only C's maths and memory
-//! functions.
+//! functions, and the runtime for its stop flag.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -40,6 +40,7 @@ mod machine;
 mod memory;
 mod rvalue;
 mod scopes;
+mod stopping;
 
 use std::num::NonZero;
 use std::sync::Arc;
@@ -49,6 +50,8 @@ use std::{panic, thread};
 use inkwell::context::Context;
 use inkwell::targets::FileType;
 use tensmith_ir::Target;
+use tensmith_ir::arith::interning::carrying_table;
+use tensmith_ir::runtime::address_space::check_room_for_thread;
 use tensmith_ir::tir::Code;
 
 use machine::Machine;
@@ -97,9 +100,14 @@ pub fn compile(
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(kernels.len());
     let mut objects = thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let spawn = |started| {
+            // The threads before this one may not have taken their heaps yet.
+            check_room_for_thread(STACK_BYTES, started).ok()?;
+            let builder = thread::Builder::new().stack_size(STACK_BYTES);
+            builder.spawn_scoped(scope, carrying_table(work)).ok()
+        };
         // Fewer threads than asked for only take longer.
-        let helpers: Vec<_> = (1..threads).flat_map(spawn).collect();
+        let helpers: Vec<_> = (1..threads).map_while(spawn).collect();
         let mut objects = work();
         for helper in helpers {
             objects.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));

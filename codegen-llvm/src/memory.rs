@@ -60,6 +60,14 @@ impl<'c> Emitter<'_, 'c> {
         value
     }
 
+    /// Whether a byte that another thread sets is other than 0. It is read anew every time.
+    pub(crate) fn read_flag(&self, pointer: Value<'c>) -> Value<'c> {
+        let byte = self.read(self.ty(DType::U8, 1), pointer);
+        let marked = byte.as_instruction_value().and_then(|load| load.set_volatile(true).ok());
+        marked.expect("a load may be volatile");
+        self.compare_zero(IntPredicate::NE, byte)
+    }
+
     pub(crate) fn write(&self, pointer: Value<'c>, value: Value<'c>) {
         unalign(Some(built(self.builder.build_store(pointer.into_pointer_value(), value))));
     }
