@@ -125,15 +125,19 @@ const tensmith_value *tensmith_sequence_at(const tensmith_value *sequence, size_
 /* ---- Models ---- */
 
 /* Maps an artifact, and checks all of it but the weights. An artifact is native code: load only
- * those that you would run as a program. Replace a loaded one by renaming over it. */
+ * those that you would run as a program. Replace a loaded one by renaming over it: writing into it,
+ * as cp does, changes the model's results, and cutting it short kills the process with SIGBUS. */
 tensmith_error *tensmith_model_load(const char *path, tensmith_model **model);
+/* Copies an artifact into memory instead, and checks its weights too. Nothing that then happens to
+ * the file affects the model. */
+tensmith_error *tensmith_model_read(const char *path, tensmith_model **model);
 /* Checks an artifact's weights too, which reads the whole file. */
 tensmith_error *tensmith_artifact_verify(const char *path);
 /* The outputs of its runs stay valid. */
 void tensmith_model_free(tensmith_model *model);
 
 /* Sets how many threads share a kernel, the caller included: at most 1,024, or 0 for the default
- * of one per core. Results do not depend on it. */
+ * of one per core. Results do not depend on it. All models borrow from one set of workers. */
 tensmith_error *tensmith_model_set_threads(tensmith_model *model, size_t threads);
 size_t tensmith_model_threads(const tensmith_model *model);
 
@@ -172,7 +176,7 @@ tensmith_error *tensmith_model_run(const tensmith_model *model, const tensmith_r
                                    size_t input_count, tensmith_value **outputs,
                                    size_t output_count);
 
-/* Options may serve many runs. A run is stopped between kernels and between trips of a loop. */
+/* Options may serve many runs. A run stops soon after it is told to, even inside a kernel. */
 tensmith_error *tensmith_run_options_new(tensmith_run_options **options);
 void tensmith_run_options_free(tensmith_run_options *options);
 /* Gives each later run a deadline of `seconds` from its start. INFINITY is the default. */

@@ -1,28 +1,34 @@
 //! Checking what C passes, as far as that can be done.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 
 use crate::error::{Failure, Result, Status, attempt};
 
-/// Where C wants a new handle stored.
-pub(crate) type Slot<T> = MaybeUninit<Option<Box<T>>>;
+/// Where C wants a new handle stored. It may be where an argument is, as in `f(&v, 1, &v)`.
+pub(crate) type Slot<T> = Cell<MaybeUninit<Option<Box<T>>>>;
 
 pub(crate) fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| Failure::argument(format!("`{name}` is null")))
 }
 
-/// Stores the handle that `make` gives, or null if it fails.
+/// Stores the handle that `make` gives, or null if it fails, once `make` has read the arguments.
 pub(crate) fn create<T>(
-    slot: Option<&mut Slot<T>>,
+    slot: Option<&Slot<T>>,
     name: &str,
     make: impl FnOnce() -> Result<T>,
 ) -> Status {
-    attempt(|| {
-        let slot = required(slot, name)?.write(None);
-        *slot = Some(Box::new(make()?));
+    let mut handle = None;
+    let status = attempt(|| {
+        required(slot, name)?;
+        handle = Some(Box::new(make()?));
         Ok(())
-    })
+    });
+    if let Some(slot) = slot {
+        slot.set(MaybeUninit::new(handle));
+    }
+    status
 }
 
 /// Refuses an array that cannot exist. An empty one may be null.

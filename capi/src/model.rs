@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use tensmith_runtime::verify_artifact;
 use tensmith_runtime::{self as runtime, RunOptions};
@@ -44,12 +45,33 @@ impl Model {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn tensmith_model_load(
     path: *const c_char,
-    model: Option<&mut Slot<Model>>,
+    model: Option<&Slot<Model>>,
+) -> Status {
+    // SAFETY: the header asks for a C string.
+    unsafe { open(path, model, |path| runtime::Model::load(path)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tensmith_model_read(
+    path: *const c_char,
+    model: Option<&Slot<Model>>,
+) -> Status {
+    // SAFETY: the header asks for a C string.
+    unsafe { open(path, model, |path| runtime::Model::read(path)) }
+}
+
+/// # Safety
+///
+/// `path` is null or a C string.
+unsafe fn open(
+    path: *const c_char,
+    model: Option<&Slot<Model>>,
+    from_file: fn(&Path) -> runtime::Result<runtime::Model>,
 ) -> Status {
     create(model, "model", || {
-        // SAFETY: the header asks for a C string.
+        // SAFETY: by the caller's promise.
         let path = OsStr::from_bytes(unsafe { text(path, "path") }?.to_bytes());
-        let inner = runtime::Model::load(path).map_err(Code::Artifact.by_default())?;
+        let inner = from_file(path.as_ref()).map_err(Code::Artifact.by_default())?;
         let [inputs, outputs] = [inner.signature().inputs(), inner.signature().outputs()]
             .map(|ports| ports.iter().map(Port::new).collect());
         Ok(Model { inner, inputs, outputs })

@@ -27,7 +27,7 @@ impl Options {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tensmith_run_options_new(options: Option<&mut Slot<Options>>) -> Status {
+extern "C" fn tensmith_run_options_new(options: Option<&Slot<Options>>) -> Status {
     create(options, "options", || {
         Ok(Options { timeout_seconds: f64::INFINITY.to_bits().into(), cancelled: Arc::default() })
     })

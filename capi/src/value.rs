@@ -5,10 +5,14 @@ use std::ops::Range;
 use std::ptr::null;
 use std::sync::{Arc, LazyLock};
 
+use tensmith_runtime::address_space::check_room;
 use tensmith_runtime::{self as runtime, DType};
 
 use crate::arguments::{Slot, array, c_string, check_array, create, required};
 use crate::error::{Failure, Status, free};
+
+/// The handles of a shorter sequence fit in the memory that the runtime always leaves.
+const MAX_UNCHECKED_TENSORS: usize = 1024;
 
 /// A `tensmith_kind`.
 #[derive(Clone, Copy)]
@@ -95,6 +99,10 @@ impl Loans {
                 Value::Tensor(Tensor { dtype, shape, elements: Elements::Owned(tensor) })
             }
             runtime::Value::Sequence(tensors) => {
+                // A handle, and a small allocation for its shape. The vector may be copied as it grows.
+                if tensors.len() > MAX_UNCHECKED_TENSORS {
+                    check_room(tensors.len() * 4 * size_of::<Value>())?;
+                }
                 let tensors = tensors.iter().map(|tensor| self.detach(tensor.clone().into()));
                 Value::Sequence(tensors.collect::<runtime::Result<_>>()?)
             }
@@ -150,7 +158,7 @@ unsafe extern "C" fn tensmith_tensor_new(
     rank: usize,
     data: *const c_void,
     bytes: usize,
-    tensor: Option<&mut Slot<Value>>,
+    tensor: Option<&Slot<Value>>,
 ) -> Status {
     create(tensor, "tensor", || {
         let unknown = || Failure::argument(format!("there is no dtype {dtype}"));
@@ -176,7 +184,7 @@ unsafe extern "C" fn tensmith_tensor_new(
 unsafe extern "C" fn tensmith_sequence_new(
     tensors: *const Option<&Value>,
     length: usize,
-    sequence: Option<&mut Slot<Value>>,
+    sequence: Option<&Slot<Value>>,
 ) -> Status {
     create(sequence, "sequence", || {
         // SAFETY: the header asks for `length` handles.

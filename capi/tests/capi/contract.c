@@ -108,6 +108,10 @@ static void inputs_go_by_name_and_may_be_sequences(void) {
     tensmith_value *x = rows(data, 2), *empty = rows(NULL, 0), *trips, *list, *outputs[OUTPUTS];
     OK(tensmith_tensor_new(TENSMITH_DTYPE_I64, NULL, 0, &one, 8, &trips));
     OK(tensmith_sequence_new((const tensmith_value *[]){empty, x}, 2, &list));
+    tensmith_value *in_place = empty;
+    OK(tensmith_sequence_new((const tensmith_value *const *)&in_place, 1, &in_place));
+    assert(tensmith_sequence_length(in_place) == 1);
+    tensmith_value_free(in_place);
     tensmith_value_free(empty);
     FAILS(tensmith_sequence_new((const tensmith_value *[]){list}, 1, &empty), ARGUMENT, "a tensor");
 
@@ -179,6 +183,11 @@ static void bad_files_are_refused(void) {
     FAILS(tensmith_model_load("model.tsm", NULL), ARGUMENT, "model");
     OK(tensmith_artifact_verify("model.tsm"));
     FAILS(tensmith_artifact_verify("damaged.tsm"), ARTIFACT, "weights");
+    FAILS(tensmith_model_read("damaged.tsm", &other), ARTIFACT, "weights");
+    FAILS(tensmith_model_read("absent.tsm", &other), IO, "absent.tsm");
+    OK(tensmith_model_read("model.tsm", &other));
+    assert(tensmith_model_input_count(other) == tensmith_model_input_count(model));
+    tensmith_model_free(other);
 }
 
 static void *cancel_soon(void *options) {
