@@ -1,7 +1,8 @@
 //! Random numbers. Each is a hash of a key and its own position, so that drawing them is an
 //! ordinary map, and does not depend on the number of threads.
 //!
-//! With a seed, an operator gives the same numbers every time it runs. Without, it never does.
+//! An operator gives other numbers every time it runs, on each call and each trip of a loop. With a
+//! seed, it gives the same sequence in every model that is freshly loaded.
 
 use std::f64::consts::TAU;
 
@@ -97,11 +98,11 @@ fn draw(
     if !dtype.is_float() {
         return Err(b.invalid(format!("random numbers must be floats, not {dtype}")));
     }
-    let key = match seed {
-        Some(seed) => b.constant(Tensor::from_slice(&[], &[seed])?)?,
-        None => call(b, "random.key", &[], &[], Type::tensor(DType::U64, [0; 0]))?,
-    };
-    let start = map(b, &[key], |_, key| mix(key[0]))?;
+    let builtin = if seed.is_some() { "random.turn" } else { "random.key" };
+    let drawn = call(b, builtin, &[], &[], Type::tensor(DType::U64, [0; 0]))?;
+    // The seed is data, so that all operators share this kernel. On turn 0 it is the key itself.
+    let seed = b.constant(Tensor::from_slice(&[], &[seed.unwrap_or(0)])?)?;
+    let start = map(b, &[seed, drawn], |_, v| mix(v[0] ^ mix(v[1])))?;
     let wide = compute_type(dtype);
     let digits = if wide == DType::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
     b.compute(dims, |k, i| {

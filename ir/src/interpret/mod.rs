@@ -2,9 +2,13 @@
 
 mod datum;
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 use tensmith_arith::{Expr, MAX_SIZE, Sym};
-use tensmith_runtime::{self as runtime, DType, builtins};
+use tensmith_runtime::builtins::Builtin;
+use tensmith_runtime::float_mode::StandardFloatMode;
+use tensmith_runtime::{self as runtime, DType};
 
 use self::datum::Datum;
 use crate::graph::{Node, NodeKind, Region};
@@ -14,7 +18,7 @@ use crate::{Error, Function, Result, TensorType, Type, Value, Visit};
 ///
 /// A tuple is passed as its fields in order, a shape as an `i64` vector, and a scalar as an `i64`
 /// of rank 0. An input that has a default may be `None`, or left off the end. Kernels cannot be
-/// interpreted.
+/// interpreted. Seeded random numbers are those of a compiled model's first call.
 pub fn interpret(function: &Function, inputs: &[runtime::Value]) -> Result<Vec<runtime::Value>> {
     run(function, inputs, None)
 }
@@ -50,6 +54,7 @@ fn run(
     inputs: &[runtime::Value],
     observer: Option<Observer<'_>>,
 ) -> Result<Vec<runtime::Value>> {
+    let _mode = StandardFloatMode::enter();
     let function = &function.rewrite(false, |_, b, _| {
         b.set_keeping_names(false);
         Ok(Visit::Keep)
@@ -59,6 +64,7 @@ fn run(
         values: vec![None; function.value_count()],
         sizes: FxHashMap::default(),
         dying: last_uses(function),
+        builtins: FxHashMap::default(),
         observer,
     };
     machine.enter(inputs)?;
@@ -104,6 +110,8 @@ struct Machine<'f, 'o> {
     values: Vec<Option<Datum>>,
     sizes: FxHashMap<Sym, i64>,
     dying: FxHashMap<*const Node, Vec<Value>>,
+    /// Each node's builtin, which may count its calls.
+    builtins: FxHashMap<*const Node, Builtin>,
     observer: Option<Observer<'o>>,
 }
 
@@ -248,7 +256,12 @@ impl Machine<'_, '_> {
             }
             NodeKind::Builtin(name, ints) => {
                 let leaves: Result<Vec<_>> = inputs.into_iter().map(Datum::into_leaf).collect();
-                let results = builtins::call(name, leaves?, &self.ints(ints)?)?;
+                let (leaves, ints) = (leaves?, self.ints(ints)?);
+                let builtin = match self.builtins.entry(node) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(place) => place.insert(Builtin::named(name)?),
+                };
+                let results = builtin.call(leaves, &ints)?;
                 return Ok(results.into_iter().map(Datum::Leaf).collect());
             }
             NodeKind::Check { condition, message, shown } if self.int(*condition)? == 0 => {

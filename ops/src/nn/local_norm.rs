@@ -56,15 +56,23 @@ op! {
     }
 }
 
+/// A window up to this size keeps its constant length, which makes the better kernel.
+const MAX_UNCLIPPED_WINDOW: usize = 64;
+
 impl Op for Lrn {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [x] = arity(inputs)?;
         let (dtype, axis) = (Takes::Floats.check(b, inputs)?, self.axis);
         let (dims, size) = (dims_with_axis(b, x, axis)?, Expr::from(self.size));
         positive(b, "the window's size", &[size])?;
-        let squares = b.reduce(Reduction::Sum, &dims, &[size], |k, i, r| {
-            let neighbour =
-                k.load_or_zero(x, &replaced(i, axis, i[axis] + r[0] - (size - 1) / 2)).widen();
+        // What reaches further than there are channels finds only zeros.
+        let reach = |steps: Expr| match self.size {
+            ..=MAX_UNCLIPPED_WINDOW => steps,
+            _ => steps.minimum(dims[axis]),
+        };
+        let (back, ahead) = (reach((size - 1) / 2), reach(size / 2));
+        let squares = b.reduce(Reduction::Sum, &dims, &[back + 1 + ahead], |k, i, r| {
+            let neighbour = k.load_or_zero(x, &replaced(i, axis, i[axis] + r[0] - back)).widen();
             neighbour * neighbour
         })?;
         Ok(vec![map(b, &[x, squares], |_, v| {
