@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use blake3::Hash;
+use blake3::{Hash, Hasher, OUT_LEN};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
-use tensmith_runtime::program::Program;
+use tensmith_runtime::program::{HEADER_SIZE, Program};
 
 use crate::{Error, Result, files};
 
@@ -19,6 +19,9 @@ const DEFAULT_MEGABYTES: u64 = 10_000;
 /// What even the smallest file takes of a disk.
 const BLOCK_BYTES: u64 = 4096;
 
+/// More than the names of any model's files take.
+const MAX_NOTE_BYTES: u64 = 64 << 20;
+
 /// A temporary file that has not been written for this long was left by a process that died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
@@ -26,6 +29,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
     Artifact,
+    /// An artifact's header, which shows that the file under a key is the one that was put there.
+    Header,
     /// The names of a model's files, other than its main one.
     Parts,
     /// The digest of a file in some state.
@@ -35,11 +40,12 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 4] = [Self::Artifact, Self::Parts, Self::Digest, Self::Draft];
+    const ALL: [Self; 5] = [Self::Artifact, Self::Header, Self::Parts, Self::Digest, Self::Draft];
 
     fn extension(self) -> &'static str {
         match self {
             Self::Artifact => "tsm",
+            Self::Header => "header",
             Self::Parts => "parts",
             Self::Digest => "digest",
             Self::Draft => "draft",
@@ -86,7 +92,7 @@ impl Cache {
     }
 
     /// The path of a file, which becomes the last to be removed.
-    pub(super) fn use_file(&self, kind: Kind, key: Hash) -> PathBuf {
+    fn use_file(&self, kind: Kind, key: Hash) -> PathBuf {
         let (path, now) = (self.path(kind, key), Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
         let times = Timestamps { last_access: now, last_modification: now };
         // It fails for a file that is missing, and in a cache that can only be read.
@@ -94,12 +100,24 @@ impl Cache {
         path
     }
 
+    /// What [`Cache::write`] stored, unless it is missing or damaged.
     pub(super) fn read(&self, kind: Kind, key: Hash) -> Option<Vec<u8>> {
-        files::read(&self.use_file(kind, key)).ok()
+        let file = files::read_start(&self.use_file(kind, key), MAX_NOTE_BYTES).ok()?;
+        let (bytes, stored) = file.split_last_chunk::<OUT_LEN>()?;
+        (checksum(kind, key, bytes) == *stored).then(|| bytes.to_vec())
     }
 
-    pub(super) fn write(&self, kind: Kind, key: Hash, bytes: Vec<u8>) -> io::Result<()> {
+    pub(super) fn write(&self, kind: Kind, key: Hash, mut bytes: Vec<u8>) -> io::Result<()> {
+        bytes.extend(*checksum(kind, key, &bytes).as_bytes());
         files::replace_all([(self.path(kind, key), bytes)]).map_err(io::Error::other)
+    }
+
+    /// What [`Cache::write_artifact`] stored, unless it is missing or any byte of it is damaged.
+    pub(super) fn read_artifact(&self, key: Hash) -> Option<Program> {
+        let path = self.use_file(Kind::Artifact, key);
+        let is_ours = self.read(Kind::Header, key)? == header_of(&path).ok()?;
+        is_ours
+            .then(|| super::unless_failed(Program::load_verified(path).map_err(io::Error::other)))?
     }
 
     /// Saves an artifact, and gives it its name only if `confirm` then agrees: saving is the last
@@ -121,6 +139,7 @@ impl Cache {
             .into_temp_path();
         program.save(&draft).map_err(io::Error::other)?;
         confirm()?;
+        self.write(Kind::Header, key, header_of(&draft)?)?;
         let path = self.path(Kind::Artifact, key);
         draft.persist(&path)?;
         Ok(path)
@@ -151,6 +170,15 @@ impl Cache {
         }
         Ok(())
     }
+}
+
+/// It covers the file's name too, so that no file can stand in for another.
+fn checksum(kind: Kind, key: Hash, bytes: &[u8]) -> Hash {
+    Hasher::new_keyed(key.as_bytes()).update(kind.extension().as_bytes()).update(bytes).finalize()
+}
+
+fn header_of(artifact: &Path) -> io::Result<Vec<u8>> {
+    files::read_start(artifact, HEADER_SIZE as u64).map_err(io::Error::other)
 }
 
 /// Whether the cache wrote this file. The user may have named a folder that holds others.

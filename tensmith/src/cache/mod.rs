@@ -4,8 +4,8 @@
 //! compiler, the options and the main file name a list of the others; those, with the digests of
 //! the listed files, name the artifact.
 //!
-//! Every file is renamed into place and never changed, so processes need no lock. Whatever goes
-//! wrong here only costs a compilation.
+//! Every file is renamed into place and never changed, so processes need no lock. Each is checked in
+//! full when it is read, so whatever goes wrong here only costs a compilation, which replaces it.
 
 mod digest;
 mod folder;
@@ -58,7 +58,7 @@ impl Entry<'_> {
         let list = self.cache.read(Kind::Parts, self.key)?;
         let parts: Vec<PathBuf> = serde_json::from_slice(&list).ok()?;
         let key = unless_failed(self.artifact_key(&parts))?;
-        let model = Program::load(self.cache.use_file(Kind::Artifact, key)).ok()?;
+        let model = self.cache.read_artifact(key)?;
         tracing::info!("found in the cache");
         Some(model)
     }

@@ -156,6 +156,42 @@ fn a_damaged_or_unsafe_cache_costs_only_time() {
 }
 
 #[test]
+fn a_file_with_one_wrong_bit_is_replaced() {
+    let shell = shell();
+    shell.put("m.tsir", scaled(2, 1000));
+    std::thread::sleep(Duration::from_millis(150));
+    run(&shell, "m.tsir");
+    for extension in ["tsm", "header", "parts", "digest"] {
+        let [path] = &cached(&shell, extension)[..] else { panic!("not one {extension}") };
+        let good = fs::read(path).unwrap();
+        // The second place is among an artifact's weights.
+        for at in [0, good.len() - good.len().min(200) / 2] {
+            let mut damaged = good.clone();
+            damaged[at] ^= 0x40;
+            fs::write(path, damaged).unwrap();
+            // A digest is found again without compiling.
+            assert_eq!(run(&shell, "m.tsir"), (2.0, extension == "digest"), "{extension}");
+            assert!(fs::read(path).unwrap() == good, "{extension}");
+        }
+    }
+}
+
+#[test]
+fn one_entry_cannot_stand_in_for_another() {
+    let shell = shell();
+    run(&shell, "m.tsir");
+    let first = ["tsm", "header"].map(|extension| fs::read(&cached(&shell, extension)[0]).unwrap());
+    shell.put("m.tsir", scaled(3, 1));
+    run(&shell, "m.tsir");
+    for count in [1, 2] {
+        for (extension, bytes) in ["tsm", "header"].iter().zip(&first).take(count) {
+            cached(&shell, extension).iter().for_each(|path| fs::write(path, bytes).unwrap());
+        }
+        assert_eq!(run(&shell, "m.tsir"), (3.0, false));
+    }
+}
+
+#[test]
 fn a_compiled_model_outlives_its_files() {
     let shell = shell();
     shell.put("m.onnx", with_external_data());
