@@ -9,19 +9,25 @@ mod npz;
 mod onnx_folder;
 mod safetensors;
 
+use std::collections::HashSet;
+use std::fmt::Display;
 use std::path::Path;
 
 use indexmap::IndexMap;
+use tensmith_runtime::address_space::check_room;
 use tensmith_runtime::{Port, Signature, Tensor, Value, ValueType};
 
 use crate::{Error, Result, files, format};
 
 type Named = Vec<(String, Tensor)>;
 
+/// More than a library takes for the name, shape and place of one tensor.
+const ENTRY_BYTES: usize = 2048;
+
 /// Reads a `.safetensors` or `.npz` file, whatever its name.
 pub fn read(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
     decode(path.as_ref(), |bytes| {
-        if bytes.starts_with(b"PK") {
+        if bytes.starts_with(b"PK") && !safetensors::has_header(&bytes) {
             npz::decode(bytes)
         } else if bytes.starts_with(npy::MAGIC) {
             Err("is a .npy file, whose array has no name; give it as NAME=FILE".to_owned())
@@ -52,8 +58,12 @@ pub fn read_inputs(path: impl AsRef<Path>, signature: &Signature) -> Result<Vec<
     }
     let mut tensors: IndexMap<_, _> = read(path)?.into_iter().collect();
     let mut values = Vec::new();
+    // An input named `s.1` is no element of the sequence `s`.
+    let names: HashSet<&str> = signature.inputs().iter().map(Port::name).collect();
     for port in signature.inputs().iter().filter(|port| holds_sequence(port.ty())) {
-        let element = |index| tensors.swap_remove(&element_name(port.name(), index));
+        let is_free = |name: &String| !names.contains(name.as_str());
+        let element =
+            |index| tensors.swap_remove(&Some(element_name(port.name(), index)).filter(is_free)?);
         let elements: Vec<_> = (0..).map_while(element).collect();
         if !elements.is_empty() {
             values.push((port.name().to_owned(), elements.into()));
@@ -81,6 +91,8 @@ pub fn write<'a>(
 ) -> Result<()> {
     let path = path.as_ref();
     let encode = encoder(path)?;
+    let values: Vec<_> = values.into_iter().collect();
+    check_room_for_copies(values.iter().map(|&(_, value)| value), 1)?;
     let bytes = flatten(values).and_then(|tensors| encode(&tensors));
     files::replace_all([(path.to_owned(), bytes.map_err(|problem| Error::file(path, problem))?)])
 }
@@ -99,6 +111,27 @@ pub fn write_outputs(path: impl AsRef<Path>, ports: &[Port], values: &[Value]) -
 #[cfg(feature = "cli")]
 pub(crate) fn check_output_path(path: &Path) -> Result<()> {
     if path.is_dir() { Ok(()) } else { files::check_destination(path).and(encoder(path).map(drop)) }
+}
+
+/// Fails unless there is memory to encode the values. The formats' libraries would abort.
+fn check_room_for_copies<'a>(values: impl Iterator<Item = &'a Value>, copies: usize) -> Result<()> {
+    let tensors = values.flat_map(|value| match value {
+        Value::Tensor(tensor) => std::slice::from_ref(tensor),
+        other => other.as_sequence().unwrap_or_default(),
+    });
+    let bytes = tensors.map(|tensor| copies * tensor.bytes().len() + ENTRY_BYTES);
+    Ok(check_room(bytes.fold(0, usize::saturating_add))?)
+}
+
+/// The message for a tensor that could not be made from a file's bytes.
+fn unreadable(
+    cause: tensmith_runtime::Error,
+    damaged: impl FnOnce(&dyn Display) -> String,
+) -> String {
+    match cause {
+        tensmith_runtime::Error::OutOfMemory { .. } => format!("cannot be read: {cause}"),
+        _ => damaged(&cause),
+    }
 }
 
 type Encoder = fn(&Named) -> Result<Vec<u8>, String>;

@@ -66,7 +66,8 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Tensor, String> {
     let known = DTYPES.iter().find(|(known, _)| code.get(1..) == Some(known));
     let &(_, dtype) = known.ok_or_else(|| not_numbers(format_args!("elements of type {code}")))?;
     let shape: Vec<_> = header.shape().iter().map(|&dim| dim as usize).collect();
-    let stored = Tensor::from_bytes(dtype, &shape, bytes).map_err(damaged)?;
+    let refused = |cause| super::unreadable(cause, |cause| damaged(cause));
+    let stored = Tensor::from_bytes(dtype, &shape, bytes).map_err(refused)?;
 
     let is_swapped = element.endianness() == Endianness::Big;
     if !is_swapped && header.order() == Order::C {
@@ -81,10 +82,15 @@ pub(super) fn decode(mut bytes: &[u8]) -> Result<Tensor, String> {
         let bits = stored.bits(position);
         if is_swapped { bits.swap_bytes() >> (64 - 8 * dtype.size()) } else { bits }
     };
-    Tensor::from_bits(dtype, &shape, (0..stored.len()).map(element_at)).map_err(damaged)
+    Tensor::from_bits(dtype, &shape, (0..stored.len()).map(element_at)).map_err(refused)
 }
 
 pub(super) fn encode(name: &str, tensor: &Tensor) -> Result<Vec<u8>, String> {
+    Ok([&header(name, tensor)?, tensor.bytes()].concat())
+}
+
+/// What comes before the elements.
+pub(super) fn header(name: &str, tensor: &Tensor) -> Result<Vec<u8>, String> {
     let dtype = tensor.dtype();
     let Some((code, _)) = DTYPES.iter().find(|(_, ours)| *ours == dtype) else {
         return Err(format!("cannot hold `{name}`, as NumPy has no {dtype}; write .safetensors"));
@@ -93,12 +99,10 @@ pub(super) fn encode(name: &str, tensor: &Tensor) -> Result<Vec<u8>, String> {
     let order = if dtype.size() == 1 { '|' } else { '<' };
     let element = format!("{order}{code}").parse().map_err(|cause| failed(&cause))?;
     let shape: Vec<_> = tensor.shape().iter().map(|&dim| dim as u64).collect();
-    let mut bytes = npyz::WriteOptions::new_header_only()
+    npyz::WriteOptions::new_header_only()
         .dtype(npyz::DType::Plain(element))
         .shape(&shape)
         .writer(Vec::new())
         .write_header_only()
-        .map_err(|cause| failed(&cause))?;
-    bytes.extend_from_slice(tensor.bytes());
-    Ok(bytes)
+        .map_err(|cause| failed(&cause))
 }

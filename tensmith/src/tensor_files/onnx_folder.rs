@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use tensmith_frontend_onnx::{ValueKind, decode_value, encode_value};
+use tensmith_runtime::address_space::check_room;
 use tensmith_runtime::{Port, Value, ValueType};
 
 use crate::{Error, Result, files};
@@ -30,6 +31,7 @@ pub(super) fn read_inputs(folder: &Path, ports: &[Port]) -> Result<Vec<(String, 
     for (index, port) in ports.iter().filter(has_file).enumerate() {
         if index < count || port.is_required() {
             let value = super::decode(&path(index), |bytes| {
+                check_room(bytes.len()).map_err(|cause| format!("cannot be read: {cause}"))?;
                 let value = decode_value(&bytes, kind(port));
                 value.map_err(|cause| format!("cannot be input `{}`: {cause}", port.name()))
             })?;
@@ -48,6 +50,8 @@ pub(super) fn read_inputs(folder: &Path, ports: &[Port]) -> Result<Vec<(String, 
 }
 
 pub(super) fn write_outputs(folder: &Path, ports: &[Port], values: &[Value]) -> Result<()> {
+    // A message holds one copy of the elements, and its encoding another.
+    super::check_room_for_copies(values.iter(), 2)?;
     let mut outputs = Vec::new();
     for (index, (port, value)) in ports.iter().zip(values).enumerate() {
         let bytes = encode_value(port.name(), value, kind(port))?;

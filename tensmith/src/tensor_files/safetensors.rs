@@ -30,6 +30,14 @@ const DTYPES: &[(Dtype, DType)] = &[
 /// The header's length is a `u64`.
 const HEADER_START: usize = 8;
 
+/// The header keeps this key for notes.
+const RESERVED_NAME: &str = "__metadata__";
+
+/// Whether JSON starts where a header would. The length before it may look like another format.
+pub(super) fn has_header(bytes: &[u8]) -> bool {
+    bytes.get(HEADER_START) == Some(&b'{')
+}
+
 pub(super) fn decode(bytes: Vec<u8>) -> Result<Named, String> {
     let damaged = |cause: &dyn std::fmt::Display| {
         format!("is not a .safetensors or .npz file, or is damaged ({cause})")
@@ -45,7 +53,7 @@ pub(super) fn decode(bytes: Vec<u8>) -> Result<Named, String> {
         };
         let range = data + info.data_offsets.0..data + info.data_offsets.1;
         let tensor = Tensor::from_shared(dtype, &info.shape, file.clone(), range);
-        tensors.push((name, tensor.map_err(|e| damaged(&e))?));
+        tensors.push((name, tensor.map_err(|cause| super::unreadable(cause, damaged))?));
     }
     Ok(tensors)
 }
@@ -54,6 +62,9 @@ pub(super) fn encode(tensors: &Named) -> Result<Vec<u8>, String> {
     let failed = |cause| format!("cannot be written: {cause}");
     let mut views = Vec::new();
     for (name, tensor) in tensors {
+        if name == RESERVED_NAME {
+            return Err(format!("cannot hold `{name}`, a name that it reserves; write .npz"));
+        }
         let Some(&(dtype, _)) = DTYPES.iter().find(|(_, ours)| *ours == tensor.dtype()) else {
             let dtype = tensor.dtype();
             return Err(format!("cannot hold `{name}`, which is {dtype}; write to a folder"));

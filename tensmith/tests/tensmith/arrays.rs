@@ -1,5 +1,6 @@
 //! Tensor files.
 
+use tensmith::runtime::ValueType;
 use tensmith::{DType, Tensor, Value, tensor_files};
 
 use crate::support::{Shell, fixture};
@@ -50,6 +51,56 @@ fn what_is_written_is_read_back_or_refused_by_name() {
         }
         assert_eq!(held, dtypes, "{file}");
     }
+}
+
+#[test]
+fn any_name_is_read_back_or_refused_with_a_format_that_holds_it() {
+    let (shell, long) = (Shell::new(), "n".repeat(70_000));
+    let cases: &[(&[&str], Option<&str>)] = &[
+        (&["", "/a/b:0", "../a", "a/", "a\\b", "\"\u{e9}\n", "b.npy"], None),
+        (&["__metadata__"], Some("safetensors")),
+        (&["a\0b"], Some("npz")),
+        (&["__MACOSX/a"], Some("npz")),
+        (&["a", "a.npy"], Some("npz")),
+        (&["a/b", "a\\b"], Some("npz")),
+        (&[&long], Some("npz")),
+    ];
+    for &(names, refusing) in cases {
+        let values = Vec::from_iter((0..names.len()).map(|n| counting(DType::U8, &[n]).into()));
+        for (format, other) in [("safetensors", "npz"), ("npz", "safetensors")] {
+            let path = shell.path(&format!("t.{format}"));
+            let written = tensor_files::write(&path, names.iter().copied().zip(&values));
+            if refusing == Some(format) {
+                assert!(written.unwrap_err().to_string().ends_with(&format!("write .{other}")));
+                continue;
+            }
+            written.unwrap();
+            let mut found = tensor_files::read(&path).unwrap();
+            found.sort_by_key(|(_, tensor)| tensor.len());
+            assert!(found.iter().map(|(name, _)| name).eq(names), "{names:?} in {format}");
+        }
+    }
+}
+
+#[test]
+fn a_header_s_length_is_not_taken_for_another_format() {
+    let shell = Shell::new();
+    let name = "n".repeat(usize::from(u16::from_le_bytes(*b"PK")) - 56);
+    shell.put_tensors("t.safetensors", &[(&name, counting(DType::U8, &[1]))]);
+    assert!(shell.read("t.safetensors").starts_with(b"PK"));
+    assert_eq!(tensor_files::read(shell.path("t.safetensors")).unwrap()[0].0, name);
+}
+
+#[test]
+fn an_input_named_like_an_element_is_not_taken_into_the_sequence() {
+    let shell = Shell::new();
+    let mut program = tensmith::runtime::program::Program::default();
+    program.input("s", ValueType::Sequence { dtype: DType::U8, dims: None }, None);
+    program.input("s.1", ValueType::UnrankedTensor { dtype: DType::U8 }, None);
+    let [element, tensor] = [1, 2].map(|length| counting(DType::U8, &[length]));
+    shell.put_tensors("t.npz", &[("s.0", element.clone()), ("s.1", tensor.clone())]);
+    let inputs = tensor_files::read_inputs(shell.path("t.npz"), program.signature()).unwrap();
+    assert_eq!(inputs, [("s".into(), vec![element].into()), ("s.1".into(), tensor.into())]);
 }
 
 #[test]
