@@ -1,8 +1,9 @@
 //! The schedule of a stage whose vectors run along its last axis: maps, stencils, and reductions
 //! across columns.
 
+use tensmith_ir::scalar::{Body, Inst};
 use tensmith_ir::tir::Var;
-use tensmith_ir::{DType, Expr};
+use tensmith_ir::{DType, Expr, Sym, symbols};
 
 use super::prefetch::Streams;
 use super::reduce_loops::reduce;
@@ -27,6 +28,22 @@ const TRANSPOSED_POINTS: i64 = 8;
 const LEAD_ELEMENTS: i64 = 48;
 
 pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile) {
+    // Each side knows the choice, and so computes only its own formula.
+    let choice = choice_by_sizes(&stage.value).unwrap_or(true.into());
+    w.branch(choice, |w, _| write_rows(cx, w, stage, tile));
+}
+
+/// A condition that picks between two formulas, and is the same for all elements.
+fn choice_by_sizes(body: &Body) -> Option<Expr> {
+    let is_size = |symbol: &Sym| !symbols::is_kernel_local(symbol.name());
+    body.insts().iter().find_map(|(inst, _)| {
+        let Inst::Select(condition, ..) = *inst else { return None };
+        let Inst::Index(condition) = body.insts()[condition].0 else { return None };
+        condition.symbols().iter().all(is_size).then_some(condition)
+    })
+}
+
+fn write_rows(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile) {
     w.repeat(0, tile.count, |w, row| {
         let point = tile.row(w, stage, row);
         let Some((&last, mut middle)) = stage.axes[tile.axes..].split_last() else {

@@ -33,8 +33,11 @@ impl Streams {
     pub fn of(cx: &Context<'_>, w: &Writer, stage: &Stage, axis: Sym) -> Self {
         let is_from_data =
             |offset: Expr| stage.value.bound_symbols().any(|(symbol, _)| offset.uses(symbol));
-        let is_read =
-            |load: &Access<'_>| load.input != ACCUMULATOR && !is_from_data(load.indices[0]);
+        let is_read = |load: &Access<'_>| {
+            load.input != ACCUMULATOR
+                && !is_from_data(load.indices[0])
+                && !w.simplify(load.guard).is_false()
+        };
         let reads = stage
             .value
             .loads()

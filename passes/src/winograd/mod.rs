@@ -3,8 +3,12 @@
 //! The convolution becomes ordinary computations: a transform of each tile of the input, one
 //! contraction for each position in a tile, and a transform back. The transforms pick a formula by
 //! position, which their schedule unrolls, so that positions share their partial sums.
+//!
+//! The direct convolution stays beside them, for an input with [`outliers`]. For any other its batch
+//! is empty, so it takes no time. A branch would part the transform back from what follows it.
 
 mod matrices;
+mod outliers;
 
 use tensmith_ir::{
     Builder, DType, Expr, Function, NodeKind, Reduction, Result, Scalar, Scope, Target, Tensor,
@@ -48,7 +52,8 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
             .as_tensor()
             .filter(|ty| ty.dtype() == DType::F32)
             .and_then(|ty| ty.static_shape());
-        let Some(filter) = filter.filter(|_| is_plain && constants.contains(&weight)) else {
+        let suits = is_plain && constants.contains(&weight) && !constants.contains(&x);
+        let Some(filter) = filter.filter(|_| suits) else {
             return Ok(Visit::Keep);
         };
         let dims = rewriter.ty(node.outputs()[0]).sizes();
@@ -71,14 +76,21 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
         let in_blocks =
             options.tuning.choose(&site, Knob::WinogradBlocks, &[0, 1], are_many.into()) == 1;
         let tiling = Tiling { algorithm, tiles: [&dims[..1], &tiles].concat(), in_blocks };
-        Ok(Visit::Replace(vec![tiling.convolve(
-            b,
-            rewriter.value(x)?,
-            rewriter.value(weight)?,
-            &conv.pads_before,
-            &dims,
-        )?]))
+        let (x, weight) = (rewriter.value(x)?, rewriter.value(weight)?);
+        let is_direct = outliers::has_outliers(b, x)?;
+        let direct = direct(b, conv, is_direct.select(dims[0], 0), x, weight)?;
+        let tiled = tiling.convolve(b, x, weight, &conv.pads_before, &dims)?;
+        Ok(Visit::Replace(vec![b.compute(&dims, |k, i| {
+            k.condition(is_direct).select(k.load_if(direct, i, is_direct), k.load(tiled, i))
+        })?]))
     })
+}
+
+/// The direct convolution of the first `count` samples of `x`.
+fn direct(b: &mut Builder, conv: &Conv, count: Expr, x: Value, weight: Value) -> Result<Value> {
+    let dims = [&[count], &b.dims(x)?[1..]].concat();
+    let samples = b.compute(&dims, |k, i| k.load(x, i))?;
+    b.op(conv.clone(), &[samples, weight])
 }
 
 /// The outputs along each axis of the tiles that there are algorithms for.

@@ -1,0 +1,35 @@
+//! Notices an input that Winograd's method would spoil.
+//!
+//! The method mixes all the pixels of a tile and relies on most of them cancelling again. A NaN or
+//! an infinity never cancels, and a huge value leaves its rounding error in outputs that do not
+//! depend on it. So each pixel's size, the largest of its channels, is compared with the others'.
+
+use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Value};
+
+/// How much larger than the smallest pixel the largest may be. The method's error is up to about
+/// 2^-20 of the largest, and so stays under a thousandth of any.
+const MAX_RATIO: f32 = 1024.0;
+
+/// Past this size, the transforms could overflow where the direct sum does not.
+const MAX_SIZE: f32 = 1e30;
+
+/// The condition that `x`, of `[batch, channels, spatial..]`, needs the direct convolution.
+pub(super) fn has_outliers(b: &mut Builder, x: Value) -> Result<Expr> {
+    let dims = b.dims(x)?;
+    let pixels = [&dims[..1], &dims[2..]].concat();
+    // Without their signs, the bits of floats are in the order of their sizes, with NaN last.
+    let sizes = b.reduce(Reduction::Max, &pixels, &dims[1..2], |k, i, channel| {
+        k.load(x, &[&i[..1], channel, &i[1..]].concat()).bitcast(DType::I32) & i64::from(i32::MAX)
+    })?;
+    let bits = |size: f32| i64::from(size.to_bits());
+    let largest = b.reduce(Reduction::Max, &[], &pixels, |k, _, at| k.load(sizes, at))?;
+    // A pixel of zeros, as in a mask or a border, counts as one of ordinary size.
+    let smallest = b.reduce(Reduction::Min, &[], &pixels, |k, _, at| {
+        k.load(sizes, at).ne(0).select(k.load(sizes, at), bits(1.0))
+    })?;
+    let verdict = b.compute(&[], |k, _| {
+        let [largest, smallest] = [largest, smallest].map(|size| k.load(size, &[]));
+        largest.gt(bits(MAX_SIZE)) | (largest - smallest).gt(bits(MAX_RATIO) - bits(1.0))
+    })?;
+    b.read_condition(verdict)
+}
