@@ -29,11 +29,14 @@ pub(crate) struct Scope<'a> {
     /// several versions sets its results again each time.
     items: HashMap<&'a str, Cell<Option<Item>>>,
     hints: HashMap<&'a str, &'a TypeProto>,
+    /// The names that a matrix product or a convolution may depend on.
+    multiplied: HashSet<&'a str>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(model: &'a Model<'a>) -> Self {
-        Self { model, call: None, outer: None, items: HashMap::new(), hints: HashMap::new() }
+        let (items, hints, multiplied) = Default::default();
+        Self { model, call: None, outer: None, items, hints, multiplied }
     }
 
     /// Builds `graph` inside this scope, with these values for its inputs. Gives its outputs.
@@ -64,6 +67,11 @@ impl<'a> Scope<'a> {
     /// The type that the file declares for `name`. Exporters and editors leave wrong ones.
     pub fn hint(&self, name: &str) -> Option<&'a TypeProto> {
         self.hints.get(name).copied()
+    }
+
+    /// Whether the speed of a matrix product or a convolution may depend on the dims of `name`.
+    pub fn is_multiplied(&self, name: &str) -> bool {
+        !self.is_outermost() || self.multiplied.contains(name)
     }
 
     /// The attribute that gives `attribute` its value: itself, unless it refers to the caller's.
@@ -122,12 +130,17 @@ impl<'a> Scope<'a> {
     ) -> Result<()> {
         for node in &nodes {
             for name in node.output.iter().filter(|name| !name.is_empty()) {
-                if self.items.insert(name, Cell::new(None)).is_some() {
+                // To onnxruntime a `Constant` is one more initializer, and the last counts.
+                if self.items.insert(name, Cell::new(None)).is_some() && node.op_type != "Constant"
+                {
                     let error = Error::invalid(format!("{name:?} is defined twice"));
                     return Err(error.at(&node.label()));
                 }
             }
         }
+        let products = nodes.iter().filter(|node| node.may_multiply());
+        let factors = products.flat_map(|node| order::names_read(node)).collect();
+        self.multiplied = order::ancestors(&nodes, factors).names;
         self.model.versions.build(b, &Nodes { scope: self, nodes, results })
     }
 

@@ -47,6 +47,7 @@ const EXACT: &[&str] = &[
     "EyeLike",
     "FlexAttention",
     "If",
+    "IsInf",
     "Loop",
     "OneHot",
     "Optional",

@@ -44,13 +44,12 @@ impl<'a> Model<'a> {
     }
 
     /// The version of a domain for the nodes of a function, or with none, of the main graph. Tools
-    /// that merge models leave several, of which onnxruntime takes the highest.
+    /// that merge models leave several, of which onnxruntime takes the last.
     fn opset(&self, name: &str, within: Option<&FunctionProto>) -> Option<i64> {
-        let highest = |opsets: &[OperatorSetId]| {
-            let named = opsets.iter().filter(|opset| domain(&opset.domain) == name);
-            named.map(|opset| opset.version).max()
+        let last = |opsets: &[OperatorSetId]| {
+            opsets.iter().rfind(|opset| domain(&opset.domain) == name).map(|opset| opset.version)
         };
-        within.and_then(|function| highest(&function.opset_import)).or(highest(self.opsets))
+        within.and_then(|function| last(&function.opset_import)).or(last(self.opsets))
     }
 
     /// What `node` calls, if it is supported. It stands in the function `within`, if in any.

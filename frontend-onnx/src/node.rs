@@ -59,7 +59,9 @@ impl<'a> Node<'a> {
             self.ignore("consumed_inputs");
         }
         let opset = self.opset;
-        if let Some((name, _)) = self.attributes.iter().find(|(_, a)| !a.was_read.get()) {
+        // The standard keeps names that start so for tools' own notes.
+        let mut meant = self.attributes.iter().filter(|(name, _)| !name.starts_with("__"));
+        if let Some((name, _)) = meant.find(|(_, attribute)| !attribute.was_read.get()) {
             let cause = format!("attribute {name:?} is repeated, or unknown at opset {opset}");
             return Err(Error::unsupported(cause));
         }
@@ -134,6 +136,11 @@ impl<'a> Node<'a> {
     /// Whether the node names this output.
     pub fn wants(&self, position: usize) -> bool {
         self.proto.output.get(position).is_some_and(|name| !name.is_empty())
+    }
+
+    /// Whether the speed of a matrix product or a convolution may depend on its results' dims.
+    pub fn is_multiplied(&self) -> bool {
+        self.proto.output.iter().any(|name| self.scope.is_multiplied(name))
     }
 
     /// The type that the file declares for an output. Whatever is taken from it must be checked.

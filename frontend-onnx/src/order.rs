@@ -33,15 +33,20 @@ pub(crate) fn needed<'a>(
     nodes: &'a [NodeProto],
     outputs: impl Iterator<Item = &'a str>,
 ) -> Result<Needed<'a>> {
-    let mut needed = Needed { nodes: Vec::new(), names: outputs.collect() };
-    for node in sorted(nodes)?.into_iter().rev() {
+    Ok(ancestors(&sorted(nodes)?, outputs.collect()))
+}
+
+/// Those of the sorted `nodes` that `names` depend on, and the names that they read as well.
+pub(crate) fn ancestors<'a>(nodes: &[&'a NodeProto], names: HashSet<&'a str>) -> Needed<'a> {
+    let mut needed = Needed { nodes: Vec::new(), names };
+    for &node in nodes.iter().rev() {
         if node.output.iter().any(|name| needed.names.contains(name.as_str())) {
             needed.names.extend(names_read(node));
             needed.nodes.push(node);
         }
     }
     needed.nodes.reverse();
-    Ok(needed)
+    needed
 }
 
 #[derive(Clone, Copy, PartialEq)]

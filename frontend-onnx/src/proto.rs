@@ -264,6 +264,14 @@ impl NodeProto {
         self.attribute.iter().filter_map(|attribute| attribute.g.as_deref())
     }
 
+    /// Whether it is a product of matrices or the like, or may hold one.
+    pub fn may_multiply(&self) -> bool {
+        let kinds = ["Attention", "Conv", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"];
+        kinds.iter().any(|kind| self.op_type.contains(kind))
+            || !domain(&self.domain).is_empty()
+            || self.subgraphs().next().is_some()
+    }
+
     /// The node as errors name it. One without a name goes by its first output.
     pub fn label(&self) -> String {
         let mut names = [&self.name].into_iter().chain(&self.output);

@@ -222,11 +222,6 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         lambda c: (c["auto_pad"] or "").startswith("SAME") and max(c["dilations"] or [1]) > 1,
     ),
     (
-        "SplitToSequence",
-        "it heeds `keepdims` beside a scalar `split`, which overrides it",
-        lambda c: c["keepdims"] == 0 and c["split"] is not None,
-    ),
-    (
         "Resize Upsample",
         "it copies an image that keeps its size, whatever the scales and the region",
         lambda c: c.x.shape == c.result.shape,
@@ -278,11 +273,6 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         "it scales before it subtracts the mean, which cancels large elements",
         lambda c: c.has(lambda x: abs(x) > 1000),
     ),
-    (
-        "AveragePool LpPool MaxPool",
-        "`ceil_mode` adds a window beside `auto_pad`, whose formula has none",
-        lambda c: c["ceil_mode"] and c["auto_pad"] == "VALID",
-    ),
     ("LRN", "a running sum carries NaN past the window", lambda c: c.has(_is_unbounded)),
     (
         "Cast",
@@ -309,15 +299,12 @@ ONNXRUNTIME_BUGS: list[Rule] = [
 
 RULES = LEFT_OPEN + ONNXRUNTIME_BUGS
 
-# The remedies with which Tensmith refuses a valid model: one with a rank that depends on a size,
-# and a `Reshape` whose computed size is 0 and would copy another dim.
+# The remedies with which Tensmith refuses a valid model: one with more ranks that depend on sizes
+# than it builds versions for, and a `Reshape` of an empty tensor whose computed 0 would copy a dim.
 LIMITS = [
     "pin the inputs' shapes with --shape",
-    "set `allowzero` to reshape empty tensors",
+    "if the tensor is meant to be empty, set `allowzero`",
 ]
-
-# In a remedy that only suspects a limit. The step that met it must still be found.
-SUSPICION = "removes a dynamic dim"
 
 
 def find(step: Step, opset: int) -> str | None:
@@ -333,4 +320,4 @@ def find(step: Step, opset: int) -> str | None:
 
 
 def is_known_limit(message: str) -> bool:
-    return SUSPICION not in message and any(limit in message for limit in LIMITS)
+    return any(limit in message for limit in LIMITS)

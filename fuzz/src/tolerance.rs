@@ -118,8 +118,9 @@ impl Tolerances {
         });
         let mut errors: Vec<f64> = errors.collect();
         self.is_undecided |= point.is_undecided;
-        if may_use_winograd(compute) {
-            // It mixes neighbours, so each element takes on the worst of all.
+        if may_use_winograd(compute) && heaviest.is_finite() {
+            // It mixes neighbours, so each element takes on the worst of all. With a NaN or an
+            // infinity among them, the convolution is direct.
             let worst = errors.iter().copied().fold(0.0, f64::max);
             errors.fill(worst + WINOGRAD_ERROR * heaviest);
         }

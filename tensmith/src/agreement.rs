@@ -8,6 +8,8 @@ use crate::{DType, Tensor, Value};
 const TOLERANCE: f64 = 1e-3;
 /// The same for floats of 16 bits or fewer.
 const NARROW_TOLERANCE: f64 = 2e-2;
+/// How much larger than its median element a tensor's mean one counts as, at most.
+const MAX_MEAN_OVER_MEDIAN: f64 = 100.0;
 
 /// How a value differs from the one expected.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,14 +69,13 @@ fn element_difference(
     let (dtype, of) = (expected.dtype(), expected.len());
     let tolerance =
         tolerance.unwrap_or(if dtype.size() < 4 { NARROW_TOLERANCE } else { TOLERANCE });
-    let sizes = (0..of).map(|index| dtype.decode(expected.bits(index)).abs());
-    let mean: f64 = sizes.filter(|size| size.is_finite()).map(|size| size / of as f64).sum();
+    let typical = typical_size(expected);
     let error = |index: usize| {
         let [a, b] = [found, expected].map(|tensor| tensor.bits(index));
         let (found, expected) = (dtype.decode(a), dtype.decode(b));
         let error = (found - expected).abs();
         let is_close = match dtype.is_float() {
-            true if expected.is_finite() => error <= tolerance * (expected.abs() + mean),
+            true if expected.is_finite() => error <= tolerance * (expected.abs() + typical),
             true => found == expected || (found.is_nan() && expected.is_nan()),
             false => a == b,
         };
@@ -88,6 +89,18 @@ fn element_difference(
         at: position(worst, expected.shape()),
         bits: [found.bits(worst), expected.bits(worst)],
     })
+}
+
+/// The mean size of the elements, unless a few huge ones would let it hide errors in the others.
+fn typical_size(tensor: &Tensor) -> f64 {
+    let mut sizes: Vec<f64> = tensor.to_f64s().into_iter().map(f64::abs).collect();
+    sizes.retain(|size| size.is_normal());
+    let mean: f64 = sizes.iter().map(|size| size / tensor.len() as f64).sum();
+    match sizes.len() {
+        0 => 0.0,
+        count => mean
+            .min(MAX_MEAN_OVER_MEDIAN * *sizes.select_nth_unstable_by(count / 2, f64::total_cmp).1),
+    }
 }
 
 fn position(mut index: usize, shape: &[usize]) -> Vec<usize> {
@@ -134,6 +147,14 @@ mod tests {
         }
         let int = |x: i64| [Value::from(Tensor::from_slice(&[], &[x]).unwrap())];
         assert!(agree(&int(1 << 60), &int(1 << 60)) && !agree(&int((1 << 60) + 1), &int(1 << 60)));
+    }
+
+    #[test]
+    fn a_huge_element_hides_no_error_in_the_others() {
+        let floats = |x: [f32; 4]| [Value::from(Tensor::from_slice(&[4], &x).unwrap())];
+        let expected = floats([1e9, 1.0, 2.0, 3.0]);
+        assert!(agree(&floats([1.0001e9, 1.0, 2.0, 3.001]), &expected));
+        assert!(!agree(&floats([1e9, 1.0, 2.0, 30.0]), &expected));
     }
 
     #[test]

@@ -32,7 +32,7 @@ pub(super) const ROWS: &[Row] = &[
     row("Softsign", 1, |b, n| plain(b, n, ops::Softsign)),
     row("SwiGLU", 28, |b, n| gated(b, n, swish)),
     row("Swish", 24, |b, n| Ok(vec![swish(b, n, n.input(0)?)?])),
-    row("ThresholdedRelu", 10, |b, n| {
+    row("ThresholdedRelu", 1, |b, n| {
         let alpha = n.float("alpha", 1.0)?;
         Ok(vec![ops::map_wide(b, &[n.input(0)?], |_, x| x[0].gt(alpha).select(x[0], 0))?])
     }),

@@ -63,7 +63,8 @@ fn one_hot(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [indices, depth, values] = n.inputs()?;
     let (indices, depth) = (ops::cast(b, indices, DType::I64)?, ops::cast(b, depth, DType::I64)?);
     let axis = ops::normalize_axis(b, n.get_or("axis", -1)?, b.rank(indices)? + 1)?;
-    let op = ops::OneHot { axis, depth: b.read_int(depth)?, wraps: n.opset >= 11 };
+    // onnxruntime counts negative indices from the end before opset 11 too.
+    let op = ops::OneHot { axis, depth: b.read_int(depth)?, wraps: true };
     let off_and_on = ops::split(b, values, 0, &[1.into(); 2])?;
     Ok(vec![b.op(op, &[indices, off_and_on[0], off_and_on[1]])?])
 }

@@ -8,11 +8,7 @@ use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
     row("CenterCropPad", 18, center_crop_pad),
-    row("Concat", 1, |b, n| {
-        let axis = if n.opset < 4 { n.get_or("axis", 1)? } else { n.required("axis")? };
-        let axis = ops::normalize_axis(b, axis, b.rank(n.input(0)?)?)?;
-        Ok(vec![ops::concat(b, &n.inputs_from(0)?, axis)?])
-    }),
+    row("Concat", 1, concat),
     row("DepthToSpace", 1, |b, n| {
         plain(b, n, ops::DepthToSpace { block: n.required("blocksize")?, order: block_order(n)? })
     }),
@@ -44,6 +40,21 @@ pub(super) const ROWS: &[Row] = &[
         plain(b, n, ops::Trilu { upper: n.get_or("upper", true)?, diagonal })
     }),
 ];
+
+/// As in onnxruntime, the other dims of a tensor that is known to add nothing do not matter.
+fn concat(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+    let axis = if n.opset < 4 { n.get_or("axis", 1)? } else { n.required("axis")? };
+    let (first, mut parts) = (n.input(0)?, n.inputs_from(0)?);
+    let axis = ops::normalize_axis(b, axis, b.rank(first)?)?;
+    let adds_nothing = |part: &Value| {
+        let is_empty = b.dims(*part).is_ok_and(|dims| dims.get(axis).is_some_and(|dim| dim.is(0)));
+        is_empty && b.ty(*part).same_form(b.ty(first))
+    };
+    if !parts.iter().all(adds_nothing) {
+        parts.retain(|part| !adds_nothing(part));
+    }
+    Ok(vec![ops::concat(b, &parts, axis)?])
+}
 
 fn block_order(n: &Node<'_>) -> Result<BlockOrder> {
     n.choice("mode", &[("DCR", BlockOrder::ChannelLast), ("CRD", BlockOrder::ChannelFirst)])

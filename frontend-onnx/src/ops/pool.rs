@@ -14,8 +14,9 @@ macro_rules! pool {
     ($b:ident, $n:ident, $op:ident { $($own:tt)* }) => {{
         let window = Window::read($b, $n, $n.input(0)?, None)?;
         ops::$op {
-            // With `auto_pad`, the standard's sizes come out the same in both modes.
-            ceil_mode: $n.get_or("ceil_mode", false)? && window.auto_pad == AutoPad::NotSet,
+            // Pads that keep the size leave no partial window.
+            ceil_mode: $n.get_or("ceil_mode", false)?
+                && matches!(window.auto_pad, AutoPad::NotSet | AutoPad::Valid),
             strides: exprs(&window.strides),
             dilations: exprs(&window.dilations),
             kernel: window.kernel,

@@ -63,10 +63,9 @@ fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         dims.push(match from.get(axis) {
             _ if !zero_copies => entry,
             Some(&copied) if copied == entry => entry,
-            // A choice would spread to every later shape, so it is made only where it can be valid.
-            Some(&copied) if is_plain && !may_copy(b, &target, axis, &from) => {
-                let message = "a size that is computed from shapes is 0, which copies a dim of {} \
-                               unless the node sets `allowzero`, and the elements then do not fit";
+            Some(&copied) if is_plain && !is_worth_copying(b, n, &target, axis, &from) => {
+                let message = "a size that is computed from shapes is 0, which would copy a dim \
+                               of {}; if the tensor is meant to be empty, set `allowzero`";
                 b.require(entry.differs(0).or(copied.equals(0)), message, &[copied])?;
                 entry
             }
@@ -82,9 +81,17 @@ fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     Ok(vec![ops::reshape(b, x, &dims)?])
 }
 
-/// Whether the elements could fit if the target's entry at `axis` were 0 and copied a dim that is
-/// not. The sizes that the entry does not depend on are taken not to be 0 as well.
-fn may_copy(b: &Builder, target: &[Expr], axis: usize, from: &[Expr]) -> bool {
+/// Whether to allow for the target's entry at `axis` being 0 and copying a dim that is not.
+///
+/// That choice spreads to every later shape, and slows products. So it is made only if the elements
+/// could then fit while no other size is 0, and ahead of a product only if there would be any.
+fn is_worth_copying(
+    b: &Builder,
+    n: &Node<'_>,
+    target: &[Expr],
+    axis: usize,
+    from: &[Expr],
+) -> bool {
     let (entry, mut facts) = (target[axis], b.facts().clone());
     if b.holds(entry.differs(0).or(from[axis].equals(0))) || b.are_named_alike(entry, from[axis]) {
         return false;
@@ -94,7 +101,8 @@ fn may_copy(b: &Builder, target: &[Expr], axis: usize, from: &[Expr]) -> bool {
         facts.assume(Expr::from(other).greater(0));
     }
     facts.assume(entry.equals(0));
-    if facts.holds(from[axis].equals(0)) {
+    let total: Expr = from.iter().product();
+    if facts.holds(from[axis].equals(0)) || (n.is_multiplied() && facts.holds(total.equals(0))) {
         return false;
     }
     facts.assume(from[axis].greater(0));
@@ -102,7 +110,7 @@ fn may_copy(b: &Builder, target: &[Expr], axis: usize, from: &[Expr]) -> bool {
         from.get(axis).map_or(entry, |copied| entry.equals(0).select(copied, entry))
     };
     let given: Expr = target.iter().enumerate().map(dim).product();
-    !facts.holds(given.greater(from.iter().product::<Expr>()))
+    !facts.holds(given.greater(total))
 }
 
 /// Whether `entry` is arithmetic on tensors' dims, by which exporters never mean 0 or -1. A number

@@ -120,8 +120,13 @@ fn concat(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn split(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let (axis, dtype, dims) = (axis_of(b, n, x, 0)?, b.dtype(x)?, b.dims(x)?);
-    let keeps_axis = n.get_or("keepdims", true)? || n.optional_input(1).is_some();
     let sizes = n.optional_input(1).map_or_else(|| b.number(DType::I64, 1.0), Ok)?;
+    // The standard has any `split` override `keepdims`. But PyTorch writes `unbind` with a scalar 1
+    // beside it, for onnxruntime.
+    let keeps_axis = n.get_or("keepdims", true)? || b.rank(sizes)? > 0 || {
+        let size = b.read_int(sizes)?;
+        !b.decide(size.equals(1), "pieces without their axis must have a size of 1")?
+    };
     if let Some(sizes) = known_sizes(b, sizes, dims[axis])? {
         let mut pieces = ops::split(b, x, axis, &sizes)?;
         for piece in pieces.iter_mut().filter(|_| !keeps_axis) {

@@ -32,12 +32,14 @@ fn halves_that_are_only_moved_are_not_widened() {
 }
 
 #[test]
-fn the_highest_opset_and_the_last_initializer_count() {
+fn the_last_opset_and_the_last_initializer_count() {
     let model = graph("", [node("Softmax", "x", "y").with("axis", 0)], "y");
     let mut model =
         model.constant("x", counting(&[2])).constant("x", floats(&[1, 2], &[3.0; 2])).at_opset(11);
     model.opset_import.push(OperatorSetId { domain: "ai.onnx".to_owned(), version: 13 });
     assert_eq!(model.run(&[]).unwrap(), [floats(&[1, 2], &[1.0; 2])]);
+    model.opset_import.reverse();
+    assert_eq!(model.run(&[]).unwrap(), [floats(&[1, 2], &[0.5; 2])]);
 }
 
 #[test]
@@ -95,4 +97,54 @@ fn a_computed_zero_copies_a_dim_where_the_elements_then_fit() {
     let model = model.constant("rest", ints(&[-1])).model();
     let run = |like| model.run(&[counting(&[2, 3]), counting(&[like])]).unwrap().remove(0);
     assert_eq!([run(3), run(0)], [counting(&[3, 2]), counting(&[2, 3])]);
+}
+
+#[test]
+fn the_computed_zero_of_an_empty_tensor_copies_unless_a_product_would_pay_for_it() {
+    let model = |last| {
+        let nodes = [
+            node("Shape", "x", "steps").with("start", 1),
+            node("Concat", "steps rest", "shape").with("axis", 0),
+            node("Reshape", "x shape", "rows"),
+            node("Transpose", "rows", "columns"),
+            last,
+        ];
+        graph("", nodes, "y").input("x", F32, "n,steps").constant("rest", ints(&[-1])).model()
+    };
+    let empty = [counting(&[2, 0])];
+    assert_eq!(model(node("Neg", "rows", "y")).run(&empty).unwrap(), empty);
+    let product = model(node("MatMul", "rows columns", "y"));
+    assert_eq!(output_types(&product), ["f32[steps, steps]"]);
+    assert_mentions(product.run(&empty).unwrap_err(), &["Reshape \"rows\"", "allowzero"]);
+}
+
+#[test]
+fn a_split_into_single_rows_heeds_keepdims() {
+    let nodes = [
+        node("SplitToSequence", "x one", "rows").with("keepdims", 0),
+        node("SequenceAt", "rows one", "y"),
+    ];
+    for dims in ["2,2", "n,2"] {
+        let model =
+            graph("", nodes.clone(), "y").input("x", F32, dims).constant("one", scalar(1_i64));
+        assert_eq!(model.model().run(&[counting(&[2, 2])]).unwrap(), [floats(&[2], &[2.0, 3.0])]);
+    }
+}
+
+#[test]
+fn a_pool_without_padding_heeds_ceil_mode() {
+    let pool = node("MaxPool", "x", "y").with("kernel_shape", vec![2]).with("strides", vec![2]);
+    let pool = pool.with("auto_pad", "VALID").with("ceil_mode", 1).with("__note", 1);
+    assert_eq!(
+        evaluate(&pool, 13, &[counting(&[1, 1, 3])]).unwrap(),
+        [floats(&[1, 1, 2], &[1.0, 2.0])]
+    );
+}
+
+#[test]
+fn an_empty_placeholder_joins_any_tensor() {
+    let model =
+        graph("", [node("Concat", "none x", "y").with("axis", 1)], "y").input("x", F32, "n,m");
+    let model = model.constant("none", counting(&[1, 0])).model();
+    assert_eq!(model.run(&[counting(&[2, 3])]).unwrap(), [counting(&[2, 3])]);
 }

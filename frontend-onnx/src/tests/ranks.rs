@@ -186,3 +186,17 @@ fn an_input_that_may_have_several_ranks_needs_one_to_be_given() {
     let ranked = model.import_with(&Options::default().with_rank("x", 2)).unwrap();
     assert_eq!(input_types(&ranked), ["f32[u0, u1]"]);
 }
+
+#[test]
+fn the_first_trip_of_a_loop_may_give_a_carried_value_its_rank() {
+    let body = [node("Gather", "x trip", "row"), node("Add", "sum row", "next")];
+    let rows =
+        node("Loop", "count _ zero", "y").with("body", graph("trip on sum", body, "on next"));
+    let model = graph("", [rows], "y").input("x", F32, "n,2").input("count", I64, "");
+    let model = model.constant("zero", scalar(0_f32)).model();
+    let run = |count: i64| model.run(&[counting(&[3, 2]), scalar(count)]).unwrap().remove(0);
+    assert_eq!(
+        [run(3), run(1), run(0)],
+        [floats(&[2], &[6.0, 9.0]), counting(&[2]), scalar(0_f32)]
+    );
+}

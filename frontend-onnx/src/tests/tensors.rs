@@ -104,3 +104,17 @@ fn external_data_stays_in_the_folder_by_name() {
         assert_mentions(import_external(&folder, location, offset).unwrap_err(), &["\"w\"", cause]);
     }
 }
+
+#[test]
+fn external_data_may_have_a_length_of_zero() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("data"), [1, 0, 2, 0]).unwrap();
+    let files = ExternalFiles::beside(&folder.path().join("model.onnx"), Default::default());
+    for (location, dims, expected) in [("data", 2, &[1.0, 2.0][..]), ("missing", 0, &[])] {
+        let entries = [("location", location), ("length", "0")];
+        let external_data =
+            entries.map(|(key, value)| Entry { key: key.into(), value: value.into() }).into();
+        let proto = TensorProto { is_external: true, external_data, ..blank(DType::I16, &[dims]) };
+        assert_eq!(tensor::decode(&proto, &files).unwrap().to_f64s(), expected);
+    }
+}

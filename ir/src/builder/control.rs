@@ -138,8 +138,44 @@ impl Builder {
         initial: &[Value],
         body: LoopBody<'_>,
     ) -> Result<Vec<Value>> {
-        let types = initial.iter().map(|&value| self.ty(value).clone()).collect();
-        self.repeat_from(limit, initial, types, body)
+        let mut changes_rank = false;
+        let looped =
+            self.repeat_from(limit, initial, self.types_of(initial), &mut |b, trip, old| {
+                let step = body(b, trip, old)?;
+                let ranks =
+                    old.iter().zip(&step.carried).map(|(&old, &new)| (b.rank(old), b.rank(new)));
+                changes_rank =
+                    ranks.into_iter().any(|ranks| matches!(ranks, (Ok(x), Ok(y)) if x != y));
+                Ok(step)
+            });
+        match looped {
+            Err(_) if changes_rank && self.open.is_lenient => {
+                self.first_trip_apart(limit, initial, body)
+            }
+            looped => looped,
+        }
+    }
+
+    /// A loop whose first trip gives a carried value its rank, as `total = 0; total += row` does.
+    fn first_trip_apart(
+        &mut self,
+        limit: Expr,
+        initial: &[Value],
+        body: LoopBody<'_>,
+    ) -> Result<Vec<Value>> {
+        let message = "it makes no trip, so a value that it carries would keep another rank";
+        if !self.decide(limit.greater(0), message)? {
+            return Ok(initial.to_vec());
+        }
+        let LoopStep { again, carried } = body(self, 0.into(), initial)?;
+        let rest = again.select(limit - 1, 0);
+        self.repeat_from(rest, &carried, self.types_of(&carried), &mut |b, trip, values| {
+            body(b, trip + 1, values)
+        })
+    }
+
+    fn types_of(&self, values: &[Value]) -> Vec<Type> {
+        values.iter().map(|&value| self.ty(value).clone()).collect()
     }
 
     /// [`Builder::repeat`] with a first guess at the carried types, whose symbols that are not in

@@ -1,5 +1,7 @@
 //! Transposed convolution, as one ordinary convolution for each phase of the output.
 
+use std::ops::Range;
+
 use tensmith_ir::{Builder, Expr, Op, Result, Value, arity, op};
 
 use crate::check::{Takes, dims_of_rank, dims_with_axis, divided, same_size};
@@ -41,31 +43,80 @@ impl Op for ConvTranspose {
             b.require(size.greater_eq(0), "the pads leave an output size of {}", &[size])?;
         }
 
-        let slides: Vec<Slide> = axes.iter().map(|axis| axis.slide()).collect();
-        let kernel: Vec<Expr> = slides.iter().map(|slide| slide.kernel).collect();
         let (x, weight, rank) = (widen(b, x)?, widen(b, weight)?, axes.len());
-        let by_phase =
-            b.compute(&[&strides[..], &[outputs, depth], &kernel].concat(), |k, i| {
+        let mut parts = Vec::new();
+        for runs in combined_runs(&axes) {
+            let slides: Vec<Slide> = runs.iter().map(|run| run.slide).collect();
+            let counts = runs.iter().map(|run| run.phases.end - run.phases.start);
+            let kernel = slides.iter().map(|slide| slide.kernel);
+            let dims: Vec<Expr> = counts.chain([outputs, depth]).chain(kernel).collect();
+            let by_phase = b.compute(&dims, |k, i| {
                 let (output, channel) = (i[rank], i[rank + 1]);
                 let (group, output) = if self.groups == 1 {
                     (0.into(), output)
                 } else {
                     (output / filter[1], output % filter[1])
                 };
-                let (taps, exist): (Vec<Expr>, Vec<Expr>) =
-                    (0..rank).map(|n| axes[n].original_tap(i[n], i[rank + 2 + n])).unzip();
+                let tap = |n: usize| axes[n].original_tap(&runs[n], i[n], i[rank + 2 + n]);
+                let (taps, exist): (Vec<Expr>, Vec<Expr>) = (0..rank).map(tap).unzip();
                 k.load_if(
                     weight,
                     &[&[group * depth + channel, output], &taps[..]].concat(),
                     Expr::all(exist),
                 )
             })?;
-        let phases = correlate(b, x, by_phase, &slides, self.groups, b.dtype(x)?)?;
+            parts.push((correlate(b, x, by_phase, &slides, self.groups, b.dtype(x)?)?, runs));
+        }
+        let wide = b.dtype(x)?;
         Ok(vec![b.compute(&[&[dims[0], outputs], &sizes[..]].concat(), |k, i| {
             let (phase, window): (Vec<Expr>, Vec<Expr>) =
                 axes.iter().zip(&i[2..]).map(|(axis, &at)| axis.locate(at)).unzip();
-            k.load(phases, &[&i[..1], &phase, &i[1..2], &window].concat()).cast(dtype)
+            let element = parts.iter().fold(k.constant(wide, 0.0), |other, (part, runs)| {
+                let (own, inside): (Vec<Expr>, Vec<Expr>) =
+                    runs.iter().zip(&phase).map(|(run, &phase)| run.locate(phase)).unzip();
+                let (at, inside) = ([&i[..1], &own, &i[1..2], &window].concat(), Expr::all(inside));
+                k.condition(inside).select(k.load_if(*part, &at, inside), other)
+            });
+            element.cast(dtype)
         })?])
+    }
+}
+
+/// Past this many convolutions, or taps of all phases, one convolution with zeros serves them all.
+const MAX_PARTS: usize = 64;
+const MAX_LISTED_TAPS: i64 = 4096;
+
+/// Every choice of one run on each axis.
+fn combined_runs(axes: &[Phases]) -> Vec<Vec<Run>> {
+    axes.iter().fold(vec![Vec::new()], |chosen, axis| {
+        let runs = axis.runs().filter(|runs| runs.len() * chosen.len() <= MAX_PARTS);
+        let runs = runs.unwrap_or_else(|| vec![axis.whole()]);
+        let extended = |others: &Vec<Run>| {
+            runs.iter()
+                .map(|run| [&others[..], std::slice::from_ref(run)].concat())
+                .collect::<Vec<_>>()
+        };
+        chosen.iter().flat_map(extended).collect()
+    })
+}
+
+/// Neighbouring phases that have the same taps, and so share a convolution. To give one a tap of
+/// zero instead would carry a NaN in the input to an output that does not depend on it.
+#[derive(Clone)]
+struct Run {
+    phases: Range<Expr>,
+    is_whole: bool,
+    /// Which tap of the convolution of all phases is its first, and how far apart its taps are.
+    first_tap: i64,
+    tap_step: i64,
+    slide: Slide,
+}
+
+impl Run {
+    /// The position of `phase` in this run, and the condition that it is in it.
+    fn locate(&self, phase: Expr) -> (Expr, Expr) {
+        let own = phase - self.phases.start;
+        (own, own.within(self.phases.end - self.phases.start).or(self.is_whole))
     }
 }
 
@@ -99,9 +150,45 @@ impl Phases {
         Slide { size: axis.size, kernel, stride: 1.into(), dilation, before, after }
     }
 
-    /// The weight's tap that a tap of a phase's convolution is, and the condition that there is one.
-    fn original_tap(self, phase: Expr, tap: Expr) -> (Expr, Expr) {
+    /// All phases as one run, with zeros for the taps that some lack.
+    fn whole(self) -> Run {
+        let phases = 0.into()..self.0.stride;
+        Run { phases, is_whole: true, first_tap: 0, tap_step: 1, slide: self.slide() }
+    }
+
+    /// The runs of phases that have any tap, if there are known to be few and they differ.
+    fn runs(self) -> Option<Vec<Run>> {
+        let (whole, slide) = (self.whole(), self.slide());
+        let (stride, kernel) = (self.0.stride.as_const()?, slide.kernel.as_const()?);
+        stride.checked_mul(kernel).filter(|&count| count <= MAX_LISTED_TAPS)?;
+        let taps_of = |phase: i64| {
+            let exists =
+                |&tap: &i64| self.original_tap(&whole, phase.into(), tap.into()).1.is_true();
+            (phase, (0..kernel).filter(exists).collect::<Vec<_>>())
+        };
+        let phases: Vec<_> = (0..stride).map(taps_of).collect();
+        if phases.iter().all(|(_, taps)| taps.len() as i64 == kernel) {
+            return None;
+        }
+        let run = |alike: &[(i64, Vec<i64>)]| {
+            let (start, taps) = &alike[0];
+            let (first_tap, last_tap) = (*taps.first()?, *taps.last()?);
+            let tap_step = taps.get(1).map_or(1, |second| second - first_tap);
+            let (before, after) = (slide.before - first_tap, slide.after - (kernel - 1 - last_tap));
+            let (kernel, dilation) = (taps.len().into(), tap_step.into());
+            let (phases, slide) = (
+                (*start).into()..(start + alike.len() as i64).into(),
+                Slide { kernel, dilation, before, after, ..slide },
+            );
+            Some(Run { phases, is_whole: false, first_tap, tap_step, slide })
+        };
+        Some(phases.chunk_by(|a, b| a.1 == b.1).filter_map(run).collect())
+    }
+
+    /// The weight's tap that a tap of a phase of `run` is, and the condition that there is one.
+    fn original_tap(self, run: &Run, phase: Expr, tap: Expr) -> (Expr, Expr) {
         let (axis, slide) = (self.0, self.slide());
+        let (phase, tap) = (phase + run.phases.start, tap * run.tap_step + run.first_tap);
         let distance = phase + (slide.kernel - 1 - tap) * slide.dilation * axis.stride;
         let exists = (distance % axis.dilation).equals(0).and(distance.less(axis.span()));
         (distance / axis.dilation, exists)

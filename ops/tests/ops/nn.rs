@@ -173,3 +173,26 @@ fn norms_divide_as_named() {
     check(apply(pairs.clone()), &[f32s(&[1, 4], &[1, 3, 9, 5])], &[f32s(&[1, 4], &[-1, 1, 1, -1])]);
     refused(apply(pairs), &[counting(&[1, 3])], "multiple of 2");
 }
+
+#[test]
+fn a_transposed_convolution_carries_a_nan_only_as_far_as_its_kernel() {
+    // The weights are 1, 2, 3, and each input reaches the outputs that its taps land on.
+    let nan = f32::NAN;
+    for (stride, dilation, expected) in [
+        (2, 1, &[1.0, 2.0, nan, nan, nan, 2.0, 3.0][..]),
+        (4, 1, &[1.0, 2.0, 3.0, 0.0, nan, nan, nan, 0.0, 1.0, 2.0, 3.0]),
+        (3, 2, &[1.0, 0.0, 2.0, nan, 3.0, nan, 1.0, nan, 2.0, 0.0, 3.0]),
+    ] {
+        let (strides, dilations, pads) = (vec![stride], vec![dilation], exprs([0]));
+        let op = ConvTranspose {
+            strides,
+            dilations,
+            pads_before: pads.clone(),
+            pads_after: pads,
+            groups: 1,
+        };
+        let inputs = [f32s(&[1, 1, 3], &[1.0, nan, 1.0]), counting(&[1, 1, 3])];
+        let found = run(&apply(op), &inputs, 1).unwrap().remove(0);
+        assert_eq!(format!("{:?}", found.as_slice::<f32>().unwrap()), format!("{expected:?}"));
+    }
+}

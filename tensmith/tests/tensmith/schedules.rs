@@ -1,8 +1,8 @@
 //! Each schedule against the interpreter, on sizes that miss its tiles.
 
-use tensmith::{Compiler, DType};
+use tensmith::{Compiler, DType, Tensor};
 
-use crate::programs::{compiled, compiled_by};
+use crate::programs::{Compiled, compiled, compiled_by};
 
 const AWKWARD: [i64; 9] = [0, 1, 2, 5, 7, 8, 9, 25, 33];
 
@@ -124,8 +124,48 @@ fn winograd_convolutions_with_partial_tiles() {
              }}"
         ));
         let passes = Compiler::new().run_passes(conv.function.clone(), &["winograd"]).unwrap();
-        assert!(!passes.to_string().contains("conv("));
+        assert!(passes.body().nodes().len() > conv.function.body().nodes().len());
         sizes.into_iter().for_each(|(h, w)| conv.assert_agrees(&[("n", 1), ("h", h), ("w", w)]));
+    }
+}
+
+/// Sets one element of the first input to each of some values that would spoil its neighbours,
+/// among ordinary ones and among zeros. Each output must be right by its own size.
+fn assert_contains_outliers(conv: &Compiled, sizes: &[(&str, i64)]) {
+    for (outlier, scale) in
+        [(f64::NAN, 1.0), (f64::INFINITY, 1.0), (-1e9, 1.0), (3e4, 0.0), (1.0, 1e-9)]
+    {
+        let mut inputs = conv.inputs(sizes);
+        let mut elements: Vec<f32> =
+            inputs[0].1.to_f64s().iter().map(|x| (x * scale) as f32).collect();
+        let middle = elements.len() / 2 + 5;
+        elements[middle] = outlier as f32;
+        inputs[0].1 = Tensor::from_vec(inputs[0].1.shape(), elements).unwrap();
+        let expected = tensmith::interpret(&conv.function, inputs.clone()).unwrap().remove(0);
+        let found = conv.model.run(inputs).unwrap().into_values().remove(0);
+        let [found, expected] = [found, expected].map(|y| y.into_tensor().unwrap().to_f64s());
+        for (found, expected) in found.into_iter().zip(expected) {
+            let is_close = (found - expected).abs() <= 1e-4 * (expected.abs() + scale);
+            let is_same = found == expected || (found.is_nan() && expected.is_nan());
+            assert!(is_close || is_same, "beside {outlier}: {found}, not {expected}");
+        }
+    }
+}
+
+#[test]
+fn winograd_keeps_an_outlier_from_the_outputs_that_do_not_depend_on_it() {
+    for (dims, filter, ones, before, after) in
+        [("h, w", "3, 3", "1, 1", "1, 1", "1, 1"), ("w", "5", "1", "4", "0")]
+    {
+        let conv = compiled(&format!(
+            "func f(%x: f32[n, 32, {dims}]) {{
+               %w = weights f32[32, 32, {filter}]
+               %c = conv(%x, %w, strides=[{ones}], dilations=[{ones}], pads_before=[{before}], pads_after=[{after}], groups=1)
+               %y = neg(%c)
+               return y = %y
+             }}"
+        ));
+        assert_contains_outliers(&conv, &[("n", 2), ("h", 5), ("w", 11)]);
     }
 }
 
@@ -187,4 +227,17 @@ fn indices_may_divide_products_of_numbers_from_data() {
          }",
     );
     assert_eq!(bits.error(&[]), 0.0);
+}
+
+#[test]
+fn a_product_is_rounded_before_the_sum_that_decides_an_integer() {
+    // Fused, this is just under 1.
+    let floor = compiled(
+        "func f(%x: f32[n]) {
+       %y = compute f32[n] { floor(%x[i0] * f32(0.7) + f32(-6.0)) }
+       return y = %y
+     }",
+    );
+    let y = floor.model.run([("x", Tensor::from_vec(&[9], vec![10_f32; 9]).unwrap())]).unwrap();
+    assert_eq!(y.tensor("y").unwrap().to_f64s(), [1.0; 9]);
 }
