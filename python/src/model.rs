@@ -218,6 +218,7 @@ impl Model {
 }
 
 #[pyfunction]
-pub fn load(py: Python<'_>, path: PathBuf) -> PyResult<Model> {
-    py.detach(|| guarded(|| Model::new(Program::load(path)?)))
+pub fn load(py: Python<'_>, path: PathBuf, mmap: bool) -> PyResult<Model> {
+    let program = || if mmap { Program::load(path) } else { Program::read(path) };
+    py.detach(|| guarded(|| Model::new(program()?)))
 }

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_structure
 
 from . import _export
 from ._module import Call
@@ -22,7 +22,7 @@ from ._module import Call
 def matters(module: torch.nn.Module, call: Call, static: ExportedProgram | None) -> bool:
     """`static` is the program for `call`, if it was exported with no dynamic shapes."""
     others = [_permuted(module, call, permute) for permute in (_reversed, _middle_first)]
-    others = [other for other in others if _ids(other) != _ids(call)]
+    others = [other for other in others if tree_structure(other) != tree_structure(call)]
     numbers: dict[str, int] = {}
     with warnings.catch_warnings(action="ignore"):
         for other in others:
@@ -70,17 +70,13 @@ def _permuted(
     return within(args), {name: within(kwargs[name]) for name in names}
 
 
-def _ids(call: Call) -> list[int]:
-    return list(map(id, tree_leaves(call)))
-
-
 def _expressions(
     program: ExportedProgram, call: Call, numbers: dict[str, int]
 ) -> tuple[set[int], list[Any]]:
     """A number for what each node computes, and the results. Equal expressions share a number."""
     specs = program.graph_signature.input_specs
     given = (spec.arg.name for spec in specs if spec.kind == InputKind.USER_INPUT)
-    leaves = dict(zip(given, _ids(call), strict=True))
+    leaves = dict(zip(given, map(id, tree_leaves(call)), strict=True))
     labels: dict[torch.fx.Node, str] = {}
     found, writes = set(), 0
     for node in program.graph.nodes:

@@ -98,7 +98,7 @@ class Model:
     def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
         """Runs the model on named inputs, and gives every output by name.
 
-        After `timeout` seconds, it stops at the next kernel with `DeadlineError`.
+        After `timeout` seconds, it stops with `DeadlineError`.
         """
         if timeout is not None and not timeout >= 0:
             raise ValueError(f"timeout must be at least 0 seconds, not {timeout}")
@@ -122,7 +122,7 @@ class Model:
         with TemporaryDirectory() as folder:
             path = Path(folder, "model.tsm")
             path.write_bytes(state["artifact"])
-            Model.__init__(self, _native.load(path), state["structure"])
+            Model.__init__(self, _native.load(path, True), state["structure"])
         self.threads = state["threads"]
 
     def __repr__(self) -> str:
@@ -152,9 +152,13 @@ def thread_count(threads: int | None) -> int:
     return count
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model:
-    """Maps a `.tsm` artifact into memory. It is native code: load only what you would run."""
-    native = _native.load(path)
+def load(path: str | os.PathLike[str], *, threads: int | None = None, mmap: bool = True) -> Model:
+    """Loads a `.tsm` artifact. It is native code: load only what you would run.
+
+    The file is mapped, so it must not be overwritten or truncated while the model lives. With
+    `mmap=False` it is read into memory instead, and its weights are checked.
+    """
+    native = _native.load(path, bool(mmap))
     native.check_cpu()
     model = Model(native)
     model.threads = threads

@@ -80,9 +80,18 @@ class Parameters:
     """
 
     def __init__(
-        self, forward: Signature, in_spec: Any, leaves: list[Any], *, is_ordered: bool = False
+        self,
+        forward: Signature,
+        in_spec: Any,
+        leaves: list[Any],
+        *,
+        buffers: Iterable[str] = (),
+        is_ordered: bool = False,
     ) -> None:
-        """With `is_ordered`, the module's result depends on the order of a dict or of `**kwargs`."""
+        """`leaves` are the program's arguments, and `buffers` the model's other inputs.
+
+        With `is_ordered`, the module's result depends on the order of a dict or of `**kwargs`.
+        """
         self._forward = Signature(list(map(_picklable, forward.parameters.values())))
         self._is_ordered = is_ordered
         remaining = iter(leaves)
@@ -102,6 +111,7 @@ class Parameters:
         named = (name for name, x in forward.parameters.items() if x.kind is not x.VAR_POSITIONAL)
         self._keywords = {*named, *kwargs}
         self._input_names = {x.name for x in leaves if not isinstance(x, ConstantArgument)}
+        self._input_names.update(buffers)
 
         # How many positions make a call that needs no binding, which costs more than the rest of it.
         is_plain = all(x.spec.is_leaf() for x in self._example.values()) and not any(

@@ -120,7 +120,7 @@ class RunOptions:
 
     @property
     def terminate(self) -> bool:
-        """While this is true, runs with these options stop at their next kernel with an `Error`."""
+        """While this is true, runs with these options stop with an `Error`."""
         return self._flag.raised
 
     @terminate.setter

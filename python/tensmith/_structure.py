@@ -26,7 +26,6 @@ class Structure:
     ) -> None:
         signature, in_spec = program.graph_signature, program.call_spec.in_spec
         leaves = [s.arg for s in signature.input_specs if s.kind == InputKind.USER_INPUT]
-        self._parameters = Parameters(forward, in_spec, leaves, is_ordered=is_ordered)
         self._results = [s.arg for s in signature.output_specs if s.kind == OutputKind.USER_OUTPUT]
         self._out_spec: Any = program.call_spec.out_spec
         positions = {fields[0]: index for index, fields in enumerate(native.outputs())}
@@ -40,6 +39,9 @@ class Structure:
         changed = [fields[0] for fields in native.inputs() if f"{fields[0]}_updated" in positions]
         self._changed_arguments = [leaf.name for leaf in leaves if leaf.name in changed]
         self._buffers = [name for name in changed if name not in self._changed_arguments]
+        self._parameters = Parameters(
+            forward, in_spec, leaves, buffers=self._buffers, is_ordered=is_ordered
+        )
         self._is_plain_result = (
             self._out_spec.is_leaf() and type(self._results[0]) is TensorArgument
         )

@@ -76,6 +76,38 @@ def test_a_saved_model_loads(model, tmp_path):
     assert_array_equal(loaded(A, B), [A + B, A - B])
 
 
+def test_an_artifact_that_is_read_or_unpickled_outlives_its_file(tmp_path):
+    path = tmp_path / "model.tsm"
+    tensmith.compile(product()).save(path)
+    artifact = path.read_bytes()
+    models = tensmith.load(path, mmap=False), pickle.loads(pickle.dumps(tensmith.load(path)))
+    for contents in (artifact[:-1000] + b"\x7f" * 1000, b""):
+        path.write_bytes(contents)
+        for model in models:
+            assert_array_equal(model(rows(0)), rows(0) @ WEIGHT)
+        with pytest.raises(tensmith.Error):
+            tensmith.load(path, mmap=False)
+
+
+def test_saving_over_a_mapped_artifact_leaves_its_model_alone(model, tmp_path):
+    tensmith.compile(product()).save(tmp_path / "model.tsm")
+    mapped = tensmith.load(tmp_path / "model.tsm")
+    model.save(tmp_path / "model.tsm")
+    assert_array_equal(mapped(rows(0)), rows(0) @ WEIGHT)
+
+
+def test_a_cached_model_outlives_the_repair_of_its_entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSMITH_CACHE_DIR", str(tmp_path))
+    models = [tensmith.compile(product()) for _ in range(2)]
+    (entry,) = tmp_path.rglob("*.tsm")
+    with entry.open("r+b") as file:
+        file.write(b"junk")
+    models.append(tensmith.compile(product()))
+    entry.unlink()
+    for model in models:
+        assert_array_equal(model(rows(0)), rows(0) @ WEIGHT)
+
+
 @pytest.mark.parametrize("cache", [True, False])
 def test_a_model_outlives_a_change_to_its_file(tmp_path, cache):
     path = tmp_path / "model.onnx"

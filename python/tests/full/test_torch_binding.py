@@ -204,7 +204,7 @@ def test_a_buffer_is_passed_beside_the_arguments():
     with pytest.warns(UserWarning, match="total_updated"):
         model = tensmith.compile(Total(), (A,))
     assert model(A) == 5
-    assert model(newValue=A, total=C) == 25
+    assert model(newValue=A, total=C) == model({"newvalue": A, "total": C}) == 25
 
 
 def test_changes_in_python_are_warned_of():
