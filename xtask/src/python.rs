@@ -107,7 +107,7 @@ pub fn test_all(filter: Option<&str>) -> Result {
     let runs: [(&str, &[&str], String); 3] = [
         ("target/full-venv", &[TOOLS, FRAMEWORKS], format!("--ignore {TENSORFLOW_TESTS}")),
         ("target/tf-venv", &[TOOLS, TENSORFLOW], TENSORFLOW_TESTS.to_owned()),
-        ("target/oldest-venv", &[OLDEST], "--oldest".to_owned()),
+        ("target/oldest-venv", &[OLDEST], format!("--oldest --ignore {TENSORFLOW_TESTS}")),
     ];
     for (folder, requirements, selection) in runs {
         let environment = Environment::prepare(folder, requirements)?;

@@ -92,12 +92,12 @@ def _buffer(weight: torch.Tensor) -> torch.Tensor:
     return memory.borrow(weight).as_strided(weight.shape, weight.stride())
 
 
-def _header(value: Any) -> str:
+def _header(value: Any) -> tuple[Any, ...]:
     """All that an operator can change of a tensor, but for its elements."""
     if not isinstance(value, torch.Tensor):
-        return ""
+        return ()
     place = value.untyped_storage()._cdata, value.storage_offset()
-    return repr((value.shape, value.stride(), place, value.dtype, value.requires_grad))
+    return value.shape, value.stride(), place, value.dtype, value.requires_grad
 
 
 def _stand_in(value: Any) -> Any:
@@ -145,7 +145,8 @@ class _Traced(torch.nn.Module):  # type: ignore[misc]
             if not state.check() or interpreter.is_grad_enabled != graph.is_grad_enabled:
                 raise Declined("it leaves a global setting, such as the grad mode, changed")
         for node, value in bound.items():
-            if _header(value) != headers[node]:
+            # `==` would add guards. Both are spelt only now, since tracing merges symbols.
+            if repr(_header(value)) != repr(headers[node]):
                 raise Declined(f'it changes the shape, storage or `requires_grad` of "{node.name}"')
         computed = [
             outputs[position] if order is None else outputs[position].permute(order)
