@@ -134,10 +134,14 @@ fn as_out_dtype(b: &mut Builder, n: &Node<'_, '_>, x: Value) -> Result<Value> {
 
 /// `beta * input + alpha * x @ y`.
 fn add_product(b: &mut Builder, n: &Node<'_, '_>, x: Value, y: Value) -> Result<Value> {
-    let (addend, is_whole) = (as_out_dtype(b, n, n.input()?)?, !b.dtype(x)?.is_float());
-    let factor =
-        |name| n.get::<f64>(name).map(|factor| if is_whole { factor.trunc() } else { factor });
-    ops::gemm(b, x, y, Some(addend), factor("alpha")?, factor("beta")?)
+    let (addend, dtype) = (as_out_dtype(b, n, n.input()?)?, b.dtype(x)?);
+    if dtype.is_float() {
+        return ops::gemm(b, x, y, Some(addend), n.get("alpha")?, n.get("beta")?);
+    }
+    // A float would not hold every factor of 64 bits.
+    let [alpha, beta] = ["alpha", "beta"].map(|name| n.get::<Operand>(name)?.tensor(b, dtype));
+    let product = b.op(MatMul, &[x, y])?;
+    ops::map(b, &[addend, beta?, product, alpha?], |_, v| v[0] * v[1] + v[2] * v[3])
 }
 
 /// Sums the products along pairs of axes, as one product of matrices.

@@ -44,6 +44,7 @@ mod scalar;
 mod scatter;
 mod split;
 mod statistics;
+mod strided;
 mod vector_norm;
 mod view;
 
@@ -54,7 +55,7 @@ use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops as ops;
 
 pub(crate) use math::log2;
-pub(crate) use view::window;
+pub(crate) use strided::window;
 
 use crate::argument::{Arg, TensorArg};
 use crate::exporter::Exporter;
@@ -89,6 +90,7 @@ const FAMILIES: &[&[Row]] = &[
     scatter::ROWS,
     split::ROWS,
     statistics::ROWS,
+    strided::ROWS,
     vector_norm::ROWS,
     view::ROWS,
 ];

@@ -18,6 +18,7 @@ import tensmith
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 HASH = 0x9E3779B97F4A7C15
+NEWEST = pytest.mark.skipif(torch.__version__ < "2.16", reason="older releases cannot export it")
 
 
 class Function(nn.Module):
@@ -128,7 +129,9 @@ def test_weight_norm(dim):
     check(nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 3, 4), dim=dim), torch.rand(2, 5))
 
 
-@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"])
+@pytest.mark.parametrize(
+    "name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", pytest.param("e8m0fnu", marks=NEWEST)]
+)
 def test_overflow_of_float8(name):
     dtype = getattr(torch, f"float8_{name}")
     x = torch.tensor([464, 465, -1e3, 1e5, math.inf, -math.inf, math.nan, 0, 1.5])
@@ -176,7 +179,10 @@ def test_default_dtype(default, function):
         lambda x: torch.tensor([[len_of(x), 0.5], [True, x.numel()]]),
         lambda x: x.char().clamp(max=len_of(x) - 2),
         lambda x: torch.add(x, 1, out=torch.empty(0)) * 2,
-        lambda x: torch.max(x, 1, out=(torch.empty(0), torch.empty(0, dtype=torch.long)))[0],
+        pytest.param(
+            lambda x: torch.max(x, 1, out=(torch.empty(0), torch.empty(0, dtype=torch.long)))[0],
+            marks=NEWEST,
+        ),
     ],
 )
 def test_functions_of_sizes(function):
@@ -189,6 +195,7 @@ def len_of(x):
     return x.shape[0]
 
 
+@NEWEST
 @pytest.mark.parametrize(
     "function",
     [
@@ -209,13 +216,7 @@ def len_of(x):
 )
 def test_integers_from_data(function):
     x, module = torch.arange(20.0).view(5, 4), Function(function)
-    try:
-        program = torch.export.export(module, (x, torch.tensor(2)))
-    except RuntimeError:
-        if torch.__version__ >= "2.16":
-            raise
-        pytest.skip("this release of PyTorch cannot export it")
-    model = tensmith.compile(program)
+    model = tensmith.compile(torch.export.export(module, (x, torch.tensor(2))))
     for n in (2, 1, 3):
         agrees(model, module, x, torch.tensor(n))
 
@@ -237,6 +238,7 @@ def test_export_under_autocast():
         agrees(tensmith.compile(torch.export.export(module, (x,))), module, x)
 
 
+@NEWEST
 @pytest.mark.parametrize("is_strict", [False, True])
 def test_prims(is_strict):
     def function(x, y):
@@ -279,9 +281,8 @@ class Cased(nn.Module):
 def test_guards_on_inputs_that_differ_in_case(is_strict):
     x, free = [torch.ones(size) for size in (4, 6) * 5], {0: Dim.AUTO}
     args = (x[0], x[1], Pair(*x[2:4]), Record(*x[4:6]), *x[6:8])
-    shapes = torch.export.ShapesCollection()
-    for tensor in x:
-        shapes[tensor] = free
+    two = (free, free)
+    shapes = (free, free, Pair(*two), list(two), two, {"y": free, "Y": free})
     kwargs = {"y": x[8], "Y": x[9]}
     program = torch.export.export(Cased(), args, kwargs, dynamic_shapes=shapes, strict=is_strict)
     model = tensmith.compile(saved(program))
