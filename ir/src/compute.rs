@@ -129,6 +129,7 @@ impl Compute {
         inputs: &[Tensor],
         sizes: &dyn Fn(Sym) -> Option<i64>,
     ) -> Result<Tensor> {
+        let _mode = tensmith_runtime::float_mode::StandardFloatMode::enter();
         let concrete = |extents: &[Expr]| -> Result<Vec<usize>> {
             let size = |e: &Expr| e.eval(sizes).and_then(|size| usize::try_from(size).ok());
             let fault = |e: &Expr| Error::invalid(format!("`{e}` is not a valid size"));

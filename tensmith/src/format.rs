@@ -64,7 +64,7 @@ impl Format {
 /// What was saved in place of the file that the user wanted, if it is one of the usual things.
 pub(crate) fn failed_download(start: &[u8]) -> Option<&'static str> {
     if start.is_empty() {
-        return Some("is empty; export or download it again");
+        return Some("is empty; download or copy it again");
     }
     let is_markup = || as_text(start).is_some_and(|text| text.starts_with(b"<"));
     downloads::stand_in(start).or_else(|| is_markup().then_some(downloads::WEB_PAGE))
@@ -166,15 +166,15 @@ fn text_format(text: &[u8]) -> Result<Format, &'static str> {
 
 fn archive_format(whole: impl Read + Seek) -> Result<Format, String> {
     let archive = zip::ZipArchive::new(whole).map_err(|cause| {
-        format!("is a truncated or damaged zip archive ({cause}); export or download it again")
+        format!("is a truncated or damaged zip archive ({cause}); download or copy it again")
     })?;
     let names: Vec<String> = archive.file_names().filter_map(zip_file::file_name).collect();
     let has = |file| names.iter().any(|name| name.rsplit('/').next() == Some(file));
     let problem = if has("archive_format") || has("serialized_exported_program.json") {
         return Ok(Format::Pt2);
     } else if has("constants.pkl") {
-        "is a TorchScript archive; export the module with torch.export.export and \
-         torch.export.save, or to ONNX"
+        "is a TorchScript archive; convert it in a PyTorch that still reads those, such as 2.9, with \
+         torch.onnx.export(torch.jit.load(path), inputs, \"model.onnx\", dynamo=False)"
     } else if has("data.pkl") {
         CHECKPOINT
     } else if has("model.weights.h5") {

@@ -43,9 +43,14 @@ fn names_settle_what_a_reshape_leaves_over() {
         node("Concat", "rows rest", "shape").with("axis", 0),
         node("Reshape", "source shape", "y"),
     ];
-    let model =
-        graph("", nodes, "y").input("target", F32, "batch").input("source", F32, "batch,n,4");
-    assert_eq!(output_types(&model.constant("rest", ints(&[-1])).model()), ["f32[batch, 4*n]"]);
+    let model = |source, rest| {
+        let graph = graph("", nodes.clone(), "y").input("target", F32, "batch");
+        graph.input("source", F32, source).constant("rest", ints(rest)).model()
+    };
+    assert_eq!(output_types(&model("batch,n,4", &[-1])), ["f32[batch, 4*n]"]);
+    assert_eq!(output_types(&model("batch,6", &[2, -1])), ["f32[batch, 2, 3]"]);
+    let crops = model("batch,4", &[-1, 4]).run(&[counting(&[2]), counting(&[6, 4])]);
+    assert_eq!(crops.unwrap(), [counting(&[2, 3, 4])]);
 }
 
 #[test]

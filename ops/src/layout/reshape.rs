@@ -15,7 +15,8 @@ pub fn reshape(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<Value> {
     b.require(inferred.iter().sum::<Expr>().less_eq(1), "more than one dim is -1", &[])?;
     let given: Expr = dims.iter().zip(&inferred).map(|(dim, open)| open.select(1, dim)).product();
     let total: Expr = b.dims(x)?.iter().product();
-    let (given, total) = with_common_factors(b, given, total)?;
+    let before_rest = dims.windows(2).find(|pair| pair[1].is(-1)).map(|pair| pair[0]);
+    let (given, total) = with_common_factors(b, given, total, before_rest)?;
     let rest = match total.exact_div(given) {
         Some(rest) => rest,
         None => {
@@ -30,17 +31,25 @@ pub fn reshape(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<Value> {
 }
 
 /// `divisor` and `total`, once the names of the inputs' dims have settled which factors they share.
-fn with_common_factors(b: &mut Builder, divisor: Expr, total: Expr) -> Result<(Expr, Expr)> {
+/// `before_rest` is the dim that stands before the -1.
+fn with_common_factors(
+    b: &mut Builder,
+    divisor: Expr,
+    total: Expr,
+    before_rest: Option<Expr>,
+) -> Result<(Expr, Expr)> {
     let only_in = |own: Expr, other: Expr| {
         own.symbols().iter().copied().filter(|&symbol| !other.uses(symbol)).collect::<Vec<_>>()
     };
     let (ours, theirs) = (only_in(divisor, total), only_in(total, divisor));
-    // If no dynamic size would be left over, the -1 is there because the two may differ.
-    if ours.is_empty() || theirs.len() <= ours.len() {
+    if ours.is_empty() {
         return Ok((divisor, total));
     }
-    for our in ours.into_iter().filter(|&symbol| divisor.exact_div(symbol).is_some()) {
-        theirs.iter().try_for_each(|&their| b.settle_by_names(our.into(), their.into()))?;
+    for &our in ours.iter().filter(|&&symbol| divisor.exact_div(symbol).is_some()) {
+        // In `crops.view(batch, -1, 512)`, the -1 is there because the two batches differ.
+        if theirs.len() > ours.len() || before_rest != Some(our.into()) {
+            theirs.iter().try_for_each(|&their| b.settle_by_names(our.into(), their.into()))?;
+        }
     }
     Ok((b.simplify(divisor), b.simplify(total)))
 }

@@ -119,7 +119,7 @@ pub(super) struct Tune {
 
 #[derive(Args)]
 pub(super) struct Verify {
-    /// How far a float may be off, as a part of its size plus its tensor's mean size
+    /// How far a float may be off, as a part of its size plus its tensor's typical size
     /// [default: 0.001, or 0.02 for 16 bits or fewer]
     #[arg(long, value_name = "PART", value_parser = fraction)]
     pub tolerance: Option<f64>,

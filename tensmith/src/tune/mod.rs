@@ -194,9 +194,13 @@ impl Search<'_> {
         self.announce("compile the untuned model");
         let untuned = self.build(Tuning::default())?;
         self.expected = self.bench.outputs(&untuned.model)?;
-        if !agreement::agree(&self.bench.outputs(&untuned.model)?, &self.expected) {
-            let problem = "the model's outputs differ from call to call, so no candidate can be \
-                checked; export it without its random operators";
+        let repeats = |build: &Build| {
+            self.bench.outputs(&build.model).map(|found| agreement::agree(&found, &self.expected))
+        };
+        // Seeded random numbers move on from call to call, but each build starts them alike.
+        if !repeats(&untuned)? && !repeats(&self.build(Tuning::default())?)? {
+            let problem = "the model draws random numbers without a seed, so no candidate's \
+                outputs can be checked";
             return Err(Error::Options(problem.to_owned()));
         }
         if !self.records.has_confirmed() {

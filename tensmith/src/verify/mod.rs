@@ -49,12 +49,12 @@ impl Verifier<'_> {
         let plain = self.compiler.compile_plainly(function.clone())?;
         let expected = self.run(&plain)?;
         let Some(at_output) = self.mismatch(&function, &expected) else { return Ok(None) };
-        if self.compare(&self.run(&plain)?, &expected).is_some() {
-            return Err(Error::Options(
-                "the model gives other results on every run, so two builds cannot be compared; \
-                 export it without its random numbers"
-                    .to_owned(),
-            ));
+        // Seeded random numbers move on from call to call, but each build starts them alike.
+        let again = self.run(&self.compiler.compile_plainly(function.clone())?)?;
+        if self.compare(&again, &expected).is_some() {
+            let problem = "the model draws random numbers without a seed, so two builds cannot \
+                           be compared";
+            return Err(Error::Options(problem.to_owned()));
         }
         let output = match at_output {
             Mismatch::Value(at, _) => Some(plain.signature().outputs()[at].name().to_owned()),
