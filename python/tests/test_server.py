@@ -115,14 +115,16 @@ def test_the_caller_s_rounding_mode_changes_nothing_and_is_kept():
     assert_array_equal(found, expected)
 
 
-def test_memory_is_kept_while_huge_calls_recur_and_comes_back_after():
+def test_memory_is_kept_only_while_huge_calls_recur():
     script = f"""{STATUS}
         graph = "(float[n, 256] x) => (y) {{ h = MatMul(x, w) y = Softmax<axis=0>(h) }}"
         model = tensmith.compile(models.parse(graph, w=models.WEIGHT))
-        huge, small = np.ones((60_000, 256), np.float32), models.rows(0)
+        huge, small = np.ones((70_000, 256), np.float32), models.rows(0)
         before = status("VmRSS")
         def held():
             return (status("VmRSS") - before) // 1024
+        model(huge)
+        assert held() < 20, held()
         for _ in range(3):
             model(huge)
             for _ in range(20):

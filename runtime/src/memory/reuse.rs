@@ -2,11 +2,12 @@
 //!
 //! A block remembers which model last needed it. It goes back to the system when that model is
 //! dropped, or has gone on for a while without it. Calls that alternate between sizes thus keep
-//! their memory, and one huge call does not.
+//! their memory. A run that is far larger than any before may well be the only one, so its huge
+//! blocks go back at once.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,7 @@ const MAX_POOLED_TENSORS: usize = 512;
 pub(crate) const MAX_PRIVATE_SEGMENT: usize = 1 << 20;
 /// A segment that is this many times too large serves a run, but is not needed by it.
 const OVERSIZED: usize = 4;
+const HUGE_BYTES: usize = 64 << 20;
 
 /// A block is stale once its model has made so many runs, and so much time has passed.
 const STALE_AFTER: [(u64, Duration); 3] =
@@ -34,21 +36,53 @@ const DROPPED: u64 = u64::MAX;
 static TENSORS: Mutex<Shelf> = Mutex::new(Shelf::EMPTY);
 static SEGMENTS: Mutex<Shelf> = Mutex::new(Shelf::EMPTY);
 
-/// A model, as its blocks know it: by its count of runs.
+/// A model, as its blocks know it.
 #[derive(Clone, Default)]
-pub(crate) struct User(Arc<AtomicU64>);
+pub(crate) struct User(Arc<History>);
+
+#[derive(Default)]
+struct History {
+    /// How many runs have ended.
+    runs: AtomicU64,
+    /// The size of the last huge block that was over twice any before it.
+    record_bytes: AtomicUsize,
+    /// The number, from 1, of the run that set the record; 0 once another has needed a huge block.
+    record_run: AtomicU64,
+}
 
 impl User {
     pub(crate) fn end_run(&self) {
-        if (self.0.fetch_add(1, Relaxed) + 1).is_multiple_of(RUNS_PER_SWEEP) {
+        let runs = self.0.runs.fetch_add(1, Relaxed) + 1;
+        if runs.is_multiple_of(RUNS_PER_SWEEP) || runs == self.0.record_run.load(Relaxed) {
             free_stale_blocks();
         }
     }
 
     /// Frees the model's blocks, and makes its outputs free theirs when they are dropped.
     pub(crate) fn retire(&self) {
-        self.0.store(DROPPED, Relaxed);
+        self.0.runs.store(DROPPED, Relaxed);
         free_stale_blocks();
+    }
+
+    fn new_block(&self, bytes: usize) -> Result<Block> {
+        let (block, history) = (Block::with_room_to_grow(bytes)?, &*self.0);
+        if block.capacity() >= HUGE_BYTES {
+            let run = history.runs.load(Relaxed) + 1;
+            if bytes / 2 > history.record_bytes.load(Relaxed) {
+                history.record_bytes.store(bytes, Relaxed);
+                history.record_run.store(run, Relaxed);
+            } else if history.record_run.load(Relaxed) != run {
+                history.record_run.store(0, Relaxed);
+            }
+        }
+        Ok(block)
+    }
+
+    /// Whether a block of this size is not worth keeping, however lately it was needed.
+    fn is_done_with(&self, bytes: usize) -> bool {
+        let runs = self.0.runs.load(Relaxed);
+        let record_stands = || (1..=runs).contains(&self.0.record_run.load(Relaxed));
+        runs == DROPPED || (bytes >= HUGE_BYTES && record_stands())
     }
 }
 
@@ -61,15 +95,15 @@ struct Need {
 
 impl Need {
     fn now(user: User) -> Self {
-        Self { run: user.0.load(Relaxed), user, time: Instant::now() }
+        Self { run: user.0.runs.load(Relaxed), user, time: Instant::now() }
     }
 
-    fn is_stale(&self, now: Instant) -> bool {
-        let runs = self.user.0.load(Relaxed);
+    fn is_stale(&self, bytes: usize, now: Instant) -> bool {
+        let runs = self.user.0.runs.load(Relaxed);
         let has_passed = |&(count, time): &(u64, Duration)| {
             runs.saturating_sub(self.run) >= count && now - self.time >= time
         };
-        runs == DROPPED || STALE_AFTER.iter().any(has_passed)
+        self.user.is_done_with(bytes) || STALE_AFTER.iter().any(has_passed)
     }
 }
 
@@ -97,7 +131,7 @@ impl Segment {
         let (block, need) = match spare.filter(|(block, _)| block.capacity() >= bytes) {
             Some((block, need)) if block.capacity() / OVERSIZED > bytes => (block, need),
             Some((block, _)) => (block, Need::now(user.clone())),
-            None => (Block::with_room_to_grow(bytes)?, Need::now(user.clone())),
+            None => (user.new_block(bytes)?, Need::now(user.clone())),
         };
         Ok(Self { block, need: Some(need) })
     }
@@ -117,20 +151,20 @@ fn best_fit<'a>(blocks: impl Iterator<Item = &'a Block>, bytes: usize) -> Option
 }
 
 /// A block of at least `bytes` with arbitrary contents, for a tensor.
-pub(crate) fn tensor_block(bytes: usize) -> Result<Block> {
+pub(crate) fn tensor_block(user: &User, bytes: usize) -> Result<Block> {
     let fits =
         |(block, _): &(Block, Need)| (bytes..=bytes.saturating_mul(2)).contains(&block.capacity());
     let kept = lock_briefly(&TENSORS).and_then(|mut shelf| {
         let at = shelf.blocks.iter().rposition(fits)?;
         shelf.remove(at)
     });
-    kept.map_or_else(|| Block::with_room_to_grow(bytes), |(block, _)| Ok(block))
+    kept.map_or_else(|| user.new_block(bytes), |(block, _)| Ok(block))
 }
 
 /// Keeps the block of a tensor that `user` made.
 pub(crate) fn keep_tensor_block(block: Block, user: User) {
     let (need, mut evicted) = (Need::now(user), Vec::new());
-    if need.run != DROPPED
+    if !need.user.is_done_with(block.capacity())
         && let Some(mut shelf) = lock_briefly(&TENSORS)
     {
         shelf.push(block, need);
@@ -141,20 +175,23 @@ pub(crate) fn keep_tensor_block(block: Block, user: User) {
 }
 
 pub(super) fn free_all_blocks() {
-    free_blocks(|_| true);
+    free_blocks(|_, _| true);
 }
 
 fn free_stale_blocks() {
     let mut now = None;
-    free_blocks(|need| need.is_stale(*now.get_or_insert_with(Instant::now)));
+    free_blocks(|block, need| {
+        need.is_stale(block.capacity(), *now.get_or_insert_with(Instant::now))
+    });
 }
 
-fn free_blocks(mut is_unwanted: impl FnMut(&Need) -> bool) {
+fn free_blocks(mut is_unwanted: impl FnMut(&Block, &Need) -> bool) {
     // Unmapping is slow, so it waits until the locks are released.
     let mut unwanted = Vec::new();
     for mut shelf in [&TENSORS, &SEGMENTS].into_iter().filter_map(lock_briefly) {
         for at in (0..shelf.blocks.len()).rev() {
-            if is_unwanted(&shelf.blocks[at].1) {
+            let (block, need) = &shelf.blocks[at];
+            if is_unwanted(block, need) {
                 unwanted.push(shelf.remove(at));
             }
         }
@@ -188,8 +225,8 @@ mod tests {
     fn a_block_goes_stale_by_its_own_model_s_runs_and_by_time() {
         let is_stale_after = |runs: u64, seconds| {
             let need = Need::now(User::default());
-            need.user.0.store(runs, Relaxed);
-            need.is_stale(need.time + Duration::from_secs(seconds))
+            need.user.0.runs.store(runs, Relaxed);
+            need.is_stale(POOLED_FROM, need.time + Duration::from_secs(seconds))
         };
         for (runs, seconds) in [(200, 1), (2, 20)] {
             assert!(!is_stale_after(runs, seconds));

@@ -37,10 +37,12 @@ impl Storage {
 
     /// Arbitrary bytes. Unless they are few, they are kept for `user` after this is dropped.
     pub(super) fn pooled(len: usize, user: Option<&User>, poisoned: bool) -> Result<Self> {
-        let user = user.filter(|_| len >= POOLED_FROM).cloned();
-        let block = if user.is_some() { reuse::tensor_block(len) } else { Block::zeroed(len) }?;
+        let user = user.filter(|_| len >= POOLED_FROM);
+        let block =
+            user.map_or_else(|| Block::zeroed(len), |user| reuse::tensor_block(user, len))?;
         let start = block.start();
-        let owner = Owner::Pooled { block: Some(block), user, poison_on_drop: poisoned };
+        let owner =
+            Owner::Pooled { block: Some(block), user: user.cloned(), poison_on_drop: poisoned };
         let mut storage = Self { start, len, owner };
         storage.poison_if_asked();
         Ok(storage)

@@ -147,7 +147,9 @@ pub(super) unsafe fn share<W: AsRef<Worker>>(job: &Job<'_>, workers: &[W], calle
         if first > 0 {
             job.work(0, caller.run);
         }
-        while first == 0 && job.has_unclaimed_units() && !(caller.is_forked)() {
+        // Recalling the offers before one is taken would leave the work undone.
+        let is_waiting = |worker: &W| worker.as_ref().state.load(Relaxed) == OFFERED;
+        while first == 0 && workers.iter().all(is_waiting) && !(caller.is_forked)() {
             sleep(POLL_INTERVAL);
             (caller.poll)();
         }

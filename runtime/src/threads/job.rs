@@ -86,10 +86,6 @@ impl<'a> Job<'a> {
         self.shares.len()
     }
 
-    pub(super) fn has_unclaimed_units(&self) -> bool {
-        self.shares.iter().any(|share| !unpack(share.0.load(Relaxed)).is_empty())
-    }
-
     fn first_task(&self, unit: u32) -> i64 {
         let (unit, units) = (i64::from(unit), i64::from(self.units));
         let count = self.tasks.end - self.tasks.start;
