@@ -141,6 +141,19 @@ def test_memory_is_kept_only_while_huge_calls_recur():
     run_python(script)
 
 
+def test_the_memory_of_many_small_tensors_comes_back():
+    script = f"""{STATUS}
+        nodes = "s = SplitToSequence(x) y = ConcatFromSequence<axis=1>(s)"
+        model = tensmith.compile(models.parse("(float[n, w] x) => (y) {{" + nodes + "}}"))
+        before = status("VmRSS")
+        model(np.ones((20_000, 1000), np.float32))
+        for _ in range(300):
+            model(np.ones((2, 3), np.float32))
+        print((status("VmRSS") - before) // 1024)
+    """
+    assert int(run_python(script)) < 20
+
+
 def test_models_share_threads_which_end_with_the_last():
     script = f"""{STATUS}
         before = status("Threads")

@@ -70,7 +70,7 @@ mod register {
     }
 
     pub fn read() -> u64 {
-        let bits;
+        let bits: u64;
         // SAFETY: any thread may read this register.
         unsafe { asm!("mrs {}, fpcr", out(reg) bits, options(nostack, preserves_flags)) };
         bits

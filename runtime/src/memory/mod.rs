@@ -124,6 +124,15 @@ fn map_pages(bytes: usize) -> *mut u8 {
     start.cast()
 }
 
+/// Makes the allocator give its free pages back, which it does not do for small blocks by itself.
+fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Locks a cache that the caller can do without: in a forked child, its holder may not exist.
 pub(crate) fn lock_briefly<T>(cache: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     (0..100).find_map(|_| cache.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::budget::LIMIT;
-use super::{Block, lock_briefly};
+use super::{Block, lock_briefly, trim_heap};
 use crate::Result;
 
 /// The allocator recycles smaller tensors well enough by itself.
@@ -25,9 +25,13 @@ pub(crate) const MAX_PRIVATE_SEGMENT: usize = 1 << 20;
 const OVERSIZED: usize = 4;
 const HUGE_BYTES: usize = 64 << 20;
 
+/// A sequence of this many tensors may leave much in the allocator's hands.
+const LONG_SEQUENCE: usize = 512;
+
+const STALE_AFTER_RUNS: u64 = 256;
 /// A block is stale once its model has made so many runs, and so much time has passed.
 const STALE_AFTER: [(u64, Duration); 3] =
-    [(256, Duration::ZERO), (4, Duration::from_secs(2)), (0, Duration::from_secs(30))];
+    [(STALE_AFTER_RUNS, Duration::ZERO), (4, Duration::from_secs(2)), (0, Duration::from_secs(30))];
 const RUNS_PER_SWEEP: u64 = 8;
 /// The count of runs of a model that is gone.
 const DROPPED: u64 = u64::MAX;
@@ -48,6 +52,8 @@ struct History {
     record_bytes: AtomicUsize,
     /// The number, from 1, of the run that set the record; 0 once another has needed a huge block.
     record_run: AtomicU64,
+    /// The number of the run after which the heap is to be trimmed, or 0.
+    trimming_run: AtomicU64,
 }
 
 impl User {
@@ -56,12 +62,26 @@ impl User {
         if runs.is_multiple_of(RUNS_PER_SWEEP) || runs == self.0.record_run.load(Relaxed) {
             free_stale_blocks();
         }
+        if runs == self.0.trimming_run.load(Relaxed) {
+            self.0.trimming_run.store(0, Relaxed);
+            trim_heap();
+        }
+    }
+
+    /// Notes that the present run has made a sequence of this length.
+    pub(crate) fn note_sequence(&self, length: usize) {
+        if length >= LONG_SEQUENCE {
+            self.0.trimming_run.store(self.0.runs.load(Relaxed) + STALE_AFTER_RUNS, Relaxed);
+        }
     }
 
     /// Frees the model's blocks, and makes its outputs free theirs when they are dropped.
     pub(crate) fn retire(&self) {
         self.0.runs.store(DROPPED, Relaxed);
         free_stale_blocks();
+        if self.0.trimming_run.load(Relaxed) != 0 {
+            trim_heap();
+        }
     }
 
     fn new_block(&self, bytes: usize) -> Result<Block> {

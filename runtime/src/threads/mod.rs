@@ -68,7 +68,11 @@ impl Threads {
 
     /// How many threads a launch of this size should be given.
     pub(crate) fn count_for(&self, tasks: i64, cycles: u64) -> usize {
-        if tasks < 2 || cycles < PARALLEL_FROM_CYCLES { 1 } else { self.count() }
+        if tasks < 2 || cycles < PARALLEL_FROM_CYCLES {
+            return 1;
+        }
+        // Each gets scratch memory, which stays in place if the count is the same for all launches.
+        self.count().min(CORES.get().max(tasks as usize))
     }
 }
 

@@ -53,7 +53,8 @@ impl AsRef<Worker> for WorkerThread {
 
 impl WorkerThread {
     fn start(number: usize) -> Option<Self> {
-        check_room_for_thread(STACK_BYTES, 1).ok()?;
+        // Leaving as much as the workers so far have taken keeps about half for tensors.
+        check_room_for_thread(STACK_BYTES, number).ok()?;
         let (worker, (started, has_started)) = (Arc::new(Worker::default()), mpsc::channel());
         let served = worker.clone();
         let builder = thread::Builder::new().name(format!("tensmith-{number}"));

@@ -213,6 +213,9 @@ impl Run<'_> {
         if let Some((origin, began)) = times {
             self.profile.push(self.record(step, &call.builtin, origin, began));
         }
+        if let [Value::Sequence(tensors)] = &results[..] {
+            self.executable.user.note_sequence(tensors.len());
+        }
         if results.len() != call.results.len() {
             let (name, expected) = (&call.builtin, call.results.len());
             return Err(invalid!("`{name}` gave {} results, not {expected}", results.len()));

@@ -1,5 +1,6 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use tensmith_runtime::program::{Buffer, Instr, IntOp, Program};
@@ -60,6 +61,20 @@ fn an_endless_loop_can_be_stopped() {
     assert!(matches!(model.run_with(NO_INPUTS, &soon), Err(Error::DeadlineExceeded)));
     let cancelled = RunOptions::default().cancel_flag(Arc::new(AtomicBool::new(true)));
     assert!(matches!(model.run_with(NO_INPUTS, &cancelled), Err(Error::Cancelled)));
+}
+
+/// Its object is written by hand, and so has no loop that watches the stop flag.
+#[test]
+fn any_kernel_stops_between_its_tasks() {
+    let model = Model::from_program(exp_plus()).unwrap();
+    // The last task fails, so a run that gets there gives another error.
+    let mut x = vec![0.0; 400_000];
+    x[399_999] = f32::NAN;
+    let polls = AtomicUsize::new(0);
+    let options = RunOptions::default().cancel_when(move || polls.fetch_add(1, Relaxed) == 1);
+    model.set_threads(1);
+    assert!(matches!(model.run_with([("x", vector(&x))], &options), Err(Error::Cancelled)));
+    assert_fails(model.run([("x", vector(&x))]), "NaN");
 }
 
 #[test]

@@ -55,7 +55,8 @@ impl Compiler {
             compiler.observer.progress = Some(Arc::new(report));
         }
         // SAFETY: programs and errors hold no expressions, importers use only the library's own
-        // operators, and the user's callback has the permanent table and is shown none.
+        // operators, and the user's callback has the permanent table and is shown none. A logger
+        // or a tracing subscriber is shown none either, and is trusted not to make and keep its own.
         unsafe { with_temporary_table(|| compile(&compiler)) }
     }
 }
