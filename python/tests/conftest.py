@@ -5,7 +5,10 @@ import pytest
 
 FULL = Path(__file__).parent / "full"
 # The files that `--oldest` runs. They meet each package of `requirements-oldest.txt`, and no other.
-OLDEST = "arrays backend model package ray semantics session torch_binding torch_calls weights"
+OLDEST = (
+    "arrays backend model package ray semantics session sizes_torch torch_binding torch_calls "
+    "torch_importer weights"
+)
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
