@@ -277,6 +277,7 @@ class Cased(nn.Module):
         return x + 1 if all(y.shape[0] % 3 == 0 for y in later) else x - 1
 
 
+@NEWEST
 @pytest.mark.parametrize("is_strict", [False, True])
 def test_guards_on_inputs_that_differ_in_case(is_strict):
     x, free = [torch.ones(size) for size in (4, 6) * 5], {0: Dim.AUTO}
