@@ -27,10 +27,13 @@ impl<'a> Port<'a> {
     pub fn of_placeholder(node: &'a NodeDef, version: i32) -> Self {
         let dtype = node.attr.get("dtype").and_then(|attr| attr.dtype).unwrap_or_default();
         let dims = node.attr.get("shape").and_then(|attr| attr.shape.as_ref()?.partial());
+        // Tools that cut a graph short leave the new placeholder only what was inferred of it.
+        let inferred = || node.attr.get("_output_shapes")?.list.as_ref()?.shape.first()?.partial();
         let is_old = version <= LAST_VERSION_WITHOUT_SCALARS;
         let is_void =
             is_old && node.op == "Placeholder" && dims.as_ref().is_some_and(Vec::is_empty);
         let (dims, may_be_scalar) = (dims.filter(|_| !is_void), is_void && version == 0);
+        let dims = dims.or_else(|| Some(vec![None; inferred()?.len()]));
         Self { name: &node.name, tensor: &node.name, dtype, dims, may_be_scalar, default: None }
     }
 

@@ -82,6 +82,8 @@ pub(crate) struct ListValue {
     pub i: Vec<i64>,
     #[prost(float, repeated, tag = "4")]
     pub f: Vec<f32>,
+    #[prost(message, repeated, tag = "7")]
+    pub shape: Vec<Shape>,
     #[prost(message, repeated, tag = "9")]
     pub func: Vec<FunctionName>,
 }

@@ -41,6 +41,12 @@ pub(crate) fn dtype(code: i32) -> Result<DType> {
     })
 }
 
+/// How many binary digits a float stores after the point.
+pub(crate) fn stored_digits(float: DType) -> u32 {
+    // The lowest bit of the exponent of 1 is set.
+    float.encode(1.0).trailing_zeros()
+}
+
 /// The dtype of the real and imaginary parts, if `code` is that of complex numbers.
 pub(crate) fn complex_part(code: i32) -> Option<DType> {
     match code {

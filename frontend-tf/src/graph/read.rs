@@ -34,6 +34,8 @@ struct Reader<'a, 'i> {
     arguments: HashMap<(String, usize), usize>,
     ids: HashMap<&'a str, usize>,
     vertices: Vec<Vertex<'a>>,
+    /// Whether edges also tell which branch or loop a node is in.
+    has_switches: bool,
 }
 
 impl<'a> Graph<'a> {
@@ -47,7 +49,8 @@ impl<'a> Graph<'a> {
             defs.entry(def.name.as_str()).and_modify(|taken| *taken = None).or_insert(Some(def));
         }
         let (arguments, ids, vertices) = Default::default();
-        let mut reader = Reader { defs, functions, arguments, ids, vertices };
+        let has_switches = nodes.iter().any(|def| def.op.contains("Switch"));
+        let mut reader = Reader { defs, functions, arguments, ids, vertices, has_switches };
         for (id, reference) in interface.arguments.iter().enumerate() {
             let (name, output) = reader.split(reference)?;
             reader.arguments.insert((name.to_owned(), output), id);
@@ -130,13 +133,21 @@ impl<'a> Reader<'a, '_> {
         Ok(Edge { vertex, output })
     }
 
+    /// Whether an input only makes a message, and can be left out with all that it needs.
+    fn is_message(&self, def: &NodeDef, position: usize) -> bool {
+        match &*def.op {
+            "Assert" | "Print" => position > 0,
+            "PrintV2" => !self.has_switches,
+            _ => false,
+        }
+    }
+
     fn connect(&mut self, id: usize, def: &NodeDef) -> Result<()> {
         let (mut inputs, mut controls) = (Vec::new(), Vec::new());
         for reference in &def.input {
             match reference.strip_prefix('^') {
                 Some(name) => controls.push(self.edge(name)?.vertex),
-                // The rest of an assertion's inputs only make its message.
-                None if def.op == "Assert" && !inputs.is_empty() => {}
+                None if self.is_message(def, inputs.len()) => {}
                 None => inputs.push(self.edge(reference)?),
             }
         }

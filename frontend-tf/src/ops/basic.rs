@@ -17,6 +17,7 @@ pub(super) const ROWS: &[Row] = &[
     items("Placeholder", unfed),
     items("PlaceholderV2", unfed),
     items("PlaceholderWithDefault", pass).ignoring(&["dtype", "shape"]),
+    items("GuaranteeConst", pass),
     items("IdentityN", pass),
     items("PreventGradient", pass).ignoring(&["message"]),
     items("Snapshot", pass),

@@ -27,22 +27,33 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 fn cast(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
-    if n.flag("Truncate")? {
-        return Err(Error::unsupported("a cast that truncates floats' digits is not supported"));
-    }
+    let convert = if n.flag("Truncate")? { truncate } else { ops::cast };
     let TypeCode(code) = n.required("DstT")?;
     match (n.item(0)?, tensor::complex_part(code)) {
-        (&Item::Complex(x), Some(part)) => Ok(vec![Item::Complex(ops::cast(b, x, part)?)]),
+        (&Item::Complex(x), Some(part)) => Ok(vec![Item::Complex(convert(b, x, part)?)]),
         (x, Some(part)) => {
-            let (real, zero) = (ops::cast(b, x.tensor()?, part)?, b.number(part, 0.0)?);
+            let (real, zero) = (convert(b, x.tensor()?, part)?, b.number(part, 0.0)?);
             complex(b, [real, zero])
         }
         (Item::Complex(_), None) => {
             let [real, _] = parts(b, n)?;
-            Ok(vec![Item::Tensor(ops::cast(b, real, tensor::dtype(code)?)?)])
+            Ok(vec![Item::Tensor(convert(b, real, tensor::dtype(code)?)?)])
         }
-        (x, None) => Ok(vec![Item::Tensor(ops::cast(b, x.tensor()?, tensor::dtype(code)?)?)]),
+        (x, None) => Ok(vec![Item::Tensor(convert(b, x.tensor()?, tensor::dtype(code)?)?)]),
     }
+}
+
+/// Casts an `f32` or `f64` to a narrower float by dropping digits. Other casts have none to drop.
+fn truncate(b: &mut Builder, x: Value, to: DType) -> Result<Value> {
+    let from = b.dtype(x)?;
+    if !(from.is_float() && to.is_float() && to.size() < from.size()) {
+        return ops::cast(b, x, to);
+    }
+    let bits = if from == DType::F64 { DType::I64 } else { DType::I32 };
+    let mask = -1_i64 << (tensor::stored_digits(from) - tensor::stored_digits(to));
+    ops::map(b, &[x], |_, v| {
+        v[0].is_nan().select(v[0], (v[0].bitcast(bits) & mask).bitcast(from)).cast(to)
+    })
 }
 
 pub(super) fn complex_input(n: &Node<'_>) -> Result<Value> {

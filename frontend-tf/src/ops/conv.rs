@@ -78,7 +78,7 @@ fn in_any_groups(b: &mut Builder, x: Value, weight: Value, window: &Window) -> R
     let is_grouped =
         Expr::all([groups.greater(0), (channels % depth).equals(0), (outputs % groups).equals(0)]);
     let message = "an image of {} channels does not fit a filter from {} to {}";
-    b.require(is_grouped, message, &[channels, depth, outputs])?;
+    b.require(is_grouped.or(outputs.equals(0)), message, &[channels, depth, outputs])?;
     let counts = dims[2..].iter().enumerate().map(|(axis, &size)| window.count(axis, size));
     let result: Vec<Expr> = [dims[0], outputs].into_iter().chain(counts).collect();
     let sums = b.reduce(Reduction::Sum, &result, &filter[1..], |k, i, r| {

@@ -4,7 +4,7 @@ use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Tensor, Value}
 use tensmith_ops::{self as ops, UniqueOrder, non_negative_indices};
 
 use super::segment::id_count;
-use super::{Row, cast_to, dims_of, output_count, plain, require_dims, row, several};
+use super::{Row, cast_to, dims_of, output_count, plain, replaced, require_dims, row, several};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
@@ -12,8 +12,8 @@ pub(super) const ROWS: &[Row] = &[
     row("GatherV2", |b, n| gather(b, n, n.input(0)?, Some(n.constant(b, 2)?))),
     row("ResourceGather", |b, n| gather(b, n, n.input(0)?, None))
         .ignoring(&["dtype", "validate_indices"]),
-    row("GatherNd", |b, n| gather_nd(b, n, n.input(0)?)),
-    row("ResourceGatherNd", |b, n| gather_nd(b, n, n.input(0)?)).ignoring(&["dtype"]),
+    row("GatherNd", gather_nd),
+    row("ResourceGatherNd", gather_nd).ignoring(&["dtype"]),
     row("ScatterNd", |b, n| {
         let ([indices, updates, _], dims) = (n.inputs()?, n.ints(b, 2)?);
         let zeros = ops::fill(b, b.dtype(updates)?, 0.0, &dims)?;
@@ -53,25 +53,53 @@ fn gather(b: &mut Builder, n: &Node<'_>, x: Value, axis: Option<i64>) -> Result<
     b.op(ops::Gather { axis, batch_dims }, &[x, indices])
 }
 
-/// The indices, for an op that is told to treat those out of range as an error.
-fn strict_indices(b: &mut Builder, n: &Node<'_>, indices: Value) -> Result<Value> {
-    n.choice("bad_indices_policy", &[("", ()), ("DEFAULT", ()), ("ERROR", ())])?;
-    non_negative_indices(b, indices)
+/// Whether points outside the tensor are ignored. Else they are an error.
+fn ignores_bad_points(n: &Node<'_>) -> Result<bool> {
+    let policies = [("", false), ("DEFAULT", false), ("ERROR", false), ("IGNORE", true)];
+    n.choice("bad_indices_policy", &policies)
 }
 
-fn gather_nd(b: &mut Builder, n: &Node<'_>, x: Value) -> Result<Value> {
-    let indices = strict_indices(b, n, n.input(1)?)?;
-    b.op(ops::GatherNd { batch_dims: 0 }, &[x, indices])
+/// `x` with one more row, of zeros, and `points` with those outside `x` moved into that row.
+fn with_spare_row(b: &mut Builder, x: Value, points: Value) -> Result<[Value; 2]> {
+    let (dims, listed) = (b.dims(x)?, b.dims(points)?);
+    let last = ops::normalize_axis(b, -1, listed.len())?;
+    let depth = listed[last].as_const().map(|depth| depth as usize);
+    let Some(depth) = depth.filter(|depth| (1..=dims.len()).contains(depth)) else {
+        return Err(Error::unsupported("the points must index a known number of axes"));
+    };
+    let longer = b.compute(&replaced(&dims, 0, dims[0] + 1), |k, i| k.load_or_zero(x, i))?;
+    let moved = b.compute(&listed, |k, i| {
+        let on = |axis: Expr| k.load(points, &replaced(i, last, axis)).cast(DType::I64);
+        let is_inside = (0..depth).fold(k.condition(true.into()), |all, axis| {
+            all & on(axis.into()).ge(0) & on(axis.into()).lt(k.index(dims[axis]))
+        });
+        is_inside.select(on(i[last]), k.index(i[last].equals(0).select(dims[0], 0)))
+    })?;
+    Ok([longer, moved])
+}
+
+fn gather_nd(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
+    let [x, points] = n.inputs()?;
+    let operands = match ignores_bad_points(n)? {
+        true => with_spare_row(b, x, points)?,
+        false => [x, non_negative_indices(b, points)?],
+    };
+    b.op(ops::GatherNd { batch_dims: 0 }, &operands)
 }
 
 fn scatter(
     b: &mut Builder,
     n: &Node<'_>,
-    [x, indices, updates]: [Value; 3],
+    [x, points, updates]: [Value; 3],
     combine: Option<Reduction>,
 ) -> Result<Value> {
-    let indices = strict_indices(b, n, indices)?;
-    b.op(ops::ScatterNd { combine }, &[x, indices, updates])
+    if !ignores_bad_points(n)? {
+        let points = non_negative_indices(b, points)?;
+        return b.op(ops::ScatterNd { combine }, &[x, points, updates]);
+    }
+    let [longer, points] = with_spare_row(b, x, points)?;
+    let written = b.op(ops::ScatterNd { combine }, &[longer, points, updates])?;
+    ops::narrow(b, written, 0, 0, b.dims(x)?[0])
 }
 
 fn top_k(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {

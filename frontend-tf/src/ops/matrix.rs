@@ -7,6 +7,8 @@ use super::{Row, require_dims, row};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
+    row("Diag", tensor_diag),
+    row("DiagPart", tensor_diag_part),
     row("MatrixBandPart", band_part).ignoring(&["Tindex"]),
     row("MatrixDiag", diag),
     row("MatrixDiagV2", diag),
@@ -25,6 +27,24 @@ fn matrices(b: &Builder, x: Value) -> Result<(Vec<Expr>, Expr, Expr)> {
         [batch @ .., rows, columns] => Ok((batch.to_vec(), *rows, *columns)),
         _ => Err(Error::invalid(format!("expected matrices, found {}", b.ty(x)))),
     }
+}
+
+/// A tensor of twice the rank, which is zero unless the two halves of an index are equal.
+fn tensor_diag(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
+    let [x] = n.inputs()?;
+    let dims = b.dims(x)?;
+    b.compute(&dims.repeat(2), |k, i| {
+        let (first, second) = i.split_at(dims.len());
+        k.load_if(x, first, Expr::all(first.iter().zip(second).map(|(a, &b)| a.equals(b))))
+    })
+}
+
+fn tensor_diag_part(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
+    let [x] = n.inputs()?;
+    let mut half = b.dims(x)?;
+    half.truncate(half.len() / 2);
+    require_dims(b, x, &half.repeat(2))?;
+    b.compute(&half, |k, i| k.load(x, &i.repeat(2)))
 }
 
 /// A negative limit keeps the whole of its side.

@@ -4,19 +4,26 @@ use tensmith_ir::{Builder, Expr, Result, Value};
 use tensmith_ops as ops;
 
 use super::window::Layout;
-use super::{Row, row, several};
+use super::{Row, items, row};
+use crate::item::Item;
 use crate::node::Node;
 
-/// The reserved outputs are only for the gradient, and are not built.
+/// The reserved outputs are only for the gradient. A function may give them, but nothing can read them.
 const OUTPUTS: &[&str] =
     &["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"];
 
 pub(super) const ROWS: &[Row] = &[
-    several("FusedBatchNorm", batch_norm).outputs(OUTPUTS),
-    several("FusedBatchNormV2", batch_norm).outputs(OUTPUTS).ignoring(&["U"]),
-    several("FusedBatchNormV3", batch_norm).outputs(OUTPUTS).ignoring(&["U"]),
+    items("FusedBatchNorm", with_reserved).outputs(OUTPUTS),
+    items("FusedBatchNormV2", with_reserved).outputs(OUTPUTS).ignoring(&["U"]),
+    items("FusedBatchNormV3", with_reserved).outputs(OUTPUTS).ignoring(&["U"]),
     row("LRN", lrn),
 ];
+
+fn with_reserved(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
+    let mut outputs: Vec<Item> = batch_norm(b, n)?.into_iter().map(Item::Tensor).collect();
+    outputs.resize(OUTPUTS.len(), Item::Opaque("what a batch norm keeps for its gradient"));
+    Ok(outputs)
+}
 
 fn batch_norm(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [x, scale, offset, old_mean, old_variance] = n.inputs()?;

@@ -50,8 +50,23 @@ fn max_pool_op(window: Window, with_indices: bool) -> ops::MaxPool {
 }
 
 fn max_pool(b: &mut Builder, n: &Node<'_>, lists: Lists<'_>) -> Result<Value> {
+    if let [&[1, 1, 1, size @ 2..], strides] = lists
+        && strides == lists[0]
+        && Layout::read(n)? == Layout::ChannelsLast
+    {
+        return max_over_channels(b, n, size);
+    }
     Layout::read(n)?
         .around(b, n.input(0)?, |b, x| b.op(max_pool_op(window(b, n, x, lists)?, false), &[x]))
+}
+
+/// The largest of each run of `size` channels, which must come out even, and so need no padding.
+fn max_over_channels(b: &mut Builder, n: &Node<'_>, size: i64) -> Result<Value> {
+    n.choice("padding", &[("VALID", ()), ("SAME", ())])?;
+    n.get::<&[i64]>("explicit_paddings")?;
+    let [batch, height, width, channels] = dims_of(b, n.input(0)?)?;
+    let runs = b.reshape(n.input(0)?, &[batch, height, width, channels / size, size.into()])?;
+    ops::reduce(b, ops::ReduceKind::Max, runs, &[4], false)
 }
 
 fn average_pool(b: &mut Builder, n: &Node<'_>) -> Result<Value> {

@@ -16,10 +16,7 @@ pub(super) const ROWS: &[Row] = &[
         b.ints(n.get_or("out_type", DType::I32)?, &[], &[size])
     }),
     row("Rank", |b, n| b.ints(DType::I32, &[], &[item_dims(b, n.item(0)?)?.len().into()])),
-    row("Reshape", |b, n| {
-        let dims = n.ints(b, 1)?;
-        ops::reshape(b, n.input(0)?, &dims)
-    }),
+    row("Reshape", reshape),
     row("Squeeze", |b, n| match n.get_or::<&[i64]>("squeeze_dims", &[])? {
         [] => ops::squeeze_all(b, n.input(0)?),
         axes => ops::squeeze(b, n.input(0)?, axes),
@@ -78,6 +75,25 @@ fn item_dims(b: &Builder, item: &Item) -> Result<Vec<Expr>> {
 fn shape(b: &mut Builder, n: &Node<'_>, item: &Item) -> Result<Value> {
     let dims = item_dims(b, item)?;
     b.ints(n.get_or("out_type", DType::I32)?, &[dims.len()], &dims)
+}
+
+/// Beside a dim of 0, a -1 takes what is left when the dims of 0 are struck from both shapes.
+fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
+    let (x, mut dims) = (n.input(0)?, n.ints(b, 1)?);
+    let own = b.dims(x)?;
+    let given: Expr = dims.iter().map(|dim| b.simplify(dim.less(0)).select(1, dim)).product();
+    let total: Expr = own.iter().product();
+    // An exact quotient keeps the dim simple, and differs only in the shape of an empty tensor.
+    if total.exact_div(given).is_none() && !b.holds(given.differs(0)) {
+        let without_zeros = |dims: &[Expr]| dims.iter().map(|dim| dim.maximum(1)).product::<Expr>();
+        let rest = given.equals(0).select(without_zeros(&own), total) / without_zeros(&dims);
+        let open: Expr = dims.iter().map(|dim| dim.equals(-1)).sum();
+        b.require(open.less_eq(1), "more than one dim is -1", &[])?;
+        for dim in &mut dims {
+            *dim = b.simplify(dim.equals(-1).select(rest, *dim));
+        }
+    }
+    ops::reshape(b, x, &dims)
 }
 
 fn concat(b: &mut Builder, n: &Node<'_>, axis_input: usize) -> Result<Value> {

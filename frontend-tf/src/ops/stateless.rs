@@ -10,6 +10,7 @@ use tensmith_ops as ops;
 
 use super::{Row, require_dims, row, several};
 use crate::node::Node;
+use crate::tensor::stored_digits;
 
 const SEED_DTYPE: &[&str] = &["Tseed"];
 
@@ -116,9 +117,7 @@ fn bits<'s>(k: &'s Scope<'s>, words: Value, dtype: DType, at: Expr) -> Scalar<'s
 
 /// The fraction in `0..1` whose binary digits are the lowest of `bits`, as many as `dtype` stores.
 fn fraction(bits: Scalar<'_>, dtype: DType) -> Scalar<'_> {
-    let one = dtype.encode(1.0);
-    // The lowest bit of the exponent of 1 is set.
-    let digits = one.trailing_zeros();
+    let digits = stored_digits(dtype);
     let whole = (bits & ((1_i64 << digits) - 1)).cast(DType::I64).cast(DType::F64);
     (whole * 0.5_f64.powi(digits as i32)).cast(dtype)
 }

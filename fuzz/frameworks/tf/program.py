@@ -216,7 +216,7 @@ class Maker(random.Random):
         except Exception:  # noqa: BLE001
             self.excluded["a line that TensorFlow refuses"] += 1
             return []
-        results = [[np.asarray(x) for x in tensors] for tensors in zip(*runs, strict=True)]
+        results = [[np.asarray(x.numpy()) for x in tensors] for tensors in zip(*runs, strict=True)]
         if any(x.size > MAX_ELEMENTS for data in results for x in data):
             return []
         is_exact = not rounds and all(operand.is_exact for operand in line.operands)

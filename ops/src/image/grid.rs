@@ -153,13 +153,23 @@ impl Op for AffineGrid {
         let grid = [&dims[..1], &self.sizes, &[rank.into()]].concat();
         Ok(vec![b.compute(&grid, |k, i| {
             let entry = |column: usize| k.load(maps, &[i[0], i[rank + 1], column.into()]).widen();
-            let term = |column: usize| {
-                let (axis, factor) = (rank - 1 - column, entry(column));
-                let size = self.sizes[axis];
-                let span = if self.align_corners { (size - 1).maximum(1) } else { size };
-                factor * (size_like(factor, i[axis + 1] * 2 + 1 - size) / size_like(factor, span))
+            let add_term = |sum, column: usize| {
+                let axis = rank - 1 - column;
+                self.coordinate(sum, i[axis + 1], self.sizes[axis]).mul_add(entry(column), sum)
             };
-            (0..rank).map(term).fold(entry(rank), |sum, term| sum + term).cast(dtype)
+            ((0..rank).fold(entry(rank).like(0.0), add_term) + entry(rank)).cast(dtype)
         })?])
+    }
+}
+
+impl AffineGrid {
+    /// Where point `i` of `size` lies between -1 and 1, in the dtype of `like`. It is rounded as in
+    /// PyTorch, since halving an image puts every point on a tie between two elements.
+    fn coordinate<'s>(&self, like: Scalar<'s>, i: Expr, size: Expr) -> Scalar<'s> {
+        let (k, last) = (like.scope(), size_like(like, size - 1));
+        let from_end = |steps: Expr| (2.0 / last).mul_add(size_like(like, steps), -1.0);
+        let even = k.condition(i.less(size / 2)).select(from_end(i), 0.0 - from_end(size - 1 - i));
+        let centre = if self.align_corners { even } else { even * last / size_like(like, size) };
+        k.condition(size.greater(1)).select(centre, 0.0)
     }
 }

@@ -114,3 +114,12 @@ def test_the_bins_of_regions():
     case = [counting(1, 1, 20, 20), np.pad(boxes, ((0, 0), (1, 0))), boxes, images]
     inputs = "float[1, 1, 20, 20] x, float[N, 5] regions, float[N, 4] boxes, int64[N] images"
     compare([inputs], nodes, [case], 1e-3)
+
+
+def test_the_bins_of_a_mel_matrix():
+    settings = itertools.product(
+        [8, 23, 40], [256, 400, 512], [8000, 16000], [0, 20, 125], [3000, 3800]
+    )
+    cases = ([*map(np.array, s[:3]), *(np.array(x, np.float32) for x in s[3:])] for s in settings)
+    inputs = "int64 bins, int64 length, int64 rate, float low, float high"
+    compare([inputs], ["MelWeightMatrix(bins, length, rate, low, high)"], cases, 1e-6)

@@ -97,3 +97,26 @@ def test_the_nearest_element_to_a_grid_of_ties(padding, rank):
 
     pairs = ((counting(n, [1] * (rank + 1)) + 1, ties(n)) for n in range(2, 150))
     compare(sample, pairs, **EXACT)
+
+
+def test_an_affine_grid_that_halves_an_image():
+    def halve(x, like):
+        size = [1, 1, 3, like.shape[0]]
+        grid = functional.affine_grid(torch.eye(2, 3)[None], size, align_corners=False)
+        return functional.grid_sample(x, grid, "nearest", align_corners=False)
+
+    compare(halve, ((counting(2 * n, (1, 1, 3)), torch.empty(n)) for n in range(2, 100)), **EXACT)
+
+
+def test_evenly_spaced_indices():
+    def spread(*_):
+        return [torch.linspace(0, last, count).long() for last in (29, 99) for count in (8, 30, 59)]
+
+    compare(spread, [(torch.ones(2), torch.ones(2))], **EXACT)
+
+
+@pytest.mark.parametrize("interpolation", ["lower", "higher", "nearest"])
+def test_the_ranks_of_quantiles(interpolation):
+    levels = torch.arange(21) / 20
+    pairs = ((torch.arange(float(n)), levels) for n in range(2, 200))
+    compare(lambda x, q: torch.quantile(x, q, interpolation=interpolation), pairs, **EXACT)

@@ -62,9 +62,48 @@ def test_shapes_that_do_not_broadcast_are_unequal():
     compare(equality, [(counting(2), counting(3))], [[2], [3]])
 
 
+def test_indices_out_of_range_may_be_ignored():
+    def ignoring(x, points):
+        policy = {"bad_indices_policy": "IGNORE"}
+        rows = tf.gather_nd(x, points, **policy)
+        return rows, tf.tensor_scatter_nd_add(x, points, rows + 1, **policy)
+
+    compare(ignoring, [(counting(2, 3, 2), np.int32([[1, 2], [2, 0], [0, 3], [-1, 0], [0, 0]]))])
+
+
+@pytest.mark.parametrize("source", [np.float64, np.float32, np.float16, np.int32])
+def test_casts_that_truncate(source):
+    def cast(x):
+        dtypes = [tf.float32, tf.float16, tf.bfloat16, tf.int32]
+        return [tf.raw_ops.Cast(x=x, DstT=dtype, Truncate=True) for dtype in dtypes]
+
+    compare(cast, [[(np.arange(-200.0, 200) * 123.4567).astype(source)]])
+
+
+def test_the_diagonal_of_a_tensor():
+    def both(x):
+        return tf.linalg.tensor_diag(x), tf.linalg.tensor_diag_part(x[:, :, None, None] + x)
+
+    compare(both, [[counting(2, 3)]])
+
+
+def test_a_pool_over_the_channels():
+    compare(
+        lambda x: tf.nn.max_pool(x % 5, [1, 1, 1, 3], [1, 1, 1, 3], "VALID"),
+        [[counting(2, 2, 2, 6)]],
+    )
+
+
+def test_empty_tensors():
+    def empty(x):
+        return tf.reduce_mean(tf.cast(x, tf.int32), 0), tf.reshape(x, [tf.shape(x)[0], -1, 2])
+
+    compare(empty, [[counting(0, 4)], [counting(3, 4)]])
+
+
 def test_printing_changes_nothing():
     def noisy(x):
-        tf.print("x is", x, {"shape": tf.shape(x)})
+        tf.print("x is", x, {"shape": tf.shape(x)}, tf.timestamp())
         return tf.compat.v1.Print(x + 1, [x, "text"], "message")
 
     compare(noisy, [[counting(3)]])
