@@ -1,7 +1,7 @@
 //! Complex numbers, and casts, which may give or take them.
 
 use tensmith_ir::scalar::BinaryOp;
-use tensmith_ir::{Builder, DType, Error, Result, Scalar, Value};
+use tensmith_ir::{Builder, DType, Result, Scalar, Value};
 use tensmith_ops as ops;
 
 use super::{Row, items, row};
@@ -43,13 +43,14 @@ fn cast(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     }
 }
 
-/// Casts an `f32` or `f64` to a narrower float by dropping digits. Other casts have none to drop.
+/// Casts by dropping digits, between the dtypes for which TensorFlow does. Others round as usual.
 fn truncate(b: &mut Builder, x: Value, to: DType) -> Result<Value> {
+    use DType::{BF16, F16, F32, F64};
     let from = b.dtype(x)?;
-    if !(from.is_float() && to.is_float() && to.size() < from.size()) {
+    if !matches!((from, to), (F64, F32 | F16) | (F32, F16 | BF16)) {
         return ops::cast(b, x, to);
     }
-    let bits = if from == DType::F64 { DType::I64 } else { DType::I32 };
+    let bits = if from == F64 { DType::I64 } else { DType::I32 };
     let mask = -1_i64 << (tensor::stored_digits(from) - tensor::stored_digits(to));
     ops::map(b, &[x], |_, v| {
         v[0].is_nan().select(v[0], (v[0].bitcast(bits) & mask).bitcast(from)).cast(to)

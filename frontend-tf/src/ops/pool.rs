@@ -50,7 +50,8 @@ fn max_pool_op(window: Window, with_indices: bool) -> ops::MaxPool {
 }
 
 fn max_pool(b: &mut Builder, n: &Node<'_>, lists: Lists<'_>) -> Result<Value> {
-    if let [&[1, 1, 1, size @ 2..], strides] = lists
+    if let [&[1, 1, 1, size], strides] = lists
+        && size > 1
         && strides == lists[0]
         && Layout::read(n)? == Layout::ChannelsLast
     {

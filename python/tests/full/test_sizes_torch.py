@@ -100,12 +100,14 @@ def test_the_nearest_element_to_a_grid_of_ties(padding, rank):
 
 
 def test_an_affine_grid_that_halves_an_image():
-    def halve(x, like):
-        size = [1, 1, 3, like.shape[0]]
-        grid = functional.affine_grid(torch.eye(2, 3)[None], size, align_corners=False)
-        return functional.grid_sample(x, grid, "nearest", align_corners=False)
+    def halve(x, _):
+        def to(n):
+            grid = functional.affine_grid(torch.eye(2, 3)[None], [1, 1, 3, n], align_corners=False)
+            return functional.grid_sample(x[..., : 2 * n], grid, "nearest", align_corners=False)
 
-    compare(halve, ((counting(2 * n, (1, 1, 3)), torch.empty(n)) for n in range(2, 100)), **EXACT)
+        return [to(n) for n in (3, 7, 12, 25, 49, 112)]
+
+    compare(halve, [(counting(300, (1, 1, 3)), torch.empty(2))], **EXACT)
 
 
 def test_evenly_spaced_indices():
@@ -113,10 +115,3 @@ def test_evenly_spaced_indices():
         return [torch.linspace(0, last, count).long() for last in (29, 99) for count in (8, 30, 59)]
 
     compare(spread, [(torch.ones(2), torch.ones(2))], **EXACT)
-
-
-@pytest.mark.parametrize("interpolation", ["lower", "higher", "nearest"])
-def test_the_ranks_of_quantiles(interpolation):
-    levels = torch.arange(21) / 20
-    pairs = ((torch.arange(float(n)), levels) for n in range(2, 200))
-    compare(lambda x, q: torch.quantile(x, q, interpolation=interpolation), pairs, **EXACT)

@@ -64,6 +64,9 @@ def growing_loop(m: Maker) -> None:
 
 def over_rows(m: Maker) -> None:
     x = m.pick(SIGNED, range(1, 4), exact=True)
+    if 0 in x.sizes(0):
+        m.excluded["a map over no rows, whose rank TensorFlow loses when it runs eagerly"] += 1
+        return
     ways = [
         f"tf.map_fn(lambda row: tf.abs(row) - 1, {x}[:9])",
         f"tf.scan(lambda state, row: row - state, {x}[:9], reverse={m.flag()})",

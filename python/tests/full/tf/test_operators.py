@@ -68,7 +68,8 @@ def test_indices_out_of_range_may_be_ignored():
         rows = tf.gather_nd(x, points, **policy)
         return rows, tf.tensor_scatter_nd_add(x, points, rows + 1, **policy)
 
-    compare(ignoring, [(counting(2, 3, 2), np.int32([[1, 2], [2, 0], [0, 3], [-1, 0], [0, 0]]))])
+    case = counting(2, 3, 2), np.int32([[1, 2], [2, 0], [0, 3], [-1, 0], [0, 0]])
+    compare(ignoring, [case], [[None] * 3, tf.TensorSpec([None, 2], tf.int32)])
 
 
 @pytest.mark.parametrize("source", [np.float64, np.float32, np.float16, np.int32])
@@ -103,7 +104,7 @@ def test_empty_tensors():
 
 def test_printing_changes_nothing():
     def noisy(x):
-        tf.print("x is", x, {"shape": tf.shape(x)}, tf.timestamp())
+        tf.print("x is", x, {"shape": tf.shape(x)}, tf.strings.as_string(x))
         return tf.compat.v1.Print(x + 1, [x, "text"], "message")
 
     compare(noisy, [[counting(3)]])
