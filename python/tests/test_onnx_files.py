@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tensmith
 from models import parse
+
+import tensmith
 
 
 def saved_and_loaded(model, tmp_path, **options):
