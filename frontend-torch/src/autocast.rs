@@ -23,7 +23,7 @@ pub(crate) struct Autocast<'p> {
 }
 
 impl<'p> Autocast<'p> {
-    /// Casts the arguments of the operator `name` as autocast did, given its recorded result.
+    /// Casts the arguments of the operator `name` as autocast did, given its recorded results.
     ///
     /// Which operators run in `f32` depends on the device, but casting up to the result's dtype is
     /// right for all, with or without autocast. Casting down is not: a norm of `bf16` keeps its
@@ -34,11 +34,15 @@ impl<'p> Autocast<'p> {
         heap: &mut Heap<'p>,
         name: &str,
         arguments: &mut [(&'p str, Arg<'p>)],
-        recorded: &TensorMeta,
+        results: &[Option<&TensorMeta>],
     ) -> Result<()> {
+        let Some(&Some(recorded)) = results.first() else { return Ok(()) };
         let result = recorded.dtype()?;
+        // An operator such as `broadcast_tensors` leaves each tensor its own dtype.
+        let mut others = results.iter().flatten().filter_map(|meta| meta.dtype().ok());
+        let is_mixed = others.any(|own| is_cast(own) && own != result);
         let has_dtype = arguments.iter().any(|(_, arg)| matches!(arg, Arg::DType(_)));
-        if !is_cast(result) || has_dtype {
+        if !is_cast(result) || has_dtype || is_mixed {
             return Ok(());
         }
         if result != DType::F32 {

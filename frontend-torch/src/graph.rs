@@ -125,8 +125,14 @@ impl<'p> Scope<'_, 'p> {
                 let recorded: Vec<_> = names.iter().map(meta).collect();
                 // Autocast leaves alone what writes into an argument.
                 let writes = schema::parameters(schema).any(|parameter| parameter.is_destination);
-                if let Some(Some(first)) = recorded.first().filter(|_| !writes) {
-                    self.state.autocast.cast(b, &mut self.state.heap, name, &mut given, first)?;
+                if !writes {
+                    self.state.autocast.cast(
+                        b,
+                        &mut self.state.heap,
+                        name,
+                        &mut given,
+                        &recorded,
+                    )?;
                 }
                 self.aten(b, call, (name, row, variant, schema), given, &recorded)?
             }

@@ -230,6 +230,10 @@ def test_autocast_is_kept_for_each_device(outer, inner):
     check(function, torch.rand(3, 2))
 
 
+def test_results_of_several_dtypes_are_no_sign_of_autocast():
+    check(torch.broadcast_tensors, torch.rand(2, 3), torch.rand(3).half())
+
+
 def test_export_under_autocast():
     module = nn.Sequential(nn.Conv1d(2, 2, 1), nn.Linear(3, 4), nn.LayerNorm(4), nn.Softmax(-1))
     x = torch.rand(1, 2, 3)
