@@ -162,7 +162,12 @@ fn bucketize(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
 }
 
 fn search_sorted(b: &mut Builder, n: &Node<'_>, right: bool) -> Result<Value> {
-    let positions = plain(b, n, ops::SearchSorted { right })?;
+    let [sorted, mut x] = n.inputs()?;
+    // Nothing compares as less than NaN, so its lower bound is the start.
+    if !right && b.dtype(x)?.is_float() {
+        x = ops::map(b, &[x], |_, v| v[0].eq(v[0]).select(v[0], f64::NEG_INFINITY))?;
+    }
+    let positions = b.op(ops::SearchSorted { right }, &[sorted, x])?;
     cast_to(b, n, positions, "out_type", DType::I32)
 }
 

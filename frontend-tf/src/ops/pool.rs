@@ -106,6 +106,11 @@ fn tap(window: &Window, i: &[Expr], taps: &[Expr], channel: Expr) -> [Expr; 4] {
     [i[0], window.position(0, i[1], taps[0]), window.position(1, i[2], taps[1]), channel]
 }
 
+/// The number of windows along an axis, which is 0 if even one does not fit.
+fn count(window: &Window, axis: usize, size: Expr) -> Expr {
+    window.count(axis, size).maximum(0)
+}
+
 /// Grey-scale dilation: the largest sum of an element and the filter's.
 fn dilation(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let [x, filter] = n.inputs()?;
@@ -115,7 +120,7 @@ fn dilation(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let window =
         Window::read(n, &[height, width], &[rows, columns], n.required("strides")?, "rates")?;
     let (dims, dtype) =
-        ([batch, window.count(0, height), window.count(1, width), channels], b.dtype(x)?);
+        ([batch, count(&window, 0, height), count(&window, 1, width), channels], b.dtype(x)?);
     b.reduce(Reduction::Max, &dims, &window.kernel, |k, i, r| {
         let at = tap(&window, i, r, i[3]);
         let sum = k.load_or_zero(x, &at) + k.load(filter, &[r[0], r[1], i[3]]);
@@ -129,8 +134,14 @@ fn patches(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let [batch, height, width, channels] = dims_of(b, x)?;
     let kernel = exprs(&Layout::ChannelsLast.steps(n.required("ksizes")?, 4)?);
     let window = Window::read(n, &[height, width], &kernel, n.required("strides")?, "rates")?;
-    let dims =
-        [batch, window.count(0, height), window.count(1, width), kernel[0], kernel[1], channels];
+    let dims = [
+        batch,
+        count(&window, 0, height),
+        count(&window, 1, width),
+        kernel[0],
+        kernel[1],
+        channels,
+    ];
     let patches = b.compute(&dims, |k, i| k.load_or_zero(x, &tap(&window, i, &i[3..], i[5])))?;
     ops::flatten(b, patches, 3..6)
 }

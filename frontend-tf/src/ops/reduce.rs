@@ -5,6 +5,7 @@ use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, cast_to, row};
 use crate::node::Node;
+use crate::tensor::largest_finite;
 
 pub(super) const ROWS: &[Row] = &[
     row("All", |b, n| reduce(b, n, ReduceKind::All)),
@@ -34,8 +35,16 @@ fn mean(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     Ok(b.branch(is_sum, &mut |b, is_sum| Ok(vec![reduce(b, n, kind(is_sum))?]))?[0])
 }
 
+/// TensorFlow starts from the opposite finite extreme, and so passes over NaN.
 fn extreme_position(b: &mut Builder, n: &Node<'_>, largest: bool) -> Result<Value> {
-    let x = n.input(0)?;
+    let mut x = n.input(0)?;
+    if b.dtype(x)?.is_float() {
+        let end = largest_finite(b.dtype(x)?);
+        x = ops::map(b, &[x], |_, v| match largest {
+            true => v[0].gt(-end).select(v[0], -end),
+            false => v[0].lt(end).select(v[0], end),
+        })?;
+    }
     let (axis, keep_dims, last) = (n.axis(b, 1, x)?, false, false);
     let position = match largest {
         true => b.op(ops::ArgMax { axis, keep_dims, last }, &[x])?,

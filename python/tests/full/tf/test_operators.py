@@ -102,6 +102,14 @@ def test_empty_tensors():
     compare(empty, [[counting(0, 4)], [counting(3, 4)]])
 
 
+def test_searches_pass_over_nan():
+    def search(x):
+        bounds = [tf.searchsorted([[-1.0, 2.0]] * 2, x, side) for side in ("left", "right")]
+        return tf.argmax(x, 1), tf.argmin(x, 1), bounds
+
+    compare(search, [[np.float32([[np.nan, 1, 3, 0], [np.nan, -np.inf, np.nan, -np.inf]])]])
+
+
 def test_printing_changes_nothing():
     def noisy(x):
         tf.print("x is", x, {"shape": tf.shape(x)}, tf.strings.as_string(x))
