@@ -16,7 +16,7 @@ const INDEX: &str = "index of the variables";
 const DATA: &str = "file of the variables' data";
 
 /// Where a tensor is stored.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Key<'a> {
     pub name: &'a [u8],
     /// Which part of it, unless this is empty.

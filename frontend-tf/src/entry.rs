@@ -116,7 +116,7 @@ impl<'a> Entry<'a> {
         // A signature has no order, but TensorFlow numbers the members of a tuple.
         order_numbered(&mut inputs, |port| numbered(port.name));
         order_numbered(&mut outputs, |(name, _)| {
-            numbered(name).filter(|(stem, _)| *stem == "output")
+            numbered(name).filter(|(stem, _)| *stem == "output_")
         });
         let detour = match others[..] {
             [] => format!("{RESAVE} with a signature that does not need them"),
@@ -186,8 +186,8 @@ impl<'a> Entry<'a> {
 
 /// The stem and the number of a name such as `output_10`.
 fn numbered(name: &str) -> Option<(&str, u64)> {
-    let (stem, number) = name.rsplit_once('_')?;
-    Some((stem, number.parse().ok()?))
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    Some((stem, name[stem.len()..].parse().ok()?))
 }
 
 /// Sorts each run of entries whose names have one stem by their numbers, so that 2 precedes 10.

@@ -64,7 +64,7 @@ impl<'a> Model<'a> {
         if let Some(variable) = self.initialised.borrow().get(&key) {
             return Ok(Item::Variable(variable.clone()));
         }
-        let variable = variables.restored(b, identity)?;
+        let variable = variables.restored(b, def)?;
         // A value that is made in a region ends with it.
         if self.is_initialising() && !self.is_in_region() {
             self.initialised.borrow_mut().insert(key, variable.clone());

@@ -40,7 +40,10 @@ pub(crate) fn declared(def: &NodeDef) -> Option<Identity<'_>> {
 const ANONYMOUS: &[u8] = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 pub(crate) struct Variables<'a> {
-    sources: HashMap<Identity<'a>, Source<'a>>,
+    /// By the name of the node that the saver assigns to.
+    sources: HashMap<&'a str, Source<'a>>,
+    /// For the other nodes that declare those variables.
+    shared: HashMap<Identity<'a>, Source<'a>>,
     folder: PathBuf,
     files: Files,
     /// Opened on first use, since a model without variables may have none.
@@ -69,21 +72,18 @@ impl<'a> Variables<'a> {
                 restored.extend(input.map(|handle| (handle.vertex, key)));
             }
         }
-        let mut sources = HashMap::new();
-        for (id, source) in restored {
-            let Some(def) = graph.vertices[id].def else { continue };
-            let earlier = declared(def).and_then(|variable| sources.insert(variable, source));
-            if earlier.is_some_and(|earlier: Source<'_>| earlier.key != source.key) {
-                return Err(Error::invalid("its variable is restored twice").at(&def.label()));
-            }
-        }
+        let nodes =
+            || restored.iter().filter_map(|&(id, source)| Some((graph.vertices[id].def?, source)));
+        let sources = nodes().map(|(def, source)| (&*def.name, source)).collect();
+        let shared = nodes().filter_map(|(def, source)| Some((declared(def)?, source))).collect();
         let folder = model_folder.join("variables");
-        Ok(Self { sources, folder, files, checkpoint: OnceCell::new() })
+        Ok(Self { sources, shared, folder, files, checkpoint: OnceCell::new() })
     }
 
-    /// A variable as the checkpoint leaves it.
-    pub fn restored(&self, b: &mut Builder, variable: Identity<'_>) -> Result<Variable> {
-        let Some(source) = self.sources.get(&variable) else {
+    /// The variable that `def` declares, as the checkpoint leaves it.
+    pub fn restored(&self, b: &mut Builder, def: &NodeDef) -> Result<Variable> {
+        let shared = || declared(def).and_then(|variable| self.shared.get(&variable).copied());
+        let Some(source) = self.sources.get(&*def.name).copied().or_else(shared) else {
             return Ok(RefCell::new(UNSET).into());
         };
         let checkpoint =

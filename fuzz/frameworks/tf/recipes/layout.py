@@ -7,7 +7,13 @@ RANKED = range(1, 5)
 
 def reshape(m: Maker) -> None:
     x = m.pick(ANY, exact=False)
-    sizes = ["[-1]", "[1, -1]", "[-1, 2]", f"[tf.shape({x})[0], -1]", f"tf.reverse(tf.shape({x}), [0])"]
+    sizes = [
+        "[-1]",
+        "[1, -1]",
+        "[-1, 2]",
+        f"[tf.shape({x})[0], -1]",
+        f"tf.reverse(tf.shape({x}), [0])",
+    ]
     sizes.append(f"tf.concat([tf.shape({x})[:-2], [tf.reduce_prod(tf.shape({x})[-2:])]], 0)")
     m.add(f"tf.reshape({x}, {m.choice(sizes)})")
 

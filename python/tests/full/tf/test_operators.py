@@ -105,7 +105,7 @@ def test_empty_tensors():
 def test_searches_pass_over_nan():
     def search(x):
         bounds = [tf.searchsorted([[-1.0, 2.0]] * 2, x, side) for side in ("left", "right")]
-        return tf.argmax(x, 1), tf.argmin(x, 1), bounds
+        return tf.argmax(x, 1), tf.argmin(x, 1), *bounds
 
     compare(search, [[np.float32([[np.nan, 1, 3, 0], [np.nan, -np.inf, np.nan, -np.inf]])]])
 
