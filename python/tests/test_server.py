@@ -235,6 +235,17 @@ def test_a_window_far_wider_than_the_channels_costs_no_more_than_they(size, chan
     assert_allclose(found, x / (1 + (x * x).sum(1, keepdims=True)), rtol=1e-5)
 
 
+@pytest.mark.parametrize("rows", ["5", "n"])
+@pytest.mark.parametrize(("pool", "reduce"), [("MaxPool", np.max), ("AveragePool", np.mean)])
+def test_a_pool_s_cost_does_not_follow_its_padding(pool, reduce, rows):
+    # Each window ends at its own row, and takes every second row before it.
+    attributes = f"kernel_shape=[{2**40}, 1], dilations=[2, 1], pads=[{2**41 - 2}, 0, 0, 0]"
+    graph = parse(f"(float[1, 2, {rows}, 3] x) => (y) {{ y = {pool}<{attributes}>(x) }}")
+    x = noise(1, 2, 5, 3) - 2
+    expected = np.stack([reduce(x[:, :, row::-2], axis=2) for row in range(5)], axis=2)
+    assert_allclose(tensmith.compile(graph).run({"x": x}, timeout=10)["y"], expected, rtol=1e-6)
+
+
 def test_seeded_draws_move_on_and_each_node_has_its_own_stream():
     graph = parse(
         """(int64 trips) => (first, second, looped) {

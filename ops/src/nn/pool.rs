@@ -6,6 +6,9 @@ use tensmith_ir::{Builder, Expr, Op, Reduction, Result, Scalar, Scope, Value, ar
 use crate::check::Takes;
 use crate::{Slide, flat_offset, map, per, power};
 
+/// A larger window skips its padding, so that its cost follows the image and not an attribute.
+const MAX_UNCLIPPED_TAPS: i64 = 4096;
+
 /// The windows over an image, however they are placed.
 pub(crate) struct Windows<'a> {
     pub(crate) image: Value,
@@ -90,8 +93,17 @@ macro_rules! pool {
                 for (dim, slide) in dims[2..].iter_mut().zip(&slides) {
                     *dim = slide.count($b, $this.ceil_mode)?;
                 }
-                let locate = |n: usize, window, tap| (slides[n].position(window, tap), true.into());
-                let $windows = Windows { image, dims, taps: kernel.clone(), locate: &locate };
+                let is_huge = kernel.iter().product::<Expr>().greater(MAX_UNCLIPPED_TAPS);
+                let is_huge = is_huge.is_true() || is_huge.is_unknown();
+                let clips = |slide: Slide| is_huge && !$b.holds(slide.kernel.less_eq(slide.size));
+                let clipped: Vec<bool> = slides.iter().copied().map(clips).collect();
+                let taps = slides.iter().zip(&clipped);
+                let taps = taps.map(|(slide, &clips)| if clips { slide.taps_inside() } else { slide.kernel });
+                let locate = |n: usize, window, tap| match clipped[n] {
+                    true => slides[n].locate_inside(window, tap),
+                    false => (slides[n].position(window, tap), true.into()),
+                };
+                let $windows = Windows { image, dims, taps: taps.collect(), locate: &locate };
                 let $slides = &slides;
                 $body
             }

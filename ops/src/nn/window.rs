@@ -72,6 +72,18 @@ impl Slide {
         Ok(b.simplify(count))
     }
 
+    /// The most taps of one window that can lie inside the input.
+    pub(crate) fn taps_inside(self) -> Expr {
+        self.size.ceil_div(self.dilation).minimum(self.kernel)
+    }
+
+    /// The position of a tap that is counted from the window's first after the padding, and the
+    /// condition that the window has it.
+    pub(crate) fn locate_inside(self, window: Expr, tap: Expr) -> (Expr, Expr) {
+        let tap = tap + (-self.position(window, 0.into())).ceil_div(self.dilation).maximum(0);
+        (self.position(window, tap), tap.less(self.kernel))
+    }
+
     /// The position in the unpadded input of a window's tap.
     pub(crate) fn position(self, window: Expr, tap: Expr) -> Expr {
         window * self.stride + tap * self.dilation - self.before
