@@ -30,6 +30,13 @@ def is_same(value: Any, fixed: Any) -> bool:
     return False
 
 
+def _is_same_number(value: Any, fixed: Any) -> bool:
+    """Whether one is an int and the other the same as a float, as 2 and 2.0 are."""
+    return {type(value), type(fixed)} == {int, float} and (
+        value == fixed and is_same(float(value), float(fixed))
+    )
+
+
 @dataclass(frozen=True)
 class _Argument:
     """One argument of the example: how it nests, and the exporter's description of each leaf."""
@@ -47,7 +54,9 @@ class _Argument:
             return False
         return True
 
-    def inputs(self, name: str, value: Any, *, is_ordered: bool) -> dict[str, Any]:
+    def inputs(
+        self, name: str, value: Any, *, is_ordered: bool, all_floats: bool
+    ) -> dict[str, Any]:
         try:
             values = self.spec.flatten_up_to(value)
         except ValueError as cause:
@@ -64,7 +73,9 @@ class _Argument:
                 raise InputError(f"input `{name}`: expected an int, got {given!r}")
             if not isinstance(leaf, ConstantArgument):
                 inputs[leaf.name] = given
-            elif not is_same(given, leaf.value):
+            elif not (
+                is_same(given, leaf.value) or (all_floats and _is_same_number(given, leaf.value))
+            ):
                 raise InputError(
                     f"input `{name}`: it was fixed as {leaf.value!r} by the export, and in this "
                     f"call it is {given!r}; pass that value, or compile the module for this one"
@@ -87,13 +98,15 @@ class Parameters:
         *,
         buffers: Iterable[str] = (),
         is_ordered: bool = False,
+        all_floats: bool = False,
     ) -> None:
         """`leaves` are the program's arguments, and `buffers` the model's other inputs.
 
         With `is_ordered`, the module's result depends on the order of a dict or of `**kwargs`.
+        With `all_floats`, it takes and gives only floats, so 2 promotes nothing that 2.0 would not.
         """
         self._forward = Signature(list(map(_picklable, forward.parameters.values())))
-        self._is_ordered = is_ordered
+        self._is_ordered, self._all_floats = is_ordered, all_floats
         remaining = iter(leaves)
 
         def take(spec: Any) -> _Argument:
@@ -145,7 +158,9 @@ class Parameters:
         values = self._defaults | given
         inputs: dict[str, Any] = {}
         for name, argument in self._example.items():
-            inputs |= argument.inputs(name, values[name], is_ordered=self._is_ordered)
+            inputs |= argument.inputs(
+                name, values[name], is_ordered=self._is_ordered, all_floats=self._all_floats
+            )
         return inputs
 
     def _check_names(self, given: dict[str, Any]) -> None:

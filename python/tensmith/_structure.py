@@ -39,8 +39,14 @@ class Structure:
         changed = [fields[0] for fields in native.inputs() if f"{fields[0]}_updated" in positions]
         self._changed_arguments = [leaf.name for leaf in leaves if leaf.name in changed]
         self._buffers = [name for name in changed if name not in self._changed_arguments]
+        all_floats = all("float" in port[1].name for port in (*native.inputs(), *native.outputs()))
         self._parameters = Parameters(
-            forward, in_spec, leaves, buffers=self._buffers, is_ordered=is_ordered
+            forward,
+            in_spec,
+            leaves,
+            buffers=self._buffers,
+            is_ordered=is_ordered,
+            all_floats=all_floats,
         )
         self._is_plain_result = (
             self._out_spec.is_leaf() and type(self._results[0]) is TensorArgument

@@ -98,6 +98,15 @@ def test_fixed_values_that_python_calls_equal_differ(fixed, others):
         refuse("fixed as", model, x, other)
 
 
+def test_among_floats_a_whole_number_may_be_spelled_either_way():
+    model = tensmith.compile(Difference(), (A, B, 2.0))
+    agree(model, Difference(), A, B, 2)
+    refuse("fixed as", tensmith.compile(Difference(), (A, B, -0.0)), A, B, 0)
+    refuse(
+        "fixed as", tensmith.compile(Difference(), (A.long(), B.long(), 2.0)), A.long(), B.long(), 2
+    )
+
+
 def test_a_dynamic_int_is_no_float():
     module, x = module_of(lambda self, x, n: x * n), torch.arange(3)
     model = tensmith.compile(module, (x, 4), dynamic_shapes=(None, torch.export.Dim.DYNAMIC))

@@ -39,7 +39,10 @@ pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
     } else {
         let bar = progress_bar();
         compiler.on_progress(move |progress| {
-            bar.enable_steady_tick(Duration::from_millis(100));
+            // Ticking takes a thread, which a tight limit on memory may not allow.
+            if !bar.is_hidden() {
+                bar.enable_steady_tick(Duration::from_millis(100));
+            }
             bar.set_position((progress.fraction * BAR_STEPS as f64) as u64);
             bar.set_message(progress.step.to_owned());
         })
