@@ -10,6 +10,8 @@ type Release = (u32, u32);
 
 /// From this release on, a number that is too large for `float8_e4m3fn` saturates.
 const SATURATES_FLOAT8: Release = (2, 13);
+/// From this release on, `quantile` computes a position in `f64`.
+const WIDENS_QUANTILES: Release = (2, 14);
 /// From this release on, `clamp` drops a bound that no integer of the dtype can pass.
 const DROPS_IDLE_BOUNDS: Release = (2, 15);
 
@@ -42,6 +44,11 @@ impl Exporter {
 
     pub fn drops_idle_bounds(self) -> bool {
         self.release >= DROPS_IDLE_BOUNDS
+    }
+
+    /// The dtype in which `quantile` of elements of `dtype` finds their position.
+    pub fn quantile_precision(self, dtype: DType) -> DType {
+        if self.release >= WIDENS_QUANTILES { DType::F64 } else { dtype }
     }
 
     /// `x` as `to`, as `Tensor.to` converts it.

@@ -68,7 +68,9 @@ pub(crate) fn check(b: &mut Builder, n: &Node<'_, '_>) -> Result<()> {
                 number => number,
             };
             let fits = fits(b, number, dtype)?;
-            require(b, fits.or(count.is_some_and(|count| count.is(0))), name, dtype)?;
+            // A value that fills nothing is never converted.
+            let is_unused = name != "alpha" && count.is_some_and(|count| count.is(0));
+            require(b, fits.or(is_unused), name, dtype)?;
         }
     }
     Ok(())

@@ -40,8 +40,10 @@ pub(super) const ROWS: &[Row] = &[
         });
         clamp(b, n.input()?, [low?, high?])
     }),
-    one("leaky_relu", |b, n| {
-        b.op(ops::LeakyRelu { alpha: n.get("negative_slope")? }, &[n.input()?])
+    one("leaky_relu", |b, n| match n.get::<f64>("negative_slope") {
+        Ok(alpha) if alpha.is_finite() => b.op(ops::LeakyRelu { alpha }, &[n.input()?]),
+        // PyTorch scales a zero too, which an infinite slope makes NaN.
+        _ => Rule::Float.map(b, n, n.first()?, |[x, slope]| x.gt(0).select(x, x * slope)),
     }),
     one("rrelu", |b, n| {
         inference_only(n.get("training")?)?;

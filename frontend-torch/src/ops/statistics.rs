@@ -131,10 +131,11 @@ fn quantile(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         let (level, row) = i.split_at(levels.len());
         let (q, count) = (k.load(q, level), k.load(numbers, &[row, &[0.into()]].concat()));
         let q = q.checked(q.ge(0) & q.le(1), tensmith_ir::scalar::Fault::InvalidValue);
+        let q = q.cast(n.exporter.quantile_precision(q.dtype()));
         let rank = rounded(q * (count - 1).max(0).cast(q.dtype()));
         let [below, above] = [rank.floor(), rank.ceil()]
             .map(|at| k.load(sorted, &[row, &[k.checked_index(at, own[last])]].concat()));
-        let value = arithmetic::lerp(below, above, rank - rank.floor());
+        let value = arithmetic::lerp(below, above, (rank - rank.floor()).cast(below.dtype()));
         if n.name == "quantile" {
             count.eq(k.index(own[last])).select(value, f64::NAN)
         } else {

@@ -124,6 +124,14 @@ def test_a_dynamic_dim_of_1_matters_only_if_the_original_is_read():
         model(torch.rand(1, 2))
 
 
+def test_the_position_of_a_quantile():
+    check(lambda x: (x.quantile(0.7, interpolation="lower"), x.quantile(0.33)), torch.arange(11.0))
+
+
+def test_an_infinite_slope():
+    check(lambda x: functional.leaky_relu(x, math.inf), torch.tensor([-1.0, 0, 1]))
+
+
 @pytest.mark.parametrize("dim", [None, -3, -2, 0, 2])
 def test_weight_norm(dim):
     check(nn.utils.parametrizations.weight_norm(nn.Conv1d(2, 3, 4), dim=dim), torch.rand(2, 5))
