@@ -83,11 +83,14 @@ fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let own = b.dims(x)?;
     let given: Expr = dims.iter().map(|dim| b.simplify(dim.less(0)).select(1, dim)).product();
     let total: Expr = own.iter().product();
-    // An exact quotient keeps the dim simple, and differs only in the shape of an empty tensor.
-    if total.exact_div(given).is_none() && !b.holds(given.differs(0)) {
+    let open: Expr = dims.iter().map(|dim| dim.equals(-1)).sum();
+    if let Some(rest) = total.exact_div(given) {
+        // An exact quotient keeps the dim simple, and is TensorFlow's unless it is 0 as well.
+        let is_plain = Expr::any([open.equals(0), given.differs(0), rest.differs(0)]);
+        b.require(is_plain, "a dim of -1 beside several dims of 0 is not supported", &[])?;
+    } else if !b.holds(given.differs(0)) {
         let without_zeros = |dims: &[Expr]| dims.iter().map(|dim| dim.maximum(1)).product::<Expr>();
         let rest = given.equals(0).select(without_zeros(&own), total) / without_zeros(&dims);
-        let open: Expr = dims.iter().map(|dim| dim.equals(-1)).sum();
         b.require(open.less_eq(1), "more than one dim is -1", &[])?;
         for dim in &mut dims {
             *dim = b.simplify(dim.equals(-1).select(rest, *dim));

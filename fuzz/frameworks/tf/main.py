@@ -26,8 +26,8 @@ import tensmith
 # How many programs share one model, and so one compilation.
 BATCH = 6
 
-# Refusals that docs/tensorflow.md lists, by a part of their message.
-KNOWN_LIMITS = ["would change the rank", "one branch gives"]
+# The refusals of empty results that docs/tensorflow.md lists, by a part of their message.
+KNOWN_LIMITS = ["beside several dims of 0", "does not fit in a padded axis"]
 
 
 def try_together(programs: Sequence[Program], save: Format, folder: Path) -> Report:
@@ -44,7 +44,9 @@ def try_together(programs: Sequence[Program], save: Format, folder: Path) -> Rep
             feeds = [{x.name: inputs[x.name].data[n] for x in model.inputs} for n in range(RUNS)]
             runs = [model.run(feed) for feed in feeds]
     except tensmith.Error as error:
-        if any(limit in str(error) for limit in KNOWN_LIMITS):
+        results = [x for program in programs for line in program.lines for x in line.results]
+        has_empty_result = any(0 in shape for x in results for shape in x.shapes)
+        if has_empty_result and any(limit in str(error) for limit in KNOWN_LIMITS):
             return Report("refused at a known limit")
         return Report(FAULT, str(error))
     for program in programs:
