@@ -27,7 +27,7 @@ import tensmith
 BATCH = 6
 
 # The refusals of empty results that docs/tensorflow.md lists, by a part of their message.
-KNOWN_LIMITS = ["beside several dims of 0", "does not fit in a padded axis"]
+KNOWN_LIMITS = ["beside several dims of 0", "does not fit in a padded axis", "for a dim of 0"]
 
 
 def try_together(programs: Sequence[Program], save: Format, folder: Path) -> Report:
