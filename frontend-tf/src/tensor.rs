@@ -105,7 +105,7 @@ pub(crate) fn constant(b: &mut Builder, proto: &TensorProto) -> Result<Item> {
         }
         let last = Expr::from(bits.len() / parts) - 1;
         let list = b.constant(Tensor::from_bits(dtype, &[bits.len() / parts, parts], bits)?)?;
-        b.compute(&dims, |k, i| {
+        b.compute_unchecked(&dims, |k, i| {
             let offset =
                 i.iter().zip(&dims).fold(0.into(), |sum: Expr, (&at, &dim)| sum * dim + at);
             k.load(list, &[(offset / parts).minimum(last), offset % parts])

@@ -4,8 +4,8 @@
 //! steps to the base, and makes the base's other views stale; each is read again when it is next
 //! used. So a program that writes nothing, or only to bases with no views, gets no extra node.
 //!
-//! `contiguous` and its like copy a tensor for most sizes, but give a view if, say, a dynamic dim is
-//! 1. They are imported as copies. That shows only if one of the two is written and the other then
+//! `contiguous` and its like copy a tensor for most sizes, but give a view if, say, a dynamic dim
+//! is 1. They are imported as copies. That shows only if one of the two is written and the other then
 //! read, so only such a read checks the sizes.
 
 use tensmith_ir::{Builder, Error, Expr, Result, Value};

@@ -71,7 +71,7 @@ impl Number {
             Self::Unsigned(value) => eval::cast(DType::U64, dtype, value),
             Self::Bool(value) | Self::Int(value) => match value.as_const() {
                 Some(value) => eval::cast(DType::I64, dtype, value as u64),
-                None => return b.compute(&[], |k, _| k.index(value).cast(dtype)),
+                None => return b.compute_unchecked(&[], |k, _| k.index(value).cast(dtype)),
             },
         };
         b.constant(Tensor::from_bits(dtype, &[], [bits])?)

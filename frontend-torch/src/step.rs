@@ -38,7 +38,7 @@ impl Step {
             Self::Slice { axis, span } => ops::slice_spans(b, x, &spans(b, x, *axis, *span)?),
             Self::Bitcast(to) => b.op(ops::Bitcast { to: *to }, &[x]),
             Self::Expand(dims) => ops::expand(b, x, dims),
-            Self::Indexed { dims, index } => b.compute(dims, |k, _| k.load(x, index)),
+            Self::Indexed { dims, index } => b.compute_unchecked(dims, |k, _| k.load(x, index)),
         }
     }
 

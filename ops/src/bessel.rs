@@ -20,12 +20,13 @@ impl Op for BesselI0 {
         let [x] = arity(inputs)?;
         let dtype = Takes::Floats.check(b, inputs)?;
         let points: i64 = if dtype == DType::F64 { 128 } else { 32 };
-        let mean = b.reduce(Reduction::Sum, &b.dims(x)?, &[points.into()], |k, i, point| {
-            let angle = (k.index(point[0]).cast(DType::F64) + 0.5) * (PI / points as f64);
-            let x = k.load(x, i).cast(DType::F64);
-            // Dividing inside keeps the terms finite for as long as the result is.
-            (x * angle.unary(UnaryOp::Cos) - (points as f64).ln()).exp()
-        })?;
+        let mean =
+            b.reduce_unchecked(Reduction::Sum, &b.dims(x)?, &[points.into()], |k, i, point| {
+                let angle = (k.index(point[0]).cast(DType::F64) + 0.5) * (PI / points as f64);
+                let x = k.load(x, i).cast(DType::F64);
+                // Dividing inside keeps the terms finite for as long as the result is.
+                (x * angle.unary(UnaryOp::Cos) - (points as f64).ln()).exp()
+            })?;
         Ok(vec![cast(b, mean, dtype)?])
     }
 }

@@ -129,7 +129,8 @@ pub fn map(
     let reader = |&input: &Value| Ok((input, Broadcast::within(b, &b.dims(input)?, &dims)));
     let readers = inputs.iter().map(reader).collect::<Result<Vec<_>>>()?;
     b.compute(&dims, |k, i| {
-        let elements = readers.iter().map(|(input, stretch)| k.load(*input, &stretch.index(i)));
+        let elements =
+            readers.iter().map(|(input, stretch)| k.load_unchecked(*input, &stretch.index(i)));
         formula(k, &elements.collect::<Vec<_>>())
     })
 }

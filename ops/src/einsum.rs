@@ -158,7 +158,7 @@ fn contract(
     let dims = |labels: &[Label]| labels.iter().map(|label| sizes[label]).collect::<Vec<_>>();
     let stretch = |x: &Operand| Ok(Broadcast::within(b, &b.dims(x.value)?, &dims(&x.labels)));
     let stretches = operands.iter().map(stretch).collect::<Result<Vec<_>>>()?;
-    let value = b.reduce(Reduction::Sum, &dims(&kept), &dims(&summed), |k, i, r| {
+    let value = b.reduce_unchecked(Reduction::Sum, &dims(&kept), &dims(&summed), |k, i, r| {
         let axes: BTreeMap<&Label, &Expr> =
             kept.iter().zip(i).chain(summed.iter().zip(r)).collect();
         let load = |n: usize| {

@@ -45,16 +45,17 @@ impl Op for NegativeLogLikelihood {
             same_dims(b, "the dims of the weights and the classes", &b.dims(weights)?, &[classes])?;
         }
         let targets = Targets { targets, classes, weights, ignored: self.ignored, dtype };
-        let losses = b.compute(&samples, |k, i| {
+        let losses = b.compute_unchecked(&samples, |k, i| {
             let (counts, class, weight) = targets.at(k, i);
             counts.select(-k.load(x, &inserted(i, 1, class)).widen() * weight, 0.0)
         })?;
         if self.reduction == LossReduction::None {
             return Ok(vec![cast(b, losses, dtype)?]);
         }
-        let mut total = b.reduce(Reduction::Sum, &[], &samples, |k, _, r| k.load(losses, r))?;
+        let mut total =
+            b.reduce_unchecked(Reduction::Sum, &[], &samples, |k, _, r| k.load(losses, r))?;
         if self.reduction == LossReduction::Mean {
-            let weight = b.reduce(Reduction::Sum, &[], &samples, |k, _, r| {
+            let weight = b.reduce_unchecked(Reduction::Sum, &[], &samples, |k, _, r| {
                 let (counts, _, weight) = targets.at(k, r);
                 counts.select(weight, 0.0)
             })?;

@@ -64,8 +64,9 @@ pub fn multinomial(
     let dims = [rows[0], count, rows[1]];
     // The largest of the logits plus Gumbel noise has the distribution of their softmax.
     let noise = draw(b, seed, DType::F64, &dims, |[unit, _]| -(-unit.log()).log())?;
-    let scores =
-        b.compute(&dims, |k, i| k.load(logits, &[i[0], i[2]]).cast(DType::F64) + k.load(noise, i))?;
+    let scores = b.compute_unchecked(&dims, |k, i| {
+        k.load(logits, &[i[0], i[2]]).cast(DType::F64) + k.load(noise, i)
+    })?;
     b.op(ArgMax { axis: 2, keep_dims: false, last: false }, &[scores])
 }
 
@@ -105,7 +106,7 @@ fn draw(
     let start = map(b, &[seed, drawn], |_, v| mix(v[0] ^ mix(v[1])))?;
     let wide = compute_type(dtype);
     let digits = if wide == DType::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
-    b.compute(dims, |k, i| {
+    b.compute_unchecked(dims, |k, i| {
         formula([1, 2].map(|turn| {
             let count = k.index(flat_offset(i, dims) * 2 + turn).cast(DType::U64);
             let bits = mix(k.load(start, &[]) + count * k.int(DType::U64, 0x9e37_79b9_7f4a_7c15));

@@ -57,7 +57,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
                 let mut dims = b.dims(product)?;
                 dims.pop();
                 dims.push(weight.shape()[1].into());
-                let slice = b.compute(&dims, |k, i| {
+                let slice = b.compute_unchecked(&dims, |k, i| {
                     let shifted = i
                         .iter()
                         .enumerate()

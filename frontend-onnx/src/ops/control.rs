@@ -151,7 +151,7 @@ fn general_loop(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn slice_at(b: &mut Builder, x: Value, axis: usize, position: Expr) -> Result<Value> {
     let mut dims = b.dims(x)?;
     dims.remove(axis);
-    b.compute(&dims, |k, i| k.load(x, &[&i[..axis], &[position], &i[axis..]].concat()))
+    b.compute_unchecked(&dims, |k, i| k.load(x, &[&i[..axis], &[position], &i[axis..]].concat()))
 }
 
 /// The size that all of `inputs` have, each along its axis.
@@ -246,7 +246,7 @@ fn batched_scan(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         for result in &mut results[states..] {
             let (x, mut dims) = (*result, b.dims(*result)?);
             dims[0] = longest;
-            *result = b.compute(&dims, |k, i| k.load_or_zero(x, i))?;
+            *result = b.compute_unchecked(&dims, |k, i| k.load_or_zero(x, i))?;
         }
         Ok((true.into(), results))
     })?;

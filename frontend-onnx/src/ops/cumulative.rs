@@ -40,7 +40,7 @@ fn log_cum_sum_exp(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let initial = [ops::widen(b, x)?, b.sizes(Type::Scalar(1.into()))?];
     let results = b.repeat(dims[axis], &initial, &mut |b, _, carried| {
         let (totals, span) = (carried[0], b.read_int(carried[1])?.clamped(0, dims[axis]));
-        let totals = b.compute(&dims, |k, i| {
+        let totals = b.compute_unchecked(&dims, |k, i| {
             let earlier = [&i[..axis], &[i[axis] - span], &i[axis + 1..]].concat();
             let (own, other) = (k.load(totals, i), k.load_or_zero(totals, &earlier));
             // Equal infinities have no difference.

@@ -31,7 +31,7 @@ fn reverse_sequence(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         return Err(b.invalid("the batch axis and the time axis must differ"));
     }
     let lengths = b.reshape(lengths, &[dims[batch]])?;
-    Ok(vec![b.compute(&dims, |k, i| {
+    Ok(vec![b.compute_unchecked(&dims, |k, i| {
         let length = k.checked_index(k.load(lengths, &[i[batch]]), dims[time] + 1);
         let mut at: Vec<Expr> = i.to_vec();
         at[time] = i[time].less(length).select(length - 1 - i[time], i[time]);

@@ -87,10 +87,11 @@ fn grouped_matmul(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     };
     let dtype = b.dtype(weights)?;
     let x = b.match_cast(x, Type::tensor(dtype, [rows, depth]))?;
-    let mut total = b.reduce(Reduction::Sum, &[rows, choices, columns], &[depth], |k, i, r| {
-        let group = k.checked_index(k.load(selections, &i[..2]), groups);
-        k.load(x, &[i[0], r[0]]).widen() * k.load(weights, &[group, r[0], i[2]]).widen()
-    })?;
+    let mut total =
+        b.reduce_unchecked(Reduction::Sum, &[rows, choices, columns], &[depth], |k, i, r| {
+            let group = k.checked_index(k.load(selections, &i[..2]), groups);
+            k.load(x, &[i[0], r[0]]).widen() * k.load(weights, &[group, r[0], i[2]]).widen()
+        })?;
     if let Some(bias) = n.optional_input(3) {
         let bias = b.match_cast(bias, Type::tensor(dtype, [groups, columns]))?;
         let bias = ops::gather(b, bias, selections, 0)?;

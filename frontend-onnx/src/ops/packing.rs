@@ -57,11 +57,16 @@ impl Packing {
 
     /// Cuts a stream of numbers of `from` bits into `count` numbers of `to` bits.
     fn regroup(&self, b: &mut Builder, x: Value, from: i64, to: i64, count: Expr) -> Result<Value> {
-        b.reduce(Reduction::Sum, &self.with(&b.dims(x)?, count), &[to.into()], |k, i, r| {
-            let bit = i[self.axis] * to + r[0];
-            let source = k.load_or_zero(x, &self.with(i, bit / from)).cast(DType::I64);
-            ((source >> k.index(bit % from)) & 1) << k.index(r[0])
-        })
+        b.reduce_unchecked(
+            Reduction::Sum,
+            &self.with(&b.dims(x)?, count),
+            &[to.into()],
+            |k, i, r| {
+                let bit = i[self.axis] * to + r[0];
+                let source = k.load_or_zero(x, &self.with(i, bit / from)).cast(DType::I64);
+                ((source >> k.index(bit % from)) & 1) << k.index(r[0])
+            },
+        )
     }
 }
 
@@ -69,10 +74,12 @@ fn pack(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let (codes, word) = (n.input(0)?, n.get_or("output_type", DType::U8)?);
     let (p, dims) = (Packing::read(b, n, word)?, b.dims(codes)?);
     let (groups, words) = p.sizes(dims[p.axis]);
-    let groups = b.reduce(Reduction::Sum, &p.with(&dims, groups), &[p.digits], |k, i, r| {
-        let code = k.load_or_zero(codes, &p.with(i, i[p.axis] * p.digits + r[0])).cast(DType::I64);
-        code.checked(code.lt(p.radix), Fault::InvalidValue) * k.load(p.powers, r)
-    })?;
+    let groups =
+        b.reduce_unchecked(Reduction::Sum, &p.with(&dims, groups), &[p.digits], |k, i, r| {
+            let code =
+                k.load_or_zero(codes, &p.with(i, i[p.axis] * p.digits + r[0])).cast(DType::I64);
+            code.checked(code.lt(p.radix), Fault::InvalidValue) * k.load(p.powers, r)
+        })?;
     let words = p.regroup(b, groups, p.group_bits, p.word_bits, words)?;
     Ok(vec![tensmith_ops::cast(b, words, word)?])
 }
@@ -84,7 +91,7 @@ fn unpack(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let fits = count.greater_eq(0).and(needed.equals(dims[p.axis]));
     b.require(fits, "{} codes do not take {} words", &[count, dims[p.axis]])?;
     let groups = p.regroup(b, words, p.word_bits, p.group_bits, groups)?;
-    Ok(vec![b.compute(&p.with(&dims, count), |k, i| {
+    Ok(vec![b.compute_unchecked(&p.with(&dims, count), |k, i| {
         let group = k.load(groups, &p.with(i, i[p.axis] / p.digits));
         (group / k.load(p.powers, &[i[p.axis] % p.digits]) % p.radix).cast(DType::U8)
     })?])

@@ -73,7 +73,7 @@ fn recurrent(b: &mut Builder, n: &Node<'_>, kind: Kind) -> Result<Vec<Value>> {
         if let Some(lengths) = layer.lengths {
             // As in onnxruntime, an empty sequence ends in zeros and not in its initial state.
             for state in &mut outputs[1..] {
-                *state = b.compute(&b.dims(*state)?, |k, i| {
+                *state = b.compute_unchecked(&b.dims(*state)?, |k, i| {
                     k.load(lengths, &i[..1]).ne(0).select(k.load(*state, i), 0.0)
                 })?;
             }

@@ -83,8 +83,9 @@ fn copy_if_unchanged(b: &mut Builder, x: Value, axes: &mut [ResizedAxis]) -> Res
             _ => continue,
         };
         let is_changed = !is_unchanged;
-        let scale =
-            b.compute(&[], |k, _| k.condition(is_changed).select(k.load(scale, &[]), 1.0))?;
+        let scale = b.compute_unchecked(&[], |k, _| {
+            k.condition(is_changed).select(k.load(scale, &[]), 1.0)
+        })?;
         axis.scale = Scale::Computed(scale);
     }
     Ok(())
@@ -178,13 +179,13 @@ fn by_sizes(
             |(axis, size)| ResizedAxis { axis, size, scale: Scale::OfSizes, region: None };
         return Ok(wanted.map(stretched).collect());
     };
-    let scale = b.compute(&[], |k, _| {
+    let scale = b.compute_unchecked(&[], |k, _| {
         let real = |size: Expr| k.index(size).cast(DType::F32);
         let ratios = wanted.map(|(axis, size)| real(size) / real(dims[axis]));
         ratios.reduce(|x, y| if covers { x.max(y) } else { x.min(y) }).unwrap_or(real(1.into()))
     })?;
     let resized = axes.iter().map(|&axis| {
-        let size = b.compute(&[], |k, _| {
+        let size = b.compute_unchecked(&[], |k, _| {
             let size = k.load(scale, &[]) * k.index(dims[axis]).cast(DType::F32);
             (size.cast(DType::F64) + 0.5).cast(DType::I64)
         })?;

@@ -90,7 +90,7 @@ fn tensor_scatter(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         Some(starts) => b.reshape(starts, &dims[..1])?,
         None => ops::fill(b, DType::I64, 0.0, &dims[..1])?,
     };
-    let positions = b.compute(&update_dims, |k, i| {
+    let positions = b.compute_unchecked(&update_dims, |k, i| {
         let start = k.load(starts, &i[..1]);
         let position = start.checked(start.ge(0), Fault::IndexOutOfRange) + k.index(i[axis]);
         if wraps { position % k.index(room) } else { position }

@@ -119,5 +119,7 @@ fn select(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     }
     require_dims(b, y, &dims)?;
     require_dims(b, condition, &dims[..rank])?;
-    b.compute(&dims, |k, i| k.load(condition, &i[..rank]).select(k.load(x, i), k.load(y, i)))
+    b.compute_unchecked(&dims, |k, i| {
+        k.load(condition, &i[..rank]).select(k.load(x, i), k.load(y, i))
+    })
 }

@@ -49,7 +49,7 @@ fn space_to_batch(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     for (axis, &side) in block.iter().enumerate() {
         dims[axis + 1] = quotient(b, dims[axis + 1] + before[axis] + after[axis], side)?;
     }
-    let places = b.compute(&[&block[..], &dims].concat(), |k, i| {
+    let places = b.compute_unchecked(&[&block[..], &dims].concat(), |k, i| {
         let (place, at) = i.split_at(block.len());
         let mut at = at.to_vec();
         for (axis, &side) in block.iter().enumerate() {
@@ -70,7 +70,7 @@ fn batch_to_space(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     for (axis, &side) in block.iter().enumerate() {
         dims[axis + 1] = dims[axis + 1] * side - before[axis] - after[axis];
     }
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let (mut place, mut at) = (Vec::new(), i.to_vec());
         for (axis, &side) in block.iter().enumerate() {
             let uncropped = i[axis + 1] + before[axis];

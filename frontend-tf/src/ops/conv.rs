@@ -81,7 +81,7 @@ fn in_any_groups(b: &mut Builder, x: Value, weight: Value, window: &Window) -> R
     b.require(is_grouped.or(outputs.equals(0)), message, &[channels, depth, outputs])?;
     let counts = dims[2..].iter().enumerate().map(|(axis, &size)| window.count(axis, size));
     let result: Vec<Expr> = [dims[0], outputs].into_iter().chain(counts).collect();
-    let sums = b.reduce(Reduction::Sum, &result, &filter[1..], |k, i, r| {
+    let sums = b.reduce_unchecked(Reduction::Sum, &result, &filter[1..], |k, i, r| {
         let channel = i[1] / (outputs / groups) * depth + r[0];
         let places = (0..r.len() - 1).map(|axis| window.position(axis, i[axis + 2], r[axis + 1]));
         let at: Vec<Expr> = [i[0], channel].into_iter().chain(places).collect();

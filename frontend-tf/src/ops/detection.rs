@@ -51,7 +51,7 @@ fn padded_and_counted(
     let ([count], limit) = (dims_of(b, vectors[0])?, n.int(b, 2)?);
     if n.flag("pad_to_max_output_size")? {
         for vector in &mut vectors {
-            *vector = b.compute(&[limit], |k, i| k.load_or_zero(*vector, i))?;
+            *vector = b.compute_unchecked(&[limit], |k, i| k.load_or_zero(*vector, i))?;
         }
     }
     vectors.push(b.ints(DType::I32, &[], &[count])?);
@@ -97,8 +97,9 @@ fn soften(b: &mut Builder, n: &Node<'_>, limit: Expr) -> Result<Vec<Value>> {
             v[0].gt(v[1].cast(dtype)).select(v[0], f64::NEG_INFINITY)
         })
     };
-    let best_of =
-        |b: &mut Builder, x| b.reduce(Reduction::Max, &[], &[count], |k, _, r| k.load(x, r));
+    let best_of = |b: &mut Builder, x| {
+        b.reduce_unchecked(Reduction::Max, &[], &[count], |k, _, r| k.load(x, r))
+    };
     let is_candidate =
         |b: &mut Builder, best| ops::map(b, &[best], |_, v| v[0].gt(f64::NEG_INFINITY));
     let initial = [
@@ -110,7 +111,7 @@ fn soften(b: &mut Builder, n: &Node<'_>, limit: Expr) -> Result<Vec<Value>> {
         let [scores, positions, taken] = tensmith_ir::arity(carried)?;
         let best = best_of(b, scores)?;
         let winner = b.op(ops::ArgMax { axis: 0, keep_dims: false, last: false }, &[scores])?;
-        let lowered = b.compute(&[count], |k, i| {
+        let lowered = b.compute_unchecked(&[count], |k, i| {
             let winner = k.checked_index(k.load(winner, &[]), count);
             let corners = |at| [0, 1, 2, 3].map(|n: i64| k.load(boxes, &[at, n.into()]).widen());
             let overlap = overlap(corners(winner), corners(i[0]));
@@ -120,7 +121,7 @@ fn soften(b: &mut Builder, n: &Node<'_>, limit: Expr) -> Result<Vec<Value>> {
         })?;
         let mut carried = vec![only_candidates(b, lowered)?];
         for (list, entry) in [(positions, winner), (taken, best)] {
-            carried.push(b.compute(&[limit], |k, i| {
+            carried.push(b.compute_unchecked(&[limit], |k, i| {
                 let old = k.load(list, i);
                 k.condition(i[0].equals(trip)).select(k.load(entry, &[]).cast(old.dtype()), old)
             })?);
@@ -166,9 +167,11 @@ fn combined(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let is_valid = ops::map(b, &[best], |_, v| v[0].gt(f64::NEG_INFINITY))?;
     let mut results = Vec::new();
     for found in [corners, best, labels] {
-        results.push(b.compute(&super::replaced(&b.dims(found)?, 1, total), |k, i| {
-            k.load_or_zero(is_valid, &i[..2]).select(k.load_or_zero(found, i), 0)
-        })?);
+        results.push(
+            b.compute_unchecked(&super::replaced(&b.dims(found)?, 1, total), |k, i| {
+                k.load_or_zero(is_valid, &i[..2]).select(k.load_or_zero(found, i), 0)
+            })?,
+        );
     }
     let valid = ops::cast(b, is_valid, DType::I32)?;
     results.push(ops::reduce(b, ops::ReduceKind::Sum, valid, &[1], false)?);

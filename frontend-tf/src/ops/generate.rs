@@ -49,7 +49,7 @@ fn range(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
 fn lin_space(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let ([start, stop, _], count) = (n.inputs()?, n.int(b, 2)?);
     let dtype = b.dtype(start)?;
-    b.compute(&[count], |k, i| {
+    b.compute_unchecked(&[count], |k, i| {
         let [start, stop] = [start, stop].map(|x| k.load(x, &[]));
         let steps = (count - 1).maximum(1);
         let step = (stop - start) / k.index(steps).cast(dtype);

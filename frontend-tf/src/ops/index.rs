@@ -67,8 +67,9 @@ fn with_spare_row(b: &mut Builder, x: Value, points: Value) -> Result<[Value; 2]
     let Some(depth) = depth.filter(|depth| (1..=dims.len()).contains(depth)) else {
         return Err(Error::unsupported("the points must index a known number of axes"));
     };
-    let longer = b.compute(&replaced(&dims, 0, dims[0] + 1), |k, i| k.load_or_zero(x, i))?;
-    let moved = b.compute(&listed, |k, i| {
+    let longer =
+        b.compute_unchecked(&replaced(&dims, 0, dims[0] + 1), |k, i| k.load_or_zero(x, i))?;
+    let moved = b.compute_unchecked(&listed, |k, i| {
         let on = |axis: Expr| k.load(points, &replaced(i, last, axis)).cast(DType::I64);
         let is_inside = (0..depth).fold(k.condition(true.into()), |all, axis| {
             all & on(axis.into()).ge(0) & on(axis.into()).lt(k.index(dims[axis]))
@@ -122,7 +123,7 @@ fn invert_permutation(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let (length, dtype) = (dims_of::<1>(b, x)?, b.dtype(x)?);
     // The order of a transpose has to stay constant, and a search folds where a scatter does not.
     if b.as_constant(x).is_some_and(|order| order.len() <= tensmith_ir::MAX_RANK) {
-        let found = b.reduce(Reduction::Max, &length, &length, |k, i, r| {
+        let found = b.reduce_unchecked(Reduction::Max, &length, &length, |k, i, r| {
             k.load(x, r).eq(k.index(i[0]).cast(dtype)).select(k.index(r[0]).cast(dtype), -1)
         })?;
         return non_negative_indices(b, found);
@@ -146,7 +147,7 @@ fn unravel_index(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         b.require(dim.greater(0), "cannot index a dim of {}", &[dim])?;
     }
     let dtype = b.dtype(offsets)?;
-    b.compute(&[vec![dims.len().into()], b.dims(offsets)?].concat(), |k, i| {
+    b.compute_unchecked(&[vec![dims.len().into()], b.dims(offsets)?].concat(), |k, i| {
         let offset = k.checked_index(k.load(offsets, &i[1..]), dims.iter().product());
         k.index(coordinate(offset, &dims, i[0])).cast(dtype)
     })

@@ -48,7 +48,7 @@ fn lstm_cell(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         require_dims(b, peephole, &[width])?;
     }
     let gate = |b: &mut Builder, number: i64, shift: f64, cell: Value, peephole: Value| {
-        b.compute(&dims, |k, i| {
+        b.compute_unchecked(&dims, |k, i| {
             let sum = k.load(gates, &[i[0], i[1] + width * number]).widen() + shift;
             let peeped = || sum + k.load(cell, i).widen() * k.load(peephole, &i[1..]).widen();
             (1.0 / (1.0 + (-if peeps { peeped() } else { sum }).exp())).cast(dtype)
@@ -56,7 +56,8 @@ fn lstm_cell(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     };
     let input = gate(b, 0, 0.0, old_cell, peep_input)?;
     let forget = gate(b, 2, forget_bias, old_cell, peep_forget)?;
-    let candidate = b.compute(&dims, |k, i| k.load(gates, &[i[0], i[1] + width]).tanh())?;
+    let candidate =
+        b.compute_unchecked(&dims, |k, i| k.load(gates, &[i[0], i[1] + width]).tanh())?;
     let cell = ops::map_wide(b, &[candidate, input, old_cell, forget], |_, v| {
         let cell = v[0] * v[1] + v[2] * v[3];
         if clip > 0.0 { cell.max(-clip).min(clip) } else { cell }

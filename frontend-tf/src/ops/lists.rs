@@ -164,8 +164,9 @@ fn scatter(b: &mut Builder, n: &Node<'_>, list: List, indices: Value, rows: Valu
     if counts_up(n, b, indices) && b.holds(fills) {
         return Ok(List { grows: list.grows, ..source });
     }
-    let ends =
-        b.reduce(tensmith_ir::Reduction::Max, &[], &[count], |k, _, r| k.load(indices, r))?;
+    let ends = b.reduce_unchecked(tensmith_ir::Reduction::Max, &[], &[count], |k, _, r| {
+        k.load(indices, r)
+    })?;
     let needed = if list.grows { length.maximum(b.read_int(ends)? + 1) } else { length };
     let dims = source.written_dims(b)?.unwrap_or_default();
     let value = list.sequence(b, &dims)?;

@@ -33,7 +33,7 @@ fn matrices(b: &Builder, x: Value) -> Result<(Vec<Expr>, Expr, Expr)> {
 fn tensor_diag(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let [x] = n.inputs()?;
     let dims = b.dims(x)?;
-    b.compute(&dims.repeat(2), |k, i| {
+    b.compute_unchecked(&dims.repeat(2), |k, i| {
         let (first, second) = i.split_at(dims.len());
         k.load_if(x, first, Expr::all(first.iter().zip(second).map(|(a, &b)| a.equals(b))))
     })
@@ -44,7 +44,7 @@ fn tensor_diag_part(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let mut half = b.dims(x)?;
     half.truncate(half.len() / 2);
     require_dims(b, x, &half.repeat(2))?;
-    b.compute(&half, |k, i| k.load(x, &i.repeat(2)))
+    b.compute_unchecked(&half, |k, i| k.load(x, &i.repeat(2)))
 }
 
 /// A negative limit keeps the whole of its side.
@@ -118,7 +118,7 @@ impl Band {
     fn write(&self, b: &mut Builder, x: Value, diagonals: Value) -> Result<Value> {
         let (batch, rows, columns) = matrices(b, x)?;
         require_dims(b, diagonals, &[batch.clone(), self.packed_dims(rows, columns)].concat())?;
-        b.compute(&b.dims(x)?, |k, i| {
+        b.compute_unchecked(&b.dims(x)?, |k, i| {
             let (outer, at) = i.split_at(batch.len());
             let (diagonal, along) = (at[1] - at[0], at[0].minimum(at[1]));
             let place =
@@ -159,7 +159,7 @@ fn diag_part(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let (x, band) = (n.input(0)?, Band::read(b, n, 1)?);
     let (batch, rows, columns) = matrices(b, x)?;
     let padding = if n.items.len() > 2 { n.input(2)? } else { b.number(b.dtype(x)?, 0.0)? };
-    b.compute(&[batch.clone(), band.packed_dims(rows, columns)].concat(), |k, i| {
+    b.compute_unchecked(&[batch.clone(), band.packed_dims(rows, columns)].concat(), |k, i| {
         let (outer, at) = i.split_at(batch.len());
         let diagonal = if band.is_single { band.highest } else { band.highest - at[0] };
         let along = at[at.len() - 1] - band.indent(diagonal, rows, columns);

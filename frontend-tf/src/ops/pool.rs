@@ -95,7 +95,7 @@ fn max_pool_with_argmax(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = layout.enter(b, x)?;
     let results = b.apply(Arc::new(max_pool_op(window(b, n, x, listed(n)?)?, true)), &[x])?;
     let (largest, in_plane) = (layout.leave(b, results[0])?, layout.leave(b, results[1])?);
-    let offsets = b.compute(&b.dims(in_plane)?, |k, i| {
+    let offsets = b.compute_unchecked(&b.dims(in_plane)?, |k, i| {
         k.load(in_plane, i) * k.index(channels) + k.index(i[0] * image + i[3])
     })?;
     Ok(vec![largest, cast_to(b, n, offsets, "Targmax", DType::I64)?])
@@ -121,7 +121,7 @@ fn dilation(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         Window::read(n, &[height, width], &[rows, columns], n.required("strides")?, "rates")?;
     let (dims, dtype) =
         ([batch, count(&window, 0, height), count(&window, 1, width), channels], b.dtype(x)?);
-    b.reduce(Reduction::Max, &dims, &window.kernel, |k, i, r| {
+    b.reduce_unchecked(Reduction::Max, &dims, &window.kernel, |k, i, r| {
         let at = tap(&window, i, r, i[3]);
         let sum = k.load_or_zero(x, &at) + k.load(filter, &[r[0], r[1], i[3]]);
         let lowest = k.add(Inst::Const(Reduction::Max.identity(dtype)), dtype);
@@ -142,6 +142,7 @@ fn patches(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         kernel[1],
         channels,
     ];
-    let patches = b.compute(&dims, |k, i| k.load_or_zero(x, &tap(&window, i, &i[3..], i[5])))?;
+    let patches =
+        b.compute_unchecked(&dims, |k, i| k.load_or_zero(x, &tap(&window, i, &i[3..], i[5])))?;
     ops::flatten(b, patches, 3..6)
 }

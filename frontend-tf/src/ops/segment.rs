@@ -68,7 +68,8 @@ fn sparse(b: &mut Builder, n: &Node<'_>, total: Total) -> Result<Value> {
 
 /// One more than the largest of `ids`, or 0 if there are none.
 pub(super) fn id_count(b: &mut Builder, ids: Value) -> Result<Expr> {
-    let largest = b.reduce(Reduction::Max, &[], &b.dims(ids)?, |k, _, r| k.load(ids, r))?;
+    let largest =
+        b.reduce_unchecked(Reduction::Max, &[], &b.dims(ids)?, |k, _, r| k.load(ids, r))?;
     Ok(b.read_int(largest)?.maximum(-1) + 1)
 }
 
@@ -92,7 +93,7 @@ fn totals(
     }
     let ones = ops::fill(b, DType::I64, 1.0, &rows)?;
     let sizes = reduce_segments(b, Reduction::Sum, 0.0, [ones, ids], count)?;
-    b.compute(&b.dims(combined)?, |k, i| {
+    b.compute_unchecked(&b.dims(combined)?, |k, i| {
         let (combined, size) = (k.load(combined, i).widen(), k.load(sizes, &i[..1]));
         let divisor = size.max(1).cast(combined.dtype());
         let result = match total {
@@ -118,7 +119,7 @@ fn bincount(b: &mut Builder, n: &Node<'_>, by_rows: bool) -> Result<Value> {
         }])
     })?[0];
     let (values, rows) = (ops::non_negative_indices(b, values)?, &dims[..by_rows.into()]);
-    let bins = b.compute(&dims, |k, i| {
+    let bins = b.compute_unchecked(&dims, |k, i| {
         let value = k.load(values, i).cast(DType::I64);
         let first = if by_rows { i[0] * size } else { 0.into() };
         value.lt(k.index(size)).select(value + k.index(first), -1)

@@ -120,7 +120,7 @@ fn reverse_sequence(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let time = ops::normalize_axis(b, n.required("seq_dim")?, dims.len())?;
     let batch = ops::normalize_axis(b, n.get_or("batch_dim", 0)?, dims.len())?;
     require_dims(b, lengths, &[dims[batch]])?;
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let length = k.checked_index(k.load(lengths, &[i[batch]]), dims[time] + 1);
         k.load(x, &replaced(i, time, i[time].less(length).select(length - 1 - i[time], i[time])))
     })
@@ -135,7 +135,7 @@ fn roll(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         let axis = ops::normalize_axis(b, axis, dims.len())?;
         shifts[axis] = (shifts[axis] + amount) % dims[axis];
     }
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let source = |n: usize| if shifts[n].is(0) { i[n] } else { (i[n] - shifts[n]) % dims[n] };
         k.load(x, &(0..dims.len()).map(source).collect::<Vec<_>>())
     })

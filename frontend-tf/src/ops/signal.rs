@@ -56,12 +56,12 @@ fn spectrogram(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     else {
         return Err(Error::invalid("the window's size or stride is out of range"));
     };
-    let window = b.compute(&[size.into()], |k, i| {
+    let window = b.compute_unchecked(&[size.into()], |k, i| {
         let angle = k.index(i[0]).cast(DType::F64) * (TAU / size as f64);
         (0.5 - angle.cos() * 0.5).cast(DType::F32)
     })?;
     let count = ((samples - size) / stride + 1).maximum(0);
-    let frames = b.compute(&[channels, count, size.into(), 1.into()], |k, i| {
+    let frames = b.compute_unchecked(&[channels, count, size.into(), 1.into()], |k, i| {
         k.load(x, &[i[1] * stride + i[2], i[0]]) * k.load(window, &i[2..3])
     })?;
     let spectra = transform(b, frames, size.next_power_of_two().into(), false, true)?;
@@ -86,7 +86,7 @@ fn mfcc(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let high = n.float("upper_frequency_limit", 4000.0)?;
     let filters = n.get_or("filterbank_channel_count", 40_usize)?;
     let coefficients = n.get_or("dct_coefficient_count", 13_usize)?;
-    let bank = b.compute(&[bins, filters.into()], |k, i| {
+    let bank = b.compute_unchecked(&[bins, filters.into()], |k, i| {
         let [bin, filter, last] = [i[0], i[1], bins - 1].map(|e| k.index(e).cast(DType::F64));
         let hertz_per_bin = k.load(rate, &[]).cast(DType::F64) * 0.5 / last;
         let (first_mel, last_mel) = (mel(bin.like(low)), mel(bin.like(high)));
@@ -95,7 +95,7 @@ fn mfcc(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         let is_used = bin.ge((1.5 + low / hertz_per_bin).floor()) & bin.le(high / hertz_per_bin);
         is_used.select(weight, 0).cast(DType::F32)
     })?;
-    let cosines = b.compute(&[filters.into(), coefficients.into()], |k, i| {
+    let cosines = b.compute_unchecked(&[filters.into(), coefficients.into()], |k, i| {
         let [filter, order] = [i[0], i[1]].map(|e| k.index(e).cast(DType::F64));
         let angle = (filter + 0.5) * order * (PI / filters as f64);
         (angle.cos() * (2.0 / filters as f64).sqrt()).cast(DType::F32)

@@ -43,7 +43,7 @@ fn matmul(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let ([count], [depth, columns]) = (dims_of(b, values)?, dims_of(b, dense)?);
     require_dims(b, coordinates, &[count, 2.into()])?;
     require_dims(b, dense, &[shape[inner], columns])?;
-    let terms = b.compute(&[count, columns], |k, i| {
+    let terms = b.compute_unchecked(&[count, columns], |k, i| {
         let row = k.checked_index(k.load(coordinates, &[i[0], inner.into()]), depth);
         k.load(values, &i[..1]) * k.load(dense, &[row, i[1]])
     })?;
@@ -63,7 +63,7 @@ fn fill_empty_rows(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let is_empty = ops::map(b, &[sizes], |_, size| size[0].eq(0))?;
     let empty = ops::nonzero_offsets(b, is_empty)?;
     let [added] = dims_of(b, empty)?;
-    let starts = b.compute(&[added, rank], |k, i| {
+    let starts = b.compute_unchecked(&[added, rank], |k, i| {
         k.condition(i[1].equals(0)).select(k.load(empty, &i[..1]), 0)
     })?;
     let defaults = ops::expand(b, default, &[added])?;
@@ -88,13 +88,13 @@ fn reshape(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let to: Vec<Expr> = to.iter().map(|dim| dim.less(0).select(total / given, dim)).collect();
     let counts = [total, to.iter().product()];
     b.require(total.equals(counts[1]), "cannot reshape {} elements into a shape of {}", &counts)?;
-    let offsets = b.compute(&[count], |k, i| {
+    let offsets = b.compute_unchecked(&[count], |k, i| {
         let step = |offset: Expr, (axis, &dim): (usize, &Expr)| {
             offset * dim + k.checked_index(k.load(coordinates, &[i[0], axis.into()]), dim)
         };
         k.index(from.iter().enumerate().fold(0.into(), step))
     })?;
-    let moved = b.compute(&[count, to.len().into()], |k, i| {
+    let moved = b.compute_unchecked(&[count, to.len().into()], |k, i| {
         k.index(coordinate(k.checked_index(k.load(offsets, &i[..1]), total), &to, i[1]))
     })?;
     Ok(vec![moved, b.ints(DType::I64, &[to.len()], &to)?])

@@ -79,18 +79,18 @@ fn philox<'s>(key: Scalar<'s>, [low, high]: [Scalar<'s>; 2]) -> [Scalar<'s>; 4] 
 /// A seed of two integers is scrambled by one block under a fixed key.
 fn from_seed(b: &mut Builder, seed: Value) -> Result<State> {
     require_dims(b, seed, &[2.into()])?;
-    let halves = b.compute(&[2.into()], |k, i| {
+    let halves = b.compute_unchecked(&[2.into()], |k, i| {
         let seed = [0, 1].map(|n: i64| k.load(seed, &[n.into()]).cast(DType::I64).cast(DType::U64));
         let words = philox(k.int(DType::U64, 0x0246_1e29_3ec8_f720), seed);
         k.condition(i[0].equals(0)).select(words[0] | words[1] << 32, words[2] | words[3] << 32)
     })?;
-    let counter = b.compute(&[2.into()], |k, i| k.load_if(halves, i, i[0].equals(1)))?;
+    let counter = b.compute_unchecked(&[2.into()], |k, i| k.load_if(halves, i, i[0].equals(1)))?;
     Ok([ops::narrow(b, halves, 0, 0, 1)?, counter])
 }
 
 /// At least `count` words of the stream, as `u64`s.
 fn words(b: &mut Builder, [key, counter]: State, count: Expr) -> Result<Value> {
-    let blocks = b.compute(&[count.ceil_div(4), 4.into()], |k, i| {
+    let blocks = b.compute_unchecked(&[count.ceil_div(4), 4.into()], |k, i| {
         let part = |x: Value, n: i64| k.load(x, &[n.into()]);
         let low = part(counter, 0) + k.index(i[0]).cast(DType::U64);
         let high = part(counter, 1) + low.lt(part(counter, 0)).cast(DType::U64);
@@ -135,7 +135,7 @@ fn uniform(
 ) -> Result<Value> {
     check_dtype(dtype, dtype.is_float())?;
     let words = words(b, state, count * width(dtype))?;
-    b.compute(&[count], |k, i| fraction(bits(k, words, dtype, i[0]), dtype))
+    b.compute_unchecked(&[count], |k, i| fraction(bits(k, words, dtype, i[0]), dtype))
 }
 
 /// Box and Muller's method makes a pair of elements from a pair of fractions.
@@ -144,7 +144,7 @@ fn normal(b: &mut Builder, n: &Node<'_>, state: State, dtype: DType, count: Expr
     check_dtype(dtype, dtype.is_float())?;
     let wide = tensmith_ir::scalar::compute_type(dtype);
     let fractions = uniform(b, n, state, wide, count.ceil_div(2) * 2)?;
-    b.compute(&[count], |k, i| {
+    b.compute_unchecked(&[count], |k, i| {
         let [first, second] = [0, 1].map(|n: i64| k.load_or_zero(fractions, &[i[0] / 2 * 2 + n]));
         let radius = (first.max(LEAST_FRACTION).log() * -2.0).sqrt();
         let angle = (second.cast(DType::F64) * TAU).cast(wide);
@@ -161,7 +161,7 @@ fn unbounded(
 ) -> Result<Value> {
     check_dtype(dtype, dtype.is_int())?;
     let words = words(b, state, count * width(dtype))?;
-    b.compute(&[count], |k, i| bits(k, words, dtype, i[0]).cast(dtype))
+    b.compute_unchecked(&[count], |k, i| bits(k, words, dtype, i[0]).cast(dtype))
 }
 
 /// The last two inputs are the least integer and one more than the greatest.

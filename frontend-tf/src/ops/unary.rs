@@ -87,7 +87,7 @@ fn bitcast(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let x = b.op(ops::Bitcast { to: bits }, &[x])?;
     let regrouped = if to.size() < from.size() {
         dims.push((from.size() / to.size()).into());
-        b.compute(&dims, |k, i| {
+        b.compute_unchecked(&dims, |k, i| {
             let shift = k.index(i[rank] * to.size() * 8).cast(bits);
             (k.load(x, &i[..rank]) >> shift).cast(unsigned(to.size()))
         })?
@@ -95,7 +95,7 @@ fn bitcast(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         let parts = Expr::from(to.size() / from.size());
         let last = dims.pop().ok_or_else(|| Error::invalid("a scalar cannot become wider"))?;
         b.require(last.equals(parts), "the last dim must be {}, but is {}", &[parts, last])?;
-        b.reduce(tensmith_ir::Reduction::Sum, &dims, &[parts], |k, i, r| {
+        b.reduce_unchecked(tensmith_ir::Reduction::Sum, &dims, &[parts], |k, i, r| {
             let wide = unsigned(to.size());
             k.load(x, &[i, r].concat()).cast(wide) << k.index(r[0] * from.size() * 8).cast(wide)
         })?

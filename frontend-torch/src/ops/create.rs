@@ -76,7 +76,7 @@ fn arange(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         return ops::cast(b, numbers, dtype);
     }
     // The floats decide the length, but the elements step by whole numbers.
-    b.compute(&b.dims(numbers)?, |k, i| {
+    b.compute_unchecked(&b.dims(numbers)?, |k, i| {
         let [start, step] = [start, step].map(|x| k.load(x, &[]).cast(DType::I64));
         (start + k.index(i[0]) * step).cast(dtype)
     })
@@ -89,7 +89,7 @@ fn spaced(b: &mut Builder, n: &Node<'_, '_>, base: Option<f64>) -> Result<Value>
     let ends = [b.reshape(start?, &[])?, b.reshape(end?, &[])?];
     // Programs truncate such numbers to indices, so each must be rounded as in PyTorch.
     let wide = if dtype.is_float() && base.is_none() { compute_type(dtype) } else { DType::F64 };
-    b.compute(&[count], |k, i| {
+    b.compute_unchecked(&[count], |k, i| {
         let [start, end] = ends.map(|x| k.load(x, &[]).cast(wide));
         let float = |index: Expr| k.index(index).cast(wide);
         let step = (end - start) / float((count - 1).maximum(1));
@@ -108,7 +108,7 @@ fn one_hot(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         classes = b.read_int(largest)?.clamped(-1, tensmith_ir::arith::MAX_SIZE) + 1;
     }
     let dims = b.dims(x)?;
-    b.compute(&[&dims[..], &[classes]].concat(), |k, i| {
+    b.compute_unchecked(&[&dims[..], &[classes]].concat(), |k, i| {
         let class = k.checked_index(k.load(x, &i[..dims.len()]), classes);
         k.condition(class.equals(i[dims.len()])).cast(DType::I64)
     })

@@ -68,7 +68,7 @@ fn embedding(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         ops::fill(b, DType::I64, is_scaled, &b.dims(indices)?)?,
     ];
     let uses = b.op(ADD_AT, &inputs)?;
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let total = k.load(totals, i);
         k.condition(i[0].differs(padding))
             .select(total / k.load(uses, &i[..1]).max(1).cast(total.dtype()), 0.0)
@@ -87,7 +87,7 @@ fn average_pool(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>> {
     batched(b, n.input()?, 2, |b, gradient| {
         let shares = ops::map_wide(b, &[gradient, mean, count], |_, v| v[0] * v[1] / v[2])?;
         let shares = super::stretched(b, shares, &[&dims[..2], &b.dims(mean)?[2..]].concat())?;
-        Ok(vec![b.reduce(Reduction::Sum, &dims, &op.kernel, |k, i, r| {
+        Ok(vec![b.reduce_unchecked(Reduction::Sum, &dims, &op.kernel, |k, i, r| {
             let starts = [0, 1].map(|n| i[n + 2] + op.pads_before[n] - r[n]);
             let at = [i[0], i[1], starts[0] / op.strides[0], starts[1] / op.strides[1]];
             let is_window = Expr::all([0, 1].map(|n| (starts[n] % op.strides[n]).equals(0)));
@@ -101,7 +101,7 @@ fn adaptive_average_pool(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>
     batched(b, n.input()?, 2, |b, gradient| {
         let (sizes, counts) = (&dims[2..], b.dims(gradient)?.split_off(2));
         let overlaps = [0, 1].map(|n| counts[n].ceil_div(sizes[n]) + 1);
-        Ok(vec![b.reduce(Reduction::Sum, &dims, &overlaps, |k, i, r| {
+        Ok(vec![b.reduce_unchecked(Reduction::Sum, &dims, &overlaps, |k, i, r| {
             let windows = [0, 1].map(|n| i[n + 2] * counts[n] / sizes[n] + r[n]);
             let starts = [0, 1].map(|n| windows[n] * sizes[n] / counts[n]);
             let lengths =
@@ -132,7 +132,7 @@ fn convolution(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>> {
     let pads_after = (0..rank)
         .map(|n| position(n, small_dims[n + 2] - 1, filter[n + 2] - 1) + 1 - large_dims[n + 2])
         .collect();
-    let of_weight = b.reduce(
+    let of_weight = b.reduce_unchecked(
         Reduction::Sum,
         &filter,
         &[&small_dims[..1], &small_dims[2..]].concat(),

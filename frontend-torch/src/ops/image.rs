@@ -101,13 +101,13 @@ fn resize(b: &mut Builder, n: &Node<'_, '_>, mut how: Interpolation) -> Result<V
         axis.scale = match axis.scale {
             // With antialiasing, aligned corners change the scale but not where the centres lie.
             _ if how.antialias && n.get("align_corners")? => {
-                Scale::Computed(b.compute(&[], |k, _| {
+                Scale::Computed(b.compute_unchecked(&[], |k, _| {
                     let [to, from] = [(size - 1).maximum(1), (from - 1) * size.greater(1)];
                     k.index(to).cast(DType::F64) / k.index(from).cast(DType::F64)
                 })?)
             }
             Scale::Constant(factor) if skips_unchanged && factor.fract() != 0.0 => {
-                Scale::Computed(b.compute(&[], |k, _| {
+                Scale::Computed(b.compute_unchecked(&[], |k, _| {
                     k.condition(size.differs(from)).select(k.constant(DType::F64, factor), 1.0)
                 })?)
             }
@@ -181,10 +181,12 @@ fn windows(b: &mut Builder, n: &Node<'_, '_>, x: Value) -> Result<Value> {
     let count = |n: usize| {
         (dims[n + 2] + pads[n] * 2 - (kernel[n] - 1) * dilations[n] - 1) / strides[n] + 1
     };
-    let taps =
-        b.compute(&[dims[0], dims[1], kernel[0], kernel[1], count(0), count(1)], |k, i| {
+    let taps = b.compute_unchecked(
+        &[dims[0], dims[1], kernel[0], kernel[1], count(0), count(1)],
+        |k, i| {
             let at = |n: usize| i[n + 4] * strides[n] + i[n + 2] * dilations[n] - pads[n];
             k.load_or_zero(x, &[i[0], i[1], at(0), at(1)])
-        })?;
+        },
+    )?;
     b.reshape(taps, &[dims[0], dims[1] * kernel[0] * kernel[1], count(0) * count(1)])
 }

@@ -36,7 +36,7 @@ pub(super) const ROWS: &[Row] = &[
     many("nonzero_numpy", |b, n| nonzero_columns(b, n.input()?)),
     one("nonzero_static", |b, n| {
         let (found, absent) = (b.op(ops::NonZero, &[n.input()?])?, n.get::<i64>("fill_value")?);
-        b.compute(&[n.get("size")?, b.dims(found)?[1]], |k, i| {
+        b.compute_unchecked(&[n.get("size")?, b.dims(found)?[1]], |k, i| {
             k.condition(k.in_bounds(found, i)).select(k.load_or_zero(found, i), absent)
         })
     }),

@@ -41,7 +41,7 @@ pub(super) const ROWS: &[Row] = &[
         let dims = lengths.collect::<Result<Vec<Expr>>>()?;
         let mut columns = Vec::new();
         for (axis, &x) in vectors.iter().enumerate() {
-            let grid = b.compute(&dims, |k, i| k.load(x, &[i[axis]]))?;
+            let grid = b.compute_unchecked(&dims, |k, i| k.load(x, &[i[axis]]))?;
             columns.push(flat(b, grid)?);
         }
         Ok(vec![Output::Fresh(ops::stack(b, &columns, 1)?)])
@@ -101,7 +101,7 @@ fn repeat_interleave(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     if let Ok(count) = n.get::<Expr>("repeats") {
         b.require(count.greater_eq(0), "cannot repeat {} times", &[count])?;
         let result = replaced(&dims, axis, dims[axis] * count);
-        return b.compute(&result, |k, i| k.load(x, &replaced(i, axis, i[axis] / count)));
+        return b.compute_unchecked(&result, |k, i| k.load(x, &replaced(i, axis, i[axis] / count)));
     }
     let counts = ops::expand(b, n.get("repeats")?, &dims[axis..=axis])?;
     let sources = repeated_positions(b, counts, total)?;

@@ -81,7 +81,9 @@ fn roll(b: &mut Builder, x: Value, axes: &[usize], shifts: &[Expr]) -> Result<Va
     }
     axes.iter().zip(shifts).try_fold(x, |x, (&axis, &shift)| {
         let dims = b.dims(x)?;
-        b.compute(&dims, |k, i| k.load(x, &replaced(i, axis, (i[axis] - shift) % dims[axis])))
+        b.compute_unchecked(&dims, |k, i| {
+            k.load(x, &replaced(i, axis, (i[axis] - shift) % dims[axis]))
+        })
     })
 }
 
@@ -95,7 +97,7 @@ fn embed_diagonal(b: &mut Builder, x: Value, offset: Expr, axes: [usize; 2]) -> 
     }
     dims.insert(axes[0].min(axes[1]), side);
     dims.insert(axes[0].max(axes[1]), side);
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let (row, column) = (i[axes[0]], i[axes[1]]);
         let others = (0..i.len()).filter(|axis| !axes.contains(axis)).map(|axis| i[axis]);
         let at: Vec<Expr> = others.chain([row - (-offset).maximum(0)]).collect();

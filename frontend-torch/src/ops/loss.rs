@@ -138,7 +138,7 @@ fn cross_entropy(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let (weights, ignored) = (b.reshape(weights, &[dims[axis]])?, n.get::<i64>("ignore_index")?);
     let samples = [&dims[..axis], &dims[axis + 1..]].concat();
     let target = b.reshape(target, if are_classes { &samples } else { &dims })?;
-    let terms = b.compute(&dims, |k, i| {
+    let terms = b.compute_unchecked(&dims, |k, i| {
         let (log, weight) = (k.load(logs, i).widen(), k.load(weights, &[i[axis]]).widen());
         let uniform = smoothing / k.index(dims[axis]).cast(log.dtype());
         let term = |share: Scalar<'_>| {
@@ -154,7 +154,7 @@ fn cross_entropy(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     if !are_classes || reduction(n)? != LossReduction::Mean {
         return combined(b, n, losses).and_then(|loss| ops::cast(b, loss, dtype));
     }
-    let weight = b.reduce(Reduction::Sum, &[], &samples, |k, _, r| {
+    let weight = b.reduce_unchecked(Reduction::Sum, &[], &samples, |k, _, r| {
         let class = k.load(target, r).cast(DType::I64);
         let at = k.checked_index(class.ne(ignored).select(class, 0), dims[axis]);
         class.ne(ignored).select(k.load(weights, &[at]).widen(), 0.0)
@@ -172,7 +172,7 @@ fn multi_margin(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         .get::<Option<Value>>("weight")?
         .map_or_else(|| ops::fill(b, dtype, 1.0, &dims[1..]), Ok)?;
     let weights = b.reshape(weights, &dims[1..])?;
-    let losses = b.reduce(Reduction::Sum, &dims[..1], &dims[1..], |k, i, r| {
+    let losses = b.reduce_unchecked(Reduction::Sum, &dims[..1], &dims[1..], |k, i, r| {
         let class = k.checked_index(k.load(target, i), dims[1]);
         let excess =
             (margin - k.load(x, &[i[0], class]).widen() + k.load(x, &[i[0], r[0]]).widen()).max(0);

@@ -82,7 +82,7 @@ pub(super) const ROWS: &[Row] = &[
         let each = |list: &[Expr], op: fn(Expr, Expr) -> Expr| -> Vec<Expr> {
             list.iter().zip(&inner).map(|(&own, &size)| op(own, size)).collect()
         };
-        b.compute(&each(&outer, |a, b| a * b), |k, i| {
+        b.compute_unchecked(&each(&outer, |a, b| a * b), |k, i| {
             let (x, y) = (k.load(x, &each(i, |a, b| a / b)), k.load(y, &each(i, |a, b| a % b)));
             if x.dtype() == DType::Bool { x & y } else { x * y }
         })
@@ -92,8 +92,9 @@ pub(super) const ROWS: &[Row] = &[
         let x = ops::cast(b, n.input()?, n.result_dtype()?)?;
         let dims = dims_of_rank(b, x, 1..)?;
         let columns = n.get_or("N", dims[dims.len() - 1])?;
-        let copies =
-            b.compute(&[&dims[..], &[columns]].concat(), |k, i| k.load(x, &i[..dims.len()]))?;
+        let copies = b.compute_unchecked(&[&dims[..], &[columns]].concat(), |k, i| {
+            k.load(x, &i[..dims.len()])
+        })?;
         let powers = ops::Scan {
             kind: Reduction::Product,
             axis: dims.len(),
@@ -208,7 +209,7 @@ fn cross(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     };
     let axis = axis.filter(|&axis| dims.get(axis).is_some_and(|dim| dim.is(3)));
     let axis = axis.ok_or_else(|| Error::invalid("a cross product needs a dim of 3"))?;
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let turned = |v: Value, by: i64| k.load(v, &replaced(i, axis, (i[axis] + by) % 3));
         turned(x, 1) * turned(y, 2) - turned(x, 2) * turned(y, 1)
     })

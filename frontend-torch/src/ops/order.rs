@@ -99,12 +99,12 @@ fn median(b: &mut Builder, n: &Node<'_, '_>, x: Value, axis: usize) -> Result<Ve
 /// The smallest of the most frequent elements, and its last position.
 fn mode(b: &mut Builder, n: &Node<'_, '_>, x: Value, axis: usize) -> Result<Vec<Value>> {
     let (dims, sorted) = (b.dims(x)?, ops::sort(b, x, axis, false)?);
-    let starts = b.compute(&dims, |k, i| {
+    let starts = b.compute_unchecked(&dims, |k, i| {
         let previous = k.load_or_zero(sorted.0, &replaced(i, axis, i[axis] - 1));
         k.load(sorted.0, i).ne(previous).select(k.index(i[axis]), 0)
     })?;
     let starts = reduce::scan(b, starts, Reduction::Max, axis)?;
-    let runs = b.compute(&dims, |k, i| k.index(i[axis]) - k.load(starts, i))?;
+    let runs = b.compute_unchecked(&dims, |k, i| k.index(i[axis]) - k.load(starts, i))?;
     let places = b.op(ops::ArgMax { axis, keep_dims: true, last: false }, &[runs])?;
     at_places(b, sorted, places, axis).and_then(|results| kept(b, n, results, axis))
 }
@@ -124,7 +124,7 @@ fn is_in(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let (x, set) = (operands[0].tensor(b, dtype)?, operands[1].tensor(b, dtype)?);
     let set = flat(b, set).and_then(|set| ops::sort(b, set, 0, false))?.0;
     let places = b.op(ops::SearchSorted { right: false }, &[set, x])?;
-    b.compute(&b.dims(x)?, |k, i| {
+    b.compute_unchecked(&b.dims(x)?, |k, i| {
         let at = [k.unchecked_index(k.load(places, i))];
         let found = k.condition(k.in_bounds(set, &at)) & k.load_or_zero(set, &at).eq(k.load(x, i));
         if inverts { !found } else { found }

@@ -169,7 +169,7 @@ fn running_log_sum_exp(b: &mut Builder, x: Value, axis: usize) -> Result<Value> 
     let reach = b.sizes(tensmith_ir::Type::Scalar(1.into()))?;
     let totals = b.repeat(dims[axis] - 1, &[terms, reach], &mut |b, _, carried| {
         let (totals, reach) = (carried[0], b.read_int(carried[1])?);
-        let next = b.compute(&dims, |k, i| {
+        let next = b.compute_unchecked(&dims, |k, i| {
             let (own, back) = (k.load(totals, i), replaced(i, axis, i[axis] - reach));
             let both = math::log_add_exp(own, k.load_or_zero(totals, &back), 1.0);
             k.condition(k.in_bounds(totals, &back)).select(both, own)

@@ -65,7 +65,7 @@ pub(super) const ROWS: &[Row] = &[
         let (taken, supply) = (ops::cast(b, mask, DType::I64)?, b.dims(source)?[0]);
         let before = ops::Scan { kind: Reduction::Sum, axis: 0, exclusive: true, reverse: false };
         let before = b.op(before, &[taken])?;
-        let filled = b.compute(&b.dims(x)?, |k, i| {
+        let filled = b.compute_unchecked(&b.dims(x)?, |k, i| {
             let (is_taken, at) = (k.load(mask, i), k.load(before, i));
             let exists = !is_taken | at.lt(k.index(supply));
             let at =
@@ -118,7 +118,11 @@ pub(super) fn spread(
 ) -> Result<[Value; 3]> {
     let index = flat(b, index)?;
     let dims = replaced(&b.dims(x)?, axis, b.dims(index)?[0]);
-    Ok([x, b.compute(&dims, |k, i| k.load(index, &[i[axis]]))?, stretched(b, source, &dims)?])
+    Ok([
+        x,
+        b.compute_unchecked(&dims, |k, i| k.load(index, &[i[axis]]))?,
+        stretched(b, source, &dims)?,
+    ])
 }
 
 pub(super) fn scatter(
@@ -138,7 +142,7 @@ pub(super) fn scatter(
     let (dtype, points) = (b.dtype(x)?, b.dims(index)?);
     if !includes_self {
         let identity = tensmith_ir::scalar::Inst::Const(kind.identity(dtype));
-        let identities = b.compute(&points, |k, _| k.add(identity, dtype))?;
+        let identities = b.compute_unchecked(&points, |k, _| k.add(identity, dtype))?;
         x = b.op(ScatterElements { axis, combine: None }, &[x, index, identities])?;
     }
     let combined = ScatterElements { axis, combine: Some(kind) };

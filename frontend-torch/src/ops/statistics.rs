@@ -127,7 +127,7 @@ fn quantile(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     }
     let (sorted, numbers) =
         (ops::sort(b, rows, last, false)?.0, order::count_numbers(b, rows, last)?);
-    let quantiles = b.compute(&[&levels, &own[..last]].concat(), |k, i| {
+    let quantiles = b.compute_unchecked(&[&levels, &own[..last]].concat(), |k, i| {
         let (level, row) = i.split_at(levels.len());
         let (q, count) = (k.load(q, level), k.load(numbers, &[row, &[0.into()]].concat()));
         let q = q.checked(q.ge(0) & q.le(1), tensmith_ir::scalar::Fault::InvalidValue);

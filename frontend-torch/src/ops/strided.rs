@@ -101,7 +101,7 @@ fn resize<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
             return Ok(vec![Output::View(n.at(0)?, steps)]);
         }
         if n.heap.is_alone(n.at::<TensorArg<'p>>(0)?.id) && was_contiguous(n)? {
-            let grown = b.compute(&[count], |k, i| k.load_or_zero(x, i))?;
+            let grown = b.compute_unchecked(&[count], |k, i| k.load_or_zero(x, i))?;
             return Ok(vec![Output::Fresh(b.reshape(grown, &dims)?)]);
         }
     }

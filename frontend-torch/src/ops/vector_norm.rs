@@ -36,8 +36,9 @@ pub(super) const ROWS: &[Row] = &[
     one("pdist _pdist_forward", |b, n| {
         let rows = dims_of_rank(b, n.input()?, 2..=2)?[0];
         let all = all_distances(b, n, [n.input()?; 2], n.get("p")?)?;
-        let is_pair =
-            b.compute(&[rows * rows], |k, i| k.condition((i[0] % rows).greater(i[0] / rows)))?;
+        let is_pair = b.compute_unchecked(&[rows * rows], |k, i| {
+            k.condition((i[0] % rows).greater(i[0] / rows))
+        })?;
         let pairs = super::flat(b, all).and_then(|all| ops::compress(b, all, is_pair, 0))?;
         b.reshape(pairs, &[rows * (rows - 1) / 2])
     }),

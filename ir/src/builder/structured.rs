@@ -60,6 +60,9 @@ impl Builder {
     }
 
     /// A tensor of these dims, whose element at each index is what `element` gives.
+    ///
+    /// A load that cannot be proved to stay inside its tensor is checked when it runs, which is
+    /// slow. [`Builder::require`] what the proof needs first.
     pub fn compute(
         &mut self,
         dims: &[Expr],
@@ -77,11 +80,50 @@ impl Builder {
         extents: &[Expr],
         term: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
     ) -> Result<Value> {
+        self.formula(true, kind, dims, extents, term)
+    }
+
+    /// [`Builder::compute`], for loads that the caller has made sure of.
+    #[doc(hidden)]
+    pub fn compute_unchecked(
+        &mut self,
+        dims: &[Expr],
+        element: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr]) -> Scalar<'s>,
+    ) -> Result<Value> {
+        self.reduce_unchecked(Reduction::Sum, dims, &[], |k, i, _| element(k, i))
+    }
+
+    /// [`Builder::reduce`], for loads that the caller has made sure of.
+    #[doc(hidden)]
+    pub fn reduce_unchecked(
+        &mut self,
+        kind: Reduction,
+        dims: &[Expr],
+        extents: &[Expr],
+        term: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
+    ) -> Result<Value> {
+        self.formula(false, kind, dims, extents, term)
+    }
+
+    fn formula(
+        &mut self,
+        checks_loads: bool,
+        kind: Reduction,
+        dims: &[Expr],
+        extents: &[Expr],
+        term: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
+    ) -> Result<Value> {
         let (dims, extents) = (self.valid_dims(dims)?, self.valid_dims(extents)?);
         let parallel: Vec<Expr> = (0..dims.len()).map(|n| symbols::axis(n).into()).collect();
         let reduced: Vec<Expr> =
             (0..extents.len()).map(|n| symbols::reduced_axis(n).into()).collect();
-        let scope = Scope::over(&self.types);
+        let scope = if checks_loads {
+            let axes = parallel.iter().zip(&dims).chain(reduced.iter().zip(&extents));
+            let axes = axes.filter_map(|(axis, &extent)| Some((axis.as_sym()?, extent)));
+            Scope::checking(&self.types, self.facts(), axes.collect())
+        } else {
+            Scope::over(&self.types)
+        };
         let result = term(&scope, &parallel, &reduced);
         let dtype = result.dtype();
         let result = if extents.is_empty() { result } else { result.widen() };
@@ -98,7 +140,7 @@ impl Builder {
 
     /// Not generic, so that instantiating `reduce` does not instantiate it again without end.
     fn rounded(&mut self, total: Value, dims: &[Expr], dtype: DType) -> Result<Value> {
-        self.compute(dims, |k, i| k.load(total, i).cast(dtype))
+        self.compute_unchecked(dims, |k, i| k.load(total, i).cast(dtype))
     }
 
     /// Adds a computation whose loads number `inputs`.

@@ -58,12 +58,19 @@ struct State {
 #[derive(Default)]
 pub struct Scope<'t> {
     types: &'t [Type],
+    /// If loads are checked, what is known outside the computation, and its axes.
+    bounds: Option<(&'t Facts, Vec<(Sym, Expr)>)>,
     state: RefCell<State>,
 }
 
 impl<'t> Scope<'t> {
     pub(crate) fn over(types: &'t [Type]) -> Self {
-        Self { types, state: RefCell::default() }
+        Self { types, ..Self::default() }
+    }
+
+    /// A scope whose loads are proved from `facts` and the extents of `axes`, or else checked.
+    pub(crate) fn checking(types: &'t [Type], facts: &'t Facts, axes: Vec<(Sym, Expr)>) -> Self {
+        Self { bounds: Some((facts, axes)), ..Self::over(types) }
     }
 
     /// The number `value` in `dtype`.
@@ -91,19 +98,65 @@ impl<'t> Scope<'t> {
         self.types.get(tensor.index()).and_then(Type::as_tensor).map_or(&[], |ty| ty.dims())
     }
 
-    /// An element of `tensor`. The caller makes sure that it exists.
+    /// An element of `tensor`. Unless it provably exists, the computation fails where it does not.
     pub fn load(&self, tensor: Value, indices: &[Expr]) -> Scalar<'_> {
         self.load_if(tensor, indices, true.into())
     }
 
     /// An element of `tensor` where `guard` holds, and zero elsewhere.
     pub fn load_if(&self, tensor: Value, indices: &[Expr], guard: Expr) -> Scalar<'_> {
+        let Some((facts, axes)) = &self.bounds else {
+            return self.access(tensor, indices, guard, |access| self.read(access));
+        };
+        let mut facts = Facts::clone(facts);
+        axes.iter().for_each(|&(axis, extent)| facts.bind(axis, extent));
+        self.access(tensor, indices, guard, |access| {
+            self.read_inside(access, self.dims(tensor), facts)
+        })
+    }
+
+    /// An element of `tensor` that the caller knows to exist.
+    #[doc(hidden)]
+    pub fn load_unchecked(&self, tensor: Value, indices: &[Expr]) -> Scalar<'_> {
+        self.access(tensor, indices, true.into(), |access| self.read(access))
+    }
+
+    fn access<'s>(
+        &'s self,
+        tensor: Value,
+        indices: &[Expr],
+        guard: Expr,
+        read: impl FnOnce(Access<'_>) -> Scalar<'s>,
+    ) -> Scalar<'s> {
         match self.types.get(tensor.index()).and_then(Type::as_tensor) {
             Some(ty) if ty.dims().len() == indices.len() => {
-                self.read(Access { input: tensor.index(), indices, guard, dtype: ty.dtype() })
+                read(Access { input: tensor.index(), indices, guard, dtype: ty.dtype() })
             }
             _ => self.fail(format!("an input is not a tensor of rank {}", indices.len())),
         }
+    }
+
+    /// A load from a tensor of `dims`, which fails outside it unless `facts` prove that it stays in.
+    pub(crate) fn read_inside(
+        &self,
+        access: Access<'_>,
+        dims: &[Expr],
+        mut facts: Facts,
+    ) -> Scalar<'_> {
+        // Only a `Bind` that the load uses is sure to be checked before it.
+        for (inst, _) in &self.state.borrow().insts {
+            if let Inst::Bind { symbol, extent: Some(extent), .. } = *inst
+                && access.indices.iter().any(|index| index.uses(symbol))
+            {
+                facts.bind(symbol, extent);
+            }
+        }
+        if access.stays_inside(dims, &facts) {
+            return self.read(access);
+        }
+        let inside = Expr::all(access.indices.iter().zip(dims).map(|(at, &dim)| at.within(dim)));
+        let element = self.read(Access { guard: access.guard.and(inside), ..access });
+        element.checked(self.condition((!access.guard).or(inside)), Fault::IndexOutOfRange)
     }
 
     /// Whether `tensor` has an element at `indices`.

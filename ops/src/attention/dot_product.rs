@@ -82,7 +82,7 @@ pub fn mask_scores(
         stretch(b, counts, &dims[..1])
     });
     let counts = counts.transpose()?;
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let mut score = k.load(scores, i);
         let mut conditions = Vec::new();
         if let Some((mask, stretch)) = &mask {
@@ -118,7 +118,7 @@ pub fn attention_weights(b: &mut Builder, scores: Value, may_see_nothing: bool) 
     // The softmax has this same reduction, so it is computed once.
     let rows = Rows::along(b, scores, &[axis], false)?;
     let largest = rows.reduce(b, Reduction::Max, |k, i, _| k.load(scores, i).widen())?;
-    b.compute(rows.dims(), |k, i| {
+    b.compute_unchecked(rows.dims(), |k, i| {
         k.load(largest, &rows.row(i)).ne(f64::NEG_INFINITY).select(k.load(weights, i), 0.0)
     })
 }
@@ -155,7 +155,7 @@ fn for_each_head(b: &mut Builder, x: Value, queries: Value) -> Result<Value> {
 pub fn repeat_heads(b: &mut Builder, x: Value, axis: usize, heads: Expr) -> Result<Value> {
     let dims = dims_with_axis(b, x, axis)?;
     let sharing = divided(b, "the number of heads", heads, dims[axis])?.maximum(1);
-    b.compute(&replaced(&dims, axis, heads), |k, i| {
+    b.compute_unchecked(&replaced(&dims, axis, heads), |k, i| {
         k.load(x, &replaced(i, axis, i[axis] / sharing))
     })
 }

@@ -24,7 +24,7 @@ impl Op for Rotary {
         let message = "cannot rotate {} pairs in a dim of {}";
         b.require((pairs * 2).less_eq(dims[last]), message, &[pairs, dims[last]])?;
         let stretch = Broadcast::new(b, &angles[..angles.len() - 1], &dims[..last])?;
-        Ok(vec![b.compute(&dims, |k, i| {
+        Ok(vec![b.compute_unchecked(&dims, |k, i| {
             let at = i[last];
             let (is_second, pair, distance) = match self.interleaved {
                 true => ((at % 2).equals(1), at / 2, Expr::from(1)),

@@ -37,7 +37,7 @@ impl Op for Col2Im {
         same_size(b, what, dims[2], counts.iter().product())?;
         let taps: Expr = self.kernel.iter().product();
         result[1] = divided(b, "the length of a window", dims[1], taps)?;
-        Ok(vec![b.reduce(Reduction::Sum, &result, &self.kernel, |k, i, r| {
+        Ok(vec![b.reduce_unchecked(Reduction::Sum, &result, &self.kernel, |k, i, r| {
             let (mut window, mut is_hit) = (Vec::new(), Expr::from(true));
             for (axis, slide) in slides.iter().enumerate() {
                 let start = i[axis + 2] - slide.position(0.into(), r[axis]);

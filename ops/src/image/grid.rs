@@ -58,7 +58,7 @@ impl GridSample {
         let mut positions = Vec::new();
         for (axis, &size) in sizes.iter().enumerate() {
             let column = Expr::from(sizes.len() - 1 - axis);
-            let position = b.compute(points, |k, i| {
+            let position = b.compute_unchecked(points, |k, i| {
                 self.position(k.load(grid, &[i, &[column]].concat()).widen(), size, is_fused)
             })?;
             positions.push((position, size));
@@ -68,7 +68,7 @@ impl GridSample {
                 Indices::new(b, points, size, |k, i| self.pad(k.load(position, i).round(), size))
             });
             let indices = listed.collect::<Result<Vec<_>>>()?;
-            return b.compute(&result, |k, i| {
+            return b.compute_unchecked(&result, |k, i| {
                 let at: Vec<Expr> = indices.iter().map(|axis| axis.get(k, &point(i))).collect();
                 let element = k.load(x, &[&i[..2], &at].concat());
                 positions.iter().fold(element, |element, &(position, size)| {
@@ -151,7 +151,7 @@ impl Op for AffineGrid {
         let expected = [rank.into(), (rank + 1).into()];
         same_dims(b, "the dims of a map and those that the grid needs", &dims[1..], &expected)?;
         let grid = [&dims[..1], &self.sizes, &[rank.into()]].concat();
-        Ok(vec![b.compute(&grid, |k, i| {
+        Ok(vec![b.compute_unchecked(&grid, |k, i| {
             let entry = |column: usize| k.load(maps, &[i[0], i[rank + 1], column.into()]).widen();
             let add_term = |sum, column: usize| {
                 let axis = rank - 1 - column;

@@ -32,7 +32,7 @@ pub fn resize_by_copying(
             None => Source::Listed(Indices::new(b, &[size], from, |k, i| source(k, n, i[0]))?),
         });
     }
-    b.compute(&dims, |k, i| {
+    b.compute_unchecked(&dims, |k, i| {
         let mut at = i.to_vec();
         for (axis, source) in axes.iter().map(|axis| axis.axis).zip(&sources) {
             at[axis] = match source {

@@ -92,9 +92,10 @@ pub fn resize(
         _ => how.interpolate(b, x, &geometries)?,
     };
     for axis in geometries.iter().filter(|axis| axis.to.region.is_some()) {
-        let inside =
-            b.compute(&[axis.to.size], |k, i| is_inside(axis.position(k, i[0]), axis.from))?;
-        y = b.compute(&b.dims(y)?, |k, i| {
+        let inside = b.compute_unchecked(&[axis.to.size], |k, i| {
+            is_inside(axis.position(k, i[0]), axis.from)
+        })?;
+        y = b.compute_unchecked(&b.dims(y)?, |k, i| {
             k.load(inside, &[i[axis.to.axis]]).select(k.load(y, i), how.extrapolation)
         })?;
     }
@@ -179,7 +180,7 @@ impl Interpolation {
         if !self.antialias {
             return Ok((reach * 2).into());
         }
-        let widened = b.compute(&[], |k, _| {
+        let widened = b.compute_unchecked(&[], |k, _| {
             let [up, down] = axis.scale(k);
             // Only a scale that leaves no elements can reach further.
             let most = k.index((axis.from * 2 + 1) * reach);
@@ -207,9 +208,10 @@ impl Interpolation {
         })?;
         if self.antialias || self.excludes_outside {
             let weights = taps.weights;
-            let totals = b.reduce(Reduction::Sum, &[size, 1.into()], &[count], |k, i, r| {
-                k.load(weights, &[i[0], r[0]])
-            })?;
+            let totals =
+                b.reduce_unchecked(Reduction::Sum, &[size, 1.into()], &[count], |k, i, r| {
+                    k.load(weights, &[i[0], r[0]])
+                })?;
             taps.weights = map(b, &[weights, totals], |_, v| v[1].ne(0).select(v[0] / v[1], v[0]))?;
         }
         Ok(taps)

@@ -169,7 +169,7 @@ pub fn scaled_size(b: &mut Builder, size: Expr, scale: Scale, dtype: DType) -> R
         },
         Scale::Computed(scale) => scale,
     };
-    let scaled = b.compute(&[], |k, _| {
+    let scaled = b.compute_unchecked(&[], |k, _| {
         let factor = k.load(factor, &[]).cast(dtype);
         let scaled = (size_like(factor, size) * factor).cast(DType::I64);
         factor.gt(0).select(scaled, -1)

@@ -41,7 +41,7 @@ impl Op for RoiAlign {
         let result = [count, dims[1], self.height, self.width];
         let extents = [down.most, across.most, 2.into(), 2.into()];
         let kind = if self.takes_max { Reduction::Max } else { Reduction::Sum };
-        let pooled = b.reduce(kind, &result, &extents, |k, i, r| {
+        let pooled = b.reduce_unchecked(kind, &result, &extents, |k, i, r| {
             let image = k.checked_index(k.load(images, &i[..1]), dims[0]);
             let taps = [
                 down.taps.get(k, &[i[0], i[2], r[0]], r[2]),
@@ -52,7 +52,7 @@ impl Op for RoiAlign {
                 & k.index(r[1]).lt(k.load(across.samples, &i[..1]));
             is_taken.select(term, term.dtype().decode(kind.identity(term.dtype())))
         })?;
-        Ok(vec![b.compute(&result, |k, i| {
+        Ok(vec![b.compute_unchecked(&result, |k, i| {
             let pooled = k.load(pooled, i);
             let samples = k.load(down.samples, &i[..1]) * k.load(across.samples, &i[..1]);
             let value = if self.takes_max { pooled } else { pooled / samples.cast(pooled.dtype()) };
@@ -96,7 +96,7 @@ impl RoiAlign {
         size: Expr,
     ) -> Result<Side> {
         let (count, column) = (b.dims(boxes)?[0], Expr::from(column));
-        let samples = b.compute(&[count], |k, i| match self.samples {
+        let samples = b.compute_unchecked(&[count], |k, i| match self.samples {
             0 => self.bin(k, boxes, [i[0], column], bins)[1].ceil().cast(DType::I64).max(0),
             fixed => k.index(fixed),
         })?;
@@ -140,7 +140,7 @@ impl Op for MaxRoiPool {
         let [lefts, widths] = self.bins(b, boxes, 0, self.width, dims[3])?;
         let extents = [largest(b, heights)?, largest(b, widths)?];
         let result = [count, dims[1], self.height, self.width];
-        let pooled = b.reduce(Reduction::Max, &result, &extents, |k, i, r| {
+        let pooled = b.reduce_unchecked(Reduction::Max, &result, &extents, |k, i, r| {
             let image = k.checked_index(k.load(images, &i[..1]), dims[0]);
             let (row, column) = ([i[0], i[2]], [i[0], i[3]]);
             let top = k.unchecked_index(k.load(tops, &row));
@@ -150,7 +150,7 @@ impl Op for MaxRoiPool {
                 k.index(r[0]).lt(k.load(heights, &row)) & k.index(r[1]).lt(k.load(widths, &column));
             is_in_bin.select(element, f64::NEG_INFINITY)
         })?;
-        Ok(vec![b.compute(&result, |k, i| {
+        Ok(vec![b.compute_unchecked(&result, |k, i| {
             let area = k.load(heights, &[i[0], i[2]]) * k.load(widths, &[i[0], i[3]]);
             area.gt(0).select(k.load(pooled, i), 0.0).cast(dtype)
         })?])
@@ -168,7 +168,7 @@ impl MaxRoiPool {
         size: Expr,
     ) -> Result<[Value; 2]> {
         let dims = [b.dims(boxes)?[0], bins];
-        let bounds = b.compute(&[dims[0], bins, 2.into()], |k, i| {
+        let bounds = b.compute_unchecked(&[dims[0], bins, 2.into()], |k, i| {
             let [start, end] = [column, column + 2].map(|corner| {
                 round_half_away(k.load(boxes, &[i[0], corner.into()]).widen() * self.scale)
             });
@@ -179,8 +179,8 @@ impl MaxRoiPool {
         })?;
         let bound = |i: &[Expr], which: usize| [i[0], i[1], which.into()];
         Ok([
-            b.compute(&dims, |k, i| k.load(bounds, &bound(i, 0)))?,
-            b.compute(&dims, |k, i| {
+            b.compute_unchecked(&dims, |k, i| k.load(bounds, &bound(i, 0)))?,
+            b.compute_unchecked(&dims, |k, i| {
                 (k.load(bounds, &bound(i, 1)) - k.load(bounds, &bound(i, 0))).max(0)
             })?,
         ])
@@ -214,7 +214,7 @@ impl Op for CropAndResize {
         let mut sides = Vec::new();
         for (column, length) in [self.height, self.width].into_iter().enumerate() {
             let size = dims[column + 2];
-            let positions = b.compute(&[count, length], |k, i| {
+            let positions = b.compute_unchecked(&[count, length], |k, i| {
                 let [start, end] =
                     [column, column + 2].map(|at| k.load(boxes, &[i[0], at.into()]).widen());
                 let [at, last, steps] = [i[1], size - 1, length - 1].map(|e| size_like(start, e));
@@ -237,7 +237,7 @@ impl Op for CropAndResize {
             let taps = [0, 1].map(|n| sides[n].1.get(k, &[i[0], i[n + 2]], r[n]));
             weighted(k, x, [&[image, i[1]], &[]], taps)
         })?;
-        let cropped = b.compute(&result, |k, i| {
+        let cropped = b.compute_unchecked(&result, |k, i| {
             let inside = |n: usize| is_inside(k.load(sides[n].0, &[i[0], i[n + 2]]), dims[n + 2]);
             (inside(0) & inside(1)).select(k.load(sampled, i), self.extrapolation)
         })?;
@@ -268,8 +268,9 @@ impl Regions {
 
 /// The largest of some counts, or 0, as a size.
 fn largest(b: &mut Builder, counts: Value) -> Result<Expr> {
-    let most = b.reduce(Reduction::Max, &[], &b.dims(counts)?, |k, _, r| k.load(counts, r))?;
-    let most = b.compute(&[], |k, _| k.load(most, &[]).max(0))?;
+    let most =
+        b.reduce_unchecked(Reduction::Max, &[], &b.dims(counts)?, |k, _, r| k.load(counts, r))?;
+    let most = b.compute_unchecked(&[], |k, _| k.load(most, &[]).max(0))?;
     b.read_int(most)
 }
 

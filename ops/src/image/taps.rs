@@ -74,8 +74,9 @@ impl Indices {
     ) -> Result<Self> {
         let has_source = size.greater(0).or(Expr::any(dims.iter().map(|dim| dim.equals(0))));
         b.require(has_source, "cannot interpolate along an empty axis", &[])?;
-        let table =
-            b.compute(dims, |k, i| position(k, i).cast(DType::I64).min(k.index(size - 1)).max(0))?;
+        let table = b.compute_unchecked(dims, |k, i| {
+            position(k, i).cast(DType::I64).min(k.index(size - 1)).max(0)
+        })?;
         Ok(Self { table, size })
     }
 
@@ -103,7 +104,10 @@ impl Taps {
     ) -> Result<Self> {
         let (dims, last) = ([points, &[count]].concat(), points.len());
         let indices = Indices::new(b, &dims, size, |k, i| tap(k, &i[..last], i[last]).0)?;
-        Ok(Self { indices, weights: b.compute(&dims, |k, i| tap(k, &i[..last], i[last]).1)? })
+        Ok(Self {
+            indices,
+            weights: b.compute_unchecked(&dims, |k, i| tap(k, &i[..last], i[last]).1)?,
+        })
     }
 
     /// The index and the weight of one tap of one point.
@@ -135,13 +139,13 @@ pub(super) fn sum_taps(
     term: impl for<'s> Fn(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
 ) -> Result<Value> {
     let Some(total @ 1..=MAX_UNROLLED_TERMS) = counts.iter().product::<Expr>().as_const() else {
-        return b.reduce(Reduction::Sum, dims, counts, term);
+        return b.reduce_unchecked(Reduction::Sum, dims, counts, term);
     };
     let taps = |flat: i64| -> Vec<Expr> {
         let inner = |axis: usize| counts[axis + 1..].iter().product::<Expr>();
         (0..counts.len()).map(|axis| Expr::from(flat) / inner(axis) % counts[axis]).collect()
     };
-    b.compute(dims, |k, i| {
+    b.compute_unchecked(dims, |k, i| {
         (1..total).fold(term(k, i, &taps(0)), |sum, flat| sum + term(k, i, &taps(flat)))
     })
 }

@@ -47,7 +47,7 @@ impl Op for Gather {
         shared_batch(b, &dims[..axis], &index_dims, batch_dims)?;
         let result = [&dims[..axis], &index_dims[batch_dims..], &dims[axis + 1..]].concat();
         let known = known_position(b, indices, dims[axis])?;
-        Ok(vec![b.compute(&result, |k, i| {
+        Ok(vec![b.compute_unchecked(&result, |k, i| {
             let (own, inner) = i[axis..].split_at(index_dims.len() - batch_dims);
             let read = || position(k, indices, &[&i[..batch_dims], own].concat(), dims[axis]);
             k.load(x, &[&i[..axis], &[known.unwrap_or_else(read)], inner].concat())
@@ -95,7 +95,7 @@ impl Op for GatherElements {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let ([x, indices], axis) = (arity(inputs)?, self.axis);
         let (dims, index_dims) = element_index_dims(b, x, indices, axis)?;
-        Ok(vec![b.compute(&index_dims, |k, i| {
+        Ok(vec![b.compute_unchecked(&index_dims, |k, i| {
             k.load(x, &replaced(i, axis, position(k, indices, i, dims[axis])))
         })?])
     }
@@ -133,7 +133,7 @@ impl Op for GatherNd {
         let dims = b.dims(x)?;
         let (points, depth) = coordinate_dims(b, indices, dims.len().saturating_sub(batch))?;
         shared_batch(b, &dims, &points, batch)?;
-        Ok(vec![b.compute(&[&points, &dims[batch + depth..]].concat(), |k, i| {
+        Ok(vec![b.compute_unchecked(&[&points, &dims[batch + depth..]].concat(), |k, i| {
             let (point, inner) = i.split_at(points.len());
             let at = coordinates(k, indices, point, &dims[batch..batch + depth]);
             k.load(x, &[&i[..batch], &at, inner].concat())

@@ -14,7 +14,7 @@ impl Op for NonZero {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [x] = arity(inputs)?;
         let (dims, offsets) = (b.dims(x)?, nonzero_offsets(b, x)?);
-        Ok(vec![b.compute(&[b.dims(offsets)?[0], dims.len().into()], |k, i| {
+        Ok(vec![b.compute_unchecked(&[b.dims(offsets)?[0], dims.len().into()], |k, i| {
             let offset = k.checked_index(k.load(offsets, &i[..1]), dims.iter().product());
             let coordinate = |n: usize| offset / dims[n + 1..].iter().product::<Expr>() % dims[n];
             k.index(

@@ -35,7 +35,7 @@ impl Op for ScatterElements {
             updates,
             &index_dims.iter().copied().map(Span::whole).collect::<Vec<_>>(),
         )?;
-        let offsets = b.compute(&index_dims, |k, i| {
+        let offsets = b.compute_unchecked(&index_dims, |k, i| {
             k.index(flat_offset(&replaced(i, axis, position(k, indices, i, dims[axis])), &dims))
         })?;
         Ok(vec![scatter(b, [x, offsets, updates], 1.into(), self.combine)?])
@@ -75,7 +75,7 @@ impl Op for ScatterNd {
         let what = "the dims of the updates and of the indexed slices";
         same_dims(b, what, &b.dims(updates)?, &[&points, inner].concat())?;
         let length: Expr = inner.iter().product();
-        let offsets = b.compute(&points, |k, i| {
+        let offsets = b.compute_unchecked(&points, |k, i| {
             k.index(flat_offset(&coordinates(k, indices, i, indexed), indexed) * length)
         })?;
         Ok(vec![scatter(b, [x, offsets, updates], length, self.combine)?])
@@ -95,7 +95,7 @@ pub fn write_slice(b: &mut Builder, x: Value, spans: &[Span], update: Value) -> 
     let Some(last) = (0..dims.len()).rfind(is_partial) else { return Ok(update) };
     // From this axis on, the slice's elements are neighbours in memory.
     let contiguous = if spans[last].step().is(1) { last } else { last + 1 };
-    let offsets = b.compute(&lengths[..contiguous], |k, i| {
+    let offsets = b.compute_unchecked(&lengths[..contiguous], |k, i| {
         let mut first = i.to_vec();
         first.resize(dims.len(), 0.into());
         k.index(flat_offset(&positions(spans, &first), &dims))

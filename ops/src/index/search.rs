@@ -32,7 +32,7 @@ impl Op for SearchSorted {
             )?;
         }
         let longest = b.facts().range(length).max().unwrap_or(MAX_SIZE).clamp(1, MAX_SIZE);
-        Ok(vec![b.compute(&b.dims(values)?, |k, i| {
+        Ok(vec![b.compute_unchecked(&b.dims(values)?, |k, i| {
             let value = k.load(values, i);
             // The position is found bit by bit, from the highest.
             (0..=longest.ilog2()).rev().fold(k.int(DType::I64, 0), |passed, bit| {

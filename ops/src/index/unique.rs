@@ -45,14 +45,14 @@ pub fn unique(b: &mut Builder, x: Value, axis: usize, order: UniqueOrder) -> Res
         _ => call(b, "order.rows", &[rows], &[], Type::tensor(DType::I64, [length]))?,
     };
     let rows = gather(b, rows, visit, 0)?;
-    let differs = b.reduce(Reduction::Max, &[length], &[width], |k, i, r| {
+    let differs = b.reduce_unchecked(Reduction::Max, &[length], &[width], |k, i, r| {
         k.load(rows, &[i[0], r[0]]).ne(k.load_or_zero(rows, &[i[0] - 1, r[0]]))
     })?;
-    let opens_run = b.compute(&[length], |k, i| {
+    let opens_run = b.compute_unchecked(&[length], |k, i| {
         (k.load(differs, i) | k.condition(i[0].equals(0))).cast(DType::I64)
     })?;
     let starts = nonzero_offsets(b, opens_run)?;
-    let mut counts = b.compute(&b.dims(starts)?, |k, i| {
+    let mut counts = b.compute_unchecked(&b.dims(starts)?, |k, i| {
         let next = [i[0] + 1];
         let end = k.condition(k.in_bounds(starts, &next));
         end.select(k.load_or_zero(starts, &next), k.index(length)) - k.load(starts, i)

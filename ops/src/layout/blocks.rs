@@ -30,14 +30,17 @@ impl Op for DepthToSpace {
         let (dims, block) = (dims_of_rank(b, "the image", x, 4)?, Expr::from(self.block));
         positive(b, "the block size", &[block])?;
         let channels = divided(b, "the number of channels", dims[1], block * block)?;
-        Ok(vec![b.compute(&[dims[0], channels, dims[2] * block, dims[3] * block], |k, i| {
-            let place = i[2] % block * block + i[3] % block;
-            let deep = match self.order {
-                BlockOrder::ChannelLast => place * channels + i[1],
-                BlockOrder::ChannelFirst => i[1] * block * block + place,
-            };
-            k.load(x, &[i[0], deep, i[2] / block, i[3] / block])
-        })?])
+        Ok(vec![b.compute_unchecked(
+            &[dims[0], channels, dims[2] * block, dims[3] * block],
+            |k, i| {
+                let place = i[2] % block * block + i[3] % block;
+                let deep = match self.order {
+                    BlockOrder::ChannelLast => place * channels + i[1],
+                    BlockOrder::ChannelFirst => i[1] * block * block + place,
+                };
+                k.load(x, &[i[0], deep, i[2] / block, i[3] / block])
+            },
+        )?])
     }
 }
 
@@ -59,7 +62,7 @@ impl Op for SpaceToDepth {
         let height = divided(b, "the height", dims[2], block)?;
         let width = divided(b, "the width", dims[3], block)?;
         let area = block * block;
-        Ok(vec![b.compute(&[dims[0], dims[1] * area, height, width], |k, i| {
+        Ok(vec![b.compute_unchecked(&[dims[0], dims[1] * area, height, width], |k, i| {
             let (channel, place) = match self.order {
                 BlockOrder::ChannelLast => (i[1] % dims[1], i[1] / dims[1]),
                 BlockOrder::ChannelFirst => (i[1] / area, i[1] % area),

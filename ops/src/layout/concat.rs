@@ -62,7 +62,7 @@ fn join(b: &mut Builder, pieces: &[Value], axis: usize) -> Result<Value> {
         bounds.push(bounds[n] + b.dims(piece)?[axis]);
     }
     let last = pieces.len() - 1;
-    b.compute(&replaced(&b.dims(pieces[0])?, axis, bounds[last + 1]), |k, i| {
+    b.compute_unchecked(&replaced(&b.dims(pieces[0])?, axis, bounds[last + 1]), |k, i| {
         let before_end = |n: usize| i[axis].less(bounds[n + 1]).or(n == last);
         let load = |n: usize| {
             let at = i[axis] - bounds[n];

@@ -17,7 +17,7 @@ impl Op for Expand {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [x] = arity(inputs)?;
         let stretch = Broadcast::new(b, &b.dims(x)?, &self.dims)?;
-        Ok(vec![b.compute(&self.dims, |k, i| k.load(x, &stretch.index(i)))?])
+        Ok(vec![b.compute_unchecked(&self.dims, |k, i| k.load(x, &stretch.index(i)))?])
     }
 }
 
@@ -43,7 +43,7 @@ impl Op for Tile {
             b.require(copies.greater_eq(0), "cannot repeat {} times", &[copies])?;
         }
         let tiled: Vec<Expr> = dims.iter().zip(&self.repeats).map(|(&dim, n)| dim * n).collect();
-        Ok(vec![b.compute(&tiled, |k, i| {
+        Ok(vec![b.compute_unchecked(&tiled, |k, i| {
             let at = |n: usize| if self.repeats[n].is(1) { i[n] } else { i[n] % dims[n] };
             k.load(x, &(0..dims.len()).map(at).collect::<Vec<_>>())
         })?])

@@ -20,7 +20,7 @@ op! {
 impl Op for Fill {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [] = arity(inputs)?;
-        Ok(vec![b.compute(&self.dims, |k, _| k.constant(self.dtype, self.value))?])
+        Ok(vec![b.compute_unchecked(&self.dims, |k, _| k.constant(self.dtype, self.value))?])
     }
 }
 
@@ -47,7 +47,7 @@ impl Op for Eye {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [] = arity(inputs)?;
         let diagonal = near_diagonal(b, self.diagonal, self.rows, self.columns);
-        Ok(vec![b.compute(&[self.rows, self.columns], |k, i| {
+        Ok(vec![b.compute_unchecked(&[self.rows, self.columns], |k, i| {
             k.condition((i[1] - i[0]).equals(diagonal)).cast(self.dtype)
         })?])
     }
@@ -76,7 +76,7 @@ impl Op for OneHot {
         if axis > dims.len() {
             return Err(b.invalid(format!("cannot add axis {axis} to {}", b.ty(indices))));
         }
-        Ok(vec![b.compute(&inserted(&dims, axis, self.depth), |k, i| {
+        Ok(vec![b.compute_unchecked(&inserted(&dims, axis, self.depth), |k, i| {
             let index = k.load(indices, &removed(i, axis)).cast(DType::I64);
             let index = if wraps { crate::from_start(index, self.depth) } else { index };
             index.eq(k.index(i[axis])).select(k.load(on, &[]), k.load(off, &[]))

@@ -51,7 +51,7 @@ impl Op for Pad {
         }
         let fill = fill.filter(|&fill| b.as_constant(fill).is_none_or(|fill| fill.bits(0) != 0));
         let Some(fill) = fill else { return Ok(vec![zero_padded(b, x, &self.before, &padded)?]) };
-        Ok(vec![b.compute(&padded, |k, i| {
+        Ok(vec![b.compute_unchecked(&padded, |k, i| {
             let at = shifted(i, &self.before);
             k.condition(k.in_bounds(x, &at)).select(k.load_or_zero(x, &at), k.load(fill, &[]))
         })?])
@@ -72,7 +72,7 @@ impl Pad {
             }
             axes.push((kept, only_crops, b.holds(most.less(kept))));
         }
-        b.compute(padded, |k, i| {
+        b.compute_unchecked(padded, |k, i| {
             let source = |(n, &(kept, only_crops, is_short)): (usize, &(Expr, bool, bool))| {
                 let at = i[n] - self.before[n].maximum(0);
                 let inside = if only_crops { at } else { self.mode.source(at, kept, is_short) };
@@ -114,5 +114,5 @@ pub(crate) fn zero_padded(
     if before.iter().all(|pad| pad.is(0)) && b.dims(x)? == dims {
         return Ok(x);
     }
-    b.compute(dims, |k, i| k.load_or_zero(x, &shifted(i, before)))
+    b.compute_unchecked(dims, |k, i| k.load_or_zero(x, &shifted(i, before)))
 }

@@ -23,7 +23,7 @@ impl Op for Iota {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [] = arity(inputs)?;
         let Self { dtype, start, step, length } = *self;
-        Ok(vec![b.compute(&[length], |k, i| k.index(start + i[0] * step).cast(dtype))?])
+        Ok(vec![b.compute_unchecked(&[length], |k, i| k.index(start + i[0] * step).cast(dtype))?])
     }
 }
 
@@ -58,7 +58,7 @@ impl Op for Ramp {
         let [start, step] = arity(inputs)?;
         let dtype = Takes::Floats.check(b, inputs)?;
         let (start, step) = (single(b, "the start", start)?, single(b, "the step", step)?);
-        Ok(vec![b.compute(&[self.length], |k, i| {
+        Ok(vec![b.compute_unchecked(&[self.length], |k, i| {
             let [start, step] = [start, step].map(|x| k.load(x, &[]).cast(DType::F64));
             (start + k.index(i[0]).cast(DType::F64) * step).cast(dtype)
         })?])
@@ -88,7 +88,7 @@ pub fn running_range(b: &mut Builder, start: Value, end: Value, step: Value) -> 
     }
     let length = range_length(b, [start, end, step], DType::F64)?;
     let (start, step) = (single(b, "the start", start)?, single(b, "the step", step)?);
-    let terms = b.compute(&[length], |k, i| {
+    let terms = b.compute_unchecked(&[length], |k, i| {
         k.condition(i[0].equals(0)).select(k.load(start, &[]), k.load(step, &[]))
     })?;
     b.op(Scan { kind: Reduction::Sum, axis: 0, exclusive: false, reverse: false }, &[terms])
@@ -103,7 +103,7 @@ pub fn narrow_range(b: &mut Builder, start: Value, end: Value, step: Value) -> R
     }
     let length = range_length(b, [start, end, step], dtype)?;
     let (start, step) = (single(b, "the start", start)?, single(b, "the step", step)?);
-    b.compute(&[length], |k, i| {
+    b.compute_unchecked(&[length], |k, i| {
         k.load(start, &[]) + unfused(k.index(i[0]).cast(dtype) * k.load(step, &[]))
     })
 }

@@ -29,7 +29,7 @@ impl Op for Slice {
         let span = |n: usize| Span::new(self.starts[n], self.steps[n], self.lengths[n]);
         let spans: Vec<Span> = (0..dims.len()).map(span).collect();
         spans.iter().zip(dims).try_for_each(|(span, dim)| span.require_within(b, dim))?;
-        Ok(vec![b.compute(&self.lengths, |k, i| k.load(x, &positions(&spans, i)))?])
+        Ok(vec![b.compute_unchecked(&self.lengths, |k, i| k.load(x, &positions(&spans, i)))?])
     }
 }
 

@@ -21,7 +21,7 @@ impl Op for Transpose {
         let inverse = inverse.filter(|_| perm.len() == dims.len()).ok_or_else(|| {
             b.invalid(format!("{perm:?} is not an order of the axes of {}", b.ty(x)))
         })?;
-        Ok(vec![b.compute(&picked(&dims, perm), |k, i| k.load(x, &picked(i, &inverse)))?])
+        Ok(vec![b.compute_unchecked(&picked(&dims, perm), |k, i| k.load(x, &picked(i, &inverse)))?])
     }
 }
 

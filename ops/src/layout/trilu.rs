@@ -23,7 +23,7 @@ impl Op for Trilu {
             );
         };
         let diagonal = near_diagonal(b, self.diagonal, rows, columns);
-        Ok(vec![b.compute(&dims, |k, i| {
+        Ok(vec![b.compute_unchecked(&dims, |k, i| {
             let offset = i[i.len() - 1] - i[i.len() - 2];
             let kept =
                 if self.upper { offset.greater_eq(diagonal) } else { offset.less_eq(diagonal) };

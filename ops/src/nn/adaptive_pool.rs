@@ -18,7 +18,7 @@ impl Op for AdaptiveAveragePool {
         let dtype = Takes::Floats.check(b, inputs)?;
         with_windows(b, inputs, &self.sizes, |b, windows, axes| {
             let sum = windows.sum(b, |element| element)?;
-            Ok(vec![b.compute(&windows.dims, |k, i| {
+            Ok(vec![b.compute_unchecked(&windows.dims, |k, i| {
                 let count = axes.iter().zip(&i[2..]).map(|(axis, &at)| axis.length(at)).product();
                 per(k.load(sum, i), count).cast(dtype)
             })?])

@@ -33,7 +33,7 @@ impl Op for BatchNorm {
             v[0].cast(wide) / (v[1].cast(wide) + self.epsilon).sqrt()
         })?;
         // Folding the mean into the bias would cancel digits where the mean is large.
-        Ok(vec![b.compute(&dims, |k, i| {
+        Ok(vec![b.compute_unchecked(&dims, |k, i| {
             let [mean, factor, bias] =
                 [mean, factor, bias].map(|v| k.load(v, &i[channel.clone()]).cast(wide));
             ((k.load(x, i).widen() - mean) * factor + bias).cast(dtype)

@@ -80,7 +80,7 @@ pub(crate) fn correlate(
     }
     let extents = if is_depthwise { kernel.to_vec() } else { [kernel, &[depth]].concat() };
     let result_dims = [batch, extra, &channels, &windows].concat();
-    let result = b.reduce(Reduction::Sum, &result_dims, &extents, |k, i, r| {
+    let result = b.reduce_unchecked(Reduction::Sum, &result_dims, &extents, |k, i, r| {
         let (filters, window) = i[1..].split_at(extra.len() + channels.len());
         let (taps, channel) = r.split_at(kernel.len());
         let group = if groups.is(1) { &[] } else { &filters[extra.len()..=extra.len()] };

@@ -50,7 +50,7 @@ impl Op for ConvTranspose {
             let counts = runs.iter().map(|run| run.phases.end - run.phases.start);
             let kernel = slides.iter().map(|slide| slide.kernel);
             let dims: Vec<Expr> = counts.chain([outputs, depth]).chain(kernel).collect();
-            let by_phase = b.compute(&dims, |k, i| {
+            let by_phase = b.compute_unchecked(&dims, |k, i| {
                 let (output, channel) = (i[rank], i[rank + 1]);
                 let (group, output) = if self.groups == 1 {
                     (0.into(), output)
@@ -68,7 +68,7 @@ impl Op for ConvTranspose {
             parts.push((correlate(b, x, by_phase, &slides, self.groups, b.dtype(x)?)?, runs));
         }
         let wide = b.dtype(x)?;
-        Ok(vec![b.compute(&[&[dims[0], outputs], &sizes[..]].concat(), |k, i| {
+        Ok(vec![b.compute_unchecked(&[&[dims[0], outputs], &sizes[..]].concat(), |k, i| {
             let (phase, window): (Vec<Expr>, Vec<Expr>) =
                 axes.iter().zip(&i[2..]).map(|(axis, &at)| axis.locate(at)).unzip();
             let element = parts.iter().fold(k.constant(wide, 0.0), |other, (part, runs)| {

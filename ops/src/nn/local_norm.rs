@@ -26,7 +26,7 @@ impl Op for LpNormalize {
         let norm = map(b, &[sum], |_, sum| {
             sum[0].ne(0).select(power(sum[0], 1.0 / self.p), f64::INFINITY)
         })?;
-        Ok(vec![b.compute(rows.dims(), |k, i| {
+        Ok(vec![b.compute_unchecked(rows.dims(), |k, i| {
             (k.load(x, i).widen() / k.load(norm, &rows.row(i))).cast(dtype)
         })?])
     }
@@ -71,10 +71,12 @@ impl Op for Lrn {
             _ => steps.minimum(dims[axis]),
         };
         let (back, ahead) = (reach((size - 1) / 2), reach(size / 2));
-        let squares = b.reduce(Reduction::Sum, &dims, &[back + 1 + ahead], |k, i, r| {
-            let neighbour = k.load_or_zero(x, &replaced(i, axis, i[axis] + r[0] - back)).widen();
-            neighbour * neighbour
-        })?;
+        let squares =
+            b.reduce_unchecked(Reduction::Sum, &dims, &[back + 1 + ahead], |k, i, r| {
+                let neighbour =
+                    k.load_or_zero(x, &replaced(i, axis, i[axis] + r[0] - back)).widen();
+                neighbour * neighbour
+            })?;
         Ok(vec![map(b, &[x, squares], |_, v| {
             let level = v[1] * (self.alpha / self.size as f64) + self.bias;
             (v[0].widen() / power(level, self.beta)).cast(dtype)

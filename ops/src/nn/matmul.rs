@@ -37,7 +37,7 @@ pub(crate) fn matrix_product(
     let batch = broadcast_dims(b, left_batch, right_batch)?;
     let stretch = [left_batch, right_batch].map(|own| Broadcast::within(b, own, &batch));
     let dims = [&batch, rows, columns].concat();
-    b.reduce(Reduction::Sum, &dims, right_depth, |k, i, r| {
+    b.reduce_unchecked(Reduction::Sum, &dims, right_depth, |k, i, r| {
         let (outer, matrix) = i.split_at(batch.len());
         let (row, column) = matrix.split_at(rows.len());
         k.load(left, &[&stretch[0].index(outer), row, r].concat()).cast(sum)

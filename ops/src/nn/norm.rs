@@ -57,7 +57,7 @@ fn normalize_trailing(
     let mean = if centres { Some(rows.mean(b, x)?) } else { None };
     let squares = rows.squares(b, x, mean)?;
     let factor = inverse_deviation(b, squares, rows.length(), epsilon)?;
-    Ok(vec![b.compute(&dims, |k, i| {
+    Ok(vec![b.compute_unchecked(&dims, |k, i| {
         let parameter = |n: usize| Some(k.load(*parameters.get(n)?, &stretches[n].index(i)));
         normalized(k.load(x, i), mean, factor, &rows.row(i), [parameter(0), parameter(1)])
     })?])
@@ -92,15 +92,16 @@ impl Op for GroupNorm {
         };
         let (groups, extents) = ([dims[0], self.groups], [&[width], &dims[2..]].concat());
         let count = extents.iter().product();
-        let sum =
-            b.reduce(Reduction::Sum, &groups, &extents, |k, i, r| member(k, x, width, i, r))?;
+        let sum = b.reduce_unchecked(Reduction::Sum, &groups, &extents, |k, i, r| {
+            member(k, x, width, i, r)
+        })?;
         let mean = map(b, &[sum], |_, sum| per(sum[0], count))?;
-        let squares = b.reduce(Reduction::Sum, &groups, &extents, |k, i, r| {
+        let squares = b.reduce_unchecked(Reduction::Sum, &groups, &extents, |k, i, r| {
             let distance = member(k, x, width, i, r) - k.load(mean, i);
             distance * distance
         })?;
         let factor = inverse_deviation(b, squares, count, self.epsilon)?;
-        Ok(vec![b.compute(&dims, |k, i| {
+        Ok(vec![b.compute_unchecked(&dims, |k, i| {
             let parameter = |n: usize| Some(k.load(*parameters.get(n)?, &i[1..2]));
             normalized(
                 k.load(x, i),

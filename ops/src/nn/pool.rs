@@ -37,25 +37,32 @@ impl Windows<'_> {
         b: &mut Builder,
         term: impl Fn(Scalar<'_>) -> Scalar<'_>,
     ) -> Result<Value> {
-        b.reduce(Reduction::Sum, &self.dims, &self.taps, |k, i, r| term(self.tap(k, i, r).0))
+        b.reduce_unchecked(Reduction::Sum, &self.dims, &self.taps, |k, i, r| {
+            term(self.tap(k, i, r).0)
+        })
     }
 
     /// Each window's largest element and, if asked for, its first position in the image's plane.
     pub(crate) fn max(&self, b: &mut Builder, with_indices: bool) -> Result<Vec<Value>> {
         let (dtype, dims) = (b.dtype(self.image)?, b.dims(self.image)?);
-        let largest = b.reduce(Reduction::Max, &self.dims, &self.taps, |k, i, r| {
+        let largest = b.reduce_unchecked(Reduction::Max, &self.dims, &self.taps, |k, i, r| {
             let (element, exists, _) = self.tap(k, i, r);
             let lowest = Inst::Const(Reduction::Max.identity(element.dtype()));
             k.condition(exists).select(element, k.add(lowest, element.dtype()))
         })?;
         let mut results = vec![map(b, &[largest], |_, v| v[0].cast(dtype))?];
         if with_indices {
-            results.push(b.reduce(Reduction::Min, &self.dims, &self.taps, |k, i, r| {
-                let (element, exists, at) = self.tap(k, i, r);
-                let wins =
-                    k.condition(exists) & (element.eq(k.load(largest, i)) | element.is_nan());
-                wins.select(k.index(flat_offset(&at[2..], &dims[2..])), i64::MAX)
-            })?);
+            results.push(b.reduce_unchecked(
+                Reduction::Min,
+                &self.dims,
+                &self.taps,
+                |k, i, r| {
+                    let (element, exists, at) = self.tap(k, i, r);
+                    let wins =
+                        k.condition(exists) & (element.eq(k.load(largest, i)) | element.is_nan());
+                    wins.select(k.index(flat_offset(&at[2..], &dims[2..])), i64::MAX)
+                },
+            )?);
         }
         Ok(results)
     }
@@ -137,7 +144,7 @@ pool! {
             return Err(b.invalid("the divisor must not be 0"));
         }
         let sum = windows.sum(b, |element| element)?;
-        Ok(vec![b.compute(&windows.dims, |k, i| {
+        Ok(vec![b.compute_unchecked(&windows.dims, |k, i| {
             let counts = slides.iter().zip(&i[2..]).map(|(&slide, &at)| self.counted_taps(slide, at));
             per(k.load(sum, i), self.divisor.map_or_else(|| counts.product(), Expr::from)).cast(dtype)
         })?])

@@ -31,7 +31,7 @@ pub fn tensor_offsets(
     let dims = dims_with_axis(b, image, 1)?;
     let (sizes, pooled) = (&dims[2..], dims_of_rank(b, "the indices", indices, dims.len())?);
     let plane: Expr = sizes.iter().product();
-    b.compute(&pooled, |k, i| {
+    b.compute_unchecked(&pooled, |k, i| {
         let mut offset = k.checked_index(k.load(indices, i), plane);
         if column_major {
             let part = |n: usize| {

@@ -36,7 +36,7 @@ impl Op for Quantize {
             );
         }
         check_zero_point(b, &zero_point, self.to)?;
-        Ok(vec![b.compute(&b.dims(x)?, |k, i| {
+        Ok(vec![b.compute_unchecked(&b.dims(x)?, |k, i| {
             let steps = k.load(x, i).cast(self.precision) / scale.load(k, i).cast(self.precision);
             let zero_point = zero_point.map(|zero_point| zero_point.load(k, i));
             encode(steps.widen(), zero_point, self.to, self.saturate)
@@ -86,7 +86,7 @@ impl Op for Dequantize {
         check_zero_point(b, &zero_point, from)?;
         let wide = compute_type(self.to);
         let exact = if from.is_int() && from.size() == 4 { DType::I64 } else { wide };
-        Ok(vec![b.compute(&b.dims(x)?, |k, i| {
+        Ok(vec![b.compute_unchecked(&b.dims(x)?, |k, i| {
             let steps = match zero_point {
                 Some(zero) => k.load(x, i).cast(exact) - zero.load(k, i).cast(exact),
                 None => k.load(x, i),
@@ -104,8 +104,8 @@ pub fn dynamic_quantize(b: &mut Builder, x: Value) -> Result<[Value; 3]> {
         return Err(b.invalid(format!("expected f32, found {}", b.dtype(x)?)));
     }
     let dims = b.dims(x)?;
-    let least = b.reduce(Reduction::Min, &[], &dims, |k, _, r| k.load(x, r))?;
-    let greatest = b.reduce(Reduction::Max, &[], &dims, |k, _, r| k.load(x, r))?;
+    let least = b.reduce_unchecked(Reduction::Min, &[], &dims, |k, _, r| k.load(x, r))?;
+    let greatest = b.reduce_unchecked(Reduction::Max, &[], &dims, |k, _, r| k.load(x, r))?;
     let scale = map(b, &[least, greatest], |_, v| {
         let span = v[1].max(0) - v[0].min(0);
         span.ne(0).select(span / 255.0, 1.0)
@@ -182,7 +182,7 @@ pub(super) fn one_for_each(
         [length] if length != count && length.as_const().is_none() => {
             let message = format!("{what} must be equal, but are {{}} and {{}}");
             b.require(equality(length, count).or(length.equals(1)), &message, &[length, count])?;
-            b.compute(&[count], |k, i| k.load(parameter, &[i[0] * length.differs(1)]))
+            b.compute_unchecked(&[count], |k, i| k.load(parameter, &[i[0] * length.differs(1)]))
         }
         ref dims => same_dims(b, what, dims, &[count]).map(|()| parameter),
     }

@@ -114,7 +114,7 @@ pub fn integer_conv(
     };
     let dims = b.dims(total)?;
     if let Some(zero) = x_zero {
-        let sums = b.reduce(Reduction::Sum, &filter[..1], &filter[1..], |k, i, r| {
+        let sums = b.reduce_unchecked(Reduction::Sum, &filter[..1], &filter[1..], |k, i, r| {
             k.load(weight, &[i, r].concat()).cast(DType::I32)
         })?;
         let sums = per_channel(b, sums, total)?;
@@ -125,7 +125,7 @@ pub fn integer_conv(
         let windows = b.op(raw, &[padded, ones])?;
         let depth: Expr = filter[1..].iter().product();
         let per_group = b.simplify(filter[0] / op.groups).maximum(1);
-        let sums = b.compute(&dims, |k, i| {
+        let sums = b.compute_unchecked(&dims, |k, i| {
             let sum = k.load(windows, &replaced(i, 1, i[1] / per_group));
             x_zero.map_or(sum, |zero| {
                 sum - k.load(zero, &[]).cast(DType::I32) * k.index(depth).cast(DType::I32)
@@ -210,9 +210,10 @@ pub(super) fn per_channel(b: &mut Builder, parameter: Value, image: Value) -> Re
 /// The sums of `matrix - zero` along `axis`, which stays.
 fn line_sums(b: &mut Builder, matrix: Value, axis: usize, zero: Option<Value>) -> Result<Value> {
     let dims = b.dims(matrix)?;
-    let sums = b.reduce(Reduction::Sum, &replaced(&dims, axis, 1), &[dims[axis]], |k, i, r| {
-        k.load(matrix, &replaced(i, axis, r[0])).cast(DType::I32)
-    })?;
+    let sums =
+        b.reduce_unchecked(Reduction::Sum, &replaced(&dims, axis, 1), &[dims[axis]], |k, i, r| {
+            k.load(matrix, &replaced(i, axis, r[0])).cast(DType::I32)
+        })?;
     let Some(zero) = zero else { return Ok(sums) };
     map(b, &[sums, zero], |k, v| {
         v[0] - v[1].cast(DType::I32) * k.index(dims[axis]).cast(DType::I32)

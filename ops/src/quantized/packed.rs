@@ -54,7 +54,7 @@ impl Op for DequantizePacked {
         let is_float = matches!(self.format, PackedFormat::Mxfp4 | PackedFormat::Nvfp4);
         let levels = if is_float { &DOUBLED_FLOATS } else { &NON_LINEAR_LEVELS };
         let levels = b.constant(Tensor::from_slice(&[levels.len()], levels)?)?;
-        let decoded = b.compute(&[blocks, elements.into()], |k, i| {
+        let decoded = b.compute_unchecked(&[blocks, elements.into()], |k, i| {
             self.format.decode(Block { k, bytes, levels, number: i[0] }, i[1]).cast(self.to)
         })?;
         Ok(vec![b.reshape(decoded, &self.dims)?])

@@ -94,7 +94,7 @@ impl<'a> Recurrent<'a> {
             next.push(next[0]);
             let Some(lengths) = self.lengths else { return Ok(next) };
             let hold = |(n, &new): (usize, &Value)| {
-                b.compute(&b.dims(new)?, |k, i| {
+                b.compute_unchecked(&b.dims(new)?, |k, i| {
                     let old = states.get(n).map_or(k.constant(wide, 0.0), |&old| k.load(old, i));
                     let length = k.load(lengths, &i[..1]).cast(DType::I64);
                     k.index(time).lt(length).select(k.load(new, i), old)
@@ -183,7 +183,7 @@ impl<'a> Recurrent<'a> {
 fn check_lengths(b: &mut Builder, lengths: Value, steps: Expr, batch: Expr) -> Result<()> {
     Takes::Integers.check(b, &[lengths])?;
     same_dims(b, "the dims of the lengths and the batch", &b.dims(lengths)?, &[batch])?;
-    let all_fit = b.reduce(Reduction::Min, &[], &[batch], |k, _, r| {
+    let all_fit = b.reduce_unchecked(Reduction::Min, &[], &[batch], |k, _, r| {
         let length = k.load(lengths, r).cast(DType::I64);
         length.ge(0) & length.le(k.index(steps))
     })?;

@@ -68,33 +68,36 @@ pub fn linear_attention(
     let results = take_steps(b, tokens, &[initial], &rows, &mut |b, t, carried| {
         let mut state = carried[0];
         if let Some((decay, stretch)) = &decay {
-            let kept = b.compute(&state_dims[..3], |k, i| {
+            let kept = b.compute_unchecked(&state_dims[..3], |k, i| {
                 k.load(*decay, &stretch.index(&[i[0], t, i[1], i[2]])).exp()
             })?;
-            state = b.compute(&state_dims, |k, i| k.load(state, i) * k.load(kept, &i[..3]))?;
+            state =
+                b.compute_unchecked(&state_dims, |k, i| k.load(state, i) * k.load(kept, &i[..3]))?;
         }
         let value_dims = [batch, heads, width];
-        let mut written = b.compute(&value_dims, |k, i| k.load(value, &[i[0], t, i[1], i[2]]))?;
+        let mut written =
+            b.compute_unchecked(&value_dims, |k, i| k.load(value, &[i[0], t, i[1], i[2]]))?;
         if let Some((rate, stretch)) = &rate {
-            let recalled = b.reduce(Reduction::Sum, &value_dims, &[depth], |k, i, r| {
-                k.load(key, &[i[0], t, i[1], r[0]]) * k.load(state, &[i[0], i[1], r[0], i[2]])
-            })?;
-            written = b.compute(&value_dims, |k, i| {
+            let recalled =
+                b.reduce_unchecked(Reduction::Sum, &value_dims, &[depth], |k, i, r| {
+                    k.load(key, &[i[0], t, i[1], r[0]]) * k.load(state, &[i[0], i[1], r[0], i[2]])
+                })?;
+            written = b.compute_unchecked(&value_dims, |k, i| {
                 let rate = k.load(*rate, &stretch.index(&[i[0], t, i[1]]));
                 rate * (k.load(written, i) - k.load(recalled, i))
             })?;
         }
-        let state = b.compute(&state_dims, |k, i| {
+        let state = b.compute_unchecked(&state_dims, |k, i| {
             k.load(state, i)
                 + k.load(key, &[i[0], t, i[1], i[2]]) * k.load(written, &[i[0], i[1], i[3]])
         })?;
-        let output = b.reduce(Reduction::Sum, &output_dims, &[depth], |k, i, r| {
+        let output = b.reduce_unchecked(Reduction::Sum, &output_dims, &[depth], |k, i, r| {
             k.load(query, &[i[0], t, i[1], r[0]])
                 * k.load(state, &[i[0], i[1] / sharing, r[0], i[2]])
         })?;
         Ok(vec![state, output, state])
     })?;
-    let output = b.compute(&[batch, tokens, queries[2], width], |k, i| {
+    let output = b.compute_unchecked(&[batch, tokens, queries[2], width], |k, i| {
         let usual = 1.0 / k.index(depth).cast(wide).sqrt();
         let scale = options.scale.map_or(usual, |scale| usual.like(scale));
         (k.load(results[1], &[i[1], i[0], i[2], i[3]]) * scale).cast(dtype)

@@ -69,7 +69,7 @@ impl Rows {
         kind: Reduction,
         term: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
     ) -> Result<Value> {
-        b.reduce(kind, &self.outer_dims(), &self.extents(), |k, row, along| {
+        b.reduce_unchecked(kind, &self.outer_dims(), &self.extents(), |k, row, along| {
             let mut index = vec![Expr::from(0); self.dims.len()];
             let outer = self.outer_axes().zip(row).filter(|(n, _)| !self.reduced[*n].is_true());
             outer.chain(self.inner_axes().zip(along)).for_each(|(n, at)| index[n] += at);
@@ -80,7 +80,7 @@ impl Rows {
     /// The mean of each row of `x`, widened.
     pub(crate) fn mean(&self, b: &mut Builder, x: Value) -> Result<Value> {
         let sum = self.reduce(b, Reduction::Sum, |k, i, _| k.load(x, i).widen())?;
-        b.compute(&self.outer_dims(), |k, row| per(k.load(sum, row), self.length()))
+        b.compute_unchecked(&self.outer_dims(), |k, row| per(k.load(sum, row), self.length()))
     }
 
     /// The sum, in each row of `x`, of the squared distances from `centre` or from zero, widened.

@@ -29,7 +29,7 @@ impl Op for Scan {
         let flipped = if reverse { &[axis][..] } else { &[] };
         let mut terms = flip(b, x, flipped)?;
         if exclusive {
-            terms = b.compute(&dims, |k, i| {
+            terms = b.compute_unchecked(&dims, |k, i| {
                 let has_previous = i[axis].greater(0);
                 let previous = k.load_if(terms, &replaced(i, axis, i[axis] - 1), has_previous);
                 k.condition(has_previous)
@@ -55,7 +55,7 @@ pub fn running_extreme_positions(
 ) -> Result<Value> {
     let dims = dims_with_axis(b, x, axis)?;
     crate::check::same_dims(b, "the dims of a tensor and its scan", &dims, &b.dims(extremes)?)?;
-    let records = b.compute(&dims, |k, i| {
+    let records = b.compute_unchecked(&dims, |k, i| {
         let element = k.load(x, i);
         (element.eq(k.load(extremes, i)) | element.is_nan()).select(k.index(i[axis]), 0)
     })?;

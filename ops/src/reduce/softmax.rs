@@ -19,12 +19,12 @@ impl Op for Softmax {
         let dtype = Takes::Floats.check(b, inputs)?;
         let rows = Rows::along(b, x, &[self.axis], false)?;
         let largest = rows.reduce(b, Reduction::Max, |k, i, _| k.load(x, i).widen())?;
-        let weights = b.compute(rows.dims(), |k, i| {
+        let weights = b.compute_unchecked(rows.dims(), |k, i| {
             (k.load(x, i).widen() - k.load(largest, &rows.row(i))).exp()
         })?;
         let sum = rows.reduce(b, Reduction::Sum, |k, i, _| k.load(weights, i))?;
         let scale = map(b, &[sum], |_, sum| 1.0 / sum[0])?;
-        Ok(vec![b.compute(rows.dims(), |k, i| {
+        Ok(vec![b.compute_unchecked(rows.dims(), |k, i| {
             (k.load(weights, i) * k.load(scale, &rows.row(i))).cast(dtype)
         })?])
     }
@@ -54,7 +54,7 @@ impl Op for LogSoftmax {
             k.load(x, i).widen().eq(largest).cast(largest.dtype())
         })?;
         let log = map(b, &[others, ties], |_, v| (v[0] + (v[1] - 1.0)).log1p())?;
-        Ok(vec![b.compute(rows.dims(), |k, i| {
+        Ok(vec![b.compute_unchecked(rows.dims(), |k, i| {
             let row = rows.row(i);
             (k.load(x, i).widen() - k.load(largest, &row) - k.load(log, &row)).cast(dtype)
         })?])

@@ -49,7 +49,7 @@ impl Op for Dft {
         let given = product(&|n| axis.equals(n));
         let x = widen(b, x)?;
         let x = b.reshape(x, &[outer, given, inner, parts])?;
-        let roots = b.compute(&[length, 2.into()], |k, i| {
+        let roots = b.compute_unchecked(&[length, 2.into()], |k, i| {
             let root = cosine_of_turns(k, i[0] * 4 + i[1] * length * 3, length * 4);
             let divisor = k.index(if self.inverse { length } else { 1.into() });
             (root / divisor.cast(root.dtype())).cast(compute_type(dtype))
@@ -57,11 +57,11 @@ impl Op for Dft {
         let extents = [given.minimum(reads), parts];
         let stored = b.holds(length.less_eq(MAX_STORED_LENGTH)).then(|| {
             let dims = [extents[0], parts, writes, result_parts];
-            b.compute(&dims, |k, i| self.entry(k, roots, [i[0], i[1]], [i[2], i[3]]))
+            b.compute_unchecked(&dims, |k, i| self.entry(k, roots, [i[0], i[1]], [i[2], i[3]]))
         });
         let stored = stored.transpose()?;
         let result = [outer, writes, inner, result_parts];
-        let result = b.reduce(Reduction::Sum, &result, &extents, |k, i, r| {
+        let result = b.reduce_unchecked(Reduction::Sum, &result, &extents, |k, i, r| {
             k.load(x, &[i[0], r[0], i[2], r[1]])
                 * match stored {
                     Some(matrix) => k.load(matrix, &[r[0], r[1], i[1], i[3]]),
@@ -112,10 +112,11 @@ pub fn stft(
     if let Some(window) = window {
         same_dims(b, "the dims of the window and a frame", &b.dims(window)?, &[frame])?;
     }
-    let frames = b.compute(&[dims[0], (dims[1] - frame) / step + 1, frame, dims[2]], |k, i| {
-        let sample = k.load(signal, &[i[0], i[1] * step + i[2], i[3]]).widen();
-        window.map_or(sample, |window| sample * k.load(window, &[i[2]]).widen())
-    })?;
+    let frames =
+        b.compute_unchecked(&[dims[0], (dims[1] - frame) / step + 1, frame, dims[2]], |k, i| {
+            let sample = k.load(signal, &[i[0], i[1] * step + i[2], i[3]]).widen();
+            window.map_or(sample, |window| sample * k.load(window, &[i[2]]).widen())
+        })?;
     let spectra =
         b.op(Dft { axis: 2.into(), length: frame, inverse: false, onesided }, &[frames])?;
     cast(b, spectra, dtype)

@@ -28,7 +28,7 @@ impl Op for MelWeights {
         Takes::Floats.check(b, inputs)?;
         let edges = [single(b, "a frequency", low)?, single(b, "a frequency", high)?];
         positive(b, "a length or a rate", &[self.dft_length, self.sample_rate])?;
-        let corners = b.compute(&[self.bands + 2], |k, i| {
+        let corners = b.compute_unchecked(&[self.bands + 2], |k, i| {
             let real = |size: Expr| k.index(size).cast(DType::F64);
             let [low, high] =
                 edges.map(|x| (k.load(x, &[]).cast(DType::F64) / CORNER_HERTZ).log1p());
@@ -36,7 +36,7 @@ impl Op for MelWeights {
                 (low + real(i[0]) * (high - low) / real(self.bands + 2)).expm1() * CORNER_HERTZ;
             (hertz * real(self.dft_length + 1) / real(self.sample_rate)).floor()
         })?;
-        Ok(vec![b.compute(&[self.dft_length / 2 + 1, self.bands], |k, i| {
+        Ok(vec![b.compute_unchecked(&[self.dft_length / 2 + 1, self.bands], |k, i| {
             let [start, peak, end] = [0, 1, 2].map(|n| k.load(corners, &[i[1] + n]));
             let bin = k.index(i[0]).cast(DType::F64);
             let slope =

@@ -23,7 +23,7 @@ impl Op for CosineWindow {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [] = arity(inputs)?;
         let period = self.length - usize::from(!self.periodic);
-        Ok(vec![b.compute(&[self.length], |k, i| {
+        Ok(vec![b.compute_unchecked(&[self.length], |k, i| {
             let (part, whole) =
                 (period.greater(0).select(i[0], 1), period.greater(0).select(period, 2));
             let terms = self.coefficients.iter().enumerate();

@@ -60,7 +60,7 @@ fn with_last(rank: usize, last: usize) -> Order {
 /// A copy of `value` whose axis `n` is its axis `order[n]`.
 fn transposed(b: &mut Builder, value: Value, order: &[usize]) -> Result<Value> {
     let dims = permuted(b.tensor(value)?.dims(), order);
-    b.compute(&dims, |k, i| k.load(value, &permuted(i, &inverse(order))))
+    b.compute_unchecked(&dims, |k, i| k.load(value, &permuted(i, &inverse(order))))
 }
 
 impl Layouts<'_> {

@@ -52,7 +52,7 @@ pub(crate) fn run(function: &Function, options: &crate::Options) -> Result<Funct
         } else if let Some((left, _)) = factors(2) {
             let (narrow, dims) = (inputs[left.input], dims_of(left.input));
             (run, widened) =
-                (2, Some(b.compute(&dims, |k, i| k.load(narrow, i).cast(DType::I16))?));
+                (2, Some(b.compute_unchecked(&dims, |k, i| k.load(narrow, i).cast(DType::I16))?));
         }
         let weights = match (&pieces[..], &compute.body().insts()[contraction.right].0) {
             ([_], Inst::Load { input, .. }) => flow.tensor(node.inputs()[*input]),

@@ -44,8 +44,8 @@ pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
             body,
         );
         let rows = b.structured(of_rows, &rewriter.values(node.inputs())?)?;
-        Ok(Visit::Replace(vec![
-            b.reduce(kind, dims, &extents[..cut], |k, i, r| k.load(rows, &[i, r].concat()))?,
-        ]))
+        Ok(Visit::Replace(vec![b.reduce_unchecked(kind, dims, &extents[..cut], |k, i, r| {
+            k.load(rows, &[i, r].concat())
+        })?]))
     })
 }

@@ -80,7 +80,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
         let is_direct = outliers::has_outliers(b, x)?;
         let direct = direct(b, conv, is_direct.select(dims[0], 0), x, weight)?;
         let tiled = tiling.convolve(b, x, weight, &conv.pads_before, &dims)?;
-        Ok(Visit::Replace(vec![b.compute(&dims, |k, i| {
+        Ok(Visit::Replace(vec![b.compute_unchecked(&dims, |k, i| {
             k.condition(is_direct).select(k.load_if(direct, i, is_direct), k.load(tiled, i))
         })?]))
     })
@@ -89,7 +89,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
 /// The direct convolution of the first `count` samples of `x`.
 fn direct(b: &mut Builder, conv: &Conv, count: Expr, x: Value, weight: Value) -> Result<Value> {
     let dims = [&[count], &b.dims(x)?[1..]].concat();
-    let samples = b.compute(&dims, |k, i| k.load(x, i))?;
+    let samples = b.compute_unchecked(&dims, |k, i| k.load(x, i))?;
     b.op(conv.clone(), &[samples, weight])
 }
 
@@ -164,28 +164,29 @@ impl Tiling {
     ) -> Result<Value> {
         let (algorithm, channels) = (self.algorithm, b.dims(weight)?[1]);
         let positions = vec![Expr::from(algorithm.size()); pads.len()];
-        let tiles = b.compute(&self.arranged(&self.tiles, &positions, channels), |k, i| {
-            let (tile, position, channel) = self.parts(i);
-            let input = |at: &[Expr]| {
-                let spatial =
-                    (0..at.len()).map(|n| tile[n + 1] * algorithm.outputs + at[n] - pads[n]);
-                k.load_or_zero(
-                    x,
-                    &[tile[0], channel].into_iter().chain(spatial).collect::<Vec<_>>(),
-                )
-            };
-            separable(k, algorithm.size(), position, &[], &input, &|inputs| {
-                algorithm.transform_input(inputs)
-            })
-        })?;
+        let tiles =
+            b.compute_unchecked(&self.arranged(&self.tiles, &positions, channels), |k, i| {
+                let (tile, position, channel) = self.parts(i);
+                let input = |at: &[Expr]| {
+                    let spatial =
+                        (0..at.len()).map(|n| tile[n + 1] * algorithm.outputs + at[n] - pads[n]);
+                    k.load_or_zero(
+                        x,
+                        &[tile[0], channel].into_iter().chain(spatial).collect::<Vec<_>>(),
+                    )
+                };
+                separable(k, algorithm.size(), position, &[], &input, &|inputs| {
+                    algorithm.transform_input(inputs)
+                })
+            })?;
         let filters = self.transformed_weight(b, weight, &positions)?;
         let arranged = self.arranged(&self.tiles, &positions, dims[1]);
-        let products = b.reduce(Reduction::Sum, &arranged, &[channels], |k, i, r| {
+        let products = b.reduce_unchecked(Reduction::Sum, &arranged, &[channels], |k, i, r| {
             let (tile, position, output) = self.parts(i);
             k.load(tiles, &self.arranged(tile, position, r[0]))
                 * k.load(filters, &[position, &[r[0], output]].concat())
         })?;
-        b.compute(dims, |k, i| {
+        b.compute_unchecked(dims, |k, i| {
             let tile: Vec<Expr> =
                 [i[0]].into_iter().chain(i[2..].iter().map(|&at| at / algorithm.outputs)).collect();
             let within: Vec<Expr> = i[2..].iter().map(|&at| at % algorithm.outputs).collect();
@@ -207,7 +208,7 @@ impl Tiling {
         let (size, taps, filter) = (self.algorithm.size(), self.algorithm.taps, b.dims(weight)?);
         let matrix =
             b.constant(Tensor::from_slice(&[size, taps], &self.algorithm.filter_matrix())?)?;
-        b.compute(&[positions, &[filter[1], filter[0]]].concat(), |k, i| {
+        b.compute_unchecked(&[positions, &[filter[1], filter[0]]].concat(), |k, i| {
             let (position, pair) = i.split_at(positions.len());
             let term = |n: usize| {
                 let tap: Vec<Expr> = (0..position.len())

@@ -18,16 +18,16 @@ pub(super) fn has_outliers(b: &mut Builder, x: Value) -> Result<Expr> {
     let dims = b.dims(x)?;
     let pixels = [&dims[..1], &dims[2..]].concat();
     // Without their signs, the bits of floats are in the order of their sizes, with NaN last.
-    let sizes = b.reduce(Reduction::Max, &pixels, &dims[1..2], |k, i, channel| {
+    let sizes = b.reduce_unchecked(Reduction::Max, &pixels, &dims[1..2], |k, i, channel| {
         k.load(x, &[&i[..1], channel, &i[1..]].concat()).bitcast(DType::I32) & i64::from(i32::MAX)
     })?;
     let bits = |size: f32| i64::from(size.to_bits());
-    let largest = b.reduce(Reduction::Max, &[], &pixels, |k, _, at| k.load(sizes, at))?;
+    let largest = b.reduce_unchecked(Reduction::Max, &[], &pixels, |k, _, at| k.load(sizes, at))?;
     // A pixel of zeros, as in a mask or a border, counts as one of ordinary size.
-    let smallest = b.reduce(Reduction::Min, &[], &pixels, |k, _, at| {
+    let smallest = b.reduce_unchecked(Reduction::Min, &[], &pixels, |k, _, at| {
         k.load(sizes, at).ne(0).select(k.load(sizes, at), bits(1.0))
     })?;
-    let verdict = b.compute(&[], |k, _| {
+    let verdict = b.compute_unchecked(&[], |k, _| {
         let [largest, smallest] = [largest, smallest].map(|size| k.load(size, &[]));
         largest.gt(bits(MAX_SIZE)) | (largest - smallest).gt(bits(MAX_RATIO) - bits(1.0))
     })?;

@@ -66,7 +66,13 @@ impl Compiler {
     /// kilobytes for each distinct function. Compiling a file or bytes leaves nothing behind.
     pub fn compile_function(&self, function: Function) -> Result<Model> {
         let pipeline = self.pipeline()?;
-        Ok(Model::from_program(detached(on_large_stack(|| pipeline.compile(function))?)?)?)
+        // A program can carry a value or a size out of the branch that made it.
+        let compile = || {
+            tensmith_ir::verify(&function)
+                .map_err(|error| tensmith_ir::Error::invalid(error.cause()))?;
+            pipeline.compile(function)
+        };
+        Ok(Model::from_program(detached(on_large_stack(compile)?)?)?)
     }
 
     /// [`Compiler::compile_function`] with these choices. The schedules are the target's and the

@@ -71,3 +71,53 @@ fn errors_can_be_told_apart() {
         assert!(matches!(error, Error::Compile(inner) if inner.kind() == ErrorKind::Invalid));
     }
 }
+
+#[test]
+fn a_formula_cannot_read_outside_a_tensor() {
+    use tensmith::ir::{Builder, Expr, Reduction, Result, Sym, Type, Value};
+
+    let run = |formula: &dyn Fn(&mut Builder, Value, Expr) -> Result<Value>| {
+        let (mut b, n) = (Builder::new("f"), Expr::from(Sym::size("n")));
+        let x = b.input("x", Type::tensor(tensmith::DType::F32, [n])).unwrap();
+        let y = formula(&mut b, x, n).unwrap();
+        let function = b.finish([("y".to_owned(), y)]).unwrap();
+        let is_checked = function.to_string().contains("checked");
+        let model = tensmith::Compiler::new().compile_function(function).unwrap();
+        let x = tensmith::Tensor::from_vec(&[3], vec![1_f32, 2.0, 3.0]).unwrap();
+        let y = model.run([("x", x)]).map(|outputs| outputs.tensor("y").unwrap().to_f64s());
+        (is_checked, y.map_err(|error| assert!(error.to_string().contains("out of range"))))
+    };
+    let reversed = run(&|b, x, n| b.compute(&[n], |k, i| k.load(x, &[n - 1 - i[0]])));
+    assert_eq!(reversed, (false, Ok(vec![3.0, 2.0, 1.0])));
+    let second = run(&|b, x, _| b.compute(&[], |k, _| k.load(x, &[1.into()])));
+    assert_eq!(second, (true, Ok(vec![2.0])));
+    for far in [1_i64, -1, 1 << 30] {
+        let refused = (true, Err(()));
+        assert_eq!(run(&|b, x, n| b.compute(&[n], |k, i| k.load(x, &[i[0] + far]))), refused);
+        let sum = |b: &mut Builder, x, n| {
+            b.reduce(Reduction::Sum, &[], &[n], |k, _, r| k.load_if(x, &[r[0] + far], r[0].less(9)))
+        };
+        assert_eq!(run(&sum), refused);
+        let mapped = |b: &mut Builder, x, n: Expr| {
+            tensmith_ops::map(b, &[x], |k, own| own[0] + k.load(x, &[n * far]))
+        };
+        assert_eq!(run(&mapped), refused);
+    }
+}
+
+#[test]
+fn a_value_that_was_carried_out_of_its_branch_is_refused() {
+    use tensmith::ir::{Builder, Expr, Sym, Type};
+
+    let (mut b, n) = (Builder::new("f"), Expr::from(Sym::size("n")));
+    let x = b.input("x", Type::tensor(tensmith::DType::F32, [n])).unwrap();
+    let mut inner = x;
+    let mut side = |b: &mut Builder, _| {
+        inner = b.compute(&[n], |k, i| k.load(x, i) + 1.0)?;
+        Ok(Vec::new())
+    };
+    b.branch(n.greater(2), &mut side).unwrap();
+    let function = b.finish([("y".to_owned(), inner)]).unwrap();
+    let error = tensmith::Compiler::new().compile_function(function).unwrap_err();
+    assert!(error.to_string().contains("scope"), "{error}");
+}

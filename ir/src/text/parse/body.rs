@@ -1,7 +1,7 @@
 //! Computations and their scalar bodies.
 
 use rustc_hash::FxHashMap;
-use tensmith_arith::{Expr, Facts};
+use tensmith_arith::Facts;
 use tensmith_runtime::DType;
 
 use super::Parser;
@@ -36,8 +36,7 @@ impl Parser<'_> {
                 parser.symbols.insert(axis, axis.into());
                 facts.bind(axis, extent);
             }
-            let (lets, extents) = Default::default();
-            BodyParser { parser, b, scope: &scope, facts, lets, extents }.block(dtype)
+            BodyParser { parser, b, scope: &scope, facts, lets: Default::default() }.block(dtype)
         })?;
         let (body, inputs) = scope.finish(body)?.renumber_inputs();
         let inputs: Vec<Value> = inputs.into_iter().map(|index| Value(index as u32)).collect();
@@ -76,8 +75,6 @@ struct BodyParser<'p, 's, 't> {
     scope: &'s Scope<'s>,
     facts: Facts,
     lets: FxHashMap<&'t str, Term<'s, 't>>,
-    /// The ranges of the indices that are read from data.
-    extents: FxHashMap<Sym, Expr>,
 }
 
 impl<'s, 't> BodyParser<'_, 's, 't> {
@@ -117,7 +114,6 @@ impl<'s, 't> BodyParser<'_, 's, 't> {
             Some(extent) => self.scope.checked_index(value, extent),
             None => self.scope.unchecked_index(value),
         };
-        self.extents.extend(index.as_sym().zip(extent));
         self.parser.symbols.insert(symbol, index);
         Ok(())
     }
@@ -280,17 +276,6 @@ impl<'s, 't> BodyParser<'_, 's, 't> {
             return Err(Error::invalid(format!("{ty} does not take {} indices", indices.len())));
         }
         let access = Access { input: input.index(), indices: &indices, guard, dtype: ty.dtype() };
-        // Only a `bind` that the load uses is sure to be checked before it.
-        let mut facts = self.facts.clone();
-        for symbol in indices.iter().flat_map(|index| index.symbols()) {
-            self.extents.get(symbol).into_iter().for_each(|&extent| facts.bind(*symbol, extent));
-        }
-        if access.stays_inside(ty.dims(), &facts) {
-            return Ok(self.scope.read(access));
-        }
-        let inside =
-            Expr::all(indices.iter().zip(ty.dims()).map(|(index, &dim)| index.within(dim)));
-        let element = self.scope.read(Access { guard: guard.and(inside), ..access });
-        Ok(element.checked(self.scope.condition((!guard).or(inside)), Fault::IndexOutOfRange))
+        Ok(self.scope.read_inside(access, ty.dims(), self.facts.clone()))
     }
 }
