@@ -38,7 +38,8 @@ const MOVING: &[&str] = &[
     "Where",
 ];
 
-/// These take a dtype from an input, look at its bits, or keep it in a container or a cache.
+/// These take a dtype from an input, look at its bits, or keep it in a container or a cache. Two
+/// values that `Unique` tells apart must not be rounded to one.
 const EXACT: &[&str] = &[
     "Bernoulli",
     "BitCast",
@@ -64,6 +65,7 @@ const EXACT: &[&str] = &[
     "SequenceMap",
     "SplitToSequence",
     "TensorScatter",
+    "Unique",
 ];
 
 /// How the operands of one node are passed, and what its results then are.

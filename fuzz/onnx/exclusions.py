@@ -222,6 +222,11 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         lambda c: (c["auto_pad"] or "").startswith("SAME") and max(c["dilations"] or [1]) > 1,
     ),
     (
+        "SplitToSequence",
+        "with `keepdims=0`, it drops the axis of empty pieces that are longer than 1",
+        lambda c: c["keepdims"] == 0 and c["split"] is not None and c.x.size == 0,
+    ),
+    (
         "Resize Upsample",
         "it copies an image that keeps its size, whatever the scales and the region",
         lambda c: c.x.shape == c.result.shape,
