@@ -159,7 +159,8 @@ tensmith_dtype tensmith_port_dtype(const tensmith_port *port);
 int64_t tensmith_port_rank(const tensmith_port *port);
 /* -1 if the size is dynamic, or there is no such axis. */
 int64_t tensmith_port_dim(const tensmith_port *port, size_t axis);
-/* A dynamic size's name, such as "batch" or "past + 1", or NULL. Equal names are equal sizes. */
+/* A dynamic size's name, such as "batch" or "past + 1", or NULL. Dims of one name may always be
+ * given equal sizes, and may differ where the model does not depend on it. */
 const char *tensmith_port_dim_name(const tensmith_port *port, size_t axis);
 
 /* ---- Running ---- */

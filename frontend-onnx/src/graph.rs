@@ -148,6 +148,11 @@ impl<'a> Scope<'a> {
         let inputs: Vec<_> =
             proto.input.iter().map(|name| self.lookup(name)).collect::<Result<_>>()?;
         let results = match self.model.callee(proto, self.call.map(|call| call.function)) {
+            Some(Callee::Operator(..))
+                if let Some(x) = Precision::cast_in_vain(b, proto, &inputs) =>
+            {
+                vec![x]
+            }
             Some(Callee::Operator(row, opset)) => {
                 let precision = Precision::of(b, proto, &inputs);
                 let operand = |(position, item): (usize, Option<Item>)| {

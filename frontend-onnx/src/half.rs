@@ -1,14 +1,15 @@
 //! Keeps `f16` values in `f32` between operators, as onnxruntime does on a CPU.
 //!
 //! Models that were converted to `f16` rely on that: a sum of squares passes 65,504 easily. A value
-//! is rounded where it leaves a graph, where the model casts it to `f16`, and for the few operators
+//! is rounded where it leaves a graph, where the model casts another dtype to `f16`, and for the few operators
 //! whose meaning depends on their inputs' dtypes.
 
 use tensmith_ir::{Builder, DType, Result, Value};
 use tensmith_ops::cast;
 
 use crate::item::Item;
-use crate::proto::NodeProto;
+use crate::proto::{AttributeProto, NodeProto};
+use crate::tensor;
 
 /// These only move elements, so an `f16` table or cache that they read is not widened for them.
 const MOVING: &[&str] = &[
@@ -41,14 +42,17 @@ const MOVING: &[&str] = &[
 /// These take a dtype from an input, look at its bits, or keep it in a container or a cache. Two
 /// values that `Unique` tells apart must not be rounded to one.
 const EXACT: &[&str] = &[
+    "Attention",
     "Bernoulli",
     "BitCast",
+    "CausalConvWithState",
     "DequantizeLinear",
     "DequantizePacked",
     "EyeLike",
     "FlexAttention",
     "If",
     "IsInf",
+    "LinearAttention",
     "Loop",
     "OneHot",
     "Optional",
@@ -88,17 +92,35 @@ impl Precision {
         let mut floats = inputs.iter().flatten().skip(usize::from(op == "RMSNormalization"));
         let is_half = floats.find_map(dtype) == Some(DType::F16);
         let any_widened = || inputs.iter().flatten().any(is_widened);
+        let is_mixed = || inputs.iter().flatten().filter_map(dtype).any(|own| own != DType::F16);
         let (wide_inputs, wide_results) = match op {
             _ if !is_half || EXACT.contains(&op) => (0, 0),
             _ if MOVING.contains(&op) && !any_widened() => (0, 0),
             "Cast" | "CastLike" => {
                 (inputs[..1].iter().flatten().filter(|x| is_widened(x)).count(), 0)
             }
-            // The mean and the deviation have a dtype of their own.
-            "LayerNormalization" => (usize::MAX, 1),
+            // Statistics have a dtype of their own.
+            _ if op == "LayerNormalization" || is_mixed() => (usize::MAX, 1),
             _ => (usize::MAX, usize::MAX),
         };
         Self { wide_inputs, wide_results }
+    }
+
+    /// The input of a cast from `f16` to `f16`, which exporters write for `.to(x.dtype)`. That
+    /// changes nothing, so it does not round either.
+    pub fn cast_in_vain(b: &Builder, node: &NodeProto, inputs: &[Option<Item>]) -> Option<Item> {
+        let is_half = |item: Item| {
+            matches!(item, Item::Widened(_)) || b.dtype(item.value()) == Ok(DType::F16)
+        };
+        let names_half =
+            |to: &AttributeProto| to.name == "to" && tensor::dtype(to.i) == Ok(DType::F16);
+        match (node.op_type.as_str(), inputs) {
+            ("Cast", &[Some(x @ Item::Widened(_))]) if node.attribute.iter().any(names_half) => {
+                Some(x)
+            }
+            ("CastLike", &[Some(x @ Item::Widened(_)), Some(like)]) if is_half(like) => Some(x),
+            _ => None,
+        }
     }
 
     /// The value to pass as the input at `position`.

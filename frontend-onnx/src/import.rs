@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tensmith_frontend::ranks::{Attempt, find_ranks};
+use tensmith_frontend::versions::{Versions, attempt};
 use tensmith_ir::{Builder, Error, Function, Result};
 
 use crate::graph::Scope;
@@ -19,7 +20,7 @@ pub(crate) fn import(
     weights: &Weights,
     options: &Options,
 ) -> Result<Function> {
-    let unsupported = Model::new(proto, weights).check(&graph.node)?;
+    let unsupported = Model::new(proto, weights, &Versions::default()).check(&graph.node)?;
     let imported = Inputs::new(graph, options).and_then(|inputs| {
         let names = NamedDims::new(&inputs.required, options);
         let import = Import { proto, graph, weights, inputs, names };
@@ -67,8 +68,8 @@ impl<'a> Import<'a> {
     }
 
     fn attempt(&self, sizes: &Sizes<'a>, ranks: &HashMap<&str, usize>, fed: &[Fed<'a>]) -> Attempt {
-        let model = Model::new(self.proto, self.weights);
-        let build = || {
+        attempt(&|versions| {
+            let model = Model::new(self.proto, self.weights, versions);
             let mut b = Builder::new("main");
             let inputs = self.inputs.declare(&mut b, sizes, ranks, fed)?;
             let results = Scope::new(&model).run(&mut b, self.graph, inputs)?;
@@ -82,7 +83,6 @@ impl<'a> Import<'a> {
                 return Err(Error::invalid("the model has no outputs"));
             }
             b.finish(outputs)
-        };
-        (build(), model.versions.progress())
+        })
     }
 }

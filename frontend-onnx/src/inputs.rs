@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tensmith_ir::{Builder, Error, Expr, Result, Tensor, TensorType, Type, Value};
+use tensmith_ir::{Builder, DType, Error, Expr, MAX_RANK, Result, Tensor, TensorType, Type, Value};
 
 use crate::names::Sizes;
 use crate::proto::{Dimension, GraphProto, TensorProto, ValueInfo};
@@ -76,7 +76,8 @@ impl<'a> Inputs<'a> {
     ///
     /// Some exporters list every weight, and a weight that can be fed cannot be prepared while
     /// compiling. So listed ones count only if they are small, or the lesser part of the model.
-    /// Integers that are listed along with matrices are shapes and axes, and never count.
+    /// Where all are listed, matrices among them, integers and filters never count: shapes that
+    /// are not known and filters that are not packed slow even a small model.
     pub fn meant(&self, weights: &Weights, ir_version: i64) -> Result<Vec<Fed<'a>>> {
         let listed: HashSet<&str> = self.graph.input.iter().map(|input| &*input.name).collect();
         let (ours, others): (Vec<&TensorProto>, Vec<_>) =
@@ -87,9 +88,12 @@ impl<'a> Inputs<'a> {
         let is_meant = ir_version >= FIRST_IR_WITH_DEFAULTS
             && total(&ours) <= MAX_UNASKED_BYTES.max(total(&others));
         let is_habit = others.is_empty() && ours.iter().any(|tensor| tensor.dims.len() > 1);
+        let convolutions = self.graph.node.iter().filter(|node| node.op_type.starts_with("Conv"));
+        let filters: HashSet<&String> = convolutions.filter_map(|node| node.input.get(1)).collect();
         self.fed(weights, &|proto| {
             let dtype = tensor::dtype(proto.data_type.into());
-            let counts = dtype.is_ok_and(|dtype| !(is_habit && dtype.is_int()));
+            let slows = |dtype: DType| dtype.is_int() || filters.contains(&proto.name);
+            let counts = dtype.is_ok_and(|dtype| !(is_habit && slows(dtype)));
             self.options.feeds().contains(&proto.name)
                 || (is_meant && counts && listed.contains(&*proto.name))
         })
@@ -167,7 +171,9 @@ impl<'a> Inputs<'a> {
 /// nothing here: a default for a batch of 1 may be broadcast.
 fn fed_type(b: &mut Builder, declared: Option<&[Dimension]>, default: &Tensor) -> Type {
     let own = TensorType::of(default);
-    let Some(declared) = declared.filter(|declared| declared.len() == own.dims().len()) else {
+    // A rank may depend on the length of a list of sizes or axes.
+    let is_list = own.dtype() == DType::I64 && matches!(*default.shape(), [..=MAX_RANK]);
+    let Some(declared) = declared.filter(|dims| dims.len() == own.dims().len() && !is_list) else {
         return Type::Tensor(own);
     };
     let dim = |(declared, &size): (_, &Expr)| match fixed_size(declared) {

@@ -25,7 +25,7 @@ pub(crate) enum Callee<'a> {
 
 pub(crate) struct Model<'a> {
     pub weights: &'a Weights,
-    pub versions: Versions,
+    pub versions: &'a Versions,
     /// The tensors in the sequences whose contents are known while importing.
     pub listed: RefCell<HashMap<Value, Vec<Value>>>,
     opsets: &'a [OperatorSetId],
@@ -37,9 +37,9 @@ fn function_key(function: &FunctionProto) -> FunctionKey<'_> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(proto: &'a ModelProto, weights: &'a Weights) -> Self {
+    pub fn new(proto: &'a ModelProto, weights: &'a Weights, versions: &'a Versions) -> Self {
         let functions = proto.functions.iter().map(|f| (function_key(f), f)).collect();
-        let (versions, listed) = Default::default();
+        let listed = RefCell::default();
         Self { weights, versions, listed, opsets: &proto.opset_import, functions }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use tensmith_frontend::damaged;
+use tensmith_frontend::versions::attempt;
 use tensmith_ir::{Builder, Error, Function, Result};
 
 use crate::graph::{Graph, Interface, node_name};
@@ -152,9 +153,11 @@ impl<'a> Entry<'a> {
         let init = init.transpose().map_err(|error| error.at("the init op"))?;
         let variables = saved.map(|(_, variables)| variables);
         with_ranks(&self.inputs, options, &|ranks| {
-            let model = Model::new(&serving, variables);
-            let init = init.as_ref().map(|init| Model::new(init, variables));
-            (self.build(&model, init.as_ref(), options, ranks), model.versions.progress())
+            attempt(&|versions| {
+                let model = Model::new(&serving, variables, versions);
+                let init = init.as_ref().map(|init| Model::new(init, variables, versions));
+                self.build(&model, init.as_ref(), options, ranks)
+            })
         })
     }
 

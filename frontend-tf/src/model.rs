@@ -20,7 +20,7 @@ const SPARE_NODES: usize = 500_000;
 
 pub(crate) struct Model<'a> {
     pub program: &'a Program<'a>,
-    pub versions: Versions,
+    pub versions: &'a Versions,
     variables: Option<&'a Variables<'a>>,
     /// The variables that the init op has met, by their [`Identity`].
     initialised: RefCell<HashMap<[Vec<u8>; 2], Variable>>,
@@ -32,10 +32,14 @@ pub(crate) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(program: &'a Program<'a>, variables: Option<&'a Variables<'a>>) -> Self {
+    pub fn new(
+        program: &'a Program<'a>,
+        variables: Option<&'a Variables<'a>>,
+        versions: &'a Versions,
+    ) -> Self {
         Self {
             program,
-            versions: Versions::default(),
+            versions,
             variables,
             initialised: RefCell::default(),
             counting_vectors: RefCell::default(),

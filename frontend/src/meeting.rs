@@ -40,7 +40,7 @@ pub fn meet(
         }
         Err(error) => error,
     };
-    let differs = |(x, y): (&Given, &Given)| !x.ty.same_form(&y.ty) || b.lists_differ(&x.ty, &y.ty);
+    let differs = |(x, y): (&Given, &Given)| !x.ty.same_form(&y.ty) || b.hides_rank(&x.ty, &y.ty);
     if pairs().zip(is_output).any(|(pair, &is_output)| differs(pair) && !is_output) {
         return Err(error);
     }

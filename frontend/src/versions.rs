@@ -17,7 +17,9 @@ use std::cell::{Cell, OnceCell};
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
-use tensmith_ir::{Builder, Error, Expr, Result};
+use tensmith_ir::{Builder, Error, Expr, Function, Result};
+
+use crate::ranks::Attempt;
 
 /// How many nodes may be built in versions, and how many more for each node of the graph.
 const ALLOWANCE: usize = 20_000;
@@ -70,10 +72,24 @@ pub struct Leaving<Name> {
 /// The work that the versions of one model have taken, its subgraphs included.
 #[derive(Default)]
 pub struct Versions {
+    /// How many nodes were built without an error.
     built: Cell<usize>,
     earned: Cell<usize>,
     spent: Cell<usize>,
     open_questions: Cell<usize>,
+    /// Whether every question gets its usual answer.
+    are_off: bool,
+}
+
+/// Imports a model with versions or, if it fails after some were made, without. Ranks that differ
+/// inside a sequence or between the trips of a loop can stop a model that has only the usual ones.
+pub fn attempt(import: &dyn Fn(&Versions) -> Result<Function>) -> Attempt {
+    let versions = Versions::default();
+    let function = import(&versions).or_else(|error| match versions.spent.get() {
+        0 => Err(error),
+        _ => import(&Versions { are_off: true, ..Versions::default() }).map_err(|_| error),
+    });
+    (function, versions.built.get())
 }
 
 impl Versions {
@@ -89,13 +105,9 @@ impl Versions {
         built
     }
 
-    /// How many nodes were built without an error.
-    pub fn progress(&self) -> usize {
-        self.built.get()
-    }
-
     fn may_grow(&self) -> bool {
-        self.open_questions.get() < MAX_OPEN_QUESTIONS
+        !self.are_off
+            && self.open_questions.get() < MAX_OPEN_QUESTIONS
             && self.spent.get() < ALLOWANCE + self.earned.get()
     }
 }

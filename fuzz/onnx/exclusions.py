@@ -197,7 +197,7 @@ LEFT_OPEN: list[Rule] = [
     ("Pow", "a power that its integer dtype cannot hold", _power_leaves_range),
     ("QuantizeLinear", "the code of NaN", lambda c: c.has(np.isnan)),
     (
-        "NegativeLogLikelihoodLoss ReduceMean SoftmaxCrossEntropyLoss",
+        "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
         "the mean of nothing",
         lambda c: c.x.size == 0,
     ),

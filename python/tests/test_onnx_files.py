@@ -67,3 +67,18 @@ def test_halves_do_not_overflow_between_operators():
     )
     y = tensmith.compile(source)(np.full((3, 64), 300, np.float16))
     np.testing.assert_array_equal(y, np.full((3, 64), 1 / 64, np.float16), strict=True)
+
+
+def test_a_channel_in_other_units_hides_no_outlier_from_a_convolution():
+    random = np.random.default_rng(0)
+    w = random.standard_normal((32, 32, 3, 3), np.float32) / 17
+    x = random.standard_normal((1, 32, 24, 24), np.float32)
+    w[:, 0] *= 1e-5
+    x[:, 0] += 1e5
+    source = parse("(float[1, 32, 24, 24] x) => (float[] y) { y = Conv(x, w) }", w=w)
+    model = tensmith.compile(source)
+    clean = model(x)
+    x[0, 1, 9, 9] = -3e7
+    is_apart = np.ones(clean.shape, bool)
+    is_apart[..., 7:10, 7:10] = False
+    np.testing.assert_allclose(model(x)[is_apart], clean[is_apart], atol=1e-4)

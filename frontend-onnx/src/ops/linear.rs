@@ -57,6 +57,10 @@ fn conv_transpose(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 
 fn gemm(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [mut left, mut right] = n.inputs()?;
+    // onnxruntime takes a vector for one row, as a squeezed batch of 1 is.
+    if b.rank(left)? == 1 && n.opset < 29 {
+        left = ops::unsqueeze(b, left, &[0])?;
+    }
     let rank = b.rank(left)?;
     if b.rank(right)? != 2 || (rank != 2 && n.opset < 29) {
         return Err(b.invalid(format!("{} and {} are not both matrices", b.ty(left), b.ty(right))));

@@ -41,5 +41,18 @@ fn reduce(b: &mut Builder, n: &Node<'_>, kind: ReduceKind) -> Result<Vec<Value>>
     if !n.get_or("noop_with_empty_axes", false)? && axes.is_empty() {
         axes = (0..b.rank(x)?).map(Expr::from).collect();
     }
-    Ok(vec![ops::reduce(b, kind, x, &axes, n.get_or("keepdims", true)?)?])
+    let y = ops::reduce(b, kind, x, &axes, n.get_or("keepdims", true)?)?;
+    Ok(vec![if kind == ReduceKind::Mean { zero_if_no_terms(b, y, x, &axes)? } else { y }])
+}
+
+/// The standard leaves the mean of nothing open. onnxruntime gives 0, and an exported
+/// `EmbeddingBag` counts on that for its empty bags.
+fn zero_if_no_terms(b: &mut Builder, mean: Value, x: Value, axes: &[Expr]) -> Result<Value> {
+    let dims = b.dims(x)?;
+    let reduced = ops::axis_mask(b, axes, dims.len())?;
+    let has_terms = Expr::all(dims.iter().zip(reduced).map(|(dim, is)| dim.greater(0).or(!is)));
+    if b.holds(has_terms) {
+        return Ok(mean);
+    }
+    ops::map(b, &[mean], |k, mean| k.condition(has_terms).select(mean[0], 0))
 }

@@ -110,3 +110,13 @@ fn what_no_output_needs_may_be_of_any_type() {
     assert_eq!(model("y").run(&[scalar(1_f32)]).unwrap(), [scalar(-1_f32)]);
     assert_mentions(model("y text").refusal(), &["input \"text\"", "strings"]);
 }
+
+#[test]
+fn a_listed_filter_stays_constant_and_a_fed_list_keeps_its_length() {
+    let conv = graph("", [node("Conv", "x w", "y")], "y").input("x", F32, "1,1,n");
+    let conv = conv.input("w", F32, "1,1,3").constant("w", counting(&[1, 1, 3])).model();
+    assert_eq!(input_names(&conv, &Options::default()), ["x"]);
+    let reshape = graph("", [node("Reshape", "x shape", "y")], "y").input("x", F32, "6");
+    let reshape = reshape.input("shape", I64, "k").constant("shape", ints(&[2, 3])).model();
+    assert_eq!(reshape.run(&[counting(&[6]), ints(&[3, 2])]).unwrap(), [counting(&[3, 2])]);
+}

@@ -148,3 +148,39 @@ fn an_empty_placeholder_joins_any_tensor() {
     let model = model.constant("none", counting(&[1, 0])).model();
     assert_eq!(model.run(&[counting(&[2, 3])]).unwrap(), [counting(&[2, 3])]);
 }
+
+#[test]
+fn a_cast_of_halves_to_halves_rounds_nothing() {
+    let nodes = [
+        node("Mul", "x x", "square"),
+        node("Cast", "square", "same").with("to", 10),
+        node("CastLike", "same x", "still"),
+        node("Sqrt", "still", "y"),
+    ];
+    let model = graph("", nodes, "y").input("x", F16, "1").model();
+    assert_eq!(model.run(&[halves(&[400.0])]).unwrap(), [halves(&[400.0])]);
+}
+
+#[test]
+fn statistics_beside_halves_keep_their_own_dtype() {
+    let norm =
+        node("BatchNormalization", "x one one one one", "y mean variance").with("training_mode", 1);
+    let model =
+        graph("", [norm], "y mean").input("x", F16, "n,1").constant("one", floats(&[1], &[1.0]));
+    assert_eq!(output_types(&model.model()), ["f16[n, 1]", "f32[1]"]);
+}
+
+#[test]
+fn the_mean_of_nothing_is_zero() {
+    let mean = node("ReduceMean", "x", "y").with("axes", vec![0]).with("keepdims", 0);
+    assert_eq!(evaluate(&mean, 13, &[counting(&[0, 2])]).unwrap(), [floats(&[2], &[0.0; 2])]);
+    assert_eq!(evaluate(&mean, 13, &[counting(&[2, 2])]).unwrap(), [floats(&[2], &[1.0, 2.0])]);
+}
+
+#[test]
+fn gemm_takes_a_squeezed_batch_for_one_row() {
+    let model = graph("", [node("Squeeze", "x", "rows"), node("Gemm", "rows w", "y")], "y");
+    let model = model.input("x", F32, "n,2").constant("w", floats(&[2, 1], &[1.0; 2])).model();
+    assert_eq!(output_types(&model), ["f32[n, 1]"]);
+    assert_eq!(model.run(&[counting(&[1, 2])]).unwrap(), [floats(&[1, 1], &[1.0])]);
+}

@@ -200,3 +200,28 @@ fn the_first_trip_of_a_loop_may_give_a_carried_value_its_rank() {
         [floats(&[2], &[6.0, 9.0]), counting(&[2]), scalar(0_f32)]
     );
 }
+
+#[test]
+fn versions_go_on_through_a_sequence() {
+    let nodes = [
+        node("Squeeze", "x", "squeezed"),
+        node("SequenceConstruct", "squeezed squeezed", "both"),
+        node("ConcatFromSequence", "both", "y").with("axis", 0).with("new_axis", 1),
+    ];
+    let model = graph("", nodes, "y").input("x", F32, "n,1").model();
+    assert_eq!(model.run(&[counting(&[1, 1])]).unwrap(), [floats(&[2], &[0.0; 2])]);
+    assert_eq!(model.run(&[counting(&[2, 1])]).unwrap(), [floats(&[2, 2], &[0.0, 1.0, 0.0, 1.0])]);
+}
+
+#[test]
+fn a_loop_that_collects_squeezed_tensors_keeps_the_usual_rank() {
+    let body =
+        [node("Squeeze", "x", "squeezed"), node("SequenceInsert", "list squeezed", "longer")];
+    let nodes = [
+        node("SequenceEmpty", "", "none"),
+        node("Loop", "two _ none", "all").with("body", graph("trip on list", body, "on longer")),
+        node("ConcatFromSequence", "all", "y").with("axis", 0),
+    ];
+    let model = graph("", nodes, "y").input("x", F32, "n,1").constant("two", scalar(2_i64)).model();
+    assert_eq!(model.run(&[counting(&[2, 1])]).unwrap(), [floats(&[4], &[0.0, 1.0, 0.0, 1.0])]);
+}

@@ -118,7 +118,7 @@ impl Builder {
         let mut types = Vec::new();
         for (&x, &y) in regions[0].results.iter().zip(&regions[1].results) {
             let (x, y) = (self.ty(x).clone(), self.ty(y).clone());
-            let joined = self.join(&x, &y, &mut merge).filter(|_| !self.lists_differ(&x, &y));
+            let joined = self.join(&x, &y, &mut merge).filter(|_| !self.hides_rank(&x, &y));
             types.push(joined.ok_or_else(|| {
                 let error = Error::unsupported(format!("one branch gives {x} and the other {y}"))
                     .with_remedy("if the condition depends on a shape, pin it with --shape");

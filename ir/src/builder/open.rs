@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tensmith_arith::{Expr, Proof, Sym};
 
 use super::{Builder, MAX_RANK};
-use crate::{Error, Result, Type, Value};
+use crate::{Error, PartialDims, Result, Type, Value};
 
 /// The longest list that is taken for a list of sizes: two for each axis, as pads are.
 const MAX_LIST_LENGTH: i64 = 2 * MAX_RANK as i64;
@@ -53,13 +53,20 @@ impl Builder {
         }
     }
 
-    /// Whether two branches give lists of sizes of different lengths, on which a rank may depend.
-    pub fn lists_differ(&self, x: &Type, y: &Type) -> bool {
-        let length = |ty: &Type| match ty.as_tensor().filter(|ty| ty.dtype().is_int())?.dims() {
-            [length] => length.as_const().filter(|&length| length <= MAX_LIST_LENGTH),
+    /// Whether one type could hold what two branches give, but would hide a rank: that of the
+    /// tensors in a container, or one that follows from the length of a list of sizes.
+    pub fn hides_rank(&self, x: &Type, y: &Type) -> bool {
+        let rank = |ty: &Type| match ty {
+            Type::Tensor(list) if list.dtype().is_int() && list.dims().len() == 1 => {
+                list.dims()[0].as_const().filter(|&length| length <= MAX_LIST_LENGTH)
+            }
+            Type::Sequence(held) | Type::Optional(held) => match held.dims() {
+                PartialDims::Ranked(dims) => Some(dims.len() as i64),
+                _ => None,
+            },
             _ => None,
         };
-        self.open.takes_questions && length(x).zip(length(y)).is_some_and(|(x, y)| x != y)
+        self.open.takes_questions && rank(x).zip(rank(y)).is_some_and(|(x, y)| x != y)
     }
 
     /// Checks that the list `value` has `length` entries, unless its length is already known.

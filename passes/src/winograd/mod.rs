@@ -77,7 +77,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
             options.tuning.choose(&site, Knob::WinogradBlocks, &[0, 1], are_many.into()) == 1;
         let tiling = Tiling { algorithm, tiles: [&dims[..1], &tiles].concat(), in_blocks };
         let (x, weight) = (rewriter.value(x)?, rewriter.value(weight)?);
-        let is_direct = outliers::has_outliers(b, x)?;
+        let is_direct = outliers::has_outliers(b, x, weight)?;
         let direct = direct(b, conv, is_direct.select(dims[0], 0), x, weight)?;
         let tiled = tiling.convolve(b, x, weight, &conv.pads_before, &dims)?;
         Ok(Visit::Replace(vec![b.compute_unchecked(&dims, |k, i| {
