@@ -7,8 +7,8 @@ with no copy left to share it. PyTorch takes that mark off, and moves nothing, w
 pointer that could write. While the mark stays, the checksum is skipped.
 
 Memory that PyTorch did not allocate cannot be marked, and a mark says nothing while NumPy holds a
-view. Such weights are summed on every call. A pointer that was kept from earlier escapes the mark
-too, so a sample of each weight is always compared.
+view. Such weights are summed on every call, unless `mapped.py` can vouch for them. A pointer that
+was kept from earlier escapes the mark too, so a sample of each weight is always compared.
 """
 
 import ctypes
@@ -23,7 +23,7 @@ import numpy as np
 import torch
 
 from .. import _native
-from . import memory
+from . import mapped, memory
 
 # The smallest weights are compared whole on each call, up to this many bytes in all.
 WHOLE_BYTES = 128 << 10
@@ -74,9 +74,16 @@ class _Large:
     position: int
     contents: np.ndarray
     mark: _Mark
-    # What the mark read when the checksum last held.
-    seen: int | None = None
+    mapping: mapped.Mapping | None
+    # Its stamp when the checksum last held.
+    seen: object = None
     checksum: int | None = None
+
+    def stamp(self, inputs: Sequence[Any]) -> object:
+        """Something that is new after any write, or `None` if there is no such thing."""
+        if self.mapping:
+            return self.mapping.stamp(self.contents)
+        return self.mark.read(inputs[self.position])
 
 
 class Snapshot:
@@ -86,7 +93,7 @@ class Snapshot:
         self._positions = sorted(positions, key=lambda position: inputs[position].nbytes)
         self._probes: list[np.ndarray] = []
         self._large: list[_Large] = []
-        total = 0
+        total, mappings = 0, mapped.private_mappings()
         for position in self._positions:
             weight = inputs[position]
             contents = _contents(weight)
@@ -96,7 +103,8 @@ class Snapshot:
             else:
                 self._probes.append(_sample(contents, weight.element_size()))
                 mark = _marks.setdefault(weight.untyped_storage(), _Mark())
-                self._large.append(_Large(position, contents, mark))
+                mapping = mapped.holding(mappings, contents)
+                self._large.append(_Large(position, contents, mark, mapping))
         self._state = self._read(inputs)
         for large, checksum in zip(self._large, _sum(inputs, self._large), strict=True):
             large.checksum = checksum
@@ -108,9 +116,7 @@ class Snapshot:
         if (state := self._read(inputs)) != self._state:
             parts = zip(self._positions, *state, *self._state, strict=True)
             changed = {position for position, *both in parts if both[:2] != both[2:]}
-        suspects = [
-            x for x in self._large if x.seen is None or x.mark.read(inputs[x.position]) != x.seen
-        ]
+        suspects = [x for x in self._large if x.seen is None or x.stamp(inputs) != x.seen]
         if suspects:
             pairs = zip(suspects, _sum(inputs, suspects), strict=True)
             changed |= {large.position for large, checksum in pairs if checksum != large.checksum}
@@ -125,11 +131,11 @@ def _sum(inputs: Sequence[Any], weights: list[_Large]) -> list[int]:
     """Marks the weights where that is possible, and gives their checksums as of then."""
     for large in weights:
         large.mark.renew(inputs[large.position])
-    seen = [large.mark.read(inputs[large.position]) for large in weights]
+    seen = [large.stamp(inputs) for large in weights]
     checksums = _native.checksums([large.contents for large in weights], torch.get_num_threads())
     # A weight that differs must stay a suspect, in case this call is interrupted.
-    for large, number, checksum in zip(weights, seen, checksums, strict=True):
-        large.seen = number if large.checksum in (None, checksum) else None
+    for large, stamp, checksum in zip(weights, seen, checksums, strict=True):
+        large.seen = stamp if large.checksum in (None, checksum) else None
     return checksums
 
 
@@ -154,7 +160,7 @@ def _warn_if_slow(summed_bytes: int) -> None:
     if summed_bytes > NOTICEABLE_BYTES:
         warnings.warn(
             f"Tensmith reads {summed_bytes >> 20} MB of weights on each call to see whether they "
-            "have changed, since they lie in a mapped file or are shared with NumPy or another "
-            "process. To save that time, compile `copy.deepcopy(model)`",
+            "have changed, since they are shared with NumPy or another process, or have been "
+            "written in a mapped file. To save that time, compile `copy.deepcopy(model)`",
             stacklevel=2,
         )

@@ -97,7 +97,7 @@ def shared_memory(model, folder):
     return model.share_memory().linear.weight.data
 
 
-@pytest.mark.parametrize("expose", [numpy_view, numpy_owner, mapped_file, shared_memory])
+@pytest.mark.parametrize("expose", [numpy_view, numpy_owner, shared_memory])
 def test_memory_that_others_can_write_is_summed(expose, tmp_path, monkeypatch, compilations):
     monkeypatch.setattr(writes, "NOTICEABLE_BYTES", 0)
     model = Net(WIDE)
@@ -110,6 +110,26 @@ def test_memory_that_others_can_write_is_summed(expose, tmp_path, monkeypatch, c
     assert len(compilations) == 2
     with warnings.catch_warnings(action="error", category=UserWarning):
         assert_close(compiled(copy.deepcopy(model))(X), model(X))
+
+
+@pytest.mark.parametrize("in_the_file", [False, True])
+def test_a_mapped_file_is_summed_only_once_it_is_written(in_the_file, tmp_path, monkeypatch):
+    model = Net(WIDE)
+    handle, fast = mapped_file(model, tmp_path), compiled(model)
+    before = fast(X)
+    with monkeypatch.context() as patch:
+        patch.setattr(writes, "_sum", None)
+        assert_close(fast(X), before)
+    if in_the_file:
+        path = tmp_path / "model.safetensors"
+        start = path.read_bytes().index(handle[3, 4:12].numpy().tobytes())
+        with path.open("r+b") as file:
+            file.seek(start)
+            file.write(torch.tensor([50.0]).numpy().tobytes())
+    else:
+        poke(handle)
+    assert not torch.allclose(model(X), before)
+    assert_close(fast(X), model(X))
 
 
 def test_a_numpy_view_is_followed_while_it_lives():
