@@ -147,6 +147,11 @@ LEFT_OPEN: list[Rule] = [
         "a float outside the range of the integer that it is cast to",
         lambda c: _leaves_range(c.x, onnx.helper.tensor_dtype_to_np_dtype(c["to"])),
     ),
+    (
+        "Cast CastLike",
+        "whether an f16 that was computed in f32 is rounded on its way to another float",
+        lambda c: c.x.dtype == np.float16 and c.result.dtype.kind not in "iub",
+    ),
     ("Cast", "a number outside the range of a 4-bit integer", _leaves_four_bits),
     (
         "CastLike",

@@ -125,7 +125,10 @@ fn split(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     // beside it, for onnxruntime.
     let keeps_axis = n.get_or("keepdims", true)? || b.rank(sizes)? > 0 || {
         let size = b.read_int(sizes)?;
-        !b.decide(size.equals(1), "pieces without their axis must have a size of 1")?
+        !b.decide(
+            size.equals(1).or(dims[axis].equals(1)),
+            "pieces without their axis must have a size of 1",
+        )?
     };
     if let Some(sizes) = known_sizes(b, sizes, dims[axis])? {
         let mut pieces = ops::split(b, x, axis, &sizes)?;

@@ -132,6 +132,15 @@ fn a_split_into_single_rows_heeds_keepdims() {
 }
 
 #[test]
+fn so_does_a_split_whose_one_piece_is_a_single_row() {
+    let split = node("SplitToSequence", "x three", "rows").with("keepdims", 0);
+    let model =
+        graph("", [split, node("SequenceAt", "rows zero", "y")], "y").input("x", F32, "1,n");
+    let model = model.constant("three", scalar(3_i64)).constant("zero", scalar(0_i64)).model();
+    assert_eq!(model.run(&[counting(&[1, 2])]).unwrap(), [counting(&[2])]);
+}
+
+#[test]
 fn a_pool_without_padding_heeds_ceil_mode() {
     let pool = node("MaxPool", "x", "y").with("kernel_shape", vec![2]).with("strides", vec![2]);
     let pool = pool.with("auto_pad", "VALID").with("ceil_mode", 1).with("__note", 1);
@@ -174,6 +183,7 @@ fn statistics_beside_halves_keep_their_own_dtype() {
 fn the_mean_of_nothing_is_zero() {
     let mean = node("ReduceMean", "x", "y").with("axes", vec![0]).with("keepdims", 0);
     assert_eq!(evaluate(&mean, 13, &[counting(&[0, 2])]).unwrap(), [floats(&[2], &[0.0; 2])]);
+    assert_eq!(evaluate(&mean, 13, &[ints(&[])]).unwrap(), [scalar(0_i64)]);
     assert_eq!(evaluate(&mean, 13, &[counting(&[2, 2])]).unwrap(), [floats(&[2], &[1.0, 2.0])]);
 }
 

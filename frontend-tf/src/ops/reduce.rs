@@ -12,7 +12,7 @@ pub(super) const ROWS: &[Row] = &[
     row("Any", |b, n| reduce(b, n, ReduceKind::Any)),
     row("EuclideanNorm", |b, n| reduce(b, n, ReduceKind::L2)),
     row("Max", |b, n| reduce(b, n, ReduceKind::Max)),
-    row("Mean", mean),
+    row("Mean", |b, n| reduce(b, n, ReduceKind::Mean)),
     row("Min", |b, n| reduce(b, n, ReduceKind::Min)),
     row("Prod", |b, n| reduce(b, n, ReduceKind::Product)),
     row("Sum", |b, n| reduce(b, n, ReduceKind::Sum)),
@@ -25,14 +25,6 @@ pub(super) const ROWS: &[Row] = &[
 fn reduce(b: &mut Builder, n: &Node<'_>, kind: ReduceKind) -> Result<Value> {
     let axes = n.ints(b, 1)?;
     ops::reduce(b, kind, n.input(0)?, &axes, n.flag("keep_dims")?)
-}
-
-/// The mean of no integers is 0, as their sum is.
-fn mean(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
-    let ty = b.tensor(n.input(0)?)?;
-    let is_sum = ty.elements().equals(0).and(ty.dtype().is_int());
-    let kind = |is_sum| if is_sum { ReduceKind::Sum } else { ReduceKind::Mean };
-    Ok(b.branch(is_sum, &mut |b, is_sum| Ok(vec![reduce(b, n, kind(is_sum))?]))?[0])
 }
 
 /// TensorFlow starts from the opposite finite extreme, and so passes over NaN.

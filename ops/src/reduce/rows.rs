@@ -100,5 +100,7 @@ impl Rows {
 
 /// `total / count`.
 pub(crate) fn per(total: Scalar<'_>, count: Expr) -> Scalar<'_> {
+    // The mean of no integers is 0, as their sum is.
+    let count = if total.dtype().is_float() { count } else { count.maximum(1) };
     total / total.scope().index(count).cast(total.dtype())
 }

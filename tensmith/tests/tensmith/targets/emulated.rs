@@ -36,7 +36,10 @@ fn build_runner(is_arm: bool) -> PathBuf {
     let compiler = if is_arm { "aarch64-linux-gnu-gcc" } else { "cc" };
     let runner = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("runner-{compiler}"));
     let mut command = Command::new(compiler);
-    command.current_dir(folder.trim()).arg(repository("tensmith/tests/fixtures/runner.c"));
+    // The first run prints what it installs before the folder.
+    command
+        .current_dir(folder.lines().last().unwrap())
+        .arg(repository("tensmith/tests/fixtures/runner.c"));
     command.args(["-static", "-I.", "libtensmith_c.a", "-lm", "-o"]).arg(&runner);
     succeeded(command.output().unwrap());
     runner
