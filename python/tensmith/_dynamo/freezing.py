@@ -4,6 +4,7 @@ Dynamo passes parameters and buffers as arguments, and uses one graph for all in
 """
 
 import functools
+import gc
 import os
 import threading
 import weakref
@@ -64,10 +65,13 @@ class Compilations:
         return tuple([memory.address(inputs[position]) for position in self._weights])
 
     def _compile(self, inputs: Sequence[Any]) -> Compiled:
+        # An export's garbage holds the weights that it saw, and one strikes only when it is freed.
+        if self._entries and self._has_room():
+            gc.collect()
         # Nothing counts the writes to a tensor that was made in inference mode.
         steady = [at for at in self._weights if not inputs[at].is_inference()]
         self._freeze_only([at for at in steady if self._strikes[at] < MAX_STRIKES])
-        if not self._weights or len(self._entries) + len(self._wasted) >= MAX_COMPILATIONS:
+        if not self._weights or not self._has_room():
             self._unfrozen = self._unfrozen or self._build(inputs, [])
             return self._unfrozen
         compiled = self._build(inputs, self._weights)
@@ -78,6 +82,9 @@ class Compilations:
             on_free = functools.partial(_on_free, weakref.ref(self), addresses, position)
             entry.watchers.append(weakref.ref(inputs[position].untyped_storage(), on_free))
         return compiled
+
+    def _has_room(self) -> bool:
+        return len(self._entries) + len(self._wasted) < MAX_COMPILATIONS
 
     def _freeze_only(self, weights: list[int]) -> None:
         if weights != self._weights:
