@@ -124,6 +124,7 @@ def test_a_dynamic_dim_of_1_matters_only_if_the_original_is_read():
         model(torch.rand(1, 2))
 
 
+@NEWEST
 def test_the_position_of_a_quantile():
     check(lambda x: (x.quantile(0.7, interpolation="lower"), x.quantile(0.33)), torch.arange(11.0))
 
