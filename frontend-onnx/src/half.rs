@@ -1,8 +1,8 @@
 //! Keeps `f16` values in `f32` between operators, as onnxruntime does on a CPU.
 //!
 //! Models that were converted to `f16` rely on that: a sum of squares passes 65,504 easily. A value
-//! is rounded where it leaves a graph, where the model casts another dtype to `f16`, and for the few operators
-//! whose meaning depends on their inputs' dtypes.
+//! is rounded where it leaves a graph, where the model casts another dtype to `f16`, and for the
+//! few operators whose meaning depends on their inputs' dtypes.
 
 use tensmith_ir::{Builder, DType, Result, Value};
 use tensmith_ops::cast;
@@ -83,10 +83,7 @@ pub(crate) struct Precision {
 impl Precision {
     pub fn of(b: &Builder, node: &NodeProto, inputs: &[Option<Item>]) -> Self {
         let op = node.op_type.as_str();
-        let dtype = |item: &Item| match *item {
-            Item::Widened(_) => Some(DType::F16),
-            _ => b.dtype(item.value()).ok().filter(|dtype| dtype.is_float()),
-        };
+        let dtype = |item: &Item| item.dtype(b).filter(|dtype| dtype.is_float());
         let is_widened = |item: &Item| matches!(item, Item::Widened(_));
         // The results have the dtype of the first float operand, but for this one's scale.
         let mut floats = inputs.iter().flatten().skip(usize::from(op == "RMSNormalization"));
@@ -109,9 +106,7 @@ impl Precision {
     /// The input of a cast from `f16` to `f16`, which exporters write for `.to(x.dtype)`. That
     /// changes nothing, so it does not round either.
     pub fn cast_in_vain(b: &Builder, node: &NodeProto, inputs: &[Option<Item>]) -> Option<Item> {
-        let is_half = |item: Item| {
-            matches!(item, Item::Widened(_)) || b.dtype(item.value()) == Ok(DType::F16)
-        };
+        let is_half = |item: Item| item.dtype(b) == Some(DType::F16);
         let names_half =
             |to: &AttributeProto| to.name == "to" && tensor::dtype(to.i) == Ok(DType::F16);
         match (node.op_type.as_str(), inputs) {

@@ -19,6 +19,14 @@ impl Item {
         value
     }
 
+    /// The dtype that the model means, if it is a tensor.
+    pub fn dtype(self, b: &Builder) -> Option<DType> {
+        match self {
+            Self::Widened(_) => Some(DType::F16),
+            _ => b.dtype(self.value()).ok(),
+        }
+    }
+
     /// The value, in the dtype that the model means.
     pub fn exact(self, b: &mut Builder) -> Result<Value> {
         match self {

@@ -41,10 +41,6 @@ pub(crate) fn dtype(code: i32) -> Result<DType> {
     })
 }
 
-pub(crate) fn largest_finite(float: DType) -> f64 {
-    float.decode(float.encode(f64::INFINITY) - 1)
-}
-
 /// How many binary digits a float stores after the point.
 pub(crate) fn stored_digits(float: DType) -> u32 {
     // The lowest bit of the exponent of 1 is set.

@@ -118,11 +118,13 @@ fn fits(b: &mut Builder, number: Number, dtype: DType) -> Result<Expr> {
     match (number, dtype.int_range()) {
         _ if matches!(dtype, DType::Bool | DType::F64) => Ok(true.into()),
         (Number::Bool(_), _) => Ok(true.into()),
-        (Number::Int(_), _) if dtype.size() == 8 || largest(dtype) > i64::MAX as f64 => {
+        (Number::Int(_), _)
+            if dtype.size() == 8 || ops::largest_finite(dtype) > i64::MAX as f64 =>
+        {
             Ok(true.into())
         }
         (Number::Int(value), range) => {
-            let most = largest(dtype) as i64;
+            let most = ops::largest_finite(dtype) as i64;
             // A negative integer may wrap into an unsigned dtype.
             let least = range.map_or(0, |(least, _)| least as i64).min(-most);
             Ok(value.greater_eq(least).and(value.less_eq(most)))
@@ -133,22 +135,11 @@ fn fits(b: &mut Builder, number: Number, dtype: DType) -> Result<Expr> {
             let fits = ops::map(b, &[x], |_, x| match range {
                 Some((least, most)) => x[0].ge(least as f64) & x[0].lt((most + 1) as f64),
                 None if has_infinity => {
-                    !x[0].abs().gt(largest(dtype)) | x[0].abs().eq(f64::INFINITY)
+                    !x[0].abs().gt(ops::largest_finite(dtype)) | x[0].abs().eq(f64::INFINITY)
                 }
-                None => !x[0].abs().gt(largest(dtype)),
+                None => !x[0].abs().gt(ops::largest_finite(dtype)),
             })?;
             b.read_condition(fits)
         }
-    }
-}
-
-/// The largest finite value.
-fn largest(dtype: DType) -> f64 {
-    match dtype.int_range() {
-        Some((_, most)) => most as f64,
-        None if dtype.size() == 1 => {
-            (0..256).map(|bits| dtype.decode(bits)).filter(|x| x.is_finite()).fold(0.0, f64::max)
-        }
-        None => dtype.decode(dtype.encode(f64::INFINITY) - 1),
     }
 }

@@ -26,8 +26,7 @@ fn cast(b: &mut Builder, n: &Node<'_>, to: DType) -> Result<Vec<Value>> {
         _ if b.dtype(x)? == to => x,
         DType::F8E8M0 => ops::map(b, &[x], |_, x| power_of_two(x[0], carry, saturate))?,
         _ if saturate && to.is_float() && to.bits() == 8 => {
-            let values = (0..256).map(|bits| to.decode(bits));
-            let largest = values.filter(|value| value.is_finite()).fold(0.0, f64::max);
+            let largest = ops::largest_finite(to);
             ops::map(b, &[x], |_, x| {
                 let x = x[0].cast(if x[0].dtype() == DType::F64 { DType::F64 } else { DType::F32 });
                 let clamped = x.max(-largest).min(largest);

@@ -155,8 +155,8 @@ fn clip_by_attributes(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn clip(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let dtype = b.dtype(x)?;
-    // A bound that is left out is the largest finite number, whose bits come before infinity's.
-    let largest = dtype.is_float().then(|| dtype.decode(dtype.encode(f64::INFINITY) - 1));
+    // A bound that is left out is the largest finite number.
+    let largest = dtype.is_float().then(|| ops::largest_finite(dtype));
     let mut bound = |position, sign: f64| match n.optional_input(position) {
         Some(given) => b.reshape(given, &[]).map(Some),
         None => largest.map(|largest| b.number(dtype, sign * largest)).transpose(),

@@ -5,7 +5,6 @@ use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, cast_to, row};
 use crate::node::Node;
-use crate::tensor::largest_finite;
 
 pub(super) const ROWS: &[Row] = &[
     row("All", |b, n| reduce(b, n, ReduceKind::All)),
@@ -31,7 +30,7 @@ fn reduce(b: &mut Builder, n: &Node<'_>, kind: ReduceKind) -> Result<Value> {
 fn extreme_position(b: &mut Builder, n: &Node<'_>, largest: bool) -> Result<Value> {
     let mut x = n.input(0)?;
     if b.dtype(x)?.is_float() {
-        let end = largest_finite(b.dtype(x)?);
+        let end = ops::largest_finite(b.dtype(x)?);
         x = ops::map(b, &[x], |_, v| match largest {
             true => v[0].gt(-end).select(v[0], -end),
             false => v[0].lt(end).select(v[0], end),

@@ -5,7 +5,6 @@ use tensmith_ops::{self as ops, reduce_segments};
 
 use super::{Row, dims_of, row};
 use crate::node::Node;
-use crate::tensor::largest_finite;
 
 const GRADIENT_HINT: &[&str] = &["sparse_gradient"];
 
@@ -46,7 +45,7 @@ enum Total {
 fn unsorted(b: &mut Builder, n: &Node<'_>, kind: Reduction) -> Result<Value> {
     let (x, count) = (n.input(0)?, n.int(b, 2)?);
     let dtype = b.dtype(x)?;
-    let largest = if dtype.is_float() { largest_finite(dtype) } else { f64::INFINITY };
+    let largest = if dtype.is_float() { ops::largest_finite(dtype) } else { f64::INFINITY };
     let initial = match kind {
         Reduction::Max => -largest,
         Reduction::Min => largest,

@@ -59,3 +59,18 @@ pub fn cast(b: &mut Builder, x: Value, to: DType) -> Result<Value> {
 pub fn widen(b: &mut Builder, x: Value) -> Result<Value> {
     cast(b, x, compute_type(b.dtype(x)?))
 }
+
+/// The largest finite value that `dtype` holds.
+#[doc(hidden)]
+pub fn largest_finite(dtype: DType) -> f64 {
+    match dtype.int_range() {
+        Some((_, most)) => most as f64,
+        // Some of these have no infinity.
+        None if dtype.size() == 1 => {
+            let values = (0..1 << dtype.bits()).map(|bits| dtype.decode(bits));
+            values.filter(|value| value.is_finite()).fold(0.0, f64::max)
+        }
+        // Its bits come just before infinity's.
+        None => dtype.decode(dtype.encode(f64::INFINITY) - 1),
+    }
+}

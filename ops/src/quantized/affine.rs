@@ -4,7 +4,7 @@ use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Scalar, Scope, Value, op};
 
 use crate::check::{Takes, dims_with_axis, equality, same_dims, single};
-use crate::{map, replaced};
+use crate::{largest_finite, map, replaced};
 
 op! {
     /// `x / scale + zero_point`, on the inputs `x, scale` and perhaps `zero_point`. Integer codes
@@ -56,8 +56,7 @@ pub(crate) fn encode<'s>(
     match to.int_range() {
         Some((least, greatest)) => code.max(least as f64).min(greatest as f64).cast(to),
         None if saturate => {
-            let values = (0..1 << to.bits()).map(|bits| to.decode(bits));
-            let largest = values.filter(|value| value.is_finite()).fold(0.0, f64::max);
+            let largest = largest_finite(to);
             code.max(-largest).min(largest).cast(to)
         }
         None => code.cast(to),
