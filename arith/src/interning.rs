@@ -55,11 +55,13 @@ fn with_table<T>(table: Option<Arc<Table>>, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+type ByName = FxHashMap<Box<str>, Arc<Data>>;
+
 #[derive(Default)]
 pub(crate) struct Table {
     nodes: [Mutex<FxHashSet<Interned>>; SHARDS],
-    /// The integers, and then the sizes.
-    symbols: [Mutex<FxHashMap<Box<str>, Arc<Data>>>; 2],
+    /// By whether they are sizes, and by tag.
+    symbols: Mutex<FxHashMap<(bool, u8), ByName>>,
 }
 
 impl Table {
@@ -92,13 +94,13 @@ impl Table {
         Ok(handle)
     }
 
-    pub(crate) fn symbol(&self, name: &str, is_size: bool) -> &'static Data {
-        let symbols = &self.symbols[usize::from(is_size)];
-        let mut symbols = symbols.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(crate) fn symbol(&self, name: &str, is_size: bool, tag: u8) -> &'static Data {
+        let mut all = self.symbols.lock().unwrap_or_else(PoisonError::into_inner);
+        let symbols = all.entry((is_size, tag)).or_default();
         if let Some(found) = symbols.get(name) {
             return extended(found);
         }
-        extended(symbols.entry(name.into()).or_insert(Arc::new(Data::new(name, is_size))))
+        extended(symbols.entry(name.into()).or_insert(Arc::new(Data::new(name, is_size, tag))))
     }
 }
 

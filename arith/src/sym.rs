@@ -19,24 +19,25 @@ pub struct Sym(&'static Data);
 pub(crate) struct Data {
     name: Box<str>,
     is_size: bool,
+    tag: u8,
     hash: u64,
 }
 
 impl Data {
-    pub(crate) fn new(name: &str, is_size: bool) -> Self {
-        Self { name: name.into(), is_size, hash: FxBuildHasher.hash_one((name, is_size)) }
+    pub(crate) fn new(name: &str, is_size: bool, tag: u8) -> Self {
+        Self { name: name.into(), is_size, tag, hash: FxBuildHasher.hash_one((name, is_size)) }
     }
 }
 
 impl Sym {
     /// A dimension or a loop variable: always between 0 and [`MAX_SIZE`].
     pub fn size(name: &str) -> Sym {
-        Sym::intern(name, true)
+        Sym::tagged(name, true, 0)
     }
 
     /// Any `i64`, such as a value read from data. It prints as `$name`.
     pub fn int(name: &str) -> Sym {
-        Sym::intern(name, false)
+        Sym::tagged(name, false, 0)
     }
 
     /// The name, without quotes or `$`.
@@ -54,8 +55,16 @@ impl Sym {
         Range::new(lo.into(), hi.into())
     }
 
-    fn intern(name: &str, is_size: bool) -> Sym {
-        Sym(Table::current().symbol(name, is_size))
+    /// A symbol that differs from those of the same name with another tag. Programs' have tag 0.
+    #[doc(hidden)]
+    pub fn tagged(name: &str, is_size: bool, tag: u8) -> Sym {
+        Sym(Table::current().symbol(name, is_size, tag))
+    }
+
+    /// What [`Sym::tagged`] was given. Arithmetic takes no notice of it.
+    #[doc(hidden)]
+    pub fn tag(self) -> u8 {
+        self.0.tag
     }
 }
 
@@ -85,7 +94,7 @@ impl Ord for Sym {
         if self == other {
             return Ordering::Equal;
         }
-        (self.name(), self.is_size()).cmp(&(other.name(), other.is_size()))
+        (self.name(), self.is_size(), self.tag()).cmp(&(other.name(), other.is_size(), other.tag()))
     }
 }
 

@@ -8,7 +8,6 @@ use std::collections::HashMap;
 
 use tensmith_ir::arith::Facts;
 use tensmith_ir::runtime::Dim;
-use tensmith_ir::symbols::model_size;
 use tensmith_ir::{Expr, Sym};
 
 use crate::Options;
@@ -57,8 +56,8 @@ impl<'a> NamedDims<'a> {
                 let Some(name) = size_name(dim) else { continue };
                 first.entry(name).or_insert(dims.len());
                 let own = match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
-                    1 => model_size(name),
-                    count => Sym::size(&Dim::numbered(model_size(name).name(), count)),
+                    1 => Sym::size(name),
+                    count => Sym::size(&Dim::numbered(name, count)),
                 };
                 let (place, pinned) = ((&*input.name, axis), pinned.map(|pinned| pinned[axis]));
                 dims.push(NamedDim { place, name, pinned, own, formula: None });

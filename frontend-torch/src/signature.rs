@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tensmith_ir::symbols::model_size;
 use tensmith_ir::{Builder, DType, Error, Expr, Function, Result, Sym, Type, Value};
 
 use crate::archive::{Archive, Stored, damaged};
@@ -164,7 +163,7 @@ impl<'p> Importer<'p> {
         for size in tensors.iter().flat_map(|(_, meta)| &meta.sizes) {
             self.state.symbols.note_example(size);
             if let Some((symbol, ..)) = self.sole_unknown(size) {
-                let own = model_size(symbol.name());
+                let own = Sym::size(symbol.name());
                 self.b.reserve(own);
                 self.state.symbols.bind(symbol, own.into());
             }

@@ -5,7 +5,7 @@ use tensmith_arith::{Expr, Facts, Sym};
 use tensmith_runtime::{DType, Tensor};
 
 use crate::scalar::{BinaryOp, Body, Inst, eval};
-use crate::{Error, Result, symbols};
+use crate::{Contraction, Error, Result, symbols};
 
 crate::word_enum! {
     /// How the terms of a reduction are combined, in any order. `Max` and `Min` pass NaN on, and
@@ -14,8 +14,7 @@ crate::word_enum! {
 }
 
 impl Reduction {
-    /// What combines two terms.
-    #[doc(hidden)]
+    /// **Unstable.** What combines two terms.
     pub fn op(self) -> BinaryOp {
         match self {
             Self::Sum => BinaryOp::Add,
@@ -25,8 +24,7 @@ impl Reduction {
         }
     }
 
-    /// The bits of the result when there are no terms.
-    #[doc(hidden)]
+    /// **Unstable.** The bits of the result when there are no terms.
     pub fn identity(self, dtype: DType) -> u64 {
         match self {
             Self::Sum => 0,
@@ -38,19 +36,32 @@ impl Reduction {
     }
 }
 
-/// A tensor whose element `[i0, i1, ..]` is its body, reduced over `r0, r1, ..` if it has those.
+/// **Unstable.** A tensor whose element `[i0, i1, ..]` is its body, reduced over `r0, r1, ..` if it
+/// has those.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[doc(hidden)]
 pub struct Compute {
     dims: Vec<Expr>,
     reduction: Option<(Reduction, Vec<Expr>)>,
     body: Body,
+    contraction: Option<Contraction>,
 }
 
 impl Compute {
     /// A computation of these dims, with the reduced axes' extents if it has any.
     pub fn new(dims: Vec<Expr>, reduction: Option<(Reduction, Vec<Expr>)>, body: Body) -> Self {
-        Self { dims, reduction: reduction.filter(|(_, extents)| !extents.is_empty()), body }
+        let reduction = reduction.filter(|(_, extents)| !extents.is_empty());
+        Self { dims, reduction, body, contraction: None }
+    }
+
+    /// The same computation with this record, which the builder makes sure is true of it.
+    #[must_use]
+    pub fn with_contraction(self, contraction: Option<Contraction>) -> Self {
+        Self { contraction, ..self }
+    }
+
+    /// What the passes have recorded, if they found it to be a contraction.
+    pub fn contraction(&self) -> Option<Contraction> {
+        self.contraction
     }
 
     /// The result's dims: the extents of [`symbols::axis`].
@@ -93,7 +104,7 @@ impl Compute {
         let exprs =
             self.dims.iter().chain(self.reduced_extents()).copied().chain(self.body.exprs());
         let mut free: Vec<Sym> = exprs.flat_map(|e| e.symbols()).copied().collect();
-        free.retain(|symbol| !symbols::is_kernel_local(symbol.name()));
+        free.retain(|&symbol| !symbols::is_kernel_local(symbol));
         free.sort();
         free.dedup();
         free
@@ -103,7 +114,7 @@ impl Compute {
     pub(crate) fn has_closed_body(&self) -> bool {
         let mut local: FxHashSet<Sym> = self.axes().into_iter().map(|(axis, _)| axis).collect();
         self.body.insts().iter().all(|(inst, _)| {
-            let is_known = |s: &Sym| local.contains(s) || !symbols::is_kernel_local(s.name());
+            let is_known = |s: &Sym| local.contains(s) || !symbols::is_kernel_local(*s);
             let is_closed = inst.exprs().iter().all(|e| e.symbols().iter().all(is_known));
             if let Inst::Bind { symbol, .. } = inst {
                 local.insert(*symbol);
@@ -118,6 +129,7 @@ impl Compute {
             dims: all(&self.dims),
             reduction: self.reduction.as_ref().map(|(kind, extents)| (*kind, all(extents))),
             body: self.body.map_exprs(&mut |e| e.substitute(lookup)),
+            contraction: self.contraction,
         }
     }
 

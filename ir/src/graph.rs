@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use tensmith_arith::{Expr, Facts, Sym};
 use tensmith_runtime::Tensor;
 
+use crate::fused::Group;
 use crate::tir::Kernel;
 use crate::{Compute, Op, Result, Type};
 
@@ -17,17 +18,15 @@ use crate::{Compute, Op, Result, Type};
 pub struct Value(pub(crate) u32);
 
 impl Value {
-    /// A number below [`Function::value_count`], for tables beside the function.
-    #[doc(hidden)]
+    /// **Unstable.** A number below [`Function::value_count`], for tables beside the function.
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
-/// What a node does.
+/// **Unstable.** What a node does.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum NodeKind {
     /// A tensor that is known now. Its bytes stay where they are, in the model's file.
     Constant(Tensor),
@@ -43,6 +42,8 @@ pub enum NodeKind {
     Reshape,
     /// A function of the runtime, called with the inputs and these integers.
     Builtin(Arc<str>, Vec<Expr>),
+    /// Computations that will share a kernel.
+    Fused(Arc<Group>),
     /// A kernel, whose buffers are the inputs and then the results.
     Launch(Arc<Kernel>),
     /// Fails unless `condition` holds.
@@ -88,6 +89,7 @@ impl NodeKind {
             }
             Self::Compute(compute) => Self::Compute(Arc::new(compute.substitute(lookup))),
             Self::Builtin(name, ints) => Self::Builtin(name.clone(), all(ints)),
+            Self::Fused(group) => Self::Fused(Arc::new(group.substitute(lookup))),
             Self::Launch(kernel) => Self::Launch(Arc::new(kernel.substitute(lookup))),
             Self::Check { condition, message, shown } => Self::Check {
                 condition: condition.substitute(lookup),
@@ -117,6 +119,7 @@ impl NodeKind {
             }
             Self::Compute(compute) => return compute.free_symbols(),
             Self::Builtin(_, ints) => exprs.extend(ints),
+            Self::Fused(group) => return group.free_symbols(),
             Self::Launch(kernel) => exprs.extend(kernel.arguments()),
             Self::Check { condition, shown, .. } => exprs.extend(shown.iter().chain([condition])),
             Self::If(condition) => exprs.push(*condition),
@@ -139,8 +142,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// What it does.
-    #[doc(hidden)]
+    /// **Unstable.** What it does.
     pub fn kind(&self) -> &NodeKind {
         &self.kind
     }
@@ -160,8 +162,7 @@ impl Node {
         &self.regions
     }
 
-    /// The symbols that its results' types bind.
-    #[doc(hidden)]
+    /// **Unstable.** The symbols that its results' types bind.
     pub fn binds(&self) -> &[Sym] {
         &self.binds
     }
@@ -195,8 +196,7 @@ impl Region {
         &self.params
     }
 
-    /// The symbols that the parameters' types bind.
-    #[doc(hidden)]
+    /// **Unstable.** The symbols that the parameters' types bind.
     pub fn binds(&self) -> &[Sym] {
         &self.binds
     }
@@ -271,9 +271,9 @@ impl Function {
         self.output_names.iter().map(String::as_str).zip(self.body.results.iter().copied())
     }
 
-    /// The same function with other outputs, which must be values of its outermost region.
+    /// **Unstable.** The same function with other outputs, which must be values of its outermost
+    /// region.
     #[must_use]
-    #[doc(hidden)]
     pub fn with_outputs(mut self, outputs: impl IntoIterator<Item = (String, Value)>) -> Self {
         (self.output_names, self.body.results) = outputs.into_iter().unzip();
         self
@@ -289,8 +289,7 @@ impl Function {
         &self.types[value.index()]
     }
 
-    /// One more than the largest [`Value::index`].
-    #[doc(hidden)]
+    /// **Unstable.** One more than the largest [`Value::index`].
     pub fn value_count(&self) -> usize {
         self.types.len()
     }
@@ -307,8 +306,7 @@ impl Function {
         facts
     }
 
-    /// How often each value is an operand or a region's result, by [`Value::index`].
-    #[doc(hidden)]
+    /// **Unstable.** How often each value is an operand or a region's result, by [`Value::index`].
     pub fn use_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.value_count()];
         let mut count = |values: &[Value]| values.iter().for_each(|v| counts[v.index()] += 1);
@@ -320,8 +318,7 @@ impl Function {
         counts
     }
 
-    /// The node that gives each value, by [`Value::index`]; `None` for a parameter.
-    #[doc(hidden)]
+    /// **Unstable.** The node that gives each value, by [`Value::index`]; `None` for a parameter.
     pub fn producers(&self) -> Vec<Option<&Node>> {
         let mut producers = vec![None; self.value_count()];
         self.body.walk(&mut |node| {

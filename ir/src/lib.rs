@@ -19,32 +19,34 @@
 
 #![forbid(unsafe_code)]
 
+pub mod axes;
 mod builder;
 mod compute;
+mod contraction;
 mod error;
+pub mod fused;
 mod graph;
 mod interpret;
 mod op;
 mod rewrite;
 pub mod scalar;
-#[doc(hidden)]
 pub mod symbols;
 mod target;
 mod text;
-#[doc(hidden)]
 pub mod tir;
 mod types;
 mod verify;
 
 pub use builder::{Builder, LoopStep, MAX_NESTING, MAX_RANK};
 pub use compute::{Compute, Reduction};
+pub use contraction::{Contraction, Packing};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Function, Input, Node, NodeKind, Region, Value};
 pub use interpret::{Step, interpret, interpret_observed};
 pub use op::{Attr, AttrValue, Attributes, Op, Registry, arity};
 pub use rewrite::{Rewriter, Visit};
 pub use scalar::{Scalar, Scope};
-pub use target::{Arch, Target};
+pub use target::{Arch, DotInstruction, DotProduct, Target};
 pub use tensmith_arith as arith;
 pub use tensmith_arith::{Expr, Facts, Proof, Sym};
 pub use tensmith_runtime as runtime;

@@ -6,10 +6,9 @@ use tensmith_arith::{Expr, Sym};
 use crate::graph::{Input, Node, NodeKind, Region};
 use crate::{Builder, Error, Function, LoopStep, Result, Type, Value};
 
-/// What a rule does with a node.
+/// **Unstable.** What a rule does with a node.
 #[derive(Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Visit {
     /// Adds it to the new function, and goes into its regions.
     Keep,
@@ -23,11 +22,10 @@ pub enum Visit {
 
 type Rule<'r> = &'r mut dyn FnMut(&mut Rewriter<'_>, &mut Builder, &Node) -> Result<Visit>;
 
-/// Relates an old function to the new one that is being built from it.
+/// **Unstable.** Relates an old function to the new one that is being built from it.
 ///
 /// Types are inferred again. Where a node's new results have sizes in place of the symbols that it
 /// bound, those sizes stand for the symbols from there on.
-#[doc(hidden)]
 pub struct Rewriter<'f> {
     old: &'f Function,
     values: Vec<Option<Value>>,
@@ -39,9 +37,8 @@ pub struct Rewriter<'f> {
 }
 
 impl Function {
-    /// A new function in which `rule` has had its say on every node, in order. The builder folds
-    /// what is known if `folds` is set.
-    #[doc(hidden)]
+    /// **Unstable.** A new function in which `rule` has had its say on every node, in order. The
+    /// builder folds what is known if `folds` is set.
     pub fn rewrite(
         &self,
         folds: bool,
@@ -163,6 +160,7 @@ impl<'f> Rewriter<'f> {
             NodeKind::Reshape if self.folds => b.reshape(inputs[0], &ty().sizes())?,
             NodeKind::Reshape => b.reinterpret(inputs[0], &ty().sizes())?,
             NodeKind::Builtin(name, ints) => return b.builtin(&name, inputs, &ints, types()),
+            NodeKind::Fused(group) => return b.fused(group, inputs),
             NodeKind::Launch(kernel) => return b.launch(kernel, inputs, types()),
             NodeKind::Check { condition, message, shown } => {
                 // A check that must fail is no fault of the program where it may never be reached.

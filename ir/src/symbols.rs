@@ -1,41 +1,114 @@
-//! The names that the compiler keeps for its own symbols: one letter and a number.
+//! **Unstable.** The symbols that the compiler makes inside computations and kernels.
 //!
-//! `i0` is an axis of a computation, `r0` a reduced axis, `d0` an index read from data, `u0` a size
-//! found at run time; schedules use the other letters. `s0` is left to models.
+//! Each carries its [`Role`]. Its name, a letter and a number, is only for people: a model's dim
+//! called `i0` is another symbol than a computation's first axis.
 
-use tensmith_arith::Sym;
+use tensmith_arith::{Expr, Sym};
+
+/// What a symbol stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// A dim or another integer of the graph, which is the same all through a kernel.
+    Size,
+    /// A parallel axis of a computation: `i0`.
+    Axis,
+    /// A reduced axis of a computation: `r0`.
+    ReducedAxis,
+    /// An index that a computation reads from data: `d0`.
+    DataIndex,
+    /// The inner part of an axis that a schedule has split: `k0`.
+    SplitAxis,
+    /// The number of a packed factor's panel: `p0`.
+    Panel,
+    /// The position of a column in its panel: `j0`.
+    PanelColumn,
+    /// The number of a lane in a vector of so many lanes: `l8`.
+    Lane,
+    /// The number of a kernel's task: `t0`.
+    Task,
+    /// A loop's counter, or a value that a kernel names: `v1`.
+    Local,
+}
+
+/// Each role with the letter of its names. Its position is its symbols' tag.
+const ROLES: [(Role, char); 10] = [
+    (Role::Size, 'u'),
+    (Role::Axis, 'i'),
+    (Role::ReducedAxis, 'r'),
+    (Role::DataIndex, 'd'),
+    (Role::SplitAxis, 'k'),
+    (Role::Panel, 'p'),
+    (Role::PanelColumn, 'j'),
+    (Role::Lane, 'l'),
+    (Role::Task, 't'),
+    (Role::Local, 'v'),
+];
+
+impl Role {
+    /// The role of `symbol`. Any that [`Sym::size`] or [`Sym::int`] made is a [`Role::Size`].
+    pub fn of(symbol: Sym) -> Self {
+        ROLES[usize::from(symbol.tag())].0
+    }
+
+    /// The symbol of this role and number that is never negative.
+    pub fn size(self, number: usize) -> Sym {
+        self.symbol(number, true)
+    }
+
+    /// The symbol of this role and number that may be any `i64`.
+    pub fn int(self, number: usize) -> Sym {
+        self.symbol(number, false)
+    }
+
+    fn symbol(self, number: usize, is_size: bool) -> Sym {
+        let tag = self as usize;
+        Sym::tagged(&format!("{}{number}", ROLES[tag].1), is_size, tag as u8)
+    }
+
+    /// Whether `name` is spelled as this role's symbols are, which only text needs to know.
+    pub(crate) fn spells(self, name: &str) -> bool {
+        let number = name.strip_prefix(ROLES[self as usize].1).unwrap_or_default();
+        !number.is_empty() && number.bytes().all(|digit| digit.is_ascii_digit())
+    }
+}
 
 /// The symbol of a computation's `index`-th parallel axis.
 pub fn axis(index: usize) -> Sym {
-    Sym::size(&format!("i{index}"))
+    Role::Axis.size(index)
 }
 
 /// The symbol of a computation's `index`-th reduced axis.
 pub fn reduced_axis(index: usize) -> Sym {
-    Sym::size(&format!("r{index}"))
+    Role::ReducedAxis.size(index)
 }
 
-/// The size symbol for a name that a model gave, changed only if it could clash with a kernel's.
-pub fn model_size(name: &str) -> Sym {
-    if is_kernel_local(name.trim_end_matches('_')) {
-        Sym::size(&format!("{name}_"))
-    } else {
-        Sym::size(name)
-    }
+/// Whether `symbol` has a meaning only inside one computation or kernel.
+pub fn is_kernel_local(symbol: Sym) -> bool {
+    Role::of(symbol) != Role::Size
 }
 
-/// Whether `name` is kept for symbols inside computations and kernels.
-pub fn is_kernel_local(name: &str) -> bool {
-    match name.as_bytes() {
-        [b's' | b'u', ..] | [_] => false,
-        [letter, digits @ ..] => {
-            letter.is_ascii_lowercase() && digits.iter().all(u8::is_ascii_digit)
-        }
-        [] => false,
-    }
+/// Whether `expr` is made of the graph's sizes alone, and so is the same all through a kernel.
+pub fn is_uniform(expr: Expr) -> bool {
+    !expr.symbols().iter().any(|&symbol| is_kernel_local(symbol))
 }
 
-/// Whether `name` is of the kind that a builder makes up.
+/// Whether `name` is of the kind that a builder makes up for a size, which printing numbers anew.
 pub(crate) fn is_fresh(name: &str) -> bool {
-    name.strip_prefix('u').is_some_and(|number| number.parse::<usize>().is_ok())
+    Role::Size.spells(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_role_is_kept_by_the_symbol_and_not_by_its_name() {
+        for (role, _) in ROLES {
+            let symbol = role.size(3);
+            assert_eq!((Role::of(symbol), Role::of(role.int(3))), (role, role));
+            assert_eq!(Role::of(Sym::size(symbol.name())), Role::Size);
+            assert_eq!(Sym::size(symbol.name()) == symbol, role == Role::Size);
+        }
+    }
 }

@@ -4,10 +4,9 @@ use tensmith_runtime::program::host_has_feature;
 
 use crate::{DType, Error, Result};
 
-/// An instruction set.
+/// **Unstable.** An instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Arch {
     /// 64-bit x86.
     X86_64,
@@ -21,33 +20,85 @@ pub enum Arch {
 pub struct Target {
     /// The name that `--target` takes.
     pub name: &'static str,
-    /// The instruction set.
-    #[doc(hidden)]
+    /// **Unstable.** The instruction set.
     pub arch: Arch,
-    /// The extensions that code may use, by LLVM's names.
-    #[doc(hidden)]
+    /// **Unstable.** The extensions that code may use, by LLVM's names.
     pub features: Vec<&'static str>,
-    /// The width of a vector register.
-    #[doc(hidden)]
+    /// **Unstable.** The width of a vector register.
     pub vector_bytes: usize,
-    /// How many vector registers there are.
-    #[doc(hidden)]
+    /// **Unstable.** How many vector registers there are.
     pub vector_registers: usize,
-    /// The size of a core's first-level data cache.
-    #[doc(hidden)]
+    /// **Unstable.** How many vector multiplications a core starts in a cycle.
+    pub vector_units: usize,
+    /// **Unstable.** The size of a line of its caches.
+    pub cache_line_bytes: usize,
+    /// **Unstable.** The size of a core's first-level data cache.
     pub l1_bytes: usize,
-    /// The size of a core's second-level cache.
-    #[doc(hidden)]
+    /// **Unstable.** The size of a core's second-level cache.
     pub l2_bytes: usize,
+    /// **Unstable.** What a core reads from memory in 1,000 cycles, while all cores are reading.
+    pub memory_bytes_per_kilocycle: usize,
+    /// **Unstable.** Its ways to multiply narrow integers, the fastest first.
+    pub dot_products: Vec<DotProduct>,
     /// Whether the back end optimises, and weights are prepared by compiled code. The fuzzer tries
     /// more programs without.
     #[doc(hidden)]
     pub is_optimized: bool,
 }
 
+/// **Unstable.** A way to add several products of narrow integers to each `i32` lane of a vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DotProduct {
+    /// What the loop IR has for it.
+    pub instruction: DotInstruction,
+    /// The dtypes that it takes for the left and the right factor.
+    pub factors: [DType; 2],
+    /// How many consecutive terms it adds to each lane.
+    pub terms: i64,
+    /// If it could saturate: the largest magnitude in the right factor with which it cannot.
+    pub largest_weight: Option<i8>,
+}
+
+/// **Unstable.** The loop IR of a [`DotProduct`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DotInstruction {
+    /// One [`QuadSum`](crate::tir::Rvalue::QuadSum): VNNI's `vpdpbusd`, or Arm's `sdot`.
+    QuadSum,
+    /// A [`PairSum`](crate::tir::Rvalue::PairSum) of bytes, and one with ones: `pmaddubsw` and
+    /// `pmaddwd`.
+    PairSumTwice,
+    /// One [`PairSum`](crate::tir::Rvalue::PairSum) of `i16`s: `pmaddwd`.
+    PairSum,
+}
+
 const X86_V2: &[&str] = &["sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"];
 const X86_V3: &[&str] = &["avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"];
 const X86_V4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
+
+/// The dot products that every target has, if not always as one instruction.
+const PAIR_SUMS: [DotProduct; 2] = [
+    DotProduct {
+        instruction: DotInstruction::PairSumTwice,
+        factors: [DType::U8, DType::I8],
+        terms: 4,
+        // Two products of 255 and 64 still fit in an `i16`.
+        largest_weight: Some(64),
+    },
+    DotProduct {
+        instruction: DotInstruction::PairSum,
+        factors: [DType::I16, DType::I16],
+        terms: 2,
+        largest_weight: None,
+    },
+];
+
+/// The extensions that bring a [`DotInstruction::QuadSum`], with its factors.
+const QUAD_SUMS: [(&str, [DType; 2]); 3] = [
+    ("avxvnni", [DType::U8, DType::I8]),
+    ("avx512vnni", [DType::U8, DType::I8]),
+    ("dotprod", [DType::I8, DType::I8]),
+];
 
 impl Target {
     /// The names that [`Target::named`] takes. Each architecture's best target is its last.
@@ -64,42 +115,53 @@ impl Target {
 
     /// The target called `name`.
     pub fn named(name: &str) -> Result<Self> {
-        if let Some(&name) = Self::NAMES.iter().find(|&&known| known == name)
-            && let Some((level, extension)) = name.split_once('+')
-        {
-            let level = Self::named(level)?;
-            return Ok(Self {
-                name,
-                features: [&level.features[..], &[extension]].concat(),
-                ..level
-            });
+        let Some(&name) = Self::NAMES.iter().find(|&&known| known == name) else {
+            return Err(Error::invalid(format!("there is no target `{name}`"))
+                .with_remedy(format!("choose one of {}", Self::NAMES.join(", "))));
+        };
+        if let Some((level, extension)) = name.split_once('+') {
+            return Ok(Self { name, ..Self::named(level)?.with_extension(extension) });
         }
-        let target =
-            |name, arch, features: &[&[&'static str]], vector_bytes, registers, l2_kib: usize| {
-                Self {
-                    name,
-                    arch,
-                    features: features.concat(),
-                    vector_bytes,
-                    vector_registers: registers,
-                    l1_bytes: 32 << 10,
-                    l2_bytes: l2_kib << 10,
-                    is_optimized: true,
-                }
-            };
+        // A name stands for many CPUs, so these figures are those of a common one.
+        let base = Self {
+            name,
+            arch: Arch::X86_64,
+            features: X86_V2.to_vec(),
+            vector_bytes: 16,
+            vector_registers: 16,
+            vector_units: 2,
+            cache_line_bytes: 64,
+            l1_bytes: 32 << 10,
+            l2_bytes: 512 << 10,
+            memory_bytes_per_kilocycle: 5500,
+            dot_products: PAIR_SUMS.to_vec(),
+            is_optimized: true,
+        };
         Ok(match name {
-            "host" => return Self::host(),
-            "x86-64-v2" => target("x86-64-v2", Arch::X86_64, &[X86_V2], 16, 16, 256),
-            "x86-64-v3" => target("x86-64-v3", Arch::X86_64, &[X86_V2, X86_V3], 32, 16, 512),
-            "x86-64-v4" => {
-                target("x86-64-v4", Arch::X86_64, &[X86_V2, X86_V3, X86_V4], 64, 32, 1024)
+            "x86-64-v2" => Self { l2_bytes: 256 << 10, ..base },
+            "x86-64-v3" => Self { features: [X86_V2, X86_V3].concat(), vector_bytes: 32, ..base },
+            "x86-64-v4" => Self {
+                features: [X86_V2, X86_V3, X86_V4].concat(),
+                vector_bytes: 64,
+                vector_registers: 32,
+                l2_bytes: 1024 << 10,
+                ..base
+            },
+            "aarch64" => {
+                Self { arch: Arch::AArch64, features: vec!["neon"], vector_registers: 32, ..base }
             }
-            "aarch64" => target("aarch64", Arch::AArch64, &[&["neon"]], 16, 32, 512),
-            _ => {
-                return Err(Error::invalid(format!("there is no target `{name}`"))
-                    .with_remedy(format!("choose one of {}", Self::NAMES.join(", "))));
-            }
+            _ => return Self::host(),
         })
+    }
+
+    fn with_extension(mut self, extension: &'static str) -> Self {
+        self.features.push(extension);
+        if let Some(&(_, factors)) = QUAD_SUMS.iter().find(|(known, _)| *known == extension) {
+            let instruction = DotInstruction::QuadSum;
+            let quad_sum = DotProduct { instruction, factors, terms: 4, largest_weight: None };
+            self.dot_products.insert(0, quad_sum);
+        }
+        self
     }
 
     /// The best target that this machine can run.
@@ -111,32 +173,32 @@ impl Target {
         })
     }
 
-    /// Whether this machine can run its code. The runtime asks the same of an artifact.
-    #[doc(hidden)]
+    /// **Unstable.** Whether this machine can run its code. The runtime asks the same of an
+    /// artifact.
     pub fn runs_here(&self) -> bool {
         self.features.iter().all(|name| host_has_feature(name))
     }
 
-    /// Whether code may use the extension that LLVM calls `feature`.
-    #[doc(hidden)]
+    /// **Unstable.** Whether code may use the extension that LLVM calls `feature`.
     pub fn has(&self, feature: &str) -> bool {
         self.features.contains(&feature)
     }
 
-    /// The dtypes of the two factors for which a [`QuadSum`](crate::tir::Rvalue::QuadSum) is one
-    /// instruction, if there are any.
-    #[doc(hidden)]
-    pub fn quad_sum_factors(&self) -> Option<[DType; 2]> {
-        if self.has("avxvnni") || self.has("avx512vnni") {
-            Some([DType::U8, DType::I8])
-        } else {
-            self.has("dotprod").then_some([DType::I8, DType::I8])
-        }
-    }
-
-    /// Whether it multiplies and adds with one rounding.
-    #[doc(hidden)]
+    /// **Unstable.** Whether it multiplies and adds with one rounding.
     pub fn has_fma(&self) -> bool {
         self.arch == Arch::AArch64 || self.has("fma")
+    }
+
+    /// **Unstable.** How many elements of `dtype` a vector holds. Narrow ones count as 4 bytes,
+    /// since they are mostly widened.
+    pub fn lanes(&self, dtype: DType) -> i64 {
+        (self.vector_bytes / dtype.size().max(4)) as i64
+    }
+
+    /// **Unstable.** The dtypes of the two factors for which a
+    /// [`QuadSum`](crate::tir::Rvalue::QuadSum) is one instruction, if there are any.
+    pub fn quad_sum_factors(&self) -> Option<[DType; 2]> {
+        let is_quad_sum = |dot: &&DotProduct| dot.instruction == DotInstruction::QuadSum;
+        self.dot_products.iter().find(is_quad_sum).map(|dot| dot.factors)
     }
 }

@@ -106,9 +106,23 @@ impl Site {
     /// A computation of some `kind` with these lists of sizes.
     pub fn new(kind: &str, lists: &[&[tensmith_ir::Expr]], source: &str) -> Self {
         let list = |sizes: &&[tensmith_ir::Expr]| {
-            sizes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+            sizes
+                .iter()
+                .map(|size| size.substitute(&spelled_as_recorded).to_string())
+                .collect::<Vec<_>>()
+                .join(", ")
         };
         let sizes = format!("{kind} [{}]", lists.iter().map(list).collect::<Vec<_>>().join("] ["));
         Self { sizes, source: source.to_owned() }
     }
+}
+
+/// Records spell a dim such as `n1`, a letter and a number, as `n1_`.
+fn spelled_as_recorded(symbol: tensmith_ir::Sym) -> Option<tensmith_ir::Expr> {
+    let (letter, digits) = symbol.name().trim_end_matches('_').as_bytes().split_first()?;
+    let is_escaped = letter.is_ascii_lowercase()
+        && !b"su".contains(letter)
+        && !digits.is_empty()
+        && digits.iter().all(u8::is_ascii_digit);
+    is_escaped.then(|| tensmith_ir::Sym::size(&format!("{}_", symbol.name())).into())
 }

@@ -56,7 +56,7 @@ fn names_settle_what_a_reshape_leaves_over() {
 #[test]
 fn placeholders_and_unknown_names_are_symbols_of_their_own() {
     let model = graph("", [], "odd").input("odd", F32, "?,?,-1,2*lone,i0,u0").model();
-    assert_eq!(input_types(&model.import().unwrap()), ["f32[u1, u2, u3, \"2*lone\", i0_, u0]"]);
+    assert_eq!(input_types(&model.import().unwrap()), ["f32[u1, u2, u3, \"2*lone\", i0, u0]"]);
     let pinned = |name| model.import_with(&Options::default().with_shape(name, []));
     assert_eq!(input_types(&pinned("odd").unwrap()), ["f32[]"]);
     assert_mentions(pinned("even").unwrap_err(), &["\"even\"", "\"odd\""]);

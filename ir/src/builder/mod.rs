@@ -18,6 +18,7 @@ pub use control::LoopStep;
 use fold::Known;
 use open::OpenQuestions;
 
+use crate::fused::Group;
 use crate::graph::{Input, Node, NodeKind, Region};
 use crate::tir::Kernel;
 use crate::{Error, Function, Result, TensorType, Type, Value, symbols};
@@ -236,6 +237,14 @@ impl Builder {
         self.push_binding(NodeKind::Builtin(name.into(), ints.to_vec()), inputs, types, Vec::new())
     }
 
+    /// Adds a fused group, whose first tensors are `inputs`. Its loads and stores are trusted.
+    #[doc(hidden)]
+    pub fn fused(&mut self, group: Arc<Group>, inputs: &[Value]) -> Result<Vec<Value>> {
+        let results = group.tensors.iter().take(group.arguments).skip(inputs.len());
+        let types = results.map(|result| Type::Tensor(result.ty.clone())).collect();
+        self.push(NodeKind::Fused(group), inputs, types)
+    }
+
     /// Launches a kernel that writes tensors of these types.
     #[doc(hidden)]
     pub fn launch(
@@ -327,10 +336,10 @@ impl Builder {
     ) -> Result<Vec<Sym>> {
         let mut bound = Vec::new();
         for symbol in candidates {
-            if symbols::is_kernel_local(symbol.name()) {
+            if symbols::is_kernel_local(symbol) {
                 return Err(self
-                    .invalid(format!("the name `{symbol}` is kept for the axes of computations"))
-                    .with_remedy("call the size something else"));
+                    .invalid(format!("`{symbol}` is an index of a computation, and is no size"))
+                    .with_remedy("use it only inside that computation"));
             }
             if !self.in_scope(symbol) {
                 self.frame.symbols.insert(symbol);
@@ -364,7 +373,7 @@ impl Builder {
     /// A size symbol that nothing uses yet.
     pub fn fresh_size(&mut self) -> Sym {
         loop {
-            let symbol = Sym::size(&format!("u{}", self.next_symbol));
+            let symbol = symbols::Role::Size.size(self.next_symbol);
             self.next_symbol += 1;
             if self.taken_names.insert(symbol.name()) {
                 return symbol;

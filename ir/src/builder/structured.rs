@@ -143,11 +143,15 @@ impl Builder {
         self.compute_unchecked(dims, |k, i| k.load(total, i).cast(dtype))
     }
 
-    /// Adds a computation whose loads number `inputs`.
-    #[doc(hidden)]
+    /// **Unstable.** Adds a computation whose loads number `inputs`. Unlike those of
+    /// [`Builder::compute`] they are trusted to stay inside their tensors, as in one that a pass
+    /// copies.
     pub fn structured(&mut self, compute: Compute, inputs: &[Value]) -> Result<Value> {
         let dtype = compute.body().dtype();
         self.check_loads(compute.body(), inputs)?;
+        if !compute.has_true_record(&|input| self.ty(inputs[input]).sizes()) {
+            return Err(self.invalid("the computation is not the contraction that it is marked as"));
+        }
         if let Some(kind) = compute.reduction() {
             let is_arithmetic = matches!(kind, Reduction::Sum | Reduction::Product);
             if compute_type(dtype) != dtype || (is_arithmetic && dtype == DType::Bool) {

@@ -301,9 +301,9 @@ impl Machine<'_, '_> {
                 }
                 return Ok(inputs);
             }
-            NodeKind::Op(_) | NodeKind::Launch(_) => {
+            NodeKind::Op(_) | NodeKind::Fused(_) | NodeKind::Launch(_) => {
                 return Err(Error::unsupported("a kernel cannot be interpreted")
-                    .with_remedy("interpret the function before it is scheduled"));
+                    .with_remedy("interpret the function before it is fused"));
             }
         }])
     }

@@ -84,14 +84,12 @@ impl Fault {
     }
 }
 
-/// The position of an instruction in its [`Body`].
-#[doc(hidden)]
+/// **Unstable.** The position of an instruction in its [`Body`].
 pub type InstId = usize;
 
-/// One step of a [`Body`].
+/// **Unstable.** One step of a [`Body`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Inst {
     /// A number, as [`DType::encode`] gives it.
     Const(u64),
@@ -183,9 +181,9 @@ impl Inst {
     }
 }
 
-/// Instructions in order, each with its dtype. The last is the result, and needs all the others.
+/// **Unstable.** Instructions in order, each with its dtype. The last is the result, and needs all
+/// the others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[doc(hidden)]
 pub struct Body {
     insts: Vec<(Inst, DType)>,
 }
@@ -211,14 +209,19 @@ impl Body {
         self.insts.iter().any(|(inst, _)| matches!(inst, Inst::Checked(..)))
     }
 
-    /// Every load.
-    pub fn loads(&self) -> impl Iterator<Item = Access<'_>> {
-        self.insts.iter().filter_map(|(inst, dtype)| match inst {
-            Inst::Load { input, indices, guard } => {
+    /// The instruction at `id`, if it is a load.
+    pub fn load(&self, id: InstId) -> Option<Access<'_>> {
+        match &self.insts[id] {
+            (Inst::Load { input, indices, guard }, dtype) => {
                 Some(Access { input: *input, indices, guard: *guard, dtype: *dtype })
             }
             _ => None,
-        })
+        }
+    }
+
+    /// Every load.
+    pub fn loads(&self) -> impl Iterator<Item = Access<'_>> {
+        (0..self.insts.len()).filter_map(|id| self.load(id))
     }
 
     /// Every integer expression.
@@ -234,6 +237,41 @@ impl Body {
         })
     }
 
+    /// The instructions that `root` needs, itself included, in order.
+    pub fn needed_by(&self, root: InstId) -> Vec<InstId> {
+        let mut needed = vec![false; root + 1];
+        needed[root] = true;
+        for id in (0..=root).rev() {
+            if needed[id] {
+                self.insts[id].0.operands().into_iter().for_each(|operand| needed[operand] = true);
+            }
+        }
+        (0..=root).filter(|&id| needed[id]).collect()
+    }
+
+    /// The loads that `root` needs.
+    pub fn loads_of(&self, root: InstId) -> impl Iterator<Item = Access<'_>> {
+        self.needed_by(root).into_iter().filter_map(|id| self.load(id))
+    }
+
+    /// The symbols on which `root` depends.
+    pub fn symbols_of(&self, root: InstId) -> Vec<Sym> {
+        let exprs = self.needed_by(root).into_iter().flat_map(|id| self.insts[id].0.exprs());
+        exprs.flat_map(|expr| expr.symbols()).copied().collect()
+    }
+
+    /// This body with other numbers for its inputs.
+    #[must_use]
+    pub fn map_inputs(&self, mut change: impl FnMut(usize) -> usize) -> Self {
+        let mut body = self.clone();
+        for (inst, _) in &mut body.insts {
+            if let Inst::Load { input, .. } = inst {
+                *input = change(*input);
+            }
+        }
+        body
+    }
+
     /// This body with every expression changed, and nothing folded.
     #[must_use]
     pub fn map_exprs(&self, change: &mut dyn FnMut(Expr) -> Expr) -> Self {
@@ -242,13 +280,9 @@ impl Body {
     }
 
     /// This body with its inputs numbered in order of first use, and the old number of each.
-    pub fn renumber_inputs(mut self) -> (Self, Vec<usize>) {
+    pub fn renumber_inputs(self) -> (Self, Vec<usize>) {
         let mut seen = indexmap::IndexSet::new();
-        for (inst, _) in &mut self.insts {
-            if let Inst::Load { input, .. } = inst {
-                *input = seen.insert_full(*input).0;
-            }
-        }
-        (self, seen.into_iter().collect())
+        let body = self.map_inputs(|input| seen.insert_full(input).0);
+        (body, seen.into_iter().collect())
     }
 }

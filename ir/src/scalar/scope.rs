@@ -20,9 +20,8 @@ pub fn compute_type(dtype: DType) -> DType {
     }
 }
 
-/// A read of one element; see [`Inst::Load`].
+/// **Unstable.** A read of one element; see [`Inst::Load`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct Access<'a> {
     /// Which tensor.
     pub input: usize,
@@ -169,8 +168,7 @@ impl<'t> Scope<'t> {
         self.load_if(tensor, indices, self.in_bounds(tensor, indices))
     }
 
-    /// A load whose input is numbered by the caller.
-    #[doc(hidden)]
+    /// **Unstable.** A load whose input is numbered by the caller.
     pub fn read(&self, access: Access<'_>) -> Scalar<'_> {
         let Access { input, indices, guard, dtype } = access;
         self.add(Inst::Load { input, indices: indices.to_vec(), guard }, dtype)
@@ -199,8 +197,8 @@ impl<'t> Scope<'t> {
             _ => {}
         }
         let mut state = self.state.borrow_mut();
-        let name = format!("d{}", state.binds.len());
-        let fresh = if extent.is_some() { Sym::size(&name) } else { Sym::int(&name) };
+        let (role, number) = (crate::symbols::Role::DataIndex, state.binds.len());
+        let fresh = if extent.is_some() { role.size(number) } else { role.int(number) };
         let symbol = *state.binds.entry((value, extent)).or_insert(fresh);
         state.insts.insert((Inst::Bind { value, symbol, extent }, DType::I64));
         symbol.into()
@@ -212,8 +210,7 @@ impl<'t> Scope<'t> {
         self.state.borrow().insts[id].clone()
     }
 
-    /// The result of the instruction at `id`.
-    #[doc(hidden)]
+    /// **Unstable.** The result of the instruction at `id`.
     pub fn scalar(&self, id: InstId) -> Scalar<'_> {
         Scalar::new(self, id, self.state.borrow().insts[id].1)
     }
@@ -223,8 +220,7 @@ impl<'t> Scope<'t> {
         self.constant(DType::F32, 0.0)
     }
 
-    /// Adds an instruction other than a `Bind`, whose operands are this scope's.
-    #[doc(hidden)]
+    /// **Unstable.** Adds an instruction other than a `Bind`, whose operands are this scope's.
     pub fn add(&self, inst: Inst, dtype: DType) -> Scalar<'_> {
         if let Err(cause) = self.check(&inst, dtype) {
             return self.fail(cause);
@@ -294,9 +290,8 @@ impl<'t> Scope<'t> {
         Some(self.add(Inst::Const(constant), dtype))
     }
 
-    /// Evaluates `body` here. `symbols` replaces its symbols, `tidy` then sees each expression, and
-    /// `load` gives each load's result.
-    #[doc(hidden)]
+    /// **Unstable.** Evaluates `body` here. `symbols` replaces its symbols, `tidy` then sees each
+    /// expression, and `load` gives each load's result.
     pub fn splice<'s>(
         &'s self,
         body: &Body,
@@ -363,8 +358,7 @@ impl<'t> Scope<'t> {
         self.state.borrow().error.clone().map_or(Ok(()), Err)
     }
 
-    /// The body that gives `result`, without what it does not need.
-    #[doc(hidden)]
+    /// **Unstable.** The body that gives `result`, without what it does not need.
     pub fn finish(&self, result: Scalar<'_>) -> Result<Body> {
         self.status()?;
         let state = self.state.borrow();

@@ -4,6 +4,7 @@ mod literal;
 mod parse;
 mod print;
 mod print_body;
+mod print_group;
 mod print_kernel;
 
 pub use parse::parse;

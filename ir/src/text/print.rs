@@ -7,8 +7,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tensmith_arith::{Expr, Sym};
 use tensmith_runtime::{DType, Tensor};
 
-use super::{VERSION, list, literal, print_body};
+use super::{VERSION, list, literal, print_body, print_group};
+use crate::fused::Group;
 use crate::graph::{Node, NodeKind, Region};
+use crate::symbols::Role;
 use crate::tir::Code;
 use crate::{Attr, Compute, Function, Type, Value, symbols};
 
@@ -34,6 +36,7 @@ impl Display for Function {
             let names = node.binds.iter().map(|symbol| symbol.name());
             printer.kept_names.extend(names.filter(|name| !symbols::is_fresh(name)));
         });
+        printer.bind(&self.body.binds, false);
         printer.function(f)
     }
 }
@@ -55,7 +58,7 @@ impl<'f> Printer<'f> {
         write!(f, "tsir {VERSION}\nfunc {}(", literal::name(&function.name))?;
         for (n, input) in function.inputs.iter().enumerate() {
             let name = format!("%{}", literal::name(&input.name));
-            write!(f, "{}{name}: {}", if n == 0 { "" } else { ", " }, function.ty(input.value))?;
+            write!(f, "{}{name}: {}", if n == 0 { "" } else { ", " }, self.ty(input.value))?;
             if let Some(default) = &input.default {
                 f.write_str(" = ")?;
                 constant(f, default)?;
@@ -91,15 +94,29 @@ impl<'f> Printer<'f> {
         self.function.ty(value).map(&mut |size| self.expr(size))
     }
 
-    fn bind(&mut self, binds: &[Sym]) {
-        for &symbol in binds.iter().filter(|symbol| symbols::is_fresh(symbol.name())) {
-            let name = loop {
-                let name = format!("u{}", self.next_symbol);
-                self.next_symbol += 1;
-                if !self.kept_names.contains(name.as_str()) {
-                    break name;
+    /// Numbers the symbols that a builder made up, if `renumbers`, and spells apart those that a
+    /// computation's own would hide.
+    fn bind(&mut self, binds: &[Sym], renumbers: bool) {
+        for &symbol in binds {
+            let mut name = symbol.name().to_owned();
+            let is_numbered = renumbers && symbols::is_fresh(&name);
+            let is_hidden = [Role::Axis, Role::ReducedAxis, Role::DataIndex]
+                .iter()
+                .any(|role| role.spells(&name));
+            if !is_numbered && !is_hidden {
+                continue;
+            }
+            loop {
+                if is_numbered {
+                    name = format!("u{}", self.next_symbol);
+                    self.next_symbol += 1;
+                } else {
+                    name.push('_');
                 }
-            };
+                if !self.kept_names.contains(name.as_str()) {
+                    break;
+                }
+            }
             let new = if symbol.is_size() { Sym::size(&name) } else { Sym::int(&name) };
             self.renamed.insert(symbol, new.into());
         }
@@ -117,12 +134,12 @@ impl<'f> Printer<'f> {
 
     fn node(&mut self, f: &mut Formatter<'_>, node: &'f Node, indent: &str) -> fmt::Result {
         use NodeKind::*;
-        self.bind(&node.binds);
+        self.bind(&node.binds, true);
         f.write_str(indent)?;
         if !node.outputs.is_empty() {
             let with_type = matches!(
                 node.kind,
-                Op(_) | Builtin(..) | Launch(_) | Field(_) | If(_) | Loop { .. }
+                Op(_) | Builtin(..) | Fused(_) | Launch(_) | Field(_) | If(_) | Loop { .. }
             );
             let outputs = node.outputs.iter().map(|&value| self.define(value, with_type));
             write!(f, "{} = ", list(outputs))?;
@@ -151,6 +168,7 @@ impl<'f> Printer<'f> {
                     write!(f, " [{}]", self.exprs(ints))?;
                 }
             }
+            Fused(group) => self.group(f, node, group, indent)?,
             Launch(kernel) => {
                 let code = self.codes.insert_full(&kernel.code).0;
                 let (name, sizes) = (literal::string(&kernel.name), self.exprs(&kernel.sizes));
@@ -178,8 +196,8 @@ impl<'f> Printer<'f> {
             }
             Loop { index, limit, again } => {
                 let (body, limit) = (&node.regions[0], self.expr(*limit));
-                self.bind(&[*index]);
-                self.bind(&body.binds);
+                self.bind(&[*index], true);
+                self.bind(&body.binds, true);
                 let params = body.params.iter().zip(&node.inputs).map(|(&param, &initial)| {
                     format!("{} = {}", self.define(param, true), self.name(initial))
                 });
@@ -220,6 +238,10 @@ impl<'f> Printer<'f> {
         if let Some(kind) = compute.reduction() {
             write!(f, " {} [{}]", kind.word(), self.exprs(compute.reduced_extents()))?;
         }
+        if let Some(contraction) = compute.contraction() {
+            let (column, packing) = (symbols::axis(contraction.column), contraction.packing);
+            write!(f, " columns {column}{}", print_group::packing(packing))?;
+        }
         let inputs: Vec<&str> = node.inputs.iter().map(|&value| self.name(value)).collect();
         match &print_body::lines(compute.body(), &inputs, &|e| self.expr(e))[..] {
             [line] => write!(f, " {{ {line} }}"),
@@ -229,6 +251,33 @@ impl<'f> Printer<'f> {
                 write!(f, "{indent}}}")
             }
         }
+    }
+
+    fn group(
+        &mut self,
+        f: &mut Formatter<'_>,
+        node: &Node,
+        group: &Group,
+        indent: &str,
+    ) -> fmt::Result {
+        let group = group.substitute(&|symbol| self.renamed.get(&symbol).copied());
+        let arguments = node.inputs.iter().chain(&node.outputs);
+        let mut names: Vec<String> = arguments.map(|&value| self.name(value).to_owned()).collect();
+        while names.len() < group.tensors.len() {
+            names.push(format!("%{}", self.next_value));
+            self.next_value += 1;
+        }
+        let inputs = names.iter().zip(&group.tensors).take(node.inputs.len());
+        let inputs = inputs.map(|(name, tensor)| match tensor.is_constant {
+            true => format!("constant {name}"),
+            false => name.clone(),
+        });
+        let rows = group.rows.map(|rows| format!(" rows {rows}")).unwrap_or_default();
+        writeln!(f, "fused ({}){rows} {{", list(inputs))?;
+        for line in print_group::lines(&group, &names) {
+            writeln!(f, "{indent}  {line}")?;
+        }
+        write!(f, "{indent}}}")
     }
 
     /// A bare name is read as a size if one has that name, so other uses of it are spelled apart.

@@ -60,8 +60,8 @@ pub(super) fn lines(body: &Body, inputs: &[&str], rename: &dyn Fn(Expr) -> Expr)
     for (id, (inst, dtype)) in insts.iter().enumerate().filter(|(id, _)| uses[*id] > 0) {
         let expr = |e: Expr| rename(e.substitute(&|symbol| bound.get(&symbol).copied()));
         if let Inst::Bind { symbol, extent, .. } = *inst {
-            let name = format!("d{}", bound.len());
-            let new = if extent.is_some() { Sym::size(&name) } else { Sym::int(&name) };
+            let (role, number) = (crate::symbols::Role::DataIndex, bound.len());
+            let new = if extent.is_some() { role.size(number) } else { role.int(number) };
             let extent = extent.map_or(String::new(), |extent| format!(" < {}", expr(extent)));
             lines.push(format!("bind {new}{extent} = {}", terms[operands(id)[0]].text));
             terms[id] = Term { text: format!("index({new})"), binding: TIGHTEST, bare: None };

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use tensmith_arith::{Expr, Sym};
 
+use crate::fused::{GroupTensor, Stage};
 use crate::graph::{Node, NodeKind, Region};
 use crate::tir::Code;
 use crate::{Error, Function, PartialType, Result, TensorType, Type, Value};
@@ -178,6 +179,22 @@ impl<'f> Verifier<'f> {
             }
             (NodeKind::Reshape, [Tensor(from)], [Tensor(to)], _) => {
                 from.dtype() == to.dtype() && may_be_equal(from.elements(), to.elements())
+            }
+            (NodeKind::Fused(group), ..) => {
+                let is_declared = |(ty, declared): (&&Type, &GroupTensor)| {
+                    ty.same_form(&Tensor(declared.ty.clone()))
+                };
+                let is_well_numbered = |stage: &Stage| {
+                    (inputs.len()..group.tensors.len()).contains(&stage.output)
+                        && stage.loads().all(|load| {
+                            let dtype = group.tensors.get(load.input).map(|read| read.ty.dtype());
+                            dtype == Some(load.dtype) && load.indices.len() == 1
+                        })
+                };
+                inputs.len() + outputs.len() == group.arguments
+                    && group.arguments <= group.tensors.len()
+                    && inputs.iter().chain(outputs).zip(&group.tensors).all(is_declared)
+                    && group.stages.iter().all(is_well_numbered)
             }
             (NodeKind::Launch(kernel), ..) => {
                 kernel.sizes.len() == kernel.code.sizes.len()

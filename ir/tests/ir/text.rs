@@ -1,6 +1,5 @@
 use insta::assert_snapshot;
-use tensmith_ir::symbols::model_size;
-use tensmith_ir::{Builder, DType, ErrorKind, Function, NodeKind, Tensor, Type};
+use tensmith_ir::{Builder, DType, ErrorKind, Function, NodeKind, Sym, Tensor, Type};
 
 use crate::{parse, try_parse};
 
@@ -89,12 +88,15 @@ fn names_from_models_survive() {
         "bf16",
         "inf",
         "u0",
+        "i0",
+        "d0",
+        "n1",
     ];
     for name in names {
         let mut b = Builder::new(name);
-        let x = b.input(name, Type::tensor(DType::F32, [model_size(name)])).unwrap();
+        let x = b.input(name, Type::tensor(DType::F32, [Sym::size(name)])).unwrap();
         b.set_source(name);
-        let offset = Some(model_size(name).into());
+        let offset = Some(Sym::size(name).into());
         let op =
             crate::Affine { factor: f64::INFINITY, offset, dtype: Some(DType::BF16), notes: None };
         let y = b.op(op, &[x]).unwrap();

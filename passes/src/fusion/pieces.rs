@@ -42,8 +42,7 @@ impl Stage {
             let (Inst::Index(condition), DType::Bool) = (inst, dtype) else { return None };
             let View::NonNegative(difference) = condition.view() else { return None };
             let (step, rest) = difference.linear_in(axis)?;
-            let is_size =
-                rest.symbols().iter().all(|symbol| !symbols::is_kernel_local(symbol.name()));
+            let is_size = symbols::is_uniform(rest);
             match step.as_const().filter(|_| is_size)? {
                 1 => Some(-rest),
                 -1 => Some(rest + 1),

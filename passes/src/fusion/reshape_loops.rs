@@ -28,7 +28,7 @@ impl Stage {
             return Ok(());
         }
         for count in 0..MAX_SPLITS {
-            let inner = Sym::size(&format!("k{count}"));
+            let inner = tensmith_ir::symbols::Role::SplitAxis.size(count);
             let mut candidates = self.all_axes().into_iter();
             let Some(split) =
                 candidates.find_map(|axis| self.split(axis, inner, lanes).transpose())

@@ -14,12 +14,12 @@ pub(crate) const ACCUMULATOR: usize = usize::MAX;
 
 /// The position of a column in its panel, in the term of a packed contraction.
 pub(crate) fn panel_column() -> Sym {
-    Sym::size("j0")
+    tensmith_ir::symbols::Role::PanelColumn.size(0)
 }
 
 /// The number of a panel, in the term of a packed contraction.
 pub(crate) fn panel() -> Sym {
-    Sym::size("p0")
+    tensmith_ir::symbols::Role::Panel.size(0)
 }
 
 /// The reduction of a stage.

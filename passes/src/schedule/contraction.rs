@@ -234,7 +234,7 @@ impl Contraction<'_> {
         };
         let ((axis, extent), outer) = match self.reduction.axes.split_last() {
             Some((&inner, outer)) => (inner, outer),
-            None => ((Sym::size("k99"), 1.into()), &[][..]),
+            None => ((tensmith_ir::symbols::Role::SplitAxis.size(99), 1.into()), &[][..]),
         };
         let (run, steps) = (self.reduction.run, extent / self.reduction.run);
         let most = if tile.share.is_some() { self.unroll } else { 1 };

@@ -19,7 +19,7 @@ impl Lanes {
 
     /// The symbol for the number of a lane.
     pub fn symbol(self) -> Sym {
-        Sym::size(&format!("l{}", self.count))
+        tensmith_ir::symbols::Role::Lane.size(self.count)
     }
 
     /// The number of a lane.

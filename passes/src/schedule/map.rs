@@ -3,7 +3,7 @@
 
 use tensmith_ir::scalar::{Body, Inst};
 use tensmith_ir::tir::Var;
-use tensmith_ir::{DType, Expr, Sym, symbols};
+use tensmith_ir::{DType, Expr, symbols};
 
 use super::prefetch::Streams;
 use super::reduce_loops::reduce;
@@ -35,11 +35,10 @@ pub(super) fn write(cx: &Context<'_>, w: &mut Writer, stage: &Stage, tile: &Tile
 
 /// A condition that picks between two formulas, and is the same for all elements.
 fn choice_by_sizes(body: &Body) -> Option<Expr> {
-    let is_size = |symbol: &Sym| !symbols::is_kernel_local(symbol.name());
     body.insts().iter().find_map(|(inst, _)| {
         let Inst::Select(condition, ..) = *inst else { return None };
         let Inst::Index(condition) = body.insts()[condition].0 else { return None };
-        condition.symbols().iter().all(is_size).then_some(condition)
+        symbols::is_uniform(condition).then_some(condition)
     })
 }
 

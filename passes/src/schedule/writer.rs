@@ -43,7 +43,7 @@ pub(super) struct Writer {
 }
 
 fn task() -> Sym {
-    Sym::size("t0")
+    symbols::Role::Task.size(0)
 }
 
 impl Writer {
@@ -52,7 +52,7 @@ impl Writer {
         let (mut sizes, mut overflows) = (IndexSet::new(), false);
         let mut note = |e: Expr| {
             overflows |= e.is_unknown();
-            sizes.extend(e.symbols().iter().filter(|s| !symbols::is_kernel_local(s.name())))
+            sizes.extend(e.symbols().iter().filter(|s| !symbols::is_kernel_local(**s)))
         };
         for buffer in &self.buffers {
             note(buffer.len);
@@ -180,8 +180,8 @@ impl Writer {
     /// A symbol that the present block defines.
     pub fn symbol(&mut self, is_size: bool) -> Sym {
         self.symbols += 1;
-        let name = format!("v{}", self.symbols);
-        let symbol = if is_size { Sym::size(&name) } else { Sym::int(&name) };
+        let (role, number) = (symbols::Role::Local, self.symbols);
+        let symbol = if is_size { role.size(number) } else { role.int(number) };
         self.block.symbols.push(symbol);
         symbol
     }

@@ -1,6 +1,6 @@
 //! Passes over structured computations, which know no operator by name.
 
-pub(crate) mod axes;
+pub(crate) use tensmith_ir::axes;
 pub(crate) mod contraction;
 pub(crate) mod dataflow;
 pub(crate) mod estimate;

@@ -38,7 +38,7 @@ pub(super) enum Command {
     /// Show the inputs, outputs, operators and sizes
     Inspect(Inspect),
     /// Print a model's IR after the named passes
-    Opt(Opt),
+    Opt(super::opt::Opt),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -151,17 +151,6 @@ pub(super) struct Inspect {
     pub source: Source,
 }
 
-#[derive(Args)]
-pub(super) struct Opt {
-    /// The passes to run, in order; `all` is the whole pipeline
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = pass_or(&[]))]
-    pub passes: Vec<String>,
-    #[command(flatten)]
-    pub source: Source,
-    #[command(flatten)]
-    pub build: Build,
-}
-
 /// A model, and how to read it.
 #[derive(Args)]
 pub(super) struct Source {
@@ -243,7 +232,7 @@ pub(super) struct Inputs {
 /// Stands for every pass of the pipeline.
 pub(super) const ALL_PASSES: &str = "all";
 
-fn pass_or(others: &'static [&'static str]) -> PossibleValuesParser {
+pub(super) fn pass_or(others: &'static [&'static str]) -> PossibleValuesParser {
     PossibleValuesParser::new(
         others.iter().copied().chain(tensmith_passes::pass_names()).chain([ALL_PASSES]),
     )

@@ -4,6 +4,7 @@ mod args;
 mod bench;
 mod inputs;
 mod inspect;
+mod opt;
 mod profile;
 mod run;
 mod session;
@@ -19,8 +20,7 @@ use clap::{CommandFactory, Parser};
 use tracing::Level;
 use tracing_subscriber::fmt::format::FmtSpan;
 
-use crate::compiler::on_large_stack;
-use crate::{Error, Result, pipeline};
+use crate::{Error, Result};
 use args::{Cli, Command};
 
 /// Runs the command with these words, its own name first, and gives the exit status: 0 for
@@ -57,26 +57,13 @@ fn execute(command: Command) -> Result<String> {
         Command::Tune(args) => tune::tune(&args),
         Command::Verify(args) => verify::verify(&args),
         Command::Inspect(args) => inspect::inspect(&args),
-        Command::Opt(args) => opt(&args),
+        Command::Opt(args) => opt::opt(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tensmith", &mut script);
             Ok(String::from_utf8_lossy(&script).into_owned())
         }
     }
-}
-
-fn opt(args: &args::Opt) -> Result<String> {
-    let mut passes = Vec::new();
-    for name in &args.passes {
-        match name.as_str() {
-            args::ALL_PASSES => passes.extend(pipeline::PASSES),
-            name => passes.push(name),
-        }
-    }
-    let compiler = session::compiler(&args.source, &args.build);
-    let function = compiler.run_passes(compiler.import(&args.source.model)?, &passes)?;
-    on_large_stack(|| Ok(function.to_string()))
 }
 
 fn start_logging(verbose: u8) {

@@ -1,5 +1,7 @@
 //! Computations and their scalar bodies.
 
+use std::num::NonZeroU16;
+
 use rustc_hash::FxHashMap;
 use tensmith_arith::Facts;
 use tensmith_runtime::DType;
@@ -7,10 +9,12 @@ use tensmith_runtime::DType;
 use super::Parser;
 use super::cursor::Cursor;
 use crate::scalar::{Access, BinaryOp, Fault, Inst, UnaryOp, compute_type};
+use crate::symbols::Role;
 use crate::text::literal;
 use crate::text::print_body::INFIX;
 use crate::{
-    Builder, Compute, Error, MAX_RANK, Reduction, Result, Scalar, Scope, Sym, Value, symbols,
+    Builder, Compute, Contraction, Error, MAX_RANK, Packing, Reduction, Result, Scalar, Scope, Sym,
+    Value, symbols,
 };
 
 impl Parser<'_> {
@@ -23,6 +27,7 @@ impl Parser<'_> {
                 self.exprs("[", "]")?,
             )),
         };
+        let contraction = self.cursor.eat("columns").then(|| self.contraction()).transpose()?;
         let extents = reduction.as_ref().map_or(&[][..], |(_, extents)| extents);
         if dims.len().max(extents.len()) > MAX_RANK {
             return Err(Error::limit(format!("a computation has more than {MAX_RANK} axes")));
@@ -33,7 +38,7 @@ impl Parser<'_> {
         let body = self.scoped(|parser| {
             let mut facts = b.facts().clone();
             for (axis, extent) in parallel.chain(reduced) {
-                parser.symbols.insert(axis, axis.into());
+                parser.symbols.insert(Sym::size(axis.name()), axis.into());
                 facts.bind(axis, extent);
             }
             BodyParser { parser, b, scope: &scope, facts, lets: Default::default() }.block(dtype)
@@ -44,7 +49,23 @@ impl Parser<'_> {
         for &extent in dims.iter().chain(extents) {
             b.require(extent.greater_eq(0), "a size is negative: {}", &[extent])?;
         }
-        b.structured(Compute::new(dims, reduction, body), &inputs)
+        b.structured(Compute::new(dims, reduction, body).with_contraction(contraction), &inputs)
+    }
+
+    /// What follows `columns`, as in `columns i1 panels 16 by 4`.
+    fn contraction(&mut self) -> Result<Contraction> {
+        let axis = |word: &str| word.strip_prefix('i')?.parse().ok();
+        Ok(Contraction { column: self.cursor.choice("an axis", axis)?, packing: self.packing()? })
+    }
+
+    pub(super) fn packing(&mut self) -> Result<Option<Packing>> {
+        if !self.cursor.eat("panels") {
+            return Ok(None);
+        }
+        let count = |word: &str| word.parse::<NonZeroU16>().ok().map(|count| count.get().into());
+        let width = self.cursor.choice("the columns in a panel", count)?;
+        let terms = self.cursor.eat("by").then(|| self.cursor.choice("the terms in a lane", count));
+        Ok(Some(Packing { width, terms_per_lane: terms.transpose()?.unwrap_or(1) }))
     }
 
     /// The name of a symbol that is about to be bound.
@@ -53,13 +74,16 @@ impl Parser<'_> {
         let is_signed = self.cursor.eat("$");
         let name = self.cursor.name()?;
         let symbol = if is_signed { Sym::int(&name) } else { Sym::size(&name) };
-        // The axes of a computation would hide it.
-        let is_axis = symbols::is_kernel_local(&name) && name.starts_with(['i', 'r']);
-        match is_axis || self.symbols.contains_key(&symbol) {
+        match is_axis_name(symbol) || self.symbols.contains_key(&symbol) {
             true => Err(at.invalid(format!("the name `{symbol}` is taken"))),
             false => Ok(symbol),
         }
     }
+}
+
+/// Whether the axes of a computation would hide a symbol of this name.
+pub(super) fn is_axis_name(symbol: Sym) -> bool {
+    [Role::Axis, Role::ReducedAxis].iter().any(|role| role.spells(symbol.name()))
 }
 
 /// A number, or a literal that has yet to take the dtype of what stands beside it.

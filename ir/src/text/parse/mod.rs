@@ -29,6 +29,14 @@ pub fn parse(text: &str, registry: &Registry) -> Result<Function> {
     .function()
 }
 
+fn check_size_name(symbol: Sym) -> Result<()> {
+    if body::is_axis_name(symbol) {
+        let cause = format!("the name `{symbol}` is kept for the axes of computations");
+        return Err(Error::invalid(cause).with_remedy("call the size something else"));
+    }
+    Ok(())
+}
+
 /// A value's name. An input called `"0"` is not the value numbered 0.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Name {
@@ -95,6 +103,7 @@ impl<'t> Parser<'t> {
             false => None,
         };
         for &symbol in ty.sizes().iter().flat_map(|size| size.symbols()) {
+            check_size_name(symbol).map_err(|error| at.locate(error))?;
             self.symbols.insert(symbol, symbol.into());
         }
         let value = b.input_with_default(&name.text, ty.clone(), default);
@@ -237,6 +246,7 @@ impl<'t> Parser<'t> {
     /// Types whose new symbols are about to be bound.
     fn patterns(&mut self, b: &mut Builder, types: &[Type]) -> Result<Vec<Type>> {
         for symbol in types.iter().flat_map(Type::sizes).filter_map(Expr::as_sym) {
+            check_size_name(symbol)?;
             self.symbols.entry(symbol).or_insert_with(|| {
                 let is_taken = symbols::is_fresh(symbol.name()) || b.in_scope(symbol);
                 if is_taken { b.fresh_like(symbol) } else { symbol }.into()

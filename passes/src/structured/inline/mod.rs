@@ -61,6 +61,7 @@ struct Plan<'f> {
     follows_reduction: Vec<bool>,
     places: Vec<IndexSet<Place>>,
     spent: Vec<usize>,
+    data_indices: usize,
     facts: FxHashMap<usize, Facts>,
 }
 
@@ -115,6 +116,7 @@ impl<'f> Plan<'f> {
             kept: vec![true; count],
             places: vec![IndexSet::new(); function.value_count()],
             spent: vec![0; count],
+            data_indices: 0,
             facts: FxHashMap::default(),
             flow,
         })
@@ -170,7 +172,9 @@ impl<'f> Plan<'f> {
     ) {
         let mut pairs = axis_values(&place.indices);
         // Indices from data are told apart by the node and the place that read them.
-        let unique = |n| Sym::int(&format!("d{at}{:04}{n:03}", self.spent[place.root]));
+        let first = self.data_indices;
+        self.data_indices += compute.body().bound_symbols().count();
+        let unique = |n| symbols::Role::DataIndex.int(first + n);
         pairs.extend(
             compute.body().bound_symbols().enumerate().map(|(n, (s, _))| (s, unique(n).into())),
         );
@@ -305,10 +309,7 @@ impl<'f> Plan<'f> {
         let points = self.estimates.product(axes.iter().map(|(_, extent)| extent));
         let elements = self.estimates.product(self.flow.dims(value));
         let from_data = |index: &Expr| {
-            index
-                .symbols()
-                .iter()
-                .any(|s| s.name().starts_with('d') && symbols::is_kernel_local(s.name()))
+            index.symbols().iter().any(|&s| symbols::Role::of(s) == symbols::Role::DataIndex)
         };
         let moves = |&(axis, extent): &(Sym, Expr)| {
             extent.is(1) || place.indices.iter().any(|i| i.uses(axis))

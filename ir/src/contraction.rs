@@ -1,0 +1,71 @@
+//! What the passes record of a contraction, so that no later one has to work it out again.
+
+use tensmith_arith::{Expr, Sym};
+
+use crate::scalar::{BinaryOp, Inst, InstId};
+use crate::{Compute, Reduction, symbols};
+
+/// **Unstable.** Marks a computation as a sum of `left * right`, as a matrix product and a
+/// convolution are. The two factors are the operands of its body's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Contraction {
+    /// The position of the parallel axis along which only the right factor changes.
+    pub column: usize,
+    /// How the right factor is stored, once a back end has packed it.
+    pub packing: Option<Packing>,
+}
+
+/// **Unstable.** A right factor that is stored as panels, in the order in which it is read:
+/// `[batch.., panel, depth.., column in panel]`, with zeros past the last column. If a lane takes
+/// several terms at once, one more dim at the end holds them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Packing {
+    /// The columns in a panel.
+    pub width: i64,
+    /// How many consecutive terms of a column lie together, for a dot-product instruction.
+    pub terms_per_lane: i64,
+}
+
+impl Compute {
+    /// The left and the right factor, if a [`Contraction`] is recorded.
+    pub fn factors(&self) -> Option<(InstId, InstId)> {
+        match self.body().insts()[self.body().result()].0 {
+            Inst::Binary(BinaryOp::Mul, left, right) => self.contraction().map(|_| (left, right)),
+            _ => None,
+        }
+    }
+
+    /// Whether what is recorded is true of the body. `dims_of` gives an input's dims.
+    pub(crate) fn has_true_record(&self, dims_of: &dyn Fn(usize) -> Vec<Expr>) -> bool {
+        let Some(Contraction { column, packing }) = self.contraction() else { return true };
+        let Some((left, right)) = self.factors() else { return false };
+        let (body, axis) = (self.body(), symbols::axis(column));
+        let is_contraction = self.reduction() == Some(Reduction::Sum)
+            && column < self.dims().len()
+            && !body.symbols_of(left).contains(&axis)
+            && body.bound_symbols().next().is_none()
+            && !body.is_fallible();
+        let Some(packing) = packing.filter(|_| is_contraction) else { return is_contraction };
+        let mut needed = body.needed_by(right).into_iter().map(|id| &body.insts()[id].0);
+        column + 1 == self.dims().len()
+            && packing.width.min(packing.terms_per_lane) >= 1
+            && needed.all(|inst| match inst {
+                _ if !inst.exprs().iter().any(|e| e.uses(axis)) => true,
+                Inst::Load { input, indices, guard } => {
+                    guard.is_true() && packing.describes(axis, indices, &dims_of(*input))
+                }
+                _ => false,
+            })
+    }
+}
+
+impl Packing {
+    /// Whether a load at `indices` reads such panels, whose columns `column` counts.
+    fn describes(self, column: Sym, indices: &[Expr], dims: &[Expr]) -> bool {
+        let mut innermost = vec![Expr::from(self.width)];
+        innermost.extend((self.terms_per_lane > 1).then_some(Expr::from(self.terms_per_lane)));
+        let Some(outer) = dims.strip_suffix(&innermost[..]) else { return false };
+        let is_panel = |&index: &Expr| !index.uses(column) || index == column / self.width;
+        indices[outer.len()] == column % self.width && indices[..outer.len()].iter().all(is_panel)
+    }
+}
