@@ -262,6 +262,9 @@ impl Machine<'_, '_> {
                     Entry::Vacant(place) => place.insert(Builtin::named(name)?),
                 };
                 let results = builtin.call(leaves, &ints)?;
+                for (result, &output) in results.iter().zip(&node.outputs) {
+                    check_stored_sizes(result, self.function.ty(output))?;
+                }
                 return Ok(results.into_iter().map(Datum::Leaf).collect());
             }
             NodeKind::Check { condition, message, shown } if self.int(*condition)? == 0 => {
@@ -306,6 +309,22 @@ impl Machine<'_, '_> {
                     .with_remedy("interpret the function before it is fused"));
             }
         }])
+    }
+}
+
+/// Compiled code takes a shape from a builtin only as a vector of `i64`, and a scalar as one `i64`.
+fn check_stored_sizes(result: &runtime::Value, ty: &Type) -> Result<()> {
+    let rank = match ty {
+        Type::Shape(_) => 1,
+        Type::Scalar(_) => 0,
+        _ => return Ok(()),
+    };
+    match result.as_tensor()? {
+        tensor if tensor.dtype() == DType::I64 && tensor.shape().len() == rank => Ok(()),
+        tensor => {
+            let found = TensorType::of(tensor);
+            Err(Error::invalid(format!("expected i64 of rank {rank}, got {found}")))
+        }
     }
 }
 

@@ -46,6 +46,9 @@ impl<'f> Emitter<'f> {
             self.asm.push(Instr::Expect { tensor: register, dtype: stored.dtype(), rank });
         }
         if is_sizes(ty) {
+            if let (Trust::None, Type::Shape(sizes)) = (trust, ty) {
+                self.check_length(register, sizes.len(), name);
+            }
             let buffer = self.start_of(register);
             return self.read_elements(buffer, DType::I64, ty, name);
         }
@@ -68,6 +71,15 @@ impl<'f> Emitter<'f> {
             }
         }
         observations
+    }
+
+    /// Makes sure that a vector has `length` elements, before they are read.
+    fn check_length(&mut self, vector: Obj, length: usize, name: &str) {
+        let (found, wanted) = (self.asm.program.int(), self.asm.literal(length as i64));
+        self.asm.push(Instr::Dim { dst: found, tensor: vector, axis: 0 });
+        let condition = self.asm.op(IntOp::Eq, found, wanted);
+        let message = format!("{name} has {{}} elements, but expected {length}");
+        self.asm.push(Instr::Check { condition, message, shown: vec![found] });
     }
 
     /// Reads one element for each size of `pattern`.
