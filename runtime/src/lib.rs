@@ -24,7 +24,6 @@
 #[doc(hidden)]
 #[allow(unsafe_code)]
 pub mod address_space;
-#[doc(hidden)]
 pub mod builtins;
 mod dtype;
 mod error;
@@ -38,7 +37,6 @@ mod loader;
 mod memory;
 mod minifloat;
 mod model;
-#[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
 pub mod replace;

@@ -9,8 +9,9 @@ use crate::memory::reuse::User;
 use crate::tensor::Shape;
 use crate::{DType, Result, RunOptions, Tensor, Value};
 
-/// Each method takes the next input or the next integer.
-pub(super) struct Args<'a> {
+/// What a builtin is called with: a list of inputs and a list of integers, each taken in order.
+/// Taking one that is missing, or of another kind, is an error.
+pub struct Args<'a> {
     inputs: std::vec::IntoIter<Value>,
     ints: &'a [i64],
     pub(super) pace: Pace<'a>,
@@ -35,30 +36,36 @@ impl<'a> Args<'a> {
         Tensor::pooled(dtype, shape, self.user, false)
     }
 
-    pub(super) fn has_input(&self) -> bool {
+    /// Whether an input is left.
+    pub fn has_input(&self) -> bool {
         self.inputs.len() > 0
     }
 
-    pub(super) fn value(&mut self) -> Result<Value> {
+    /// The next input.
+    pub fn value(&mut self) -> Result<Value> {
         self.inputs.next().ok_or_else(|| invalid!("a builtin was given too few inputs"))
     }
 
-    pub(super) fn tensor(&mut self) -> Result<Tensor> {
+    /// The next input, which must be a tensor.
+    pub fn tensor(&mut self) -> Result<Tensor> {
         self.value()?.into_tensor()
     }
 
-    pub(super) fn sequence(&mut self) -> Result<Arc<Vec<Tensor>>> {
+    /// The next input, which must be a sequence.
+    pub fn sequence(&mut self) -> Result<Arc<Vec<Tensor>>> {
         match self.value()? {
             Value::Sequence(elements) => Ok(elements),
             other => Err(invalid!("expected a sequence, got {}", other.describe())),
         }
     }
 
-    pub(super) fn has_int(&self) -> bool {
+    /// Whether an integer is left.
+    pub fn has_int(&self) -> bool {
         !self.ints.is_empty()
     }
 
-    pub(super) fn int(&mut self) -> Result<i64> {
+    /// The next integer.
+    pub fn int(&mut self) -> Result<i64> {
         let next = self.ints.split_off_first().copied();
         next.ok_or_else(|| invalid!("a builtin was given too few integers"))
     }
@@ -76,10 +83,17 @@ impl<'a> Args<'a> {
         }
     }
 
-    pub(super) fn dtype(&mut self) -> Result<DType> {
+    /// The next integer, which must be a [`dtype_code`](super::dtype_code).
+    pub fn dtype(&mut self) -> Result<DType> {
         let code = self.int()?;
         let known = usize::try_from(code).ok().and_then(|code| DType::ALL.get(code));
         known.copied().ok_or_else(|| invalid!("{code} is not the code of an element type"))
+    }
+
+    /// Counts work, in steps of about one element each, and fails once the run is to stop. A long
+    /// builtin calls this as it goes, so that it can be cancelled.
+    pub fn advance(&mut self, steps: usize) -> Result<()> {
+        self.pace.advance(steps)
     }
 
     /// All the integers that are left, as sizes.

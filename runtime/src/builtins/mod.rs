@@ -1,10 +1,27 @@
-//! Operations that are not kernels, shared by the virtual machine and the reference interpreter.
+//! **Unstable.** Operations that are written in Rust instead of being compiled to kernels, such as
+//! sorts and scatters. Another crate can [`register`] more.
 //!
-//! A builtin takes values and integers, and allocates its own results. It updates its first input
-//! in place when it holds the only reference to it. Each family's `TABLE` documents its rows.
+//! A builtin takes values and integers, and allocates its own results. The virtual machine and the
+//! reference interpreter call the same ones.
 //!
-//! Its loops count their steps with a `Pace`, so that the run can be stopped, and a vector whose
-//! length comes from data grows only through `memory::reserve`, so that too much is an error.
+//! ```
+//! use tensmith_runtime::{Tensor, builtins};
+//!
+//! builtins::register("example::reverse", |args| {
+//!     let mut elements = args.tensor()?.as_slice::<f32>()?.to_vec();
+//!     elements.reverse();
+//!     Ok(vec![Tensor::from_vec(&[elements.len()], elements)?.into()])
+//! })?;
+//! let x = Tensor::from_slice(&[3], &[1.0f32, 2.0, 3.0])?;
+//! let results = builtins::call("example::reverse", vec![x.into()], &[])?;
+//! assert_eq!(results[0].as_tensor()?.to_f64s(), [3.0, 2.0, 1.0]);
+//! # Ok::<(), tensmith_runtime::Error>(())
+//! ```
+
+// Each family's `TABLE` documents its rows. The runtime's own builtins update their first input in
+// place when they hold the only reference to it. Their loops count their steps with a `Pace`, so
+// that the run can be stopped, and a vector whose length comes from data grows only through
+// `memory::reserve`, so that too much is an error.
 
 mod args;
 mod boxes;
@@ -15,16 +32,19 @@ mod optional;
 mod order;
 mod pace;
 mod random;
+mod registered;
 mod sequence;
 mod sort;
 
 use std::sync::atomic::AtomicU64;
 
-use args::Args;
+pub use args::Args;
+use registered::Registered;
+pub use registered::{any_registered, is_registered, register};
 
 use crate::error::invalid;
 use crate::memory::reuse::User;
-use crate::{DType, Result, RunOptions, Value};
+use crate::{DType, Error, Result, RunOptions, Value};
 
 type Function = fn(&mut Args<'_>) -> Result<Vec<Value>>;
 type Table = &'static [(&'static str, Function)];
@@ -40,9 +60,15 @@ const FAMILIES: &[Table] = &[
     random::TABLE,
 ];
 
+enum Body {
+    Own(Function),
+    Registered(Registered),
+}
+
 /// One step of a model that calls a builtin.
+#[doc(hidden)]
 pub struct Builtin {
-    function: Function,
+    body: Body,
     /// The only state that a builtin keeps from call to call; see `random.turn`.
     turns: AtomicU64,
 }
@@ -51,8 +77,9 @@ impl Builtin {
     /// Looks it up.
     pub fn named(name: &str) -> Result<Self> {
         let row = FAMILIES.iter().copied().flatten().find(|(known, _)| *known == name);
-        let &(_, function) = row.ok_or_else(|| invalid!("unknown builtin `{name}`"))?;
-        Ok(Self { function, turns: AtomicU64::new(0) })
+        let own = row.map(|&(_, function)| Body::Own(function));
+        let body = own.or_else(|| Registered::named(name).map(Body::Registered));
+        Ok(Self { body: body.ok_or_else(|| unknown(name))?, turns: AtomicU64::new(0) })
     }
 
     /// Calls it outside any run.
@@ -67,8 +94,23 @@ impl Builtin {
         options: &RunOptions,
         user: Option<&User>,
     ) -> Result<Vec<Value>> {
-        (self.function)(&mut Args::new(inputs, ints, options, user, &self.turns))
+        let args = &mut Args::new(inputs, ints, options, user, &self.turns);
+        match &self.body {
+            Body::Own(function) => function(args),
+            Body::Registered(registered) => registered.call(args),
+        }
     }
+}
+
+fn unknown(name: &str) -> Error {
+    let remedy = match name.split_once(registered::SEPARATOR) {
+        Some((owner, _)) => format!(
+            "use the model in a program that first adds the builtins of `{owner}`, by \
+             `tensmith_runtime::builtins::register`"
+        ),
+        None => "if a later release has it, upgrade Tensmith".to_owned(),
+    };
+    invalid!("unknown builtin `{name}`; {remedy}")
 }
 
 /// Calls the builtin of that name.

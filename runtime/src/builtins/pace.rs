@@ -18,7 +18,7 @@ impl<'a> Pace<'a> {
 
     #[inline]
     pub(super) fn advance(&mut self, steps: usize) -> Result<()> {
-        self.steps += steps;
+        self.steps = self.steps.saturating_add(steps);
         if self.steps < STEPS_PER_POLL {
             return Ok(());
         }

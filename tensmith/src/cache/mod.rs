@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use blake3::{Hash, Hasher};
 use tensmith_frontend::Files;
+use tensmith_runtime::builtins;
 use tensmith_runtime::program::Program;
 
 use crate::format::{Format, SAVED_MODEL_FILE};
@@ -34,6 +35,11 @@ pub(crate) struct Entry<'a> {
 impl Cache {
     /// `options` must spell out all that decides the result, apart from the model.
     pub fn entry(&self, source: Source<'_>, options: &str) -> Option<Entry<'_>> {
+        // Their results may be folded into an artifact, and no key can tell when their code changes.
+        if builtins::any_registered() {
+            tracing::info!("the cache is not used: the program has registered builtins");
+            return None;
+        }
         let (contents, main) = match source {
             Source::Bytes(bytes) => (blake3::hash(bytes), None),
             Source::Path(path) => {

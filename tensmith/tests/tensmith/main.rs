@@ -1,6 +1,7 @@
 //! The library and the command, as their users meet them.
 
 mod arrays;
+mod builtins;
 mod cache;
 mod commands;
 mod control_flow;
