@@ -34,9 +34,9 @@ impl Model {
         Self::from_program(Program::read(path)?)
     }
 
-    /// Makes the compiler's output runnable, without copying its weights. The program is trusted,
-    /// as an artifact is.
-    #[doc(hidden)]
+    /// **Unstable.** Makes a compiler's output runnable, without copying its weights.
+    ///
+    /// The program is native code, and is trusted as an artifact is.
     pub fn from_program(program: Program) -> Result<Self> {
         let output_names = program.signature().outputs().iter().map(|port| port.name.clone());
         let output_names = output_names.collect();
@@ -57,8 +57,7 @@ impl Model {
         self.program().signature()
     }
 
-    /// The bytecode, kernels and weights.
-    #[doc(hidden)]
+    /// **Unstable.** The bytecode, kernels and weights.
     pub fn program(&self) -> &Program {
         &self.executable.program
     }

@@ -10,7 +10,9 @@ fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
 }
 
 impl Program {
-    fn show_int(&self, register: Int) -> String {
+    /// An integer register as text: its value if it is a literal.
+    #[doc(hidden)]
+    pub fn show_int(&self, register: Int) -> String {
         match self.ints[register.index()] {
             Some(literal) => literal.to_string(),
             None => format!("i{}", register.0),
@@ -53,7 +55,9 @@ impl Program {
         )
     }
 
-    fn show(&self, instr: &Instr) -> String {
+    /// A step as text.
+    #[doc(hidden)]
+    pub fn show(&self, instr: &Instr) -> String {
         let int = |register: &Int| self.show_int(*register);
         let object = |register: &Obj| self.show_object(*register);
         match instr {

@@ -1,5 +1,4 @@
-//! **For the compiler and its tools.** Running a model needs nothing from this module, and it
-//! changes with the artifact's format version.
+//! **Unstable.** What a compiler hands to the runtime. Running a model needs nothing from here.
 //!
 //! A [`Program`] is bytecode for a register machine, with the kernels that it launches and the
 //! constants that they read. It is trusted like any executable: nothing checks that its kernels
@@ -23,6 +22,7 @@
 
 #[allow(unsafe_code)]
 pub(crate) mod artifact;
+mod code;
 mod cpu;
 mod disassemble;
 mod instr;
@@ -32,13 +32,15 @@ use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
 pub use artifact::{FORMAT_VERSION, HEADER_SIZE, is_artifact};
+pub use code::LoadedCode;
 pub use cpu::{Cpu, host_has_feature};
 pub use instr::{Argument, Buffer, Call, Instr, Int, IntOp, Launch, Obj};
 
 use crate::{Port, Result, Signature, Tensor, Value, ValueType};
 
-/// What a kernel is given. Its layout belongs to the [`FORMAT_VERSION`].
+/// What a kernel is given. Artifacts hold code that relies on its layout, so it only grows at its end.
 #[repr(C)]
 #[derive(Debug)]
 pub struct Context {
@@ -203,7 +205,8 @@ impl Program {
         self.cpu.as_ref()
     }
 
-    pub(crate) fn constant_in(&self, register: Obj) -> Option<&Tensor> {
+    /// The constant that a register holds, if it is one.
+    pub fn constant_in(&self, register: Obj) -> Option<&Tensor> {
         self.objects[register.index()].map(|index| &self.constants[index as usize])
     }
 
