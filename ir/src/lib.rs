@@ -43,7 +43,7 @@ pub use contraction::{Contraction, Packing};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Function, Input, Node, NodeKind, Region, Value};
 pub use interpret::{Step, interpret, interpret_observed};
-pub use op::{Attr, AttrValue, Attributes, Op, Registry, arity};
+pub use op::{Attr, AttrValue, Attributes, Op, Registry, arity, schema};
 pub use rewrite::{Rewriter, Visit};
 pub use scalar::{Scalar, Scope};
 pub use target::{Arch, DotInstruction, DotProduct, Target};

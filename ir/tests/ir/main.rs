@@ -1,6 +1,7 @@
 //! Tests of the IR through its public interface.
 
 mod builder;
+mod growing_ops;
 mod interpret;
 mod text;
 mod verify;
