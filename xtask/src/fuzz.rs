@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use crate::python::{Environment, built, link_extension};
-use crate::shell::{Result, cargo, run};
+use crate::python::{Environment, link_extension};
+use crate::shell::{Result, built, cargo, run};
 
 /// Which generator to run, and what to pass to it.
 #[derive(clap::Args)]

@@ -24,6 +24,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("fuzz", &["tensmith"]),
     ("capi", &["runtime"]),
     ("xtask", &[]),
+    ("kernels", &["runtime"]),
 ];
 
 /// Outside libraries that stay hidden in the one crate that lists them.

@@ -5,10 +5,12 @@
 mod capi;
 mod fuzz;
 mod fuzz_parsers;
+mod kernels;
 #[cfg(test)]
 mod layers;
 mod lint;
 mod python;
+mod revision;
 mod setup;
 mod shell;
 
@@ -54,6 +56,8 @@ enum Task {
     },
     /// Give damaged files to each reader, under libFuzzer
     FuzzParsers(fuzz_parsers::Options),
+    /// Compile models with two builds, and list the kernels that differ
+    Kernels(kernels::Options),
     /// Write the generated pages under docs/
     Docs,
 }
@@ -61,7 +65,7 @@ enum Task {
 impl Task {
     fn perform(self) -> Result {
         match self {
-            Task::Capi { .. } => {}
+            Task::Capi { .. } | Task::Kernels(_) => {}
             Task::Test { all: true, .. } => setup::llvm().and_then(|()| capi::emulators())?,
             _ => setup::llvm()?,
         }
@@ -83,6 +87,7 @@ impl Task {
             }
             Task::Fuzz(options) => fuzz::fuzz(&options),
             Task::FuzzParsers(options) => fuzz_parsers::fuzz(&options),
+            Task::Kernels(options) => kernels::compare(&options),
             // The tests that compare the pages with the code also write them, when asked.
             Task::Docs => run(cargo("test --package tensmith --test tensmith generated_docs")
                 .env("TENSMITH_UPDATE_DOCS", "1")),

@@ -1,11 +1,11 @@
 //! Virtual environments, the wheel and the Python tests.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::setup;
-use crate::shell::{Result, ask, cargo, command, root, run, spell};
+use crate::shell::{Result, ask, built, cargo, command, failed, root, run, spell};
 
 const TOOLS: &str = ".ci/requirements.txt";
 const FRAMEWORKS: &str = "python/tests/full/requirements.txt";
@@ -59,10 +59,6 @@ impl Environment {
     }
 }
 
-fn failed(path: impl AsRef<Path>) -> impl Fn(std::io::Error) -> String {
-    move |cause| format!("{}: {cause}", path.as_ref().display())
-}
-
 /// Builds the wheel, with LLVM inside, and gives its path.
 pub fn wheel() -> Result<PathBuf> {
     setup::static_libraries()?;
@@ -73,12 +69,6 @@ pub fn wheel() -> Result<PathBuf> {
     run(Environment::tools()?.module("maturin", "build --release --locked --out").arg(WHEELS))?;
     let built = fs::read_dir(&folder).map_err(failed(&folder))?.flatten().next();
     built.map(|entry| entry.path()).ok_or_else(|| format!("maturin left nothing in {WHEELS}"))
-}
-
-/// The path of a file that Cargo builds, such as `release/tensmith`.
-pub fn built(file: &str) -> Result<PathBuf> {
-    let xtask = std::env::current_exe().map_err(failed("xtask"))?;
-    Ok(xtask.with_file_name("..").join(file))
 }
 
 /// Gives the package in the source tree the extension that was built with this Cargo profile.

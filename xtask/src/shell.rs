@@ -1,11 +1,16 @@
 //! Running other programs, and saying which.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// An error is a message for the person at the terminal.
 pub type Result<T = ()> = std::result::Result<T, String>;
+
+/// Puts a file's name before an error.
+pub fn failed(path: impl AsRef<Path>) -> impl Fn(std::io::Error) -> String {
+    move |cause| format!("{}: {cause}", path.as_ref().display())
+}
 
 /// The top of the workspace.
 pub fn root() -> &'static Path {
@@ -30,6 +35,18 @@ pub fn cargo(words: &str) -> Command {
         }
     }
     command
+}
+
+/// Builds some of the workspace's targets, such as `--bin tensmith`, unoptimised.
+pub fn build(targets: &str) -> Result {
+    // With `--package`, dependencies would get fewer features than for the tests, and be built twice.
+    run(&mut cargo(&format!("build --workspace {targets}")))
+}
+
+/// The path of a file that Cargo builds, such as `release/tensmith`.
+pub fn built(file: &str) -> Result<PathBuf> {
+    let xtask = std::env::current_exe().map_err(failed("xtask"))?;
+    Ok(xtask.with_file_name("..").join(file))
 }
 
 /// The command as one would type it.
