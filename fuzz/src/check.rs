@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::AddAssign;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use tensmith::{Compiler, Error, Model, Outputs, RunOptions};
@@ -14,6 +14,7 @@ use tensmith_passes::Tuning;
 
 use crate::case::{Build, Case, Run};
 use crate::reach::Reach;
+use crate::read_back::read_back;
 use crate::rounding::{UNKNOWN, distance, last_bits};
 use crate::tolerance::{Tolerances, tensors};
 use crate::{data, errors};
@@ -90,7 +91,7 @@ pub fn compare(case: &Case, compiled: &Case) -> Verdict {
         if let Ok(lowered) = Compiler::new().run_passes(function.clone(), &["lower-ops"]) {
             parse(&Case { program: lowered.to_string(), ..case.clone() })?;
         }
-        let (model, reach) = compile(case, parse(compiled)?);
+        let (model, reach) = compile(case, parse(compiled)?)?;
         let mut trial = Trial { case, function, model, reach };
         let mut total = Tally::default();
         for run in &case.runs {
@@ -106,14 +107,20 @@ pub fn compare(case: &Case, compiled: &Case) -> Verdict {
     })
 }
 
-fn compile(case: &Case, function: Function) -> (Result<Model, Error>, Reach) {
+fn compile(case: &Case, function: Function) -> Result<(Result<Model, Error>, Reach), Fault> {
     let shared = Arc::new(Mutex::new(Reach::default()));
     let (observed, tuning) = (Arc::clone(&shared), case.schedules.map(Tuning::random));
+    let misread = Arc::new(OnceLock::new());
+    let first_misread = Arc::clone(&misread);
     let compiler = Compiler::new()
         .target(&case.target)
         .checked(case.build != Build::Unchecked)
         .after_pass(move |pass, function| {
             observed.lock().unwrap_or_else(PoisonError::into_inner).after_pass(pass, function);
+            if let Err(detail) = read_back(function) {
+                first_misread
+                    .get_or_init(|| Fault::new("cannot read back", format!("{pass}: {detail}")));
+            }
         });
     let compiler = case.weights.into_iter().fold(compiler, Compiler::weights);
     let model = machine(case).map_err(Error::from).and_then(|machine| {
@@ -128,7 +135,7 @@ fn compile(case: &Case, function: Function) -> (Result<Model, Error>, Reach) {
     }
     reach.note(format!("target: {}", case.target));
     reach.note(format!("build: {}", case.build.word()));
-    (model, reach)
+    misread.get().cloned().map_or(Ok((model, reach)), Err)
 }
 
 /// What code is generated for: the case's target if this machine can run it.

@@ -18,6 +18,7 @@ mod data;
 mod errors;
 mod generate;
 mod reach;
+mod read_back;
 mod rounding;
 mod shrink;
 mod tolerance;

@@ -51,6 +51,6 @@ pub use tensmith_arith as arith;
 pub use tensmith_arith::{Expr, Facts, Proof, Sym};
 pub use tensmith_runtime as runtime;
 pub use tensmith_runtime::{DType, Tensor};
-pub use text::parse;
+pub use text::{dot, parse, parse_trusted};
 pub use types::{PartialDims, PartialType, TensorType, Type};
 pub use verify::verify;

@@ -66,6 +66,11 @@ impl Role {
         Sym::tagged(&format!("{}{number}", ROLES[tag].1), is_size, tag as u8)
     }
 
+    /// The symbol of this role that has the name and the range of `symbol`.
+    pub(crate) fn named_like(self, symbol: Sym) -> Sym {
+        Sym::tagged(symbol.name(), symbol.is_size(), self as u8)
+    }
+
     /// Whether `name` is spelled as this role's symbols are, which only text needs to know.
     pub(crate) fn spells(self, name: &str) -> bool {
         let number = name.strip_prefix(ROLES[self as usize].1).unwrap_or_default();

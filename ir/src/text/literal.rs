@@ -36,6 +36,17 @@ pub(super) fn read_number(dtype: DType, text: &str) -> Option<u64> {
     }
 }
 
+/// `bits` without what lies above an element's bytes.
+pub(super) fn low_bytes(dtype: DType, bits: u64) -> u64 {
+    bits & u64::MAX >> (64 - 8 * dtype.size())
+}
+
+/// As [`read_number`], for a kernel, in which an element's bytes may hold any bits.
+pub(super) fn read_bits(dtype: DType, text: &str) -> Option<u64> {
+    let Some(digits) = text.strip_prefix("0x") else { return read_number(dtype, text) };
+    u64::from_str_radix(digits, 16).ok().filter(|&bits| low_bytes(dtype, bits) == bits)
+}
+
 /// Whether `c` may be part of a name that has no quotes.
 pub(super) fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '.'
@@ -71,7 +82,9 @@ pub(super) fn quoted(text: &str, quote: char) -> String {
     out
 }
 
-/// Whether `source` is what the parser gives a node that names none. It is not printed.
-pub(super) fn is_line_number(source: &str) -> bool {
-    source.strip_prefix("line ").is_some_and(|number| number.parse::<usize>().is_ok())
+/// ` @ "source"`. There is none for a line's number, which the parser gives a node that names none.
+pub(super) fn source(source: &str) -> String {
+    let is_line =
+        source.strip_prefix("line ").is_some_and(|number| number.parse::<usize>().is_ok());
+    if source.is_empty() || is_line { String::new() } else { format!(" @ {}", string(source)) }
 }

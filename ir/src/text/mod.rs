@@ -1,5 +1,6 @@
-//! The text form (`.tsir`), which `docs/ir.md` describes.
+//! The text form (`.tsir`), which `docs/ir.md` and `docs/loop-ir.md` describe, and drawings.
 
+mod dot;
 mod literal;
 mod parse;
 mod print;
@@ -7,7 +8,8 @@ mod print_body;
 mod print_group;
 mod print_kernel;
 
-pub use parse::parse;
+pub use dot::dot;
+pub use parse::{parse, parse_trusted};
 
 /// The version that is printed, and the only one that is read.
 const VERSION: u32 = 1;

@@ -1,69 +1,89 @@
 //! Prints a function. Values and the compiler's own symbols are numbered in order of appearance.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Display, Formatter, Write};
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tensmith_arith::{Expr, Sym};
 use tensmith_runtime::{DType, Tensor};
 
-use super::{VERSION, list, literal, print_body, print_group};
+use super::{VERSION, list, literal, print_body, print_group, print_kernel};
 use crate::fused::Group;
 use crate::graph::{Node, NodeKind, Region};
 use crate::symbols::Role;
-use crate::tir::Code;
+use crate::tir::{Code, Kernel};
 use crate::{Attr, Compute, Function, Type, Value, symbols};
 
 /// The most elements of a constant that are written as numbers.
 const MAX_LISTED_ELEMENTS: usize = 64;
 
-/// The most that a dump shows.
-const MAX_DUMPED_ELEMENTS: usize = 16;
+/// The most that are shown when weights are left out.
+const MAX_SHOWN_ELEMENTS: usize = 16;
 
 /// The text form. `{:#}` leaves out the elements of large constants, and then cannot be parsed.
 impl Display for Function {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut printer = Printer {
-            function: self,
-            names: vec!["%?".to_owned(); self.value_count()],
-            next_value: 0,
-            kept_names: self.body.binds.iter().map(|symbol| symbol.name()).collect(),
-            renamed: FxHashMap::default(),
-            next_symbol: 0,
-            codes: IndexSet::default(),
-        };
-        self.body.walk(&mut |node| {
-            let names = node.binds.iter().map(|symbol| symbol.name());
-            printer.kept_names.extend(names.filter(|name| !symbols::is_fresh(name)));
-        });
-        printer.bind(&self.body.binds, false);
-        printer.function(f)
+        Printer::new(self, f.alternate()).function(f)
     }
 }
 
-struct Printer<'f> {
+pub(super) struct Printer<'f> {
     function: &'f Function,
+    omits_weights: bool,
     names: Vec<String>,
     next_value: usize,
     /// The names of the symbols that are printed as they are.
     kept_names: FxHashSet<&'static str>,
+    /// The roles whose symbols would hide a size that is spelled like them.
+    hiding_roles: Vec<Role>,
     renamed: FxHashMap<Sym, Expr>,
     next_symbol: usize,
-    codes: IndexSet<&'f Code, FxBuildHasher>,
+    /// The text of each distinct kernel, from after its name.
+    kernels: IndexSet<String, FxBuildHasher>,
+    kernel_numbers: FxHashMap<&'f Code, usize>,
 }
 
 impl<'f> Printer<'f> {
-    fn function(&mut self, f: &mut Formatter<'_>) -> fmt::Result {
+    pub(super) fn new(function: &'f Function, omits_weights: bool) -> Self {
+        let mut kept_names: FxHashSet<_> = function.body.binds.iter().map(|it| it.name()).collect();
+        let mut has_groups = false;
+        function.body.walk(&mut |node| {
+            let names = node.binds.iter().map(|symbol| symbol.name());
+            kept_names.extend(names.filter(|name| !symbols::is_fresh(name)));
+            has_groups |= matches!(node.kind, NodeKind::Fused(_));
+        });
+        let mut hiding_roles = vec![Role::Axis, Role::ReducedAxis, Role::DataIndex];
+        if has_groups {
+            hiding_roles.extend([Role::SplitAxis, Role::Panel, Role::PanelColumn]);
+        }
+        let mut printer = Self {
+            function,
+            omits_weights,
+            names: vec!["%?".to_owned(); function.value_count()],
+            next_value: 0,
+            kept_names,
+            hiding_roles,
+            renamed: FxHashMap::default(),
+            next_symbol: 0,
+            kernels: IndexSet::default(),
+            kernel_numbers: FxHashMap::default(),
+        };
+        printer.bind(&function.body.binds, false);
+        for input in &function.inputs {
+            printer.names[input.value.index()] = format!("%{}", literal::name(&input.name));
+        }
+        printer
+    }
+
+    fn function(&mut self, f: &mut dyn Write) -> fmt::Result {
         let function = self.function;
         write!(f, "tsir {VERSION}\nfunc {}(", literal::name(&function.name))?;
         for (n, input) in function.inputs.iter().enumerate() {
-            let name = format!("%{}", literal::name(&input.name));
-            write!(f, "{}{name}: {}", if n == 0 { "" } else { ", " }, self.ty(input.value))?;
+            write!(f, "{}{}", if n == 0 { "" } else { ", " }, self.typed(input.value))?;
             if let Some(default) = &input.default {
                 f.write_str(" = ")?;
-                constant(f, default)?;
+                self.constant(f, default)?;
             }
-            self.names[input.value.index()] = name;
         }
         f.write_str(") {\n")?;
         function.body.nodes.iter().try_for_each(|node| self.node(f, node, "  "))?;
@@ -71,7 +91,7 @@ impl<'f> Printer<'f> {
             .outputs()
             .map(|(name, value)| format!("{} = {}", literal::name(name), self.name(value)));
         writeln!(f, "  {}\n}}", format!("return {}", list(outputs)).trim_end())?;
-        self.codes.iter().enumerate().try_for_each(|(n, code)| write!(f, "\nkernel k{n}{code}"))
+        self.kernels.iter().enumerate().try_for_each(|(n, text)| write!(f, "\nkernel k{n}{text}"))
     }
 
     fn name(&self, value: Value) -> &str {
@@ -100,9 +120,7 @@ impl<'f> Printer<'f> {
         for &symbol in binds {
             let mut name = symbol.name().to_owned();
             let is_numbered = renumbers && symbols::is_fresh(&name);
-            let is_hidden = [Role::Axis, Role::ReducedAxis, Role::DataIndex]
-                .iter()
-                .any(|role| role.spells(&name));
+            let is_hidden = self.hiding_roles.iter().any(|role| role.spells(&name));
             if !is_numbered && !is_hidden {
                 continue;
             }
@@ -122,40 +140,74 @@ impl<'f> Printer<'f> {
         }
     }
 
+    /// A value's name with its type.
+    pub(super) fn typed(&self, value: Value) -> String {
+        format!("{}: {}", self.name(value), self.ty(value))
+    }
+
+    fn next_name(&mut self) -> String {
+        self.next_value += 1;
+        format!("%{}", self.next_value - 1)
+    }
+
     /// Numbers `value`, and gives the text that defines it.
     fn define(&mut self, value: Value, with_type: bool) -> String {
-        self.names[value.index()] = format!("%{}", self.next_value);
-        self.next_value += 1;
-        match with_type {
-            true => format!("{}: {}", self.name(value), self.ty(value)),
-            false => self.name(value).to_owned(),
+        self.names[value.index()] = self.next_name();
+        if with_type { self.typed(value) } else { self.name(value).to_owned() }
+    }
+
+    /// Names what `node` gives, and lists it. Types are left out where the operation spells them.
+    pub(super) fn results(&mut self, node: &Node) -> String {
+        use NodeKind::*;
+        self.bind(&node.binds, true);
+        let with_type = matches!(
+            node.kind,
+            Op(_) | Builtin(..) | Fused(_) | Launch(_) | Field(_) | If(_) | Loop { .. }
+        );
+        list(node.outputs.iter().map(|&value| self.define(value, with_type)))
+    }
+
+    fn node(&mut self, f: &mut dyn Write, node: &'f Node, indent: &str) -> fmt::Result {
+        let results = self.results(node);
+        write!(f, "{indent}{results}{}", if results.is_empty() { "" } else { " = " })?;
+        self.operation(f, node, indent)?;
+        f.write_str(&literal::source(&node.source))?;
+        for (region, opening) in node.regions.iter().zip([" {", " else {"]) {
+            let inner = format!("{indent}  ");
+            writeln!(f, "{opening}")?;
+            region.nodes.iter().try_for_each(|node| self.node(f, node, &inner))?;
+            write!(f, "{inner}{}\n{indent}}}", self.yielding(node, region))?;
+        }
+        writeln!(f)
+    }
+
+    /// The last line of one of `node`'s regions.
+    pub(super) fn yielding(&self, node: &Node, region: &Region) -> String {
+        let line = format!("yield {}", self.values(&region.results)).trim_end().to_owned();
+        match node.kind {
+            NodeKind::Loop { again, .. } if !again.is_true() => {
+                format!("{line} while {}", self.expr(again))
+            }
+            _ => line,
         }
     }
 
-    fn node(&mut self, f: &mut Formatter<'_>, node: &'f Node, indent: &str) -> fmt::Result {
+    /// What a node does, without its results, its source and its regions.
+    pub(super) fn operation(
+        &mut self,
+        f: &mut dyn Write,
+        node: &'f Node,
+        indent: &str,
+    ) -> fmt::Result {
         use NodeKind::*;
-        self.bind(&node.binds, true);
-        f.write_str(indent)?;
-        if !node.outputs.is_empty() {
-            let with_type = matches!(
-                node.kind,
-                Op(_) | Builtin(..) | Fused(_) | Launch(_) | Field(_) | If(_) | Loop { .. }
-            );
-            let outputs = node.outputs.iter().map(|&value| self.define(value, with_type));
-            write!(f, "{} = ", list(outputs))?;
-        }
-        let source = match &*node.source {
-            source if source.is_empty() || literal::is_line_number(source) => String::new(),
-            source => format!(" @ {}", literal::string(source)),
-        };
         let inputs = self.values(&node.inputs);
         let ty = || self.ty(node.outputs[0]);
         match &node.kind {
-            Constant(tensor) => constant(f, tensor)?,
+            Constant(tensor) => self.constant(f, tensor)?,
             Ints(elements) => write!(f, "ints {} {{{}}}", ty(), self.exprs(elements))?,
             Sizes => write!(f, "{}", ty())?,
             Op(op) => {
-                let attrs = op.attrs().into_iter().filter(|(_, attr)| *attr != Attr::Absent);
+                let attrs = op.written_attrs().into_iter();
                 let attrs = attrs.map(|(key, attr)| format!("{key}={}", self.attr(&attr)));
                 let operands = node.inputs.iter().map(|&value| self.name(value).to_owned());
                 write!(f, "{}({})", op.name(), list(operands.chain(attrs)))?;
@@ -169,15 +221,7 @@ impl<'f> Printer<'f> {
                 }
             }
             Fused(group) => self.group(f, node, group, indent)?,
-            Launch(kernel) => {
-                let code = self.codes.insert_full(&kernel.code).0;
-                let (name, sizes) = (literal::string(&kernel.name), self.exprs(&kernel.sizes));
-                let tasks = self.expr(kernel.tasks);
-                write!(f, "launch k{code} {name} ({inputs}) sizes [{sizes}] tasks {tasks}")?;
-                if !kernel.scratch_bytes.is(0) {
-                    write!(f, " scratch {}", self.expr(kernel.scratch_bytes))?;
-                }
-            }
+            Launch(kernel) => self.launch(f, kernel, &inputs)?,
             Check { condition, message, shown } => {
                 write!(f, "check {} else {}", self.expr(*condition), literal::string(message))?;
                 if !shown.is_empty() {
@@ -187,14 +231,8 @@ impl<'f> Printer<'f> {
             MatchCast => write!(f, "match_cast {inputs} as {}", ty())?,
             Tuple => write!(f, "({inputs})")?,
             Field(index) => write!(f, "field {index} of {inputs}")?,
-            If(condition) => {
-                write!(f, "if {}{source}", self.expr(*condition))?;
-                self.region(f, &node.regions[0], true.into(), indent)?;
-                f.write_str(" else")?;
-                self.region(f, &node.regions[1], true.into(), indent)?;
-                return writeln!(f);
-            }
-            Loop { index, limit, again } => {
+            If(condition) => write!(f, "if {}", self.expr(*condition))?,
+            Loop { index, limit, .. } => {
                 let (body, limit) = (&node.regions[0], self.expr(*limit));
                 self.bind(&[*index], true);
                 self.bind(&body.binds, true);
@@ -202,34 +240,37 @@ impl<'f> Printer<'f> {
                     format!("{} = {}", self.define(param, true), self.name(initial))
                 });
                 let params = list(params);
-                write!(f, "loop {} < {limit} ({params}){source}", self.expr((*index).into()))?;
-                self.region(f, body, *again, indent)?;
-                return writeln!(f);
+                write!(f, "loop {} < {limit} ({params})", self.expr((*index).into()))?;
             }
         }
-        writeln!(f, "{source}")
+        Ok(())
     }
 
-    fn region(
-        &mut self,
-        f: &mut Formatter<'_>,
-        region: &'f Region,
-        again: Expr,
-        indent: &str,
-    ) -> fmt::Result {
-        let inner = format!("{indent}  ");
-        f.write_str(" {\n")?;
-        region.nodes.iter().try_for_each(|node| self.node(f, node, &inner))?;
-        write!(f, "{inner}{}", format!("yield {}", self.values(&region.results)).trim_end())?;
-        if !again.is_true() {
-            write!(f, " while {}", self.expr(again))?;
-        }
-        write!(f, "\n{indent}}}")
+    /// Kernels that read the same share a name.
+    pub(super) fn kernel_name(&mut self, kernel: &'f Kernel) -> String {
+        let number = self.kernel_numbers.entry(&kernel.code).or_insert_with(|| {
+            self.kernels.insert_full(print_kernel::Nameless(&kernel.code).to_string()).0
+        });
+        format!("k{number}")
+    }
+
+    fn launch(&mut self, f: &mut dyn Write, kernel: &'f Kernel, inputs: &str) -> fmt::Result {
+        write!(
+            f,
+            "launch {} {} ({inputs})",
+            self.kernel_name(kernel),
+            literal::string(&kernel.name)
+        )?;
+        write!(f, " sizes [{}] tasks {}", self.exprs(&kernel.sizes), self.expr(kernel.tasks))?;
+        let amounts =
+            [("scratch", kernel.scratch_bytes), ("work", kernel.work), ("flops", kernel.flops)];
+        let mut amounts = amounts.into_iter().filter(|(_, amount)| !amount.is(0));
+        amounts.try_for_each(|(keyword, amount)| write!(f, " {keyword} {}", self.expr(amount)))
     }
 
     fn compute(
         &self,
-        f: &mut Formatter<'_>,
+        f: &mut dyn Write,
         node: &Node,
         compute: &Compute,
         indent: &str,
@@ -253,20 +294,22 @@ impl<'f> Printer<'f> {
         }
     }
 
+    /// A node's group in the printed symbols, and a name for each of its tensors.
+    pub(super) fn named_group(&mut self, node: &Node, group: &Group) -> (Group, Vec<String>) {
+        let arguments = node.inputs.iter().chain(&node.outputs);
+        let mut names: Vec<String> = arguments.map(|&value| self.name(value).to_owned()).collect();
+        names.resize_with(group.tensors.len(), || self.next_name());
+        (group.substitute(&|symbol| self.renamed.get(&symbol).copied()), names)
+    }
+
     fn group(
         &mut self,
-        f: &mut Formatter<'_>,
+        f: &mut dyn Write,
         node: &Node,
         group: &Group,
         indent: &str,
     ) -> fmt::Result {
-        let group = group.substitute(&|symbol| self.renamed.get(&symbol).copied());
-        let arguments = node.inputs.iter().chain(&node.outputs);
-        let mut names: Vec<String> = arguments.map(|&value| self.name(value).to_owned()).collect();
-        while names.len() < group.tensors.len() {
-            names.push(format!("%{}", self.next_value));
-            self.next_value += 1;
-        }
+        let (group, names) = self.named_group(node, group);
         let inputs = names.iter().zip(&group.tensors).take(node.inputs.len());
         let inputs = inputs.map(|(name, tensor)| match tensor.is_constant {
             true => format!("constant {name}"),
@@ -300,17 +343,18 @@ impl<'f> Printer<'f> {
             Attr::Absent => "?".to_owned(),
         }
     }
-}
 
-fn constant(f: &mut Formatter<'_>, tensor: &Tensor) -> fmt::Result {
-    write!(f, "constant {}[{}] ", tensor.dtype(), list(tensor.shape()))?;
-    if f.alternate() && tensor.len() > MAX_DUMPED_ELEMENTS {
-        return f.write_str("{..}");
+    fn constant(&self, f: &mut dyn Write, tensor: &Tensor) -> fmt::Result {
+        write!(f, "constant {}[{}] ", tensor.dtype(), list(tensor.shape()))?;
+        if self.omits_weights && tensor.len() > MAX_SHOWN_ELEMENTS {
+            return f.write_str("{..}");
+        }
+        if tensor.len() <= MAX_LISTED_ELEMENTS {
+            let elements =
+                (0..tensor.len()).map(|n| literal::number(tensor.dtype(), tensor.bits(n)));
+            return write!(f, "{{{}}}", list(elements));
+        }
+        f.write_str("bytes ")?;
+        tensor.bytes().chunks(1 << 16).try_for_each(|chunk| f.write_str(&const_hex::encode(chunk)))
     }
-    if tensor.len() <= MAX_LISTED_ELEMENTS {
-        let elements = (0..tensor.len()).map(|n| literal::number(tensor.dtype(), tensor.bits(n)));
-        return write!(f, "{{{}}}", list(elements));
-    }
-    f.write_str("bytes ")?;
-    tensor.bytes().chunks(1 << 16).try_for_each(|chunk| f.write_str(&const_hex::encode(chunk)))
 }

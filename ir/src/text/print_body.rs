@@ -5,6 +5,7 @@ use tensmith_arith::{Expr, MAX_SIZE, Sym};
 use tensmith_runtime::DType;
 
 use super::{list, literal};
+use crate::fused::TOTAL;
 use crate::scalar::{BinaryOp, Body, Fault, Inst, InstId, UnaryOp};
 
 /// The infix operators, with how tightly each binds. One that starts another comes after it.
@@ -69,7 +70,8 @@ pub(super) fn lines(body: &Body, inputs: &[&str], rename: &dyn Fn(Expr) -> Expr)
             continue;
         }
         let mut term = term(&inst.map(&mut |id| id, &mut |e| expr(e)), *dtype, &terms, inputs);
-        let is_shared = uses[id] > 1 && !matches!(inst, Inst::Const(_) | Inst::Index(_));
+        let is_shared = uses[id] > 1
+            && !matches!(inst, Inst::Const(_) | Inst::Index(_) | Inst::Load { input: TOTAL, .. });
         if id != body.result() && (is_shared || term.text.len() > MAX_NESTED_WIDTH) {
             lines.push(format!("let v{lets} = {}", term.text));
             term = Term { text: format!("v{lets}"), binding: TIGHTEST, bare: None };
@@ -101,6 +103,7 @@ fn term(inst: &Inst, dtype: DType, terms: &[Term], inputs: &[&str]) -> Term {
         }
         Inst::Index(index) if dtype == DType::Bool => format!("holds({index})"),
         Inst::Index(index) => format!("index({index})"),
+        Inst::Load { input: TOTAL, .. } => "total".to_owned(),
         Inst::Load { input, ref indices, guard } => {
             let guard = if guard.is_true() { String::new() } else { format!(" | {guard}") };
             format!("{}[{}{guard}]", inputs.get(input).unwrap_or(&"%?"), list(indices))

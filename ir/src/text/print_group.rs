@@ -2,7 +2,7 @@
 
 use super::{list, literal, print_body};
 use crate::axes::Axis;
-use crate::fused::{Group, Stage, TOTAL};
+use crate::fused::{Group, Stage};
 use crate::scalar::Body;
 use crate::{Expr, Packing};
 
@@ -26,26 +26,29 @@ pub(super) fn packing(packing: Option<Packing>) -> String {
     }
 }
 
-fn stage_lines(stage: &Stage, names: &[String]) -> Vec<String> {
+/// What a stage does at one point of its axes.
+pub(super) fn point_lines(stage: &Stage, names: &[String]) -> Vec<String> {
     let mut inner = Vec::new();
     if let Some(reduce) = &stage.reduce {
         let (kind, over) = (reduce.kind.word(), axes(&reduce.axes));
-        let head = format!("%total = {kind} {over}{}", packing(reduce.packing));
+        let head = format!("total = {kind} {over}{}", packing(reduce.packing));
         inner.extend(block(&head, body_lines(&reduce.term, names)));
     }
     let guard = if stage.guard.is_true() { String::new() } else { format!(" | {}", stage.guard) };
     let head = format!("{}[{}{guard}] =", names[stage.output], stage.offset);
     inner.extend(block(&head, body_lines(&stage.element, names)));
+    inner
+}
 
-    let mut head = format!("for {}", axes(&stage.axes));
-    if !stage.unrolled.is_empty() {
-        head += &format!(" unrolled {}", axes(&stage.unrolled));
+pub(super) fn loops(stage: &Stage) -> String {
+    match stage.unrolled.is_empty() {
+        true => format!("for {}", axes(&stage.axes)),
+        false => format!("for {} unrolled {}", axes(&stage.axes), axes(&stage.unrolled)),
     }
-    let source = &stage.origin.source;
-    if !source.is_empty() && !literal::is_line_number(source) {
-        head += &format!(" @ {}", literal::string(source));
-    }
-    indented(&head, inner)
+}
+
+fn stage_lines(stage: &Stage, names: &[String]) -> Vec<String> {
+    indented(&(loops(stage) + &literal::source(&stage.origin.source)), point_lines(stage, names))
 }
 
 fn axes(axes: &[Axis]) -> String {
@@ -53,9 +56,8 @@ fn axes(axes: &[Axis]) -> String {
 }
 
 fn body_lines(body: &Body, names: &[String]) -> Vec<String> {
-    let body = body.map_inputs(|input| if input == TOTAL { names.len() } else { input });
-    let names: Vec<&str> = names.iter().map(String::as_str).chain(["%total"]).collect();
-    print_body::lines(&body, &names, &|e: Expr| e)
+    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    print_body::lines(body, &names, &|e: Expr| e)
 }
 
 fn block(head: &str, lines: Vec<String>) -> Vec<String> {

@@ -1,13 +1,45 @@
-//! The loop IR: a kernel as explicit loops, vectors and buffers.
+//! **Unstable.** The loop IR: a kernel as explicit loops, vectors and buffers.
+//!
+//! A schedule writes it, and a code generator translates it one to one. A [`Code`] says what one
+//! task does; a [`Kernel`] adds how many tasks there are, and is what a function launches.
 //!
 //! Addresses and loop bounds are integer [`Expr`]s; data is held in [`Var`]s. Every expression is
 //! total and has no effect, so a back end may compute it anywhere that its symbols are in scope.
+//! Nothing checks that an access stays inside its buffer: that is up to whoever writes the code.
+//!
+//! The types are plain data, to be filled in and then checked by [`Code::verify`]. They also have
+//! a text form, which `docs/loop-ir.md` describes.
+//!
+//! ```
+//! use tensmith_ir::tir::{Code, Stmt};
+//!
+//! let code: Code = "
+//!     kernel(n) task row {
+//!       @x: f32[8*n] = argument 0
+//!       @y: f32[n] = argument 1
+//!       %terms: f32x8 = @x[8*row]
+//!       %total: f32 = reduce_sum(%terms)
+//!       @y[row] <- %total
+//!     }"
+//! .parse()?;
+//! assert!(matches!(code.body[..], [Stmt::Let(..), Stmt::Let(..), Stmt::Store(..)]));
+//! assert_eq!(code.to_string().parse::<Code>()?, code);
+//! # Ok::<(), tensmith_ir::Error>(())
+//! ```
+
+mod operands;
 
 use tensmith_arith::{Expr, Sym};
 use tensmith_runtime::DType;
 
 use crate::Reduction;
 use crate::scalar::{BinaryOp, Fault, UnaryOp};
+
+/// The most lanes that a variable may have.
+pub const MAX_LANES: usize = 1024;
+
+/// How deep loops and branches may nest in a kernel.
+pub const MAX_BLOCK_NESTING: usize = 256;
 
 /// A variable: the position of its type in [`Code::vars`]. It is in scope from its
 /// [`Stmt::Let`] to the end of that block.
@@ -57,7 +89,7 @@ pub struct Buffer {
 pub struct Address {
     /// The buffer.
     pub buffer: BufferId,
-    /// The element's position.
+    /// The element's position, counted in the buffer's dtype.
     pub offset: Expr,
 }
 
@@ -80,15 +112,15 @@ pub enum Rvalue {
     Load(Address, Option<Var>),
     /// The elements at the address plus each lane's `i64` offset, masked like a load.
     Gather(Address, Var, Option<Var>),
-    /// As in a scalar body.
+    /// A function of each lane.
     Unary(UnaryOp, Var),
-    /// As in a scalar body.
+    /// A function of two variables of one type, lane by lane. A comparison gives `bool`s.
     Binary(BinaryOp, Var, Var),
     /// `a * b + c`, fused if the target can.
     MulAdd(Var, Var, Var),
     /// Lane by lane, the second operand if the first is true, else the third.
     Select(Var, Var, Var),
-    /// As in a scalar body.
+    /// Each lane converted, as by [`Scalar::cast`](crate::Scalar::cast).
     Cast(Var),
     /// The same bytes under another type, whose number of lanes may differ.
     Bitcast(Var),
@@ -114,7 +146,7 @@ pub enum Stmt {
     Assign(Var, Var),
     /// Names an expression for the rest of the block.
     Define(Sym, Expr),
-    /// Names a scalar `i64` for the rest of the block.
+    /// Names a scalar `i64` for the rest of the block, so that addresses can use data.
     Bind(Sym, Var),
     /// Makes `view` start at `address` if `guard` holds, and else where `otherwise` does, for the
     /// rest of the block.
@@ -155,24 +187,6 @@ pub struct Code {
     pub body: Vec<Stmt>,
 }
 
-impl Code {
-    /// The same code with other names for its sizes, which must be of the same kinds.
-    #[doc(hidden)]
-    pub fn with_sizes(&self, sizes: &[Sym]) -> Self {
-        let lookup = |old| self.sizes.iter().position(|&size| size == old).map(|n| sizes[n].into());
-        let rename = |expr: &mut Expr| *expr = expr.substitute(&lookup);
-        let mut code = Self { sizes: sizes.to_vec(), ..self.clone() };
-        for buffer in &mut code.buffers {
-            rename(&mut buffer.len);
-            if let Storage::Scratch(offset) = &mut buffer.storage {
-                rename(offset);
-            }
-        }
-        code.body.iter_mut().for_each(|stmt| stmt.change_exprs(&rename));
-        code
-    }
-}
-
 /// Code, with what is needed to launch it. The expressions use the symbols of the graph.
 ///
 /// The status that it returns is 0, or 1 plus the position of a fault in [`Fault::ALL`].
@@ -186,11 +200,11 @@ pub struct Kernel {
     pub sizes: Vec<Expr>,
     /// How many tasks there are. They are independent, and write different elements.
     pub tasks: Expr,
-    /// The scratch memory that a thread needs.
+    /// The bytes of scratch memory that a thread needs.
     pub scratch_bytes: Expr,
-    /// Roughly how many cycles all tasks take.
+    /// Roughly how many cycles all tasks take, which decides how many threads share them.
     pub work: Expr,
-    /// How many arithmetic operations all tasks do.
+    /// How many arithmetic operations all tasks do, for profiles.
     pub flops: Expr,
 }
 
@@ -209,59 +223,6 @@ impl Kernel {
             scratch_bytes: self.scratch_bytes.substitute(lookup),
             work: self.work.substitute(lookup),
             flops: self.flops.substitute(lookup),
-        }
-    }
-}
-
-impl Stmt {
-    /// Visits this statement, and then those inside it.
-    pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Self)) {
-        visit(self);
-        match self {
-            Self::For(.., body) => body.iter().for_each(|stmt| stmt.walk(visit)),
-            Self::If(_, then, otherwise) => {
-                then.iter().chain(otherwise).for_each(|s| s.walk(visit))
-            }
-            _ => {}
-        }
-    }
-
-    fn change_exprs(&mut self, change: &dyn Fn(&mut Expr)) {
-        match self {
-            Self::Let(_, Rvalue::Index(e)) | Self::Define(_, e) => change(e),
-            Self::Let(_, Rvalue::Load(address, _) | Rvalue::Gather(address, ..))
-            | Self::Store(address, ..)
-            | Self::Prefetch(address)
-            | Self::Claim(address) => change(&mut address.offset),
-            Self::View { address, otherwise, .. } => {
-                change(&mut address.offset);
-                otherwise.iter_mut().for_each(|(guard, _)| change(guard));
-            }
-            Self::For(_, start, end, body) => {
-                [start, end].into_iter().for_each(change);
-                body.iter_mut().for_each(|stmt| stmt.change_exprs(change));
-            }
-            Self::If(condition, then, otherwise) => {
-                change(condition);
-                then.iter_mut().chain(otherwise).for_each(|stmt| stmt.change_exprs(change));
-            }
-            Self::Let(..) | Self::Assign(..) | Self::Bind(..) | Self::Fail(..) => {}
-        }
-    }
-
-    /// The expressions in this statement, without those of the statements inside it.
-    pub fn exprs(&self) -> Vec<Expr> {
-        match self {
-            Self::Let(_, Rvalue::Index(e)) | Self::Define(_, e) | Self::If(e, ..) => vec![*e],
-            Self::Let(_, Rvalue::Load(address, _) | Rvalue::Gather(address, ..))
-            | Self::Store(address, ..)
-            | Self::Prefetch(address)
-            | Self::Claim(address) => vec![address.offset],
-            Self::View { address, otherwise, .. } => {
-                otherwise.iter().map(|(guard, _)| *guard).chain([address.offset]).collect()
-            }
-            Self::For(_, start, end, _) => vec![*start, *end],
-            _ => Vec::new(),
         }
     }
 }

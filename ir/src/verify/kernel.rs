@@ -5,9 +5,17 @@ use rustc_hash::FxBuildHasher;
 use tensmith_arith::{Expr, Sym};
 use tensmith_runtime::DType;
 
-use super::ensure;
-use crate::Result;
-use crate::tir::{BufferId, Code, Rvalue, Stmt, Storage, Var, VarType};
+use crate::tir::{
+    Buffer, BufferId, Code, MAX_BLOCK_NESTING, MAX_LANES, Rvalue, Stmt, Storage, Var, VarType,
+};
+use crate::{Error, Result};
+
+/// The error is a cause. Whose fault it is depends on who wrote the code.
+type Checked = Result<(), String>;
+
+fn ensure(holds: bool, cause: impl FnOnce() -> String) -> Checked {
+    if holds { Ok(()) } else { Err(cause()) }
+}
 
 /// How many of a launch's buffers the code needs.
 pub(super) fn argument_count(code: &Code) -> usize {
@@ -18,140 +26,96 @@ pub(super) fn argument_count(code: &Code) -> usize {
     counts.max().unwrap_or(0)
 }
 
+/// For code that a pass wrote.
 pub(super) fn verify(code: &Code) -> Result<()> {
-    let symbols = code.sizes.iter().chain([&code.task]).map(|&symbol| Name::Symbol(symbol));
-    let mut scope = Scope { code, names: symbols.collect() };
-    for (n, buffer) in code.buffers.iter().enumerate() {
-        match buffer.storage {
-            Storage::View => continue,
-            Storage::Scratch(start) => scope.expr(start)?,
-            _ => {}
-        }
-        scope.expr(buffer.len)?;
-        scope.names.insert(Name::Buffer(BufferId(n)));
+    code.verify().map_err(|error| Error::internal(format!("in a kernel, {}", error.cause())))
+}
+
+impl Code {
+    /// Makes sure that each symbol, variable and buffer is used in its scope, and that each
+    /// statement is well typed. Whether accesses stay inside their buffers is not checked.
+    pub fn verify(&self) -> Result<()> {
+        Scope { code: self, names: IndexSet::default(), depth: 0 }.kernel().map_err(Error::invalid)
     }
-    scope.block(&code.body, None)
-}
 
-#[derive(PartialEq, Eq, Hash)]
-enum Name {
-    Symbol(Sym),
-    Var(Var),
-    Buffer(BufferId),
-}
-
-struct Scope<'c> {
-    code: &'c Code,
-    names: IndexSet<Name, FxBuildHasher>,
-}
-
-impl Scope<'_> {
-    fn expr(&self, expr: Expr) -> Result<()> {
-        ensure(!expr.is_unknown(), || "an expression in a kernel overflows".into())?;
-        expr.symbols().iter().try_for_each(|&symbol| {
-            let fault = || format!("a kernel uses `{symbol}` outside its scope");
-            ensure(self.names.contains(&Name::Symbol(symbol)), fault)
+    pub(crate) fn check_buffer(&self, buffer: &Buffer) -> Checked {
+        let start = if let Storage::Scratch(start) = buffer.storage { start } else { 0.into() };
+        ensure(!buffer.len.uses(self.task) && !start.uses(self.task), || {
+            "a buffer is the same for all tasks".to_owned()
+        })?;
+        let is_counted = buffer.len.as_const().is_some_and(|len| len >= 0);
+        ensure(buffer.storage != Storage::Zeros || is_counted, || {
+            format!("the length of zeros must be a number from 0, not `{}`", buffer.len)
         })
     }
 
-    fn block(&mut self, stmts: &[Stmt], counter: Option<Sym>) -> Result<()> {
-        let outer = self.names.len();
-        self.names.extend(counter.map(Name::Symbol));
-        for stmt in stmts {
-            stmt.exprs().into_iter().try_for_each(|expr| self.expr(expr))?;
-            match stmt {
-                Stmt::For(counter, _, _, body) => self.block(body, Some(*counter))?,
-                Stmt::If(_, then, otherwise) => {
-                    self.block(then, None)?;
-                    self.block(otherwise, None)?;
-                }
-                _ => ensure(self.simple(stmt) == Some(true), || {
-                    format!(
-                        "in a kernel, `{stmt:?}` has an operand out of scope or of a wrong type"
-                    )
-                })?,
-            }
-        }
-        self.names.truncate(outer);
-        Ok(())
-    }
-
-    fn ty(&self, var: Var) -> Option<VarType> {
-        self.names.contains(&Name::Var(var)).then(|| self.code.vars[var.0])
-    }
-
-    fn has(&self, buffer: BufferId) -> bool {
-        self.names.contains(&Name::Buffer(buffer))
-    }
-
-    fn masks(&self, mask: Option<Var>, VarType { lanes, .. }: VarType) -> bool {
-        mask.is_none_or(|mask| self.ty(mask) == Some(VarType { dtype: DType::Bool, lanes }))
-    }
-
-    /// Whether a statement without blocks is well typed; `None` if it names what is not in scope.
-    fn simple(&mut self, stmt: &Stmt) -> Option<bool> {
-        let (is_typed, name) = match *stmt {
+    /// For a statement whose variables and buffers exist. Those inside its blocks are not checked.
+    pub(crate) fn check_types(&self, stmt: &Stmt) -> Checked {
+        let ty = |var: Var| self.vars[var.0];
+        let (is_typed, what) = match *stmt {
             Stmt::Let(var, ref value) => {
-                let ty = *self.code.vars.get(var.0)?;
-                (ty.lanes > 0 && self.gives(value, ty)?, Some(Name::Var(var)))
+                ensure((1..=MAX_LANES).contains(&ty(var).lanes), || {
+                    format!("a variable has from 1 to {MAX_LANES} lanes, not {}", ty(var).lanes)
+                })?;
+                return ensure(self.gives(value, ty(var)), || {
+                    format!("this cannot take ({}) and give {}", self.operand_types(stmt), ty(var))
+                });
             }
-            Stmt::Assign(var, value) => (self.ty(var)? == self.ty(value)?, None),
-            Stmt::Define(symbol, _) => (true, Some(Name::Symbol(symbol))),
-            Stmt::Bind(symbol, value) => (
-                self.ty(value)? == VarType { dtype: DType::I64, lanes: 1 },
-                Some(Name::Symbol(symbol)),
-            ),
-            Stmt::View { view, address, otherwise } => {
-                let is_view = self.code.buffers.get(view.0)?.storage == Storage::View;
-                let has_all =
-                    self.has(address.buffer) && otherwise.is_none_or(|(_, b)| self.has(b));
-                (is_view && has_all, Some(Name::Buffer(view)))
+            Stmt::Assign(var, value) => (ty(var) == ty(value), "an assignment needs one type"),
+            Stmt::Bind(_, value) => (self.is(value, DType::I64, 1), "`bind` takes an i64"),
+            Stmt::Store(_, value, mask) => {
+                (self.masks(mask, ty(value).lanes), "a store's mask has a bool for each lane")
             }
-            Stmt::Store(address, value, mask) => {
-                (self.has(address.buffer) && self.masks(mask, self.ty(value)?), None)
-            }
-            Stmt::Prefetch(address) | Stmt::Claim(address) => (self.has(address.buffer), None),
-            Stmt::Fail(when, _) => (self.ty(when)?.dtype == DType::Bool, None),
-            Stmt::For(..) | Stmt::If(..) => return None,
+            Stmt::Fail(when, _) => (ty(when).dtype == DType::Bool, "`fail` takes bools"),
+            _ => return Ok(()),
         };
-        self.names.extend(name);
-        Some(is_typed)
+        ensure(is_typed, || format!("{what}, and here gets ({})", self.operand_types(stmt)))
     }
 
-    fn gives(&self, value: &Rvalue, ty: VarType) -> Option<bool> {
-        let VarType { dtype, lanes } = ty;
-        let is =
-            |var: Var, dtype: DType, lanes: usize| self.ty(var) == Some(VarType { dtype, lanes });
+    fn operand_types(&self, stmt: &Stmt) -> String {
+        let types = stmt.vars().into_iter().map(|var| self.vars[var.0].to_string());
+        types.collect::<Vec<_>>().join(", ")
+    }
+
+    fn is(&self, var: Var, dtype: DType, lanes: usize) -> bool {
+        self.vars[var.0] == VarType { dtype, lanes }
+    }
+
+    fn masks(&self, mask: Option<Var>, lanes: usize) -> bool {
+        mask.is_none_or(|mask| self.is(mask, DType::Bool, lanes))
+    }
+
+    fn gives(&self, value: &Rvalue, VarType { dtype, lanes }: VarType) -> bool {
+        let ty = |var: Var| self.vars[var.0];
+        let is = |var: Var, dtype: DType, lanes: usize| self.is(var, dtype, lanes);
         let same = |var: Var| is(var, dtype, lanes);
-        Some(match *value {
+        match *value {
             Rvalue::Const(_) => true,
             Rvalue::Index(_) | Rvalue::Iota => !dtype.is_float(),
             Rvalue::Copy(a) | Rvalue::Unary(_, a) => same(a),
             Rvalue::Splat(a) => is(a, dtype, 1),
-            Rvalue::Load(address, mask) => self.has(address.buffer) && self.masks(mask, ty),
-            Rvalue::Gather(address, offsets, mask) => {
-                self.has(address.buffer) && is(offsets, DType::I64, lanes) && self.masks(mask, ty)
+            Rvalue::Load(_, mask) => self.masks(mask, lanes),
+            Rvalue::Gather(_, offsets, mask) => {
+                is(offsets, DType::I64, lanes) && self.masks(mask, lanes)
             }
             Rvalue::Binary(op, a, b) if op.is_comparison() => {
-                dtype == DType::Bool && self.ty(a)? == self.ty(b)? && self.ty(a)?.lanes == lanes
+                dtype == DType::Bool && ty(a) == ty(b) && ty(a).lanes == lanes
             }
             Rvalue::Binary(_, a, b) => same(a) && same(b),
             Rvalue::MulAdd(a, b, c) => dtype.is_float() && same(a) && same(b) && same(c),
             Rvalue::Select(condition, a, b) => {
                 is(condition, DType::Bool, lanes) && same(a) && same(b)
             }
-            Rvalue::Cast(a) => self.ty(a)?.lanes == lanes,
-            Rvalue::Bitcast(a) => {
-                self.ty(a)?.dtype.size() * self.ty(a)?.lanes == dtype.size() * lanes
-            }
+            Rvalue::Cast(a) => ty(a).lanes == lanes,
+            Rvalue::Bitcast(a) => ty(a).dtype.size() * ty(a).lanes == dtype.size() * lanes,
             Rvalue::Shuffle(a, b, ref chosen) => {
-                let width = self.ty(a)?.lanes;
+                let width = ty(a).lanes;
                 is(a, dtype, width)
                     && is(b, dtype, width)
                     && chosen.len() == lanes
                     && chosen.iter().all(|&lane| lane < 2 * width)
             }
-            Rvalue::Reduce(_, a) => lanes == 1 && self.ty(a)?.dtype == dtype,
+            Rvalue::Reduce(_, a) => lanes == 1 && ty(a).dtype == dtype,
             Rvalue::QuadSum(total, a, b) => {
                 let is_bytes = is(a, DType::U8, 4 * lanes) || is(a, DType::I8, 4 * lanes);
                 dtype == DType::I32 && same(total) && is_bytes && is(b, DType::I8, 4 * lanes)
@@ -161,6 +125,94 @@ impl Scope<'_> {
                 DType::I16 => is(a, DType::U8, 2 * lanes) && is(b, DType::I8, 2 * lanes),
                 _ => false,
             },
+        }
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Name {
+    Symbol(Sym),
+    Var(Var),
+    Buffer(BufferId),
+}
+
+/// What may be used at one point of a kernel.
+struct Scope<'c> {
+    code: &'c Code,
+    names: IndexSet<Name, FxBuildHasher>,
+    depth: usize,
+}
+
+impl Scope<'_> {
+    fn kernel(mut self) -> Checked {
+        let code = self.code;
+        self.names.extend(code.sizes.iter().chain([&code.task]).map(|&size| Name::Symbol(size)));
+        for (id, buffer) in code.buffers.iter().enumerate() {
+            match buffer.storage {
+                Storage::View => continue,
+                Storage::Scratch(start) => self.expr(start)?,
+                _ => {}
+            }
+            self.expr(buffer.len)?;
+            code.check_buffer(buffer)?;
+            self.names.insert(Name::Buffer(BufferId(id)));
+        }
+        code.body.iter().try_for_each(|stmt| self.stmt(stmt))
+    }
+
+    fn expr(&self, expr: Expr) -> Checked {
+        ensure(!expr.is_unknown(), || "an expression overflows".to_owned())?;
+        expr.symbols().iter().try_for_each(|&symbol| {
+            let cause = || format!("`{symbol}` is used outside its scope");
+            ensure(self.names.contains(&Name::Symbol(symbol)), cause)
         })
+    }
+
+    fn block(&mut self, stmts: &[Stmt], counter: Option<Sym>) -> Checked {
+        ensure(self.depth < MAX_BLOCK_NESTING, || {
+            format!("blocks are nested more than {MAX_BLOCK_NESTING} deep")
+        })?;
+        let outer = self.names.len();
+        self.names.extend(counter.map(Name::Symbol));
+        self.depth += 1;
+        stmts.iter().try_for_each(|stmt| self.stmt(stmt))?;
+        self.depth -= 1;
+        self.names.truncate(outer);
+        Ok(())
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Checked {
+        stmt.exprs().into_iter().try_for_each(|expr| self.expr(expr))?;
+        match stmt {
+            Stmt::For(counter, _, _, body) => self.block(body, Some(*counter)),
+            Stmt::If(_, then, otherwise) => {
+                self.block(then, None)?;
+                self.block(otherwise, None)
+            }
+            _ => self.simple(stmt).map_err(|cause| format!("`{stmt:?}`: {cause}")),
+        }
+    }
+
+    /// A statement without blocks.
+    fn simple(&mut self, stmt: &Stmt) -> Checked {
+        let vars = stmt.vars().into_iter().map(Name::Var);
+        let mut used = vars.chain(stmt.buffers().into_iter().map(Name::Buffer));
+        ensure(used.all(|name| self.names.contains(&name)), || {
+            "an operand is out of scope".to_owned()
+        })?;
+        match *stmt {
+            Stmt::Let(var, _) => {
+                let is_new = var.0 < self.code.vars.len() && self.names.insert(Name::Var(var));
+                ensure(is_new, || "the variable has no type, or is declared twice".to_owned())?;
+            }
+            Stmt::View { view, .. } => {
+                let storage = self.code.buffers.get(view.0).map(|buffer| buffer.storage);
+                let is_new =
+                    storage == Some(Storage::View) && self.names.insert(Name::Buffer(view));
+                ensure(is_new, || "the buffer is no view, or is declared twice".to_owned())?;
+            }
+            _ => self.names.extend(stmt.binds().map(Name::Symbol)),
+        }
+        self.code.check_types(stmt)
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod growing_ops;
 mod interpret;
+mod kernels;
 mod text;
 mod verify;
 

@@ -197,11 +197,11 @@ fn deep_nesting_is_refused() {
     assert_eq!(error.kind(), ErrorKind::Limit);
 }
 
-#[test]
-fn damaged_text_gives_an_error_or_a_valid_function() {
+/// Many copies of `text`, each with one seeded fault.
+pub fn damaged(text: &str) -> impl Iterator<Item = String> {
     let mut random = fastrand::Rng::with_seed(2);
-    let original: Vec<char> = EVERY_NODE.chars().collect();
-    for _ in 0..1500 {
+    let original: Vec<char> = text.chars().collect();
+    (0..1500).map(move |_| {
         let mut text = original.clone();
         let at = random.usize(..text.len());
         match random.u8(..4) {
@@ -210,7 +210,14 @@ fn damaged_text_gives_an_error_or_a_valid_function() {
             2 => text[at] = original[random.usize(..original.len())],
             _ => text.insert(at, random.choice(['é', '9', '-', '\\', '\n']).unwrap()),
         }
-        match try_parse(&text.iter().collect::<String>()) {
+        text.into_iter().collect()
+    })
+}
+
+#[test]
+fn damaged_text_gives_an_error_or_a_valid_function() {
+    for text in damaged(EVERY_NODE) {
+        match try_parse(&text) {
             Ok(function) => tensmith_ir::verify(&function).unwrap(),
             Err(error) => assert!(error.node().is_some_and(|at| at.contains("column")), "{error}"),
         }

@@ -78,8 +78,14 @@ fn kernels_are_printed_once_and_verified() {
     verify(&function).unwrap();
     insta::assert_snapshot!(function);
 
-    assert_refused(&doubling(|code| code.vars[1].lanes = 8), "of a wrong type");
+    assert_refused(
+        &doubling(|code| code.vars[1].lanes = 8),
+        "cannot take (f32, f32) and give f32x8",
+    );
     assert_refused(&doubling(|code| code.body.push(Stmt::Assign(Var(0), Var(1)))), "out of scope");
-    assert_refused(&doubling(|code| code.sizes[0] = Sym::size("m")), "uses `n` outside its scope");
+    assert_refused(
+        &doubling(|code| code.sizes[0] = Sym::size("m")),
+        "`n` is used outside its scope",
+    );
     assert_refused(&doubling(|code| code.buffers[1].storage = Storage::Argument(2)), "cannot take");
 }

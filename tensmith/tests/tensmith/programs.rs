@@ -7,6 +7,8 @@ use fastrand::Rng;
 use tensmith::ir::{Function, NodeKind};
 use tensmith::{Compiler, DType, Model, Tensor, Value};
 
+use crate::round_trip::{is_fused, read_back};
+
 fn random_number(random: &mut Rng, dtype: DType) -> f64 {
     match dtype.int_range() {
         Some((least, most)) => random.i64(least.max(-128) as i64..=most.min(255) as i64) as f64,
@@ -58,6 +60,9 @@ pub fn compiled_by(compiler: Compiler, text: &str) -> Compiled {
     let (function, kernels) = (program(text), Arc::new(Mutex::new(Vec::new())));
     let seen = Arc::clone(&kernels);
     let compiler = compiler.checked(true).after_pass(move |_, function| {
+        if is_fused(function) {
+            read_back(function);
+        }
         let launches = function.body().nodes().iter().filter_map(|node| match node.kind() {
             NodeKind::Launch(kernel) => Some(kernel.name.clone()),
             _ => None,

@@ -3,18 +3,20 @@
 use std::num::NonZeroU16;
 
 use rustc_hash::FxHashMap;
-use tensmith_arith::Facts;
+use tensmith_arith::{Expr, Facts};
 use tensmith_runtime::DType;
 
 use super::Parser;
 use super::cursor::Cursor;
-use crate::scalar::{Access, BinaryOp, Fault, Inst, UnaryOp, compute_type};
+use super::group::GroupTensors;
+use crate::fused::TOTAL;
+use crate::scalar::{Access, BinaryOp, Body, Fault, Inst, UnaryOp, compute_type};
 use crate::symbols::Role;
 use crate::text::literal;
 use crate::text::print_body::INFIX;
 use crate::{
     Builder, Compute, Contraction, Error, MAX_RANK, Packing, Reduction, Result, Scalar, Scope, Sym,
-    Value, symbols,
+    TensorType, Value, symbols,
 };
 
 impl Parser<'_> {
@@ -34,22 +36,54 @@ impl Parser<'_> {
         }
         let parallel = dims.iter().enumerate().map(|(n, &dim)| (symbols::axis(n), dim));
         let reduced = extents.iter().enumerate().map(|(n, &e)| (symbols::reduced_axis(n), e));
-        let scope = Scope::default();
-        let body = self.scoped(|parser| {
+        let body = self.scoped(|this| {
             let mut facts = b.facts().clone();
             for (axis, extent) in parallel.chain(reduced) {
-                parser.symbols.insert(Sym::size(axis.name()), axis.into());
+                this.symbols.insert(Sym::size(axis.name()), axis.into());
                 facts.bind(axis, extent);
             }
-            BodyParser { parser, b, scope: &scope, facts, lets: Default::default() }.block(dtype)
+            this.body(Tensors::Values(b, &facts), Some(dtype), None)
         })?;
-        let (body, inputs) = scope.finish(body)?.renumber_inputs();
+        let (body, inputs) = body.renumber_inputs();
         let inputs: Vec<Value> = inputs.into_iter().map(|index| Value(index as u32)).collect();
         self.source(b, line)?;
-        for &extent in dims.iter().chain(extents) {
+        for &extent in dims.iter().chain(extents).filter(|_| !self.is_trusted) {
             b.require(extent.greater_eq(0), "a size is negative: {}", &[extent])?;
         }
         b.structured(Compute::new(dims, reduction, body).with_contraction(contraction), &inputs)
+    }
+
+    /// A formula in braces, which must give `dtype` if that is known. `total` is the dtype of the
+    /// reduction whose result it may use.
+    pub(super) fn body(
+        &mut self,
+        tensors: Tensors<'_>,
+        dtype: Option<DType>,
+        total: Option<DType>,
+    ) -> Result<Body> {
+        let scope = Scope::default();
+        let total = total.map(|dtype| {
+            let access = Access { input: TOTAL, indices: &[], guard: true.into(), dtype };
+            ("total", Term::Typed(scope.read(access)))
+        });
+        let lets = total.into_iter().collect();
+        let result =
+            self.scoped(|parser| BodyParser { parser, tensors, scope: &scope, lets }.block(dtype))?;
+        scope.finish(result)
+    }
+
+    /// Such as `[i0, i1 - 1 | i1 > 0]`: the indices and the guard.
+    pub(super) fn element_at(&mut self) -> Result<(Vec<Expr>, Expr)> {
+        self.cursor.expect("[")?;
+        let mut indices = Vec::new();
+        while !self.cursor.is_at("]") && !self.cursor.is_at("|") {
+            if !indices.is_empty() {
+                self.cursor.expect(",")?;
+            }
+            indices.push(self.expr()?);
+        }
+        let guard = if self.cursor.eat("|") { self.expr()?.differs(0) } else { true.into() };
+        self.cursor.expect("]").map(|()| (indices, guard))
     }
 
     /// What follows `columns`, as in `columns i1 panels 16 by 4`.
@@ -68,12 +102,16 @@ impl Parser<'_> {
         Ok(Some(Packing { width, terms_per_lane: terms.transpose()?.unwrap_or(1) }))
     }
 
-    /// The name of a symbol that is about to be bound.
-    pub(super) fn new_symbol(&mut self) -> Result<Sym> {
-        let at = self.cursor.here();
+    /// A symbol as the text spells it.
+    pub(super) fn symbol_name(&mut self) -> Result<Sym> {
         let is_signed = self.cursor.eat("$");
         let name = self.cursor.name()?;
-        let symbol = if is_signed { Sym::int(&name) } else { Sym::size(&name) };
+        Ok(if is_signed { Sym::int(&name) } else { Sym::size(&name) })
+    }
+
+    /// The name of a symbol that is about to be bound.
+    pub(super) fn new_symbol(&mut self) -> Result<Sym> {
+        let (at, symbol) = (self.cursor.here(), self.symbol_name()?);
         match is_axis_name(symbol) || self.symbols.contains_key(&symbol) {
             true => Err(at.invalid(format!("the name `{symbol}` is taken"))),
             false => Ok(symbol),
@@ -93,16 +131,24 @@ enum Term<'s, 't> {
     Literal(&'t str, Cursor<'t>),
 }
 
+/// What a body may load from.
+#[derive(Clone, Copy)]
+pub(super) enum Tensors<'a> {
+    /// The function's values, with what is known of the indices.
+    Values(&'a Builder, &'a Facts),
+    /// A fused group's tensors, each at one offset.
+    Group(&'a GroupTensors),
+}
+
 struct BodyParser<'p, 's, 't> {
     parser: &'p mut Parser<'t>,
-    b: &'p Builder,
+    tensors: Tensors<'p>,
     scope: &'s Scope<'s>,
-    facts: Facts,
     lets: FxHashMap<&'t str, Term<'s, 't>>,
 }
 
 impl<'s, 't> BodyParser<'_, 's, 't> {
-    fn block(&mut self, dtype: DType) -> Result<Scalar<'s>> {
+    fn block(&mut self, dtype: Option<DType>) -> Result<Scalar<'s>> {
         self.parser.cursor.expect("{")?;
         loop {
             if self.parser.cursor.eat("let") {
@@ -116,8 +162,11 @@ impl<'s, 't> BodyParser<'_, 's, 't> {
             }
         }
         let at = self.parser.cursor.here();
-        let result = self.term(0).and_then(|term| self.typed(term, dtype))?;
-        if result.dtype() != dtype {
+        let result = match (self.term(0)?, dtype) {
+            (term, Some(dtype)) => self.typed(term, dtype)?,
+            (term, None) => self.alike([term])?[0],
+        };
+        if let Some(dtype) = dtype.filter(|&dtype| dtype != result.dtype()) {
             return Err(at.invalid(format!("the body gives {}, not {dtype}", result.dtype())));
         }
         self.parser.cursor.expect("}").map(|()| result)
@@ -284,22 +333,24 @@ impl<'s, 't> BodyParser<'_, 's, 't> {
     }
 
     fn load(&mut self) -> Result<Scalar<'s>> {
-        let parser = &mut *self.parser;
-        let (input, ()) = (parser.value()?, parser.cursor.expect("[")?);
-        let mut indices = Vec::new();
-        while !parser.cursor.is_at("]") && !parser.cursor.is_at("|") {
-            if !indices.is_empty() {
-                parser.cursor.expect(",")?;
+        let (input, ty, facts) = match self.tensors {
+            Tensors::Values(b, facts) => {
+                let value = self.parser.value()?;
+                (value.index(), b.tensor(value)?.clone(), Some(facts))
             }
-            indices.push(parser.expr()?);
-        }
-        let guard = if parser.cursor.eat("|") { parser.expr()?.differs(0) } else { true.into() };
-        parser.cursor.expect("]")?;
-        let ty = self.b.tensor(input)?;
+            Tensors::Group(tensors) => {
+                let (number, ty) = self.parser.group_tensor(tensors)?;
+                (number, TensorType::new(ty.dtype(), [ty.elements()]), None)
+            }
+        };
+        let (indices, guard) = self.parser.element_at()?;
         if ty.dims().len() != indices.len() {
             return Err(Error::invalid(format!("{ty} does not take {} indices", indices.len())));
         }
-        let access = Access { input: input.index(), indices: &indices, guard, dtype: ty.dtype() };
-        Ok(self.scope.read_inside(access, ty.dims(), self.facts.clone()))
+        let access = Access { input, indices: &indices, guard, dtype: ty.dtype() };
+        Ok(match facts.filter(|_| !self.parser.is_trusted) {
+            Some(facts) => self.scope.read_inside(access, ty.dims(), facts.clone()),
+            None => self.scope.read(access),
+        })
     }
 }

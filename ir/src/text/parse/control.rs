@@ -38,9 +38,11 @@ impl Parser<'_> {
             });
             guesses.collect()
         })?;
-        let body = self.cursor;
+        // The body is read again whenever the carried types turn out to be more general.
+        let (body, earlier_launches) = (self.cursor, self.launches.len());
         b.whole_loop(limit, &initial, guess, &mut |b, trip, values| {
             self.cursor = body;
+            self.launches.truncate(earlier_launches);
             self.scoped(|this| {
                 this.symbols.insert(index, trip);
                 this.define(b, &params, values, true)?;

@@ -90,6 +90,11 @@ impl<'t> Cursor<'t> {
         found
     }
 
+    /// As [`Cursor::eat`], for a token that would start something else on a later line.
+    pub(super) fn eat_on_this_line(&mut self, token: &str) -> bool {
+        { *self }.here().line == self.line && self.eat(token)
+    }
+
     pub(super) fn expect(&mut self, token: &str) -> Result<()> {
         if self.eat(token) { Ok(()) } else { Err(self.expected(format!("`{token}`"))) }
     }

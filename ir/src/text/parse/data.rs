@@ -72,8 +72,9 @@ impl Parser<'_> {
         let (dtype, shape) = self.static_type()?;
         let at = self.cursor.here();
         if at.is_at("{..}") {
-            let cause = Error::invalid("this dump leaves out the constant's elements");
-            return Err(at.locate(cause.with_remedy("`tensmith opt` prints them")));
+            let cause = Error::invalid("this text leaves out the constant's elements");
+            let remedy = "print the model again with `tensmith opt --keep-weights`";
+            return Err(at.locate(cause.with_remedy(remedy)));
         }
         let bytes = if self.cursor.eat("bytes") {
             self.cursor.here();

@@ -1,16 +1,25 @@
-//! Reads the text form. Everything goes through a [`Builder`], so the text is never trusted.
+//! Reads the text form.
+//!
+//! A function is made by a [`Builder`], which checks all that is not provably safe. Fused groups and
+//! kernels cannot be checked so, and are read only from text that the caller trusts.
 
 mod body;
 mod control;
 mod cursor;
 mod data;
+mod group;
+mod kernel;
+mod launch;
 mod node;
+
+use std::str::FromStr;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use tensmith_arith::{Expr, Sym};
 
 use super::VERSION;
+use crate::tir::Code;
 use crate::{Builder, Error, Function, MAX_NESTING, Registry, Result, Type, Value, symbols};
 use cursor::Cursor;
 
@@ -19,14 +28,30 @@ use cursor::Cursor;
 /// Nothing is folded. A load that is not provably in range gets a run-time check. An error names
 /// its line and column.
 pub fn parse(text: &str, registry: &Registry) -> Result<Function> {
-    Parser {
-        cursor: Cursor::new(text),
-        registry,
-        values: IndexMap::default(),
-        symbols: IndexMap::default(),
-        nesting: 0,
+    Parser::new(text, registry).function()
+}
+
+/// **Unstable.** Reads a function as any pass left it, with its fused groups and kernels.
+///
+/// Names and types are checked, but loads, stores and reshapes are taken as they are written. So
+/// to compile the function, or run passes on it, is to trust the text like any executable.
+pub fn parse_trusted(text: &str, registry: &Registry) -> Result<Function> {
+    let function = Parser { is_trusted: true, ..Parser::new(text, registry) }.function()?;
+    crate::verify(&function)
+        .map_err(|error| Error::invalid(error.cause()).at(error.node().unwrap_or_default()))?;
+    Ok(function)
+}
+
+/// Reads one kernel, and [verifies](Code::verify) it. An error names its line and column.
+impl FromStr for Code {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let registry = Registry::default();
+        let mut parser = Parser::new(text, &registry);
+        let (_, code) = parser.kernel()?;
+        parser.end().map(|()| code)
     }
-    .function()
 }
 
 fn check_size_name(symbol: Sym) -> Result<()> {
@@ -59,9 +84,32 @@ struct Parser<'t> {
     /// What each of the text's symbols stands for.
     symbols: IndexMap<Sym, Expr, FxBuildHasher>,
     nesting: usize,
+    is_trusted: bool,
+    /// The kernel that each launch so far names.
+    launches: Vec<launch::Wanted<'t>>,
 }
 
 impl<'t> Parser<'t> {
+    fn new(text: &'t str, registry: &'t Registry) -> Self {
+        let (values, symbols, launches) = Default::default();
+        let cursor = Cursor::new(text);
+        Self { cursor, registry, values, symbols, nesting: 0, is_trusted: false, launches }
+    }
+
+    fn require_trust(&self) -> Result<()> {
+        let cause = "a model's text may not have kernels or fused groups, since nothing can check \
+                     where they write";
+        let refusal = || Error::unsupported(cause).with_remedy("print the function before `fuse`");
+        self.is_trusted.then_some(()).ok_or_else(refusal)
+    }
+
+    fn end(&self) -> Result<()> {
+        self.cursor
+            .is_at_end()
+            .then_some(())
+            .ok_or_else(|| self.cursor.expected("the end of the text"))
+    }
+
     fn function(mut self) -> Result<Function> {
         let start = self.cursor.here();
         let version = self.cursor.eat("tsir").then(|| self.cursor.word());
@@ -89,10 +137,9 @@ impl<'t> Parser<'t> {
                 None => Ok(()),
             }
         })?;
-        if !self.cursor.is_at_end() {
-            return Err(self.cursor.expected("the end of the text"));
-        }
-        b.finish(outputs)
+        let mut function = b.finish(outputs)?;
+        self.link(&mut function)?;
+        self.end().map(|()| function)
     }
 
     fn input(&mut self, b: &mut Builder) -> Result<(Cursor<'t>, Type)> {
@@ -265,11 +312,12 @@ impl<'t> Parser<'t> {
         self.list(open, close, Self::expr)
     }
 
-    /// Reads `@ "source"` if it is next. A node without one is known by its `line`.
+    /// Reads `@ "source"` if it is next. What has none is known by its `line`.
+    fn source_or_line(&mut self, line: usize) -> Result<String> {
+        if self.cursor.eat("@") { self.cursor.string() } else { Ok(format!("line {line}")) }
+    }
+
     fn source(&mut self, b: &mut Builder, line: usize) -> Result<()> {
-        let source =
-            if self.cursor.eat("@") { self.cursor.string()? } else { format!("line {line}") };
-        b.set_source(&source);
-        Ok(())
+        self.source_or_line(line).map(|source| b.set_source(&source))
     }
 }

@@ -26,9 +26,10 @@ impl Parser<'_> {
                 b.check(condition, &message, &shown).map(|()| Vec::new())?
             }
             "builtin" => self.builtin(b, line, &declared)?,
-            "launch" => {
-                return Err(Error::unsupported("a kernel cannot be read back")
-                    .with_remedy("print the function before it is scheduled"));
+            "launch" => self.launch(b, line, &declared)?,
+            // A program may have registered an operator of this name.
+            "fused" if self.registry.names().all(|name| name != keyword) => {
+                self.group(b, line, &declared)?
             }
             name if !name.is_empty() && self.cursor.is_at("(") => self.op(b, line, name)?,
             _ => {
@@ -58,7 +59,7 @@ impl Parser<'_> {
         } else if self.cursor.eat("reshape") {
             let (x, (), dims) = (self.value()?, self.cursor.expect("to")?, self.exprs("[", "]")?);
             self.source(b, line)?;
-            b.reshape(x, &dims)
+            if self.is_trusted { b.reinterpret(x, &dims) } else { b.reshape(x, &dims) }
         } else if self.cursor.eat("match_cast") {
             let (x, (), pattern) = (self.value()?, self.cursor.expect("as")?, self.ty()?);
             self.source(b, line)?;
