@@ -1,30 +1,31 @@
-//! Turns the loop IR into relocatable ELF objects, with LLVM and no C compiler or linker.
+//! Turns the [loop IR](tensmith_ir::tir) into relocatable ELF objects, with LLVM and no C compiler
+//! or linker. Its functions are unstable, as the loop IR is.
 //!
 //! The translation is one to one: loops are neither vectorised nor unrolled. Each kernel becomes a
-//! [`KernelFn`](tensmith_ir::runtime::program::KernelFn) that calls only C's maths and memory
-//! functions, and the runtime for its stop flag.
+//! C function, whose convention `docs/loop-ir.md` gives. It calls only C's maths and memory
+//! functions, and the runtime for its stop flag. Accesses are not checked, and arithmetic on storage
+//! types such as `bf16` has no translation.
 //!
 //! ```
-//! use std::sync::Arc;
+//! use tensmith_codegen_llvm::{assembly, run};
+//! use tensmith_ir::tir::Code;
+//! use tensmith_ir::{Target, Tensor};
 //!
-//! use tensmith_ir::tir::{Address, Buffer, BufferId, Code, Rvalue, Stmt, Storage, Var, VarType};
-//! use tensmith_ir::{DType, Sym, Target};
+//! // Each task squares eight floats where they lie.
+//! let code: Code = "
+//!     kernel(n) task t {
+//!       @x: f32[8*n] = argument 0
+//!       %x: f32x8 = @x[8*t]
+//!       %squares: f32x8 = %x * %x
+//!       @x[8*t] <- %squares
+//!     }"
+//! .parse()?;
 //!
-//! // Each task clears eight floats.
-//! let task = Sym::size("t0");
-//! let address = Address { buffer: BufferId(0), offset: task * 8 };
-//! let code = Code {
-//!     sizes: Vec::new(),
-//!     task,
-//!     buffers: vec![Buffer { dtype: DType::F32, len: 64.into(), storage: Storage::Argument(0) }],
-//!     vars: vec![VarType { dtype: DType::F32, lanes: 8 }],
-//!     body: vec![Stmt::Let(Var(0), Rvalue::Const(0)), Stmt::Store(address, Var(0), None)],
-//! };
-//! let target = Target::named("x86-64-v3")?;
-//! assert!(tensmith_codegen_llvm::assembly("clear", &code, &target)?.contains("vmovups"));
+//! let x = Tensor::from_vec(&[16], vec![3.0_f32; 16])?;
+//! let after = run(&code, &Target::host()?, &[x], &[2], 2)?;
+//! assert_eq!(after[0].to_f64s(), [9.0; 16]);
 //!
-//! let objects = tensmith_codegen_llvm::compile(&[("clear".into(), Arc::new(code))], &target, &|_| {})?;
-//! assert!(objects[0].starts_with(b"\x7fELF"));
+//! assert!(assembly("square", &code, &Target::named("aarch64")?)?.contains("fmul"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -38,6 +39,7 @@ mod lanes;
 mod machine;
 #[allow(unsafe_code)]
 mod memory;
+mod run;
 mod rvalue;
 mod scopes;
 mod stopping;
@@ -55,13 +57,17 @@ use tensmith_ir::runtime::address_space::check_room_for_thread;
 use tensmith_ir::tir::Code;
 
 use machine::Machine;
+pub use run::run;
 
 /// LLVM recurses on long chains of instructions, and expects a main thread's stack.
 const STACK_BYTES: usize = 16 << 20;
 
 /// A kernel that could not be compiled.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot compile kernel `{kernel}`: {cause}; this is a bug in Tensmith, please report it")]
+#[error(
+    "cannot compile kernel `{kernel}`: {cause}; unless you wrote its loop IR, this is a bug in \
+     Tensmith, please report it"
+)]
 pub struct Error {
     kernel: String,
     cause: String,
@@ -74,11 +80,10 @@ fn in_kernel(symbol: &str) -> impl FnOnce(String) -> Error {
     move |cause| Error { kernel: symbol.to_owned(), cause }
 }
 
-/// Compiles each kernel, on all cores, to an object that defines its symbol.
+/// **Unstable.** Compiles each kernel, on all cores, to an object that defines its symbol.
 ///
 /// `progress` is given the number of kernels finished so far. An object's bytes depend only on its
 /// kernel and the target.
-#[doc(hidden)]
 pub fn compile(
     kernels: &[(String, Arc<Code>)],
     target: &Target,
@@ -118,16 +123,14 @@ pub fn compile(
     objects.into_iter().map(|(_, object)| object).collect()
 }
 
-/// One kernel as optimised LLVM IR.
-#[doc(hidden)]
+/// **Unstable.** One kernel as optimised LLVM IR, for reading.
 pub fn llvm_ir(symbol: &str, code: &Code, target: &Target) -> Result<String, Error> {
     let context = Context::create();
     let module = Machine::new(target).and_then(|machine| machine.module(&context, symbol, code));
     Ok(module.map_err(in_kernel(symbol))?.to_string())
 }
 
-/// One kernel as assembly.
-#[doc(hidden)]
+/// **Unstable.** One kernel as the assembly of the object that [`compile`] gives, for reading.
 pub fn assembly(symbol: &str, code: &Code, target: &Target) -> Result<String, Error> {
     let text = Machine::new(target).and_then(|m| m.compile(symbol, code, FileType::Assembly));
     Ok(String::from_utf8_lossy(&text.map_err(in_kernel(symbol))?).into_owned())

@@ -4,7 +4,7 @@ use tensmith_ir::scalar::{BinaryOp, Inst, UnaryOp, compute_type, eval};
 use tensmith_ir::tir::{BufferId, Rvalue, Stmt};
 use tensmith_ir::{Arch, DType, Reduction, Scope, Target};
 
-use crate::harness::{Writer, at, runnable_targets, task};
+use crate::harness::{Writer, assert_kernel, at, runnable_targets, task};
 
 fn arithmetic_dtypes() -> impl Iterator<Item = DType> {
     DType::ALL.iter().copied().filter(|&dtype| compute_type(dtype) == dtype)
@@ -285,20 +285,24 @@ fn quad_sums_are_exact_at_every_width() {
 
 #[test]
 fn lanes_can_be_made_moved_and_reread() {
-    let mut w = Writer::new();
-    let iota = w.var(DType::U8, 4, Rvalue::Iota);
-    let wrapped = w.var(DType::U8, 1, Rvalue::Index(task() + 265));
-    let nines = w.var(DType::U8, 4, Rvalue::Splat(wrapped));
-    let flags = w.var(DType::Bool, 4, Rvalue::Cast(iota));
-    let expected = [
-        (
-            w.result(DType::U8, 5, Rvalue::Shuffle(iota, nines, vec![3, 4, 0, 1, 7])),
-            vec![3, 9, 0, 1, 9],
-        ),
-        (w.result(DType::U8, 1, Rvalue::Shuffle(iota, iota, vec![2])), vec![2]),
-        (w.result(DType::U8, 2, Rvalue::Shuffle(wrapped, wrapped, vec![1, 0])), vec![9, 9]),
-        (w.result(DType::I32, 1, Rvalue::Bitcast(iota)), vec![0x0302_0100]),
-        (w.result(DType::U16, 2, Rvalue::Bitcast(flags)), vec![0x100, 0x101]),
-    ];
-    w.assert_gives(&expected);
+    let text = "
+        kernel() task t {
+          @moved: u8[8] = argument 0
+          @reread: i32[2] = argument 1
+          %iota: u8x4 = iota
+          %wrapped: u8 = index(t + 265)
+          %nines: u8x4 = splat(%wrapped)
+          %five: u8x5 = shuffle(%iota, %nines, [3, 4, 0, 1, 7])
+          @moved[0] <- %five
+          %one: u8 = shuffle(%iota, %iota, [2])
+          @moved[5] <- %one
+          %two: u8x2 = shuffle(%wrapped, %wrapped, [1, 0])
+          @moved[6] <- %two
+          %word: i32 = bitcast(%iota)
+          @reread[0] <- %word
+          %flags: boolx4 = cast(%iota)
+          %pairs: u16x2 = bitcast(%flags)
+          @reread[1] <- %pairs
+        }";
+    assert_kernel(text, &[], &[], &[&[3, 9, 0, 1, 9, 2, 9, 9], &[0x0302_0100, 0x0101_0100]]);
 }

@@ -1,16 +1,10 @@
-//! Writes kernels by hand, and runs them.
+//! Runs kernels, which are given as text or generated.
 
-use std::sync::Arc;
-
-use tensmith_ir::runtime::program::{
-    self, Cpu, Instr, KernelEntry, Launch, Program, host_has_feature,
-};
-use tensmith_ir::runtime::{Dim, Error, Model, ValueType};
-use tensmith_ir::scalar::Fault;
 use tensmith_ir::tir::{Address, Buffer, BufferId, Code, Rvalue, Stmt, Storage, Var, VarType};
-use tensmith_ir::{DType, Expr, Sym, Target, Tensor};
+use tensmith_ir::{DType, Expr, Result, Sym, Target, Tensor};
 
-const SCRATCH_BYTES: i64 = 4096;
+/// What an output holds before a kernel writes to it.
+const UNWRITTEN: i64 = 99;
 
 pub fn task() -> Sym {
     Sym::size("t0")
@@ -22,13 +16,32 @@ pub fn at(buffer: BufferId, offset: impl Into<Expr>) -> Address {
 
 /// Every named target that this machine can run.
 pub fn runnable_targets() -> Vec<Target> {
-    let arch = Target::host().unwrap().arch;
-    let runs = |t: &Target| t.arch == arch && t.features.iter().all(|name| host_has_feature(name));
     let names = Target::NAMES.iter().filter(|&&name| name != "host");
-    names.map(|name| Target::named(name).unwrap()).filter(runs).collect()
+    names.map(|name| Target::named(name).unwrap()).filter(Target::runs_here).collect()
 }
 
-/// A kernel with the data to run it on.
+#[track_caller]
+pub fn parse(text: &str) -> Code {
+    text.parse().unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Runs one task of a kernel on each target. Its first buffers are arguments that hold `inputs`,
+/// and the next are arguments that must come to hold `outputs`.
+#[track_caller]
+pub fn assert_kernel(text: &str, sizes: &[i64], inputs: &[&[i64]], outputs: &[&[i64]]) {
+    let code = parse(text);
+    let unwritten = outputs.iter().map(|numbers| vec![UNWRITTEN; numbers.len()]);
+    let contents = inputs.iter().map(|numbers| numbers.to_vec()).chain(unwritten);
+    let arguments = contents.zip(&code.buffers).map(|(numbers, buffer)| {
+        let bits = numbers.iter().map(|&n| buffer.dtype.encode_int(n.into()));
+        Tensor::from_bits(buffer.dtype, &[numbers.len()], bits).unwrap()
+    });
+    let arguments = arguments.collect();
+    let expected = (inputs.len()..).map(BufferId).zip(outputs.iter().map(|it| it.to_vec()));
+    Writer { code, arguments, sizes: sizes.to_vec() }.assert_gives(&expected.collect::<Vec<_>>());
+}
+
+/// A kernel with the data to run it on, for tests that generate their statements.
 pub struct Writer {
     pub code: Code,
     arguments: Vec<Tensor>,
@@ -40,6 +53,11 @@ impl Writer {
         let (sizes, buffers, vars, body) = Default::default();
         let code = Code { sizes, task: task(), buffers, vars, body };
         Self { code, arguments: Vec::new(), sizes: Vec::new() }
+    }
+
+    /// A kernel with no sizes and no arguments.
+    pub fn of(code: Code) -> Self {
+        Self { code, ..Self::new() }
     }
 
     pub fn buffer(&mut self, dtype: DType, len: usize, storage: Storage) -> BufferId {
@@ -108,48 +126,11 @@ impl Writer {
         self.push(Stmt::For(symbol, 0.into(), end.into(), body));
     }
 
-    pub fn object(&self, target: &Target) -> Vec<u8> {
-        let kernels = [("kernel".to_owned(), Arc::new(self.code.clone()))];
-        tensmith_codegen_llvm::compile(&kernels, target, &|_| {}).unwrap().remove(0)
-    }
-
-    pub fn run(&self, target: &Target, tasks: usize) -> Result<Memory, Error> {
-        let mut program = Program::default();
-        let messages = Fault::ALL.iter().map(|fault| fault.word().to_owned()).collect();
-        let kernel = program.kernel(KernelEntry { symbol: "kernel".to_owned(), messages });
-        let zero = program.literal(0);
-        let (mut buffers, mut inputs) = (Vec::new(), Vec::new());
-        for (position, tensor) in self.arguments.iter().enumerate() {
-            let (name, dtype, len) = (position.to_string(), tensor.dtype(), tensor.len());
-            let ty = ValueType::Tensor { dtype, dims: vec![Dim::Fixed(len)] };
-            let object = program.input(&name, ty.clone(), None);
-            program.output(&name, ty, object);
-            buffers.push(program::Buffer { object, offset: zero });
-            // The kernel writes in place, so each run gets its own copy.
-            let copy = Tensor::from_bits(dtype, &[len], (0..len).map(|n| tensor.bits(n)))?;
-            inputs.push((name, copy));
-        }
-        let sizes = self.sizes.iter().map(|&size| program.literal(size)).collect();
-        let (tasks, scratch) = (program.literal(tasks as i64), program.literal(SCRATCH_BYTES));
-        let (name, types) = Default::default();
-        let launch = Launch {
-            kernel,
-            name,
-            types,
-            buffers,
-            sizes,
-            tasks,
-            scratch,
-            work: zero,
-            flops: zero,
-            bytes: zero,
-        };
-        program.push(Instr::Launch(Box::new(launch)), "test");
-        let cpu = Cpu { architecture: std::env::consts::ARCH.to_owned(), features: Vec::new() };
-        program.set_object_code(cpu, vec![self.object(target)]);
-        let outputs = Model::from_program(program)?.run(inputs)?;
+    pub fn run(&self, target: &Target, tasks: usize) -> Result<Memory> {
+        let after =
+            tensmith_codegen_llvm::run(&self.code, target, &self.arguments, &self.sizes, tasks)?;
         let contents = self.code.buffers.iter().map(|buffer| match buffer.storage {
-            Storage::Argument(position) => outputs.tensor(&position.to_string()).ok().cloned(),
+            Storage::Argument(position) => Some(after[position].clone()),
             _ => None,
         });
         Ok(Memory(contents.collect()))

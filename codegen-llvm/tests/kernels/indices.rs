@@ -1,10 +1,9 @@
 //! Index expressions, scopes and loops.
 
-use tensmith_ir::scalar::BinaryOp;
 use tensmith_ir::tir::{Rvalue, Stmt};
 use tensmith_ir::{DType, Expr, Sym};
 
-use crate::harness::{Writer, at, task};
+use crate::harness::{Writer, assert_kernel, at};
 
 /// Compares `exprs` of `x` and `y`, at each pair of `values`, with their evaluation where that fits.
 fn assert_exprs([x, y]: [Sym; 2], values: &[i64], exprs: &[Expr]) {
@@ -78,46 +77,57 @@ fn numbers_from_data_do_not_overflow() {
 
 #[test]
 fn a_name_may_be_given_again() {
-    let mut w = Writer::new();
-    let (source, out) = (w.numbers(DType::I32, 10..20), w.zeroed(DType::I32, 8));
-    let name = Sym::size("d0");
-    let copy = |w: &mut Writer, to: Expr| {
-        let value = w.load(at(source, name * 2 + 1), 1);
-        w.push(Stmt::Store(at(out, to), value, None));
-    };
-    w.push(Stmt::Define(name, task().into()));
-    copy(&mut w, 0.into());
-    w.push(Stmt::Define(name, task() + 1));
-    copy(&mut w, 1.into());
-    w.repeat("j0", 2, |w, j| {
-        w.push(Stmt::Define(name, task() + 2));
-        copy(w, j + 2);
-        w.push(Stmt::Define(name, j + 3));
-        copy(w, j + 4);
-    });
-    copy(&mut w, 6.into());
-    w.repeat("d0", 1, |w, _| copy(w, 7.into()));
-    w.assert_gives(&[(out, vec![11, 13, 15, 15, 17, 19, 13, 11])]);
+    let text = "
+        kernel() task t {
+          @source: i32[10] = argument 0
+          @out: i32[8] = argument 1
+          let d = t
+          %a: i32 = @source[2*d + 1]
+          @out[0] <- %a
+          let d = d + 1
+          %b: i32 = @source[2*d + 1]
+          @out[1] <- %b
+          for j in 0..2 {
+            let d = t + 2
+            %c: i32 = @source[2*d + 1]
+            @out[j + 2] <- %c
+            let d = j + 3
+            %d: i32 = @source[2*d + 1]
+            @out[j + 4] <- %d
+          }
+          %e: i32 = @source[2*d + 1]
+          @out[6] <- %e
+          for d in 0..1 {
+            %f: i32 = @source[2*d + 1]
+            @out[7] <- %f
+          }
+        }";
+    let source: Vec<i64> = (10..20).collect();
+    assert_kernel(text, &[], &[&source], &[&[11, 13, 15, 15, 17, 19, 13, 11]]);
 }
 
 #[test]
 fn loops_and_branches_carry_assigned_variables() {
+    let text = "
+        kernel($n) task t {
+          @out: i32[2] = argument 0
+          %sum: i32 = 0
+          %before: i32 = %sum
+          for j in 0..$n {
+            if j % 2 == 0 {
+              %term: i32 = 100
+              %next: i32 = %sum + %term
+              %sum <- %next
+            } else {
+              %term: i32 = index(j)
+              %next: i32 = %sum + %term
+              %sum <- %next
+            }
+          }
+          @out[0] <- %sum
+          @out[1] <- %before
+        }";
     for (n, total) in [(-2, 0), (0, 0), (1, 100), (5, 304)] {
-        let mut w = Writer::new();
-        let n = w.size(Sym::int("n"), n);
-        let sum = w.var(DType::I32, 1, Rvalue::Const(0));
-        let before = w.var(DType::I32, 1, Rvalue::Copy(sum));
-        w.repeat("j0", n, |w, j| {
-            let [then, otherwise] = [100.into(), j].map(|term| {
-                w.block(|w| {
-                    let term = w.var(DType::I32, 1, Rvalue::Index(term));
-                    let next = w.var(DType::I32, 1, Rvalue::Binary(BinaryOp::Add, sum, term));
-                    w.push(Stmt::Assign(sum, next));
-                })
-            });
-            w.push(Stmt::If((j % 2).equals(0), then, otherwise));
-        });
-        let [sum, before] = [sum, before].map(|var| w.result(DType::I32, 1, Rvalue::Copy(var)));
-        w.assert_gives(&[(sum, vec![total]), (before, vec![0])]);
+        assert_kernel(text, &[n], &[], &[&[total, 0]]);
     }
 }

@@ -1,10 +1,10 @@
 //! Masks, gathers, views and faults.
 
-use tensmith_ir::scalar::{BinaryOp, Fault};
-use tensmith_ir::tir::{Rvalue, Stmt, Storage};
-use tensmith_ir::{DType, Sym, Target};
+use tensmith_ir::scalar::Fault;
+use tensmith_ir::tir::{Rvalue, Stmt};
+use tensmith_ir::{DType, Sym, Target, Tensor};
 
-use crate::harness::{Writer, at, task};
+use crate::harness::{Writer, assert_kernel, at, parse};
 
 /// An offset at which any access would be a segmentation fault.
 const FAR: i64 = 1 << 46;
@@ -46,44 +46,75 @@ fn inactive_lanes_are_zero_and_touch_nothing() {
 
 #[test]
 fn offsets_count_the_buffers_elements_whatever_is_loaded() {
-    let mut w = Writer::new();
-    let bytes = w.numbers(DType::U8, 0..8);
-    let offsets = w.var(DType::I64, 2, Rvalue::Iota);
-    let loaded = w.result(DType::U16, 2, Rvalue::Load(at(bytes, 1), None));
-    let gathered = w.result(DType::U16, 2, Rvalue::Gather(at(bytes, 1), offsets, None));
-    w.assert_gives(&[(loaded, vec![0x201, 0x403]), (gathered, vec![0x201, 0x302])]);
+    let text = "
+        kernel() task t {
+          @bytes: u8[8] = argument 0
+          @out: u16[5] = argument 1
+          %loaded: u16x2 = @bytes[1]
+          @out[0] <- %loaded
+          %offsets: i64x2 = iota
+          %gathered: u16x2 = gather(@bytes[1], %offsets)
+          @out[2] <- %gathered
+          @halves: u16 = view @bytes[1]
+          %viewed: u16 = @halves[2]
+          @out[4] <- %viewed
+        }";
+    assert_kernel(text, &[], &[&[0, 1, 2, 3, 4, 5, 6, 7]], &[&[0x201, 0x403, 0x201, 0x302, 0x605]]);
 }
 
 #[test]
 fn a_view_falls_back_on_its_stand_in() {
-    let mut w = Writer::new();
-    let (source, out) = (w.numbers(DType::I32, 1..7), w.numbers(DType::I32, [9; 10]));
-    let zeros = w.buffer(DType::I32, 2, Storage::Zeros);
-    let scratch = w.buffer(DType::I32, 6, Storage::Scratch(128.into()));
-    let view = w.buffer(DType::I32, 0, Storage::View);
-    let all = w.load(at(source, 0), 6);
-    w.push(Stmt::Store(at(scratch, 0), all, None));
-    w.repeat("j0", 5, |w, row| {
-        let otherwise = Some(((row - 1).within(3), zeros));
-        w.push(Stmt::View { view, address: at(scratch, (row - 1) * 2), otherwise });
-        w.repeat("j1", 2, |w, column| {
-            let value = w.load(at(view, column), 1);
-            w.push(Stmt::Store(at(out, row * 2 + column), value, None));
-        });
-    });
-    w.assert_gives(&[(out, vec![0, 0, 1, 2, 3, 4, 5, 6, 0, 0])]);
+    let text = "
+        kernel() task t {
+          @source: i32[6] = argument 0
+          @out: i32[10] = argument 1
+          @padding: i32[2] = zeros
+          @copy: i32[6] = scratch from 128
+          %all: i32x6 = @source[0]
+          @copy[0] <- %all
+          for row in 0..5 {
+            @row = view @copy[2*row - 2] if row >= 1 && row < 4 else @padding
+            for column in 0..2 {
+              %element: i32 = @row[column]
+              @out[2*row + column] <- %element
+            }
+          }
+        }";
+    assert_kernel(text, &[], &[&[1, 2, 3, 4, 5, 6]], &[&[0, 0, 1, 2, 3, 4, 5, 6, 0, 0]]);
 }
 
 #[test]
 fn one_true_lane_gives_its_fault() {
     let host = Target::host().unwrap();
-    for &fault in Fault::ALL {
-        let mut w = Writer::new();
-        let (lanes, limit) =
-            (w.var(DType::I32, 8, Rvalue::Iota), w.var(DType::I32, 8, Rvalue::Index(9 - task())));
-        let reached = w.var(DType::Bool, 8, Rvalue::Binary(BinaryOp::Le, limit, lanes));
-        w.push(Stmt::Fail(reached, fault));
-        assert!(w.run(&host, 2).is_ok());
-        assert!(w.run(&host, 3).err().unwrap().to_string().contains(fault.word()));
+    for fault in Fault::ALL {
+        let word = fault.word();
+        let kernel = Writer::of(parse(&format!(
+            "kernel() task t {{
+               %lanes: i32x8 = iota
+               %limit: i32x8 = index(9 - t)
+               %reached: boolx8 = %limit <= %lanes
+               fail {word} if %reached
+             }}"
+        )));
+        assert!(kernel.run(&host, 2).is_ok());
+        assert!(kernel.run(&host, 3).err().unwrap().to_string().contains(fault.message()));
+    }
+}
+
+#[test]
+fn a_run_takes_only_the_arguments_that_the_code_declares() {
+    let code = parse("kernel(n) task t { @x: i32[2*n] = argument 0 }");
+    let run = |dtype, len, sizes: &[i64]| {
+        let arguments = [Tensor::zeros(dtype, &[len]).unwrap()];
+        tensmith_codegen_llvm::run(&code, &Target::host().unwrap(), &arguments, sizes, 1)
+    };
+    assert!(run(DType::I32, 6, &[3]).is_ok());
+    for (refused, cause) in [
+        (run(DType::I32, 5, &[3]), "argument 0 must have 6 elements of i32"),
+        (run(DType::F32, 6, &[3]), "argument 0 must have 6 elements of i32"),
+        (run(DType::I32, 6, &[]), "the sizes [n] cannot be []"),
+        (run(DType::I32, 6, &[-3]), "the sizes [n] cannot be [-3]"),
+    ] {
+        assert_eq!(refused.unwrap_err().cause(), cause);
     }
 }

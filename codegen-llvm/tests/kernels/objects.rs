@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tensmith_codegen_llvm::{assembly, compile, llvm_ir};
-use tensmith_ir::scalar::{BinaryOp, UnaryOp};
 use tensmith_ir::tir::{BufferId, Rvalue, Stmt, Storage, Var};
 use tensmith_ir::{DType, Sym, Target};
 
-use crate::harness::{Writer, at, task};
+use crate::harness::{Writer, at, parse, task};
 
 const LANES: usize = 8;
 const DEPTH: usize = 5;
@@ -82,17 +81,23 @@ fn register_tiles_have_tight_loops() {
     }
 }
 
+fn avx2_assembly(text: &str) -> String {
+    assembly("kernel", &parse(text), &Target::named("x86-64-v3").unwrap()).unwrap()
+}
+
 #[test]
 fn a_clamp_is_two_instructions() {
-    let mut w = Writer::new();
-    let buffer = w.zeroed(DType::F32, LANES);
-    let mut value = w.load(at(buffer, task() * LANES), LANES);
-    for (op, limit) in [(BinaryOp::Max, 0.0), (BinaryOp::Min, 6.0)] {
-        let limit = w.var(DType::F32, LANES, Rvalue::Const(DType::F32.encode(limit)));
-        value = w.var(DType::F32, LANES, Rvalue::Binary(op, value, limit));
-    }
-    w.push(Stmt::Store(at(buffer, task() * LANES), value, None));
-    let assembly = assembly("clamp", &w.code, &Target::named("x86-64-v3").unwrap()).unwrap();
+    let assembly = avx2_assembly(
+        "kernel() task t {
+           @x: f32[8] = argument 0
+           %x: f32x8 = @x[8*t]
+           %least: f32x8 = 0.0
+           %most: f32x8 = 6.0
+           %raised: f32x8 = max(%x, %least)
+           %clamped: f32x8 = min(%raised, %most)
+           @x[8*t] <- %clamped
+         }",
+    );
     assert!(
         assembly.contains("vmaxps") && assembly.contains("vminps") && !assembly.contains("vcmp"),
         "{assembly}"
@@ -101,13 +106,16 @@ fn a_clamp_is_two_instructions() {
 
 #[test]
 fn arithmetic_between_halves_stays_a_vector() {
-    let mut w = Writer::new();
-    let buffer = w.zeroed(DType::F16, LANES);
-    let half = w.load(at(buffer, 0), LANES);
-    let wide = w.var(DType::F32, LANES, Rvalue::Cast(half));
-    let floor = w.var(DType::F32, LANES, Rvalue::Unary(UnaryOp::Floor, wide));
-    w.result(DType::F16, LANES, Rvalue::Cast(floor));
-    let assembly = assembly("floor", &w.code, &Target::named("x86-64-v3").unwrap()).unwrap();
+    let assembly = avx2_assembly(
+        "kernel() task t {
+           @x: f16[8] = argument 0
+           %half: f16x8 = @x[0]
+           %wide: f32x8 = cast(%half)
+           %floor: f32x8 = floor(%wide)
+           %narrow: f16x8 = cast(%floor)
+           @x[0] <- %narrow
+         }",
+    );
     assert!(assembly.contains("vroundps"), "{assembly}");
 }
 
