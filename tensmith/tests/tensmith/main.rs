@@ -18,6 +18,7 @@ mod quantized;
 mod refusals;
 mod released;
 mod round_trip;
+mod rust_guide;
 mod schedules;
 mod seeing;
 mod support;
