@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
 use tensmith_frontend::meeting::meet;
+use tensmith_frontend::operators::Unsupported;
 use tensmith_frontend::versions::{Graph, Leaving, Version};
 use tensmith_ir::{Builder, Error, Expr, Result, Type, Value};
 
@@ -12,7 +13,7 @@ use crate::item::Item;
 use crate::model::{Callee, Model};
 use crate::node::Node;
 use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, ValueInfo};
-use crate::{containers, order};
+use crate::{containers, order, outside};
 
 /// One inlined call of a function.
 struct Call<'a> {
@@ -168,8 +169,9 @@ impl<'a> Scope<'a> {
                 };
                 values.into_iter().enumerate().map(result).collect::<Result<_>>()?
             }
+            Some(Callee::Outside(operator)) => outside::build(b, operator, self, proto, inputs)?,
             Some(Callee::Function(function)) => self.inline(b, proto, function, inputs)?,
-            None => return Err(Error::unsupported("the operator is not supported")),
+            None => return Err(Unsupported::reached()),
         };
         for (position, name) in proto.output.iter().enumerate().filter(|(_, n)| !n.is_empty()) {
             let result = results.get(position).ok_or_else(|| {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tensmith_frontend::operators::Operators;
 use tensmith_frontend::ranks::{Attempt, find_ranks};
 use tensmith_frontend::versions::{Versions, attempt};
 use tensmith_ir::{Builder, Error, Function, Result};
@@ -20,10 +21,11 @@ pub(crate) fn import(
     weights: &Weights,
     options: &Options,
 ) -> Result<Function> {
-    let unsupported = Model::new(proto, weights, &Versions::default()).check(&graph.node)?;
+    let operators = &Operators::new(options)?;
+    let unsupported = Model::new(proto, weights, operators, &Versions::default()).check(graph)?;
     let imported = Inputs::new(graph, options).and_then(|inputs| {
         let names = NamedDims::new(&inputs.required, options);
-        let import = Import { proto, graph, weights, inputs, names };
+        let import = Import { proto, graph, weights, operators, inputs, names };
         let asked_for = import.inputs.asked_for(weights)?;
         let meant = import.inputs.meant(weights, proto.ir_version)?;
         match import.feeding(&meant) {
@@ -32,13 +34,14 @@ pub(crate) fn import(
             imported => imported,
         }
     });
-    imported.map_err(|error| unsupported.unwrap_or(error))
+    unsupported.explain(imported, "cut out a part of the model with `onnx.utils.extract_model`")
 }
 
 struct Import<'a> {
     proto: &'a ModelProto,
     graph: &'a GraphProto,
     weights: &'a Weights,
+    operators: &'a Operators<'a>,
     inputs: Inputs<'a>,
     names: NamedDims<'a>,
 }
@@ -69,7 +72,7 @@ impl<'a> Import<'a> {
 
     fn attempt(&self, sizes: &Sizes<'a>, ranks: &HashMap<&str, usize>, fed: &[Fed<'a>]) -> Attempt {
         attempt(&|versions| {
-            let model = Model::new(self.proto, self.weights, versions);
+            let model = Model::new(self.proto, self.weights, self.operators, versions);
             let mut b = Builder::new("main");
             let inputs = self.inputs.declare(&mut b, sizes, ranks, fed)?;
             let results = Scope::new(&model).run(&mut b, self.graph, inputs)?;

@@ -30,6 +30,7 @@ mod names;
 mod node;
 mod ops;
 mod order;
+mod outside;
 mod proto;
 mod signature;
 mod tensor;
@@ -47,7 +48,7 @@ use tensmith_ir::{Function, Result};
 
 pub use data::{ValueKind, decode_value, encode_value};
 pub use ops::{SupportedOp, supported_ops};
-pub use tensmith_frontend::Options;
+pub use tensmith_frontend::{Options, operators};
 pub use tensmith_ir::Error;
 
 use files::ExternalFiles;

@@ -1,17 +1,20 @@
-//! What the nodes of a model refer to: operators by opset, and the model's own functions.
+//! What the nodes of a model refer to: operators by opset, those from outside, and the model's own
+//! functions.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
+use tensmith_frontend::inlining::{check_depth, check_size};
+use tensmith_frontend::operators::{Operator, Operators, Unsupported};
 use tensmith_frontend::versions::Versions;
-use tensmith_ir::{Error, MAX_NESTING, Result, Value};
+use tensmith_ir::{Error, Result, Value};
 
 use crate::ops::{self, Row};
-use crate::proto::{FunctionProto, ModelProto, NodeProto, OperatorSetId, domain};
+use crate::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetId, domain};
 use crate::weights::Weights;
 
 /// The most nodes that inlining functions may add to a model.
-const MAX_INLINED_NODES: u64 = 1_000_000;
+const MAX_INLINED_NODES: usize = 1_000_000;
 
 /// A domain, a name and an overload.
 type FunctionKey<'a> = (&'a str, &'a str, &'a str);
@@ -20,6 +23,7 @@ type FunctionKey<'a> = (&'a str, &'a str, &'a str);
 pub(crate) enum Callee<'a> {
     /// An operator, with the version of its domain that the node means.
     Operator(&'static Row, i64),
+    Outside(&'a Operator<'a>),
     Function(&'a FunctionProto),
 }
 
@@ -28,6 +32,7 @@ pub(crate) struct Model<'a> {
     pub versions: &'a Versions,
     /// The tensors in the sequences whose contents are known while importing.
     pub listed: RefCell<HashMap<Value, Vec<Value>>>,
+    operators: &'a Operators<'a>,
     opsets: &'a [OperatorSetId],
     functions: HashMap<FunctionKey<'a>, &'a FunctionProto>,
 }
@@ -37,10 +42,15 @@ fn function_key(function: &FunctionProto) -> FunctionKey<'_> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(proto: &'a ModelProto, weights: &'a Weights, versions: &'a Versions) -> Self {
+    pub fn new(
+        proto: &'a ModelProto,
+        weights: &'a Weights,
+        operators: &'a Operators<'a>,
+        versions: &'a Versions,
+    ) -> Self {
         let functions = proto.functions.iter().map(|f| (function_key(f), f)).collect();
         let listed = RefCell::default();
-        Self { weights, versions, listed, opsets: &proto.opset_import, functions }
+        Self { weights, versions, listed, operators, opsets: &proto.opset_import, functions }
     }
 
     /// The version of a domain for the nodes of a function, or with none, of the main graph. Tools
@@ -54,19 +64,22 @@ impl<'a> Model<'a> {
 
     /// What `node` calls, if it is supported. It stands in the function `within`, if in any.
     pub fn callee(&self, node: &NodeProto, within: Option<&FunctionProto>) -> Option<Callee<'a>> {
-        let domain = domain(&node.domain);
-        let operator = self.opset(domain, within).and_then(|opset| {
-            Some(Callee::Operator(ops::find(domain, &node.op_type, opset)?, opset))
-        });
-        operator.or_else(|| {
-            let function = self.functions.get(&(domain, &*node.op_type, &*node.overload))?;
-            Some(Callee::Function(function))
+        let outside = || self.operators.find(&node.operator()).map(Callee::Outside);
+        self.row(node, within).or_else(outside).or_else(|| {
+            let key = (domain(&node.domain), &*node.op_type, &*node.overload);
+            Some(Callee::Function(self.functions.get(&key)?))
         })
     }
 
-    /// Makes sure that inlining ends. Gives the error that lists the unsupported operators, if there
-    /// are any; it does not apply if all lie in branches that fold away.
-    pub fn check(&self, nodes: &'a [NodeProto]) -> Result<Option<Error>> {
+    fn row(&self, node: &NodeProto, within: Option<&FunctionProto>) -> Option<Callee<'a>> {
+        let domain = domain(&node.domain);
+        let opset = self.opset(domain, within)?;
+        Some(Callee::Operator(ops::find(domain, &node.op_type, opset)?, opset))
+    }
+
+    /// Makes sure that inlining ends and that each operator from outside has an effect. Gives the
+    /// unsupported operators.
+    pub fn check(&self, graph: &'a GraphProto) -> Result<Unsupported> {
         match self.opset("", None) {
             Some(opset) if opset > ops::NEWEST_OPSET => {
                 let newest = ops::NEWEST_OPSET;
@@ -79,26 +92,44 @@ impl<'a> Model<'a> {
             }
             _ => {}
         }
-        let mut survey =
-            Survey { model: self, functions: HashMap::new(), missing: BTreeMap::new(), written: 0 };
-        let extent = survey.nodes(nodes, None, 0)?;
-        if extent.nodes > survey.written + MAX_INLINED_NODES {
-            let cause = format!("inlining functions would add over {MAX_INLINED_NODES} nodes");
-            return Err(Error::limit(cause));
-        }
-        Ok((!survey.missing.is_empty()).then(|| {
-            let list = Vec::from_iter(survey.missing.values().cloned()).join(", ");
-            Error::unsupported(format!("unsupported operators: {list}"))
-                .with_remedy("docs/operators.md lists the supported ones; `onnx.utils.extract_model` cuts out a part of a model")
-                .with_operators(survey.missing.into_keys())
-        }))
+        let functions = self.functions.values().map(|&function| (&function.node, Some(function)));
+        let all = functions.chain([(&graph.node, None)]).flat_map(|(nodes, within)| {
+            with_inner(nodes).map(move |node| (node.operator(), self.row(node, within).is_some()))
+        });
+        self.operators.check_names(all)?;
+
+        let (functions, unsupported) = Default::default();
+        let mut survey = Survey { model: self, functions, unsupported, written: 0 };
+        let extent = survey.nodes(&graph.node, None, 0)?;
+        check_size(extent.nodes, survey.written + MAX_INLINED_NODES)?;
+        Ok(survey.unsupported)
     }
+
+    /// How the list of unsupported operators shows that of `node`.
+    fn describe(&self, node: &NodeProto, within: Option<&FunctionProto>) -> String {
+        let (domain, op) = (domain(&node.domain), node.op_type.escape_debug());
+        match self.opset(domain, within) {
+            _ if !domain.is_empty() => format!("{op} (domain {})", domain.escape_debug()),
+            Some(opset) => format!("{op} (opset {opset})"),
+            None => format!("{op} (the model names no opset for it)"),
+        }
+    }
+}
+
+/// `nodes`, and those of their subgraphs at any depth.
+fn with_inner(nodes: &[NodeProto]) -> impl Iterator<Item = &NodeProto> {
+    let mut pending: Vec<&NodeProto> = nodes.iter().collect();
+    std::iter::from_fn(move || {
+        let node = pending.pop()?;
+        pending.extend(node.subgraphs().flat_map(|graph| &graph.node));
+        Some(node)
+    })
 }
 
 /// How large some nodes are once their functions are inlined.
 #[derive(Clone, Copy, Default)]
 struct Extent {
-    nodes: u64,
+    nodes: usize,
     depth: usize,
 }
 
@@ -107,9 +138,8 @@ struct Survey<'m, 'a> {
     model: &'m Model<'a>,
     /// `None` while the function is being visited.
     functions: HashMap<FunctionKey<'a>, Option<Extent>>,
-    /// Each operator's name, and how the error lists it.
-    missing: BTreeMap<String, String>,
-    written: u64,
+    unsupported: Unsupported,
+    written: usize,
 }
 
 impl<'a> Survey<'_, 'a> {
@@ -120,8 +150,8 @@ impl<'a> Survey<'_, 'a> {
         depth: usize,
     ) -> Result<Extent> {
         check_depth(depth)?;
-        self.written += nodes.len() as u64;
-        let mut total = Extent { nodes: nodes.len() as u64, depth: 0 };
+        self.written += nodes.len();
+        let mut total = Extent { nodes: nodes.len(), depth: 0 };
         let mut add = |inner: Extent| {
             total.nodes = total.nodes.saturating_add(inner.nodes);
             total.depth = total.depth.max(inner.depth + 1);
@@ -129,13 +159,9 @@ impl<'a> Survey<'_, 'a> {
         for node in nodes {
             match self.model.callee(node, within) {
                 Some(Callee::Function(function)) => add(self.function(function, depth + 1)?),
-                Some(Callee::Operator(..)) => {}
+                Some(Callee::Operator(..) | Callee::Outside(_)) => {}
                 None => {
-                    let name = match domain(&node.domain) {
-                        "" => node.op_type.to_string(),
-                        domain => format!("{domain}.{}", node.op_type),
-                    };
-                    self.missing.insert(name, self.describe(node, within));
+                    self.unsupported.add(&node.operator(), || self.model.describe(node, within))
                 }
             }
             for graph in node.subgraphs() {
@@ -157,21 +183,4 @@ impl<'a> Survey<'_, 'a> {
         self.functions.insert(key, Some(extent));
         Ok(extent)
     }
-
-    fn describe(&self, node: &NodeProto, within: Option<&FunctionProto>) -> String {
-        let (domain, op) = (domain(&node.domain), node.op_type.escape_debug());
-        match self.model.opset(domain, within) {
-            _ if !domain.is_empty() => format!("{op} (domain {})", domain.escape_debug()),
-            Some(opset) => format!("{op} (opset {opset})"),
-            None => format!("{op} (the model names no opset for it)"),
-        }
-    }
-}
-
-fn check_depth(depth: usize) -> Result<()> {
-    if depth > MAX_NESTING {
-        let cause = format!("subgraphs and functions are nested more than {MAX_NESTING} deep");
-        return Err(Error::limit(cause));
-    }
-    Ok(())
 }

@@ -1,8 +1,10 @@
 //! One node as an operator's row sees it. Every input and attribute has to be read.
 
 use std::cell::Cell;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
+use tensmith_frontend::attributes::NodeAttributes;
+use tensmith_frontend::from_attribute;
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Tensor, Value};
 
 use crate::containers::declared_rank;
@@ -10,30 +12,33 @@ use crate::graph::Scope;
 use crate::proto::{AttributeProto, GraphProto, NodeProto, TypeProto, attribute_kind as kind};
 use crate::tensor;
 
-/// Something that remembers whether it was read.
-struct Tracked<T> {
-    item: T,
+/// An input that remembers whether it was read. It is `None` if the node leaves it out.
+struct Input {
+    value: Option<Value>,
     was_read: Cell<bool>,
 }
 
-impl<T: Copy> Tracked<T> {
-    fn new(item: T) -> Self {
-        Self { item, was_read: Cell::new(false) }
-    }
-
-    fn read(&self) -> T {
-        self.was_read.set(true);
-        self.item
-    }
+/// Whether an attribute is a tool's own note, for which the standard keeps such names.
+pub(crate) fn is_note(attribute: &str) -> bool {
+    attribute.starts_with("__")
 }
 
+/// Rows read its attributes by the methods of [`NodeAttributes`].
 pub(crate) struct Node<'a> {
     /// The version of the operator's domain that the model imports.
     pub opset: i64,
     pub scope: &'a Scope<'a>,
     proto: &'a NodeProto,
-    inputs: Vec<Tracked<Option<Value>>>,
-    attributes: Vec<(&'a str, Tracked<&'a AttributeProto>)>,
+    inputs: Vec<Input>,
+    attributes: NodeAttributes<'a, Attribute<'a>>,
+}
+
+impl<'a> Deref for Node<'a> {
+    type Target = NodeAttributes<'a, Attribute<'a>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.attributes
+    }
 }
 
 impl<'a> Node<'a> {
@@ -46,10 +51,11 @@ impl<'a> Node<'a> {
         let mut attributes = Vec::new();
         for attribute in &proto.attribute {
             let value = scope.resolve(attribute)?;
-            attributes.extend(value.map(|value| (attribute.name.as_str(), Tracked::new(value))));
+            attributes.extend(value.map(|proto| (&*attribute.name, Attribute { proto, scope })));
         }
-        let inputs = inputs.into_iter().map(Tracked::new).collect();
-        Ok(Self { opset, proto, scope, inputs, attributes })
+        let inputs =
+            inputs.into_iter().map(|value| Input { value, was_read: false.into() }).collect();
+        Ok(Self { opset, proto, scope, inputs, attributes: attributes.into_iter().collect() })
     }
 
     /// Refuses a node that says something which its row did not look at.
@@ -59,13 +65,11 @@ impl<'a> Node<'a> {
             self.ignore("consumed_inputs");
         }
         let opset = self.opset;
-        // The standard keeps names that start so for tools' own notes.
-        let mut meant = self.attributes.iter().filter(|(name, _)| !name.starts_with("__"));
-        if let Some((name, _)) = meant.find(|(_, attribute)| !attribute.was_read.get()) {
+        if let Some((name, _)) = self.unread().find(|(name, _)| !is_note(name)) {
             let cause = format!("attribute {name:?} is repeated, or unknown at opset {opset}");
             return Err(Error::unsupported(cause));
         }
-        match self.inputs.iter().position(|input| input.item.is_some() && !input.was_read.get()) {
+        match self.inputs.iter().position(|input| input.value.is_some() && !input.was_read.get()) {
             Some(n) => Err(Error::invalid(format!("it takes no input {n} at opset {opset}"))),
             None => Ok(()),
         }
@@ -79,7 +83,9 @@ impl<'a> Node<'a> {
 
     /// An input that may be left out, or named by the empty string.
     pub fn optional_input(&self, position: usize) -> Option<Value> {
-        self.inputs.get(position)?.read()
+        let input = self.inputs.get(position)?;
+        input.was_read.set(true);
+        input.value
     }
 
     /// The first `N` inputs, which have to be there.
@@ -106,7 +112,7 @@ impl<'a> Node<'a> {
         length: Option<usize>,
     ) -> Result<()> {
         let lists = self.inputs.iter().take(positions.end).skip(positions.start);
-        let mut lists = lists.filter_map(|input| input.item.zip(length));
+        let mut lists = lists.filter_map(|input| input.value.zip(length));
         lists.try_for_each(|(list, length)| b.expect_length(list, length))
     }
 
@@ -147,47 +153,6 @@ impl<'a> Node<'a> {
     pub fn hint(&self, position: usize) -> Option<&'a TypeProto> {
         self.scope.hint(self.proto.output.get(position)?)
     }
-
-    /// An attribute's value, if the node has it.
-    pub fn get<T: AttributeValue<'a>>(&self, name: &str) -> Result<Option<T>> {
-        let Some(attribute) = self.find(name) else { return Ok(None) };
-        if attribute.kind != T::KIND {
-            return Err(Error::invalid(format!("attribute {name:?} must be {}", T::DESCRIPTION)));
-        }
-        match T::read(attribute, self.scope)? {
-            Some(value) => Ok(Some(value)),
-            None => Err(Error::invalid(format!("attribute {name:?} must be {}", T::DESCRIPTION))),
-        }
-    }
-
-    /// An attribute's value, or `default`.
-    pub fn get_or<T: AttributeValue<'a>>(&self, name: &str, default: T) -> Result<T> {
-        Ok(self.get(name)?.unwrap_or(default))
-    }
-
-    /// The value of an attribute that has to be there.
-    pub fn required<T: AttributeValue<'a>>(&self, name: &str) -> Result<T> {
-        self.get(name)?.ok_or_else(|| Error::invalid(format!("attribute {name:?} is missing")))
-    }
-
-    /// A float attribute. ONNX holds floats in 32 bits, so the default is one too.
-    pub fn float(&self, name: &str, default: f32) -> Result<f64> {
-        self.get_or(name, f64::from(default))
-    }
-
-    /// What stands beside the word that a string attribute holds. The first is the default.
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
-        tensmith_frontend::choose(&format!("attribute {name:?}"), self.get(name)?, choices)
-    }
-
-    /// Accepts an attribute that has no bearing on the results.
-    pub fn ignore(&self, name: &str) {
-        self.find(name);
-    }
-
-    fn find(&self, name: &str) -> Option<&'a AttributeProto> {
-        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| value.read())
-    }
 }
 
 /// A graph attribute, with the names that it may capture.
@@ -213,51 +178,48 @@ impl Subgraph<'_> {
     }
 }
 
-/// A Rust type that an attribute can be read as.
-pub(crate) trait AttributeValue<'a>: Sized {
-    const KIND: i32;
-    const DESCRIPTION: &'static str;
-
-    /// The value, or `None` if the attribute holds one that this type cannot.
-    fn read(attribute: &'a AttributeProto, scope: &'a Scope<'a>) -> Result<Option<Self>>;
+/// An attribute, with the scope that its tensors and graphs are read in.
+pub(crate) struct Attribute<'a> {
+    proto: &'a AttributeProto,
+    scope: &'a Scope<'a>,
 }
 
-macro_rules! attribute_values {
-    ($($ty:ty, $kind:ident, $description:literal, |$a:pat_param, $scope:pat_param| $read:expr;)*) => {$(
-        impl<'a> AttributeValue<'a> for $ty {
-            const KIND: i32 = kind::$kind;
-            const DESCRIPTION: &'static str = $description;
-
-            fn read($a: &'a AttributeProto, $scope: &'a Scope<'a>) -> Result<Option<Self>> {
-                Ok($read)
-            }
-        }
-    )*};
+impl<'a> Attribute<'a> {
+    /// What `read` makes of it, if it is of this kind.
+    fn read<T>(&self, kind: i32, read: impl FnOnce(&'a AttributeProto) -> Option<T>) -> Option<T> {
+        (self.proto.kind == kind).then_some(self.proto).and_then(read)
+    }
 }
 
 /// The dense form of a sparse attribute.
 pub(crate) struct Sparse(pub Tensor);
 
-attribute_values! {
-    i64, INT, "an integer", |a, _| Some(a.i);
-    bool, INT, "0 or 1", |a, _| Some(a.i != 0);
-    usize, INT, "an integer that is not negative", |a, _| a.i.try_into().ok();
-    DType, INT, "an element type", |a, _| Some(tensor::dtype(a.i)?);
-    f64, FLOAT, "a float", |a, _| Some(a.f.unwrap_or_default().into());
-    &'a str, STRING, "a string", |a, _| str::from_utf8(&a.s).ok();
-    Vec<i64>, INTS, "a list of integers", |a, _| Some(a.ints.clone());
-    Vec<Expr>, INTS, "a list of integers", |a, _| Some(a.ints.iter().map(|&i| i.into()).collect());
-    Vec<usize>, INTS, "a list of integers that are not negative",
-        |a, _| a.ints.iter().map(|&i| i.try_into().ok()).collect();
-    Vec<f64>, FLOATS, "a list of floats", |a, _| Some(a.floats.iter().map(|&f| f.into()).collect());
-    Vec<&'a str>, STRINGS, "a list of strings",
-        |a, _| a.strings.iter().map(|s| str::from_utf8(s).ok()).collect();
-    Tensor, TENSOR, "a tensor",
-        |a, scope| a.t.as_ref().map(|t| scope.model.weights.dense(t)).transpose()?;
-    Sparse, SPARSE_TENSOR, "a sparse tensor", |a, scope| {
-        let dense = a.sparse_tensor.as_ref().map(|t| scope.model.weights.sparse(t));
-        dense.transpose()?.map(Sparse)
+from_attribute! {
+    for Attribute<'a>;
+    i64, "an integer", |a| a.read(kind::INT, |a| Some(a.i));
+    bool, "0 or 1", |a| a.read(kind::INT, |a| Some(a.i != 0));
+    usize, "an integer that is not negative", |a| a.read(kind::INT, |a| a.i.try_into().ok());
+    DType, "an element type", |a| a.read(kind::INT, |a| Some(tensor::dtype(a.i))).transpose()?;
+    f64, "a float", |a| a.read(kind::FLOAT, |a| Some(a.f.unwrap_or_default().into()));
+    &'a str, "a string", |a| a.read(kind::STRING, |a| str::from_utf8(&a.s).ok());
+    Vec<i64>, "a list of integers", |a| a.read(kind::INTS, |a| Some(a.ints.clone()));
+    Vec<Expr>, "a list of integers",
+        |a| a.read(kind::INTS, |a| Some(a.ints.iter().map(|&i| i.into()).collect()));
+    Vec<usize>, "a list of integers that are not negative",
+        |a| a.read(kind::INTS, |a| a.ints.iter().map(|&i| i.try_into().ok()).collect());
+    Vec<f64>, "a list of floats",
+        |a| a.read(kind::FLOATS, |a| Some(a.floats.iter().map(|&f| f.into()).collect()));
+    Vec<&'a str>, "a list of strings",
+        |a| a.read(kind::STRINGS, |a| a.strings.iter().map(|s| str::from_utf8(s).ok()).collect());
+    Tensor, "a tensor", |a| {
+        let proto = a.read(kind::TENSOR, |a| a.t.as_deref());
+        proto.map(|proto| a.scope.model.weights.dense(proto)).transpose()?
     };
-    &'a TypeProto, TYPE, "a type", |a, _| a.tp.as_deref();
-    Subgraph<'a>, GRAPH, "a graph", |a, scope| a.g.as_deref().map(|proto| Subgraph { proto, scope });
+    Sparse, "a sparse tensor", |a| {
+        let proto = a.read(kind::SPARSE_TENSOR, |a| a.sparse_tensor.as_deref());
+        proto.map(|proto| a.scope.model.weights.sparse(proto)).transpose()?.map(Sparse)
+    };
+    &'a TypeProto, "a type", |a| a.read(kind::TYPE, |a| a.tp.as_deref());
+    Subgraph<'a>, "a graph",
+        |a| a.read(kind::GRAPH, |a| a.g.as_deref()).map(|proto| Subgraph { proto, scope: a.scope });
 }

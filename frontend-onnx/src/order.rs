@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use tensmith_frontend::order::{Cycle, topological};
 use tensmith_ir::{Error, Result};
 
 use crate::proto::{GraphProto, NodeProto};
@@ -49,13 +50,6 @@ pub(crate) fn ancestors<'a>(nodes: &[&'a NodeProto], names: HashSet<&'a str>) ->
     needed
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Progress {
-    Unseen,
-    Waiting,
-    Placed,
-}
-
 /// `nodes` sorted. Nodes that are already in order stay so.
 fn sorted(nodes: &[NodeProto]) -> Result<Vec<&NodeProto>> {
     let mut producers = HashMap::new();
@@ -66,29 +60,13 @@ fn sorted(nodes: &[NodeProto]) -> Result<Vec<&NodeProto>> {
             }
         }
     }
-    let mut progress = vec![Progress::Unseen; nodes.len()];
-    let mut order = Vec::with_capacity(nodes.len());
-    let mut waiting = Vec::new();
-    for first in 0..nodes.len() {
-        let mut next = Some(first);
-        loop {
-            if let Some(position) = next.take().filter(|&at| progress[at] == Progress::Unseen) {
-                progress[position] = Progress::Waiting;
-                waiting.push((position, names_read(&nodes[position]).into_iter()));
-            }
-            let Some((position, names)) = waiting.last_mut() else { break };
-            let Some(name) = names.next() else {
-                progress[*position] = Progress::Placed;
-                order.push(&nodes[*position]);
-                waiting.pop();
-                continue;
-            };
-            next = producers.get(name).copied();
-            if next.is_some_and(|producer| progress[producer] == Progress::Waiting) {
-                let cause = format!("the graph has a cycle: {name:?} depends on itself");
-                return Err(Error::invalid(cause).at(&nodes[*position].label()));
-            }
-        }
-    }
-    Ok(order)
+    let producer = |name| producers.get(name).copied();
+    let sources = |node: usize| names_read(&nodes[node]).into_iter().filter_map(producer);
+    let order = topological(nodes.len(), sources).map_err(|Cycle { reader, source }| {
+        let mut names = names_read(&nodes[reader]).into_iter();
+        let name = names.find(|name| producer(name) == Some(source)).unwrap_or_default();
+        Error::invalid(format!("the graph has a cycle: {name:?} depends on itself"))
+            .at(&nodes[reader].label())
+    })?;
+    Ok(order.into_iter().map(|node| &nodes[node]).collect())
 }

@@ -264,6 +264,14 @@ impl NodeProto {
         self.attribute.iter().filter_map(|attribute| attribute.g.as_deref())
     }
 
+    /// Its operator's full name, such as `com.example.Swish` or `Relu`.
+    pub fn operator(&self) -> String {
+        match domain(&self.domain) {
+            "" => self.op_type.clone(),
+            domain => format!("{domain}.{}", self.op_type),
+        }
+    }
+
     /// Whether it is a product of matrices or the like, or may hold one.
     pub fn may_multiply(&self) -> bool {
         let kinds = ["Attention", "Conv", "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN"];

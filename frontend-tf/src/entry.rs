@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 
 use tensmith_frontend::damaged;
+use tensmith_frontend::operators::Unsupported;
 use tensmith_frontend::versions::attempt;
 use tensmith_ir::{Builder, Error, Function, Result};
 
 use crate::graph::{Graph, Interface, node_name};
 use crate::item::Item;
+use crate::library::Library;
 use crate::model::Model;
 use crate::port::{Port, with_ranks};
-use crate::program::{Library, Phase, Program};
+use crate::program::{Phase, Program};
 use crate::proto::{GraphDef, MetaGraph, NodeDef, SavedModel, TensorInfo, TensorProto};
 use crate::scope::{Fate, Scope};
 use crate::variables::Variables;
@@ -144,12 +146,24 @@ impl<'a> Entry<'a> {
             effects: Vec::new(),
         };
         let graph = Graph::read(&def.node, library, &interface)?;
+        let mut unsupported = Unsupported::default();
+        let imported = self.import_graph(graph, library, saved, options, &mut unsupported);
+        unsupported.explain(imported, &self.detour)
+    }
+
+    fn import_graph(
+        &self,
+        graph: Graph<'a>,
+        library: &Library<'a>,
+        saved: Option<(&'a MetaGraph, &Variables<'a>)>,
+        options: &Options,
+        unsupported: &mut Unsupported,
+    ) -> Result<Function> {
         let init = saved.map(|(meta, _)| {
-            Program::new(Phase::Initialising, init::graph(meta, library, &graph)?, library)
+            let graph = init::graph(meta, library, &graph)?;
+            Program::new(Phase::Initialising, graph, library, unsupported)
         });
-        let serving = Program::new(Phase::Serving, graph, library).map_err(|error| {
-            if error.operators().is_empty() { error } else { error.with_remedy(&self.detour) }
-        })?;
+        let serving = Program::new(Phase::Serving, graph, library, unsupported)?;
         let init = init.transpose().map_err(|error| error.at("the init op"))?;
         let variables = saved.map(|(_, variables)| variables);
         with_ranks(&self.inputs, options, &|ranks| {

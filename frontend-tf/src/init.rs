@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use tensmith_ir::Result;
 
 use crate::graph::{Graph, Interface, Role};
-use crate::program::Library;
+use crate::library::Library;
 use crate::proto::MetaGraph;
 use crate::variables::{Identity, declared};
 

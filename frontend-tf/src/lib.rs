@@ -24,10 +24,12 @@ mod flow;
 mod graph;
 mod init;
 mod item;
+mod library;
 mod list;
 mod model;
 mod node;
 mod ops;
+mod outside;
 mod passage;
 mod port;
 mod program;
@@ -45,10 +47,12 @@ use bytes::Bytes;
 use tensmith_ir::Function;
 
 pub use ops::{SupportedOp, supported_ops};
-pub use tensmith_frontend::Options;
+pub use tensmith_frontend::{Options, operators};
 pub use tensmith_ir::Error;
 
 use entry::Entry;
+use library::Library;
+use operators::Operators;
 use variables::Variables;
 
 /// Imports the SavedModel in the folder at `path`, or the GraphDef in the file there.
@@ -63,7 +67,8 @@ pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
     options.check_no_fetches("TensorFlow SavedModel")?;
     let saved = files::decode("SavedModel", files.map(&path.join("saved_model.pb"))?)?;
     let meta = entry::serving_graph(&saved)?;
-    let library = program::library(&meta.graph);
+    let operators = Operators::new(options)?;
+    let library = Library::new(&meta.graph, &meta.info.ops.op, &operators)?;
     let variables = Variables::new(meta, &library, path, files)?;
     let entry = Entry::of_signature(meta, options)?;
     entry.import(&meta.graph, &library, Some((meta, &variables)), options)
@@ -77,6 +82,7 @@ pub fn import_bytes(
     let _span = tracing::info_span!("import_graph_def").entered();
     options.check_no_signature("TensorFlow GraphDef")?;
     let graph = files::decode_graph(Bytes::from_owner(bytes))?;
-    let library = program::library(&graph);
+    let operators = Operators::new(options)?;
+    let library = Library::new(&graph, &[], &operators)?;
     Entry::of_graph(&graph, &library, options)?.import(&graph, &library, None, options)
 }

@@ -3,8 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 
+use tensmith_frontend::inlining::{check_depth, check_size};
+use tensmith_frontend::operators::Unsupported;
 use tensmith_frontend::versions::Versions;
-use tensmith_ir::{Builder, Error, ErrorKind, MAX_NESTING, Result, Value};
+use tensmith_ir::{Builder, Error, ErrorKind, Result, Value};
 
 use crate::item::{Item, Variable};
 use crate::node::Node;
@@ -13,8 +15,7 @@ use crate::proto::NodeDef;
 use crate::scope::{Fate, Scope};
 use crate::variables::{self, Identity, Variables};
 
-/// How many nodes may be built for each one in the file, and beyond those. Calls are inlined, so a
-/// small file could otherwise stand for any number.
+/// How many nodes may be built for each one in the file, and beyond those.
 const MAX_GROWTH: usize = 64;
 const SPARE_NODES: usize = 500_000;
 
@@ -26,7 +27,7 @@ pub(crate) struct Model<'a> {
     initialised: RefCell<HashMap<[Vec<u8>; 2], Variable>>,
     /// The vectors that are known to be `0, 1, 2, ..`.
     pub counting_vectors: RefCell<HashSet<Value>>,
-    nodes_left: Cell<usize>,
+    nodes_built: Cell<usize>,
     depth: Cell<usize>,
     is_in_region: Cell<bool>,
 }
@@ -43,7 +44,7 @@ impl<'a> Model<'a> {
             variables,
             initialised: RefCell::default(),
             counting_vectors: RefCell::default(),
-            nodes_left: Cell::new(program.node_count * MAX_GROWTH + SPARE_NODES),
+            nodes_built: Cell::new(0),
             depth: Cell::new(0),
             is_in_region: Cell::new(false),
         }
@@ -90,16 +91,10 @@ impl<'a> Model<'a> {
 
     /// Runs `build`, which adds a block of so many `nodes`, within the limits on size and depth.
     pub fn nested<T>(&self, nodes: usize, build: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (left, depth) = (self.nodes_left.get().checked_sub(nodes + 1), self.depth.get());
-        self.nodes_left.set(left.unwrap_or(0));
-        if left.is_none() {
-            return Err(Error::limit("inlining the functions gives too many nodes"));
-        }
-        if depth > MAX_NESTING {
-            return Err(Error::limit(format!(
-                "a function is recursive, or calls, branches and loops nest over {MAX_NESTING} deep"
-            )));
-        }
+        let (built, depth) = (self.nodes_built.get() + nodes + 1, self.depth.get());
+        self.nodes_built.set(built);
+        check_size(built, self.program.node_count * MAX_GROWTH + SPARE_NODES)?;
+        check_depth(depth)?;
         self.depth.set(depth + 1);
         let built = build();
         self.depth.set(depth);
@@ -126,7 +121,8 @@ impl<'a> Model<'a> {
         fate: Fate,
     ) -> Result<Vec<Item>> {
         let Some(row) = self.program.phase.row(&def.op) else {
-            return self.call(b, &def.op, &inputs, fate);
+            let function = self.program.function(&def.op).map_err(|_| Unsupported::reached())?;
+            return Scope::run(b, self, function, &inputs, fate);
         };
         let outputs = row.apply(b, &Node::new(self, def, inputs, fate));
         // The builder's own errors wait until the branch that they are in is taken.

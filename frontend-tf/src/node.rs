@@ -1,7 +1,9 @@
 //! One node as an op's row sees it. Every attribute that has a meaning has to be read.
 
-use std::cell::RefCell;
+use std::ops::Deref;
 
+use tensmith_frontend::attributes::NodeAttributes;
+use tensmith_frontend::from_attribute;
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
 
 use crate::item::Item;
@@ -42,28 +44,40 @@ const REDUNDANT: &[&str] = &[
     "shape_type",
 ];
 
+/// Whether an attribute is a note for TensorFlow's own runtime.
+pub(crate) fn is_note(attribute: &str) -> bool {
+    attribute.starts_with('_')
+}
+
+/// Rows read its attributes by the methods of [`NodeAttributes`].
 pub(crate) struct Node<'a> {
     pub model: &'a Model<'a>,
     pub def: &'a NodeDef,
     pub items: Vec<Item>,
     /// What becomes of its outputs.
     pub fate: Fate,
-    read: RefCell<Vec<&'a str>>,
+    attributes: NodeAttributes<'a, &'a AttrValue>,
+}
+
+impl<'a> Deref for Node<'a> {
+    type Target = NodeAttributes<'a, &'a AttrValue>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.attributes
+    }
 }
 
 impl<'a> Node<'a> {
     pub fn new(model: &'a Model<'a>, def: &'a NodeDef, items: Vec<Item>, fate: Fate) -> Self {
-        Self { model, def, items, fate, read: RefCell::default() }
+        let attributes = def.attr.iter().map(|(name, attr)| (name.as_str(), attr)).collect();
+        Self { model, def, items, fate, attributes }
     }
 
-    /// Refuses an attribute that was neither read nor `ignored`. Those that start with an underscore
-    /// are notes for TensorFlow's own runtime.
+    /// Refuses an attribute that was neither read nor `ignored`.
     pub fn check_all_read(&self, ignored: &[&str]) -> Result<()> {
-        let read = self.read.borrow();
-        let is_known = |name: &str| {
-            name.starts_with('_') || [REDUNDANT, ignored, &read].iter().any(|l| l.contains(&name))
-        };
-        match self.def.attr.keys().find(|name| !is_known(name)) {
+        let has_meaning =
+            |name: &&str| !is_note(name) && !REDUNDANT.contains(name) && !ignored.contains(name);
+        match self.unread().map(|(name, _)| name).find(has_meaning) {
             Some(name) => Err(Error::unsupported(format!("attribute {name:?} is not supported"))),
             None => Ok(()),
         }
@@ -126,64 +140,13 @@ impl<'a> Node<'a> {
     pub fn axis(&self, b: &Builder, position: usize, x: Value) -> Result<usize> {
         tensmith_ops::normalize_axis(b, self.constant(b, position)?, b.rank(x)?)
     }
-
-    /// An attribute's value, if the node has it.
-    pub fn get<T: Attribute<'a>>(&self, name: &str) -> Result<Option<T>> {
-        let Some((key, attr)) = self.def.attr.get_key_value(name) else { return Ok(None) };
-        self.read.borrow_mut().push(key);
-        let mistyped = || Error::invalid(format!("attribute {name:?} must be {}", T::DESCRIPTION));
-        T::read(attr)?.ok_or_else(mistyped).map(Some)
-    }
-
-    /// Files may leave out an attribute that has its default, and do not say what that is.
-    pub fn get_or<T: Attribute<'a>>(&self, name: &str, default: T) -> Result<T> {
-        Ok(self.get(name)?.unwrap_or(default))
-    }
-
-    pub fn required<T: Attribute<'a>>(&self, name: &str) -> Result<T> {
-        self.get(name)?.ok_or_else(|| Error::invalid(format!("attribute {name:?} is missing")))
-    }
-
-    /// A boolean attribute that is false by default.
-    pub fn flag(&self, name: &str) -> Result<bool> {
-        self.get_or(name, false)
-    }
-
-    /// A float attribute. TensorFlow holds them in 32 bits, so the default is one too.
-    pub fn float(&self, name: &str, default: f32) -> Result<f64> {
-        self.get_or(name, f64::from(default))
-    }
-
-    /// What stands beside the word that a string attribute holds. The first is the default.
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
-        tensmith_frontend::choose(&format!("attribute {name:?}"), self.get(name)?, choices)
-    }
-}
-
-/// A Rust type that an attribute can be read as.
-pub(crate) trait Attribute<'a>: Sized {
-    const DESCRIPTION: &'static str;
-
-    /// The value, or `None` if the attribute holds another kind.
-    fn read(attr: &'a AttrValue) -> Result<Option<Self>>;
-}
-
-macro_rules! attributes {
-    ($($ty:ty, $description:literal, |$attr:ident| $read:expr;)*) => {$(
-        impl<'a> Attribute<'a> for $ty {
-            const DESCRIPTION: &'static str = $description;
-
-            fn read($attr: &'a AttrValue) -> Result<Option<Self>> {
-                Ok($read)
-            }
-        }
-    )*};
 }
 
 /// A dtype as TensorFlow numbers it, which may be one that the IR lacks.
 pub(crate) struct TypeCode(pub i32);
 
-attributes! {
+from_attribute! {
+    for &'a AttrValue;
     i64, "an integer", |a| a.i;
     usize, "an integer that is not negative", |a| a.i.and_then(|i| i.try_into().ok());
     bool, "a boolean", |a| a.b;

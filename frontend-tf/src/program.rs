@@ -2,17 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use tensmith_frontend::operators::Unsupported;
 use tensmith_ir::{Error, Result};
 
 use crate::graph::{Graph, Plan, Role};
+use crate::library::Library;
 use crate::ops::{self, Row};
-use crate::proto::{FunctionDef, GraphDef};
-
-pub(crate) type Library<'a> = HashMap<&'a str, &'a FunctionDef>;
-
-pub(crate) fn library(graph: &GraphDef) -> Library<'_> {
-    graph.library.function.iter().map(|function| (&*function.signature.name, function)).collect()
-}
 
 /// When a graph runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,28 +27,33 @@ impl Phase {
 pub(crate) struct Program<'a> {
     pub phase: Phase,
     pub main: Plan<'a>,
+    pub library: &'a Library<'a>,
     functions: HashMap<&'a str, Plan<'a>>,
     /// How many nodes they all have.
     pub node_count: usize,
 }
 
 impl<'a> Program<'a> {
-    /// The error lists every op that is not supported.
-    pub fn new(phase: Phase, main: Graph<'a>, library: &Library<'a>) -> Result<Self> {
+    /// Adds every op that is not supported to `unsupported`.
+    pub fn new(
+        phase: Phase,
+        main: Graph<'a>,
+        library: &'a Library<'a>,
+        unsupported: &mut Unsupported,
+    ) -> Result<Self> {
         let in_function = |name: &str| format!("function {name:?}");
-        let (mut graphs, mut unsupported) = (BTreeMap::new(), BTreeMap::new());
-        let mut pending = survey(phase, &main, library, &mut unsupported);
+        let mut graphs = BTreeMap::new();
+        let mut pending = survey(phase, &main, library, unsupported);
         while let Some(name) = pending.pop() {
             if !graphs.contains_key(name) {
-                let graph =
-                    Graph::of_function(library.get(name).ok_or_else(|| absent(name))?, library);
+                let graph = Graph::of_function(
+                    library.function(name).ok_or_else(|| absent(name))?,
+                    library,
+                );
                 let graph = graph.map_err(|error| error.at(&in_function(name)))?;
-                pending.extend(survey(phase, &graph, library, &mut unsupported));
+                pending.extend(survey(phase, &graph, library, unsupported));
                 graphs.insert(name, graph);
             }
-        }
-        if !unsupported.is_empty() {
-            return Err(refusal(&unsupported));
         }
         let node_count = graphs.values().chain([&main]).map(|graph| graph.vertices.len()).sum();
         let plan = |(name, graph)| match Plan::new(graph) {
@@ -61,7 +61,7 @@ impl<'a> Program<'a> {
             Err(error) => Err(error.at(&in_function(name))),
         };
         let functions = graphs.into_iter().map(plan).collect::<Result<_>>()?;
-        Ok(Self { phase, main: Plan::new(main)?, functions, node_count })
+        Ok(Self { phase, main: Plan::new(main)?, library, functions, node_count })
     }
 
     pub fn function(&self, name: &str) -> Result<&Plan<'a>> {
@@ -78,25 +78,20 @@ fn survey<'a>(
     phase: Phase,
     graph: &Graph<'a>,
     library: &Library<'a>,
-    unsupported: &mut BTreeMap<&'a str, &'a str>,
+    unsupported: &mut Unsupported,
 ) -> Vec<&'a str> {
     let mut called = Vec::new();
     let ordinary = graph.vertices.iter().filter(|vertex| vertex.role == Role::Op);
     for def in ordinary.filter_map(|vertex| vertex.def) {
         if phase.row(&def.op).is_some() {
             called.extend(def.functions());
-        } else if library.contains_key(&*def.op) {
+        } else if library.operators.find(&def.op).is_some() {
+            continue;
+        } else if library.function(&def.op).is_some() {
             called.push(&*def.op);
         } else {
-            unsupported.entry(&def.op).or_insert(&def.name);
+            unsupported.add(&def.op, || format!("{} (node {:?})", def.op.escape_debug(), def.name));
         }
     }
     called
-}
-
-fn refusal(unsupported: &BTreeMap<&str, &str>) -> Error {
-    let entry = |(op, node): (&&str, &&str)| format!("{} (node {node:?})", op.escape_debug());
-    let list = unsupported.iter().map(entry).collect::<Vec<_>>().join(", ");
-    Error::unsupported(format!("these TensorFlow ops are not supported: {list}"))
-        .with_operators(unsupported.keys().copied())
 }

@@ -78,12 +78,20 @@ pub(crate) struct AttrValue {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct ListValue {
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub s: Vec<Bytes>,
     #[prost(int64, repeated, tag = "3")]
     pub i: Vec<i64>,
     #[prost(float, repeated, tag = "4")]
     pub f: Vec<f32>,
+    #[prost(bool, repeated, tag = "5")]
+    pub b: Vec<bool>,
+    #[prost(int32, repeated, tag = "6")]
+    pub dtype: Vec<i32>,
     #[prost(message, repeated, tag = "7")]
     pub shape: Vec<Shape>,
+    #[prost(message, repeated, tag = "8")]
+    pub tensor: Vec<TensorProto>,
     #[prost(message, repeated, tag = "9")]
     pub func: Vec<FunctionName>,
 }
@@ -172,6 +180,11 @@ pub(crate) struct OpDef {
 pub(crate) struct ArgDef {
     #[prost(string, tag = "1")]
     pub name: String,
+    /// For a list of tensors, the attribute that counts them or the one that has their dtypes.
+    #[prost(string, tag = "5")]
+    pub number_attr: String,
+    #[prost(string, tag = "6")]
+    pub type_list_attr: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -208,8 +221,17 @@ pub(crate) struct NodeList {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct MetaInfo {
+    /// The ops that the graph uses.
+    #[prost(message, required, tag = "2")]
+    pub ops: OpList,
     #[prost(string, repeated, tag = "4")]
     pub tags: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct OpList {
+    #[prost(message, repeated, tag = "1")]
+    pub op: Vec<OpDef>,
 }
 
 #[derive(Clone, PartialEq, Message)]

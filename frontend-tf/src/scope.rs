@@ -8,6 +8,8 @@ use crate::flow::{self, Trend, While};
 use crate::graph::{Block, Edge, Plan, Role, Step};
 use crate::item::Item;
 use crate::model::Model;
+use crate::outside;
+use crate::program::Program;
 use crate::steps::Steps;
 
 /// What becomes of some results.
@@ -126,8 +128,18 @@ impl<'a> Scope<'a> {
                 Ok(vec![self.get(vertex.inputs[0])?; count])
             }
             (Role::Op, Some(def)) => {
+                let inputs = self.get_all(&vertex.inputs)?;
+                let Program { library, main, .. } = self.model.program;
+                if let Some(operator) = library.operators.find(&def.op) {
+                    let read = self.plan.output_count(id);
+                    let results = outside::build(b, operator, def, &inputs, read)?;
+                    if !std::ptr::eq(self.plan, main) {
+                        library.check_results(&def.op, results.len())?;
+                    }
+                    return Ok(results);
+                }
                 let fate = if self.plan.consumed.contains(&id) { Fate::Read } else { fate };
-                self.model.apply(b, def, self.get_all(&vertex.inputs)?, fate)
+                self.model.apply(b, def, inputs, fate)
             }
             _ => Err(Error::invalid("it is a part of no loop")),
         }

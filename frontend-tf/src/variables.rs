@@ -13,7 +13,7 @@ use tensmith_ir::{Builder, Error, Result};
 use crate::checkpoint::{Checkpoint, Key};
 use crate::graph::{Edge, Graph, Interface};
 use crate::item::{Item, Variable};
-use crate::program::Library;
+use crate::library::Library;
 use crate::proto::{MetaGraph, NodeDef, TensorProto};
 use crate::tensor;
 
@@ -63,7 +63,7 @@ impl<'a> Variables<'a> {
         let mut restored = assignments(&graph)?;
         for call in &graph.vertices {
             let mut functions = call.def.into_iter().flat_map(|def| def.functions());
-            let Some(function) = functions.next().and_then(|name| library.get(name)) else {
+            let Some(function) = functions.next().and_then(|name| library.function(name)) else {
                 continue;
             };
             let inner = Graph::of_function(function, library)?;

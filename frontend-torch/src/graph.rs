@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use tensmith_frontend::operators::{Operators, Unsupported};
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
 
 use crate::argument::{Arg, FromArg, TensorArg};
@@ -16,7 +17,7 @@ use crate::program::{self, Argument, Call, Graph, TensorMeta};
 use crate::sizes::Symbols;
 use crate::step::Step;
 use crate::support::{self, Target};
-use crate::{control, schema};
+use crate::{control, outside, schema};
 
 /// What lasts from one graph to the next.
 pub(crate) struct State<'p> {
@@ -24,12 +25,13 @@ pub(crate) struct State<'p> {
     pub symbols: Symbols,
     pub autocast: Autocast<'p>,
     pub exporter: Exporter,
+    operators: &'p Operators<'p>,
 }
 
 impl<'p> State<'p> {
-    pub fn new(exporter: Exporter) -> Self {
+    pub fn new(exporter: Exporter, operators: &'p Operators<'p>) -> Self {
         let (heap, symbols, autocast) = Default::default();
-        Self { heap, symbols, autocast, exporter }
+        Self { heap, symbols, autocast, exporter, operators }
     }
 
     /// A new tensor with these elements.
@@ -109,7 +111,9 @@ impl<'p> Scope<'_, 'p> {
             Argument::List(list) => {
                 Arg::List(list.iter().map(|item| self.argument(b, item)).collect::<Result<_>>()?)
             }
-            Argument::Opaque(_) => Arg::Opaque("a complex number or a Python object"),
+            Argument::Operator(_) | Argument::Opaque(_) => {
+                Arg::Opaque("a complex number or a Python object")
+            }
         })
     }
 
@@ -147,13 +151,32 @@ impl<'p> Scope<'_, 'p> {
             Some(Target::HigherOrder(build)) => {
                 build(b, self.state, &control::Arguments(given.into_iter().map(|a| a.1).collect()))?
             }
-            None => return Err(Error::internal("an unsupported operator was not listed")),
+            None => return self.outside(b, call, &given, &names),
         };
         let mut outputs = outputs.into_iter();
         for name in names {
             let absent = || Output::Existing(Arg::Opaque("a result that only training needs"));
             let output = outputs.next().unwrap_or_else(absent);
             name.map(|name| self.define(b, name, output)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Builds a node that no row serves by an operator from outside, and names its results.
+    fn outside(
+        &mut self,
+        b: &mut Builder,
+        call: &Call,
+        given: &[(&str, Arg<'p>)],
+        names: &[Option<&'p str>],
+    ) -> Result<()> {
+        let operator =
+            self.state.operators.find(call.operator()).ok_or_else(Unsupported::reached)?;
+        let results = outside::build(b, operator, call, given, names.len())?;
+        for (name, value) in names.iter().zip(results) {
+            let defined = name.map(|name| self.define(b, name, Output::Fresh(value))).transpose();
+            let remedy = "let the operator give what PyTorch's does";
+            defined.map_err(|error| error.at(b.source()).with_remedy(remedy))?;
         }
         Ok(())
     }

@@ -29,6 +29,7 @@ mod nesting;
 mod node;
 mod number;
 mod ops;
+mod outside;
 mod program;
 mod promote;
 mod scalars;
@@ -45,7 +46,7 @@ use bytes::Bytes;
 use tensmith_ir::{Function, Result};
 
 pub use support::{SupportedOp, supported_ops};
-pub use tensmith_frontend::Options;
+pub use tensmith_frontend::{Options, operators};
 pub use tensmith_ir::Error;
 
 use archive::Archive;
@@ -70,6 +71,8 @@ fn import_archive(bytes: Bytes, options: &Options) -> Result<Function> {
     options.check_only_shapes("PyTorch exported program")?;
     let archive = Archive::open(bytes)?;
     let program = archive.program()?;
-    support::check(&program.graph_module.graph)?;
-    signature::build(&program, &archive, options)
+    let operators = operators::Operators::new(options)?.with_overloads();
+    let unsupported = support::check(&program.graph_module.graph, &operators)?;
+    let imported = signature::build(&program, &archive, options, &operators);
+    unsupported.explain(imported, support::detour(&unsupported))
 }

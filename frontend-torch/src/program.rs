@@ -141,6 +141,15 @@ impl Call {
         self.target.strip_prefix("torch.ops.").unwrap_or(&self.target)
     }
 
+    /// The operator that it wraps, if it is how a functional graph calls one that writes in place.
+    pub fn functionalized(&self) -> Option<&str> {
+        let is_wrapper = self.operator().starts_with("higher_order.auto_functionalized");
+        match &self.inputs.first()?.arg {
+            Argument::Operator(target) if is_wrapper => target.strip_prefix("torch.ops."),
+            _ => None,
+        }
+    }
+
     /// The innermost place outside PyTorch that made this node, as `file:line`, and its code.
     pub fn source_line(&self) -> Option<(String, &str)> {
         let frames = self.metadata.stack_trace.as_deref()?.rsplit("File \"");
@@ -164,6 +173,15 @@ impl Call {
 pub(crate) struct NamedArgument {
     pub name: String,
     pub arg: Argument,
+    kind: Option<u32>,
+}
+
+impl NamedArgument {
+    /// Whether the call gave it by keyword, and not by position.
+    pub fn is_keyword(&self) -> bool {
+        const KEYWORD: u32 = 2;
+        self.kind == Some(KEYWORD)
+    }
 }
 
 #[derive(Deserialize)]
@@ -196,6 +214,8 @@ pub(crate) enum Argument {
     MemoryFormat(u32),
     #[serde(rename = "as_graph")]
     Graph { graph: Box<Graph> },
+    #[serde(rename = "as_operator")]
+    Operator(String),
     /// A name or a literal.
     #[serde(rename = "as_sym_int", alias = "as_sym_float", alias = "as_sym_bool")]
     #[serde(alias = "as_optional_tensor")]
@@ -205,7 +225,7 @@ pub(crate) enum Argument {
     List(Vec<Argument>),
     /// What no supported operator computes with.
     #[serde(rename = "as_device", alias = "as_layout")]
-    #[serde(alias = "as_strings", alias = "as_custom_obj", alias = "as_operator")]
+    #[serde(alias = "as_strings", alias = "as_custom_obj")]
     #[serde(alias = "as_complex", alias = "as_nested_tensors", alias = "as_int_lists")]
     #[serde(alias = "as_float_lists", alias = "as_string_to_argument")]
     Opaque(IgnoredAny),

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use tensmith_frontend::operators::Operators;
 use tensmith_ir::{Builder, DType, Error, Expr, Function, Result, Sym, Type, Value};
 
 use crate::archive::{Archive, Stored, damaged};
@@ -17,15 +18,20 @@ use crate::{Options, guards, sizes};
 const TRACED_MINIMUM: i64 = 2;
 
 /// Builds the whole function.
-pub(crate) fn build(program: &Program, archive: &Archive, options: &Options) -> Result<Function> {
+pub(crate) fn build(
+    program: &Program,
+    archive: &Archive,
+    options: &Options,
+    operators: &Operators<'_>,
+) -> Result<Function> {
     let exporter = Exporter::of(program, archive.default_dtype()?);
-    let (function, changed) =
-        Importer::new(program, archive, options, exporter).build(&HashSet::new())?;
+    let importer = || Importer::new(program, archive, options, State::new(exporter, operators));
+    let (function, changed) = importer().build(&HashSet::new())?;
     if changed.is_empty() {
         return Ok(function);
     }
     // Only now is it known which buffers are state, which callers must be able to pass back in.
-    Ok(Importer::new(program, archive, options, exporter).build(&changed)?.0)
+    Ok(importer().build(&changed)?.0)
 }
 
 struct Importer<'p> {
@@ -47,9 +53,8 @@ impl<'p> Importer<'p> {
         program: &'p Program,
         archive: &'p Archive,
         options: &'p Options,
-        exporter: Exporter,
+        state: State<'p>,
     ) -> Self {
-        let (state, stored) = (State::new(exporter), HashMap::new());
         Self {
             b: Builder::new("main"),
             state,
@@ -57,7 +62,7 @@ impl<'p> Importer<'p> {
             archive,
             options,
             ranges: ranges(program),
-            stored,
+            stored: HashMap::new(),
         }
     }
 

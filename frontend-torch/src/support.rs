@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use tensmith_ir::{Error, Result};
+use tensmith_frontend::operators::{Operators, Unsupported};
+use tensmith_ir::Result;
 
 use crate::ops::{self, Row, Variant};
 use crate::program::{Call, Graph};
 use crate::schema::SCHEMAS;
-use crate::{control, number};
+use crate::{control, number, outside};
 
 /// What rows and schemas put before the name of an operator of `prims`. ATen's have no prefix.
 const PRIMS: &str = "prims::";
@@ -40,32 +41,41 @@ pub(crate) fn find(operator: &str) -> Option<Target> {
     number::FUNCTIONS.split(' ').any(|name| name == operator).then_some(Target::Python)
 }
 
-/// Refuses a graph with unsupported operators, and lists them all.
-pub(crate) fn check(graph: &Graph) -> Result<()> {
+/// Makes sure that each operator from outside has an effect. Gives the unsupported operators.
+pub(crate) fn check(graph: &Graph, operators: &Operators<'_>) -> Result<Unsupported> {
+    let calls = || graph.with_inner().flat_map(|graph| &graph.nodes);
+    for call in calls() {
+        if let Some(wrapped) = call.functionalized().filter(|name| operators.find(name).is_some()) {
+            return Err(outside::changes_in_place(wrapped).at(&call.label()));
+        }
+    }
+    operators
+        .check_names(calls().map(|call| (call.operator(), find(call.operator()).is_some())))?;
+
     let mut missing: BTreeMap<&str, (&Call, usize)> = BTreeMap::new();
-    for call in graph.with_inner().flat_map(|graph| &graph.nodes) {
-        if find(call.operator()).is_none() {
+    for call in calls() {
+        if find(call.operator()).is_none() && operators.find(call.operator()).is_none() {
             missing.entry(call.operator()).or_insert((call, 0)).1 += 1;
         }
     }
-    if missing.is_empty() {
-        return Ok(());
+    let mut unsupported = Unsupported::default();
+    for (name, (first, count)) in missing {
+        let code = first.source_line().map(|(_, code)| format!(" (`{code}`)")).unwrap_or_default();
+        let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+        unsupported.add(name, || format!("{}{code}{others}", first.label()));
     }
-    let describe = |(call, count): &(&Call, usize)| {
-        let code = call.source_line().map(|(_, code)| format!(": `{code}`")).unwrap_or_default();
-        let others = if *count > 1 { format!(", and {} more", count - 1) } else { String::new() };
-        format!("\n  {}{code}{others}", call.label())
-    };
-    let list: String = missing.values().map(describe).collect();
-    let remedy = match missing.keys().all(|name| DECOMPOSABLE.lines().any(|line| line == *name)) {
+    Ok(unsupported)
+}
+
+/// How to do without the `unsupported` operators.
+pub(crate) fn detour(unsupported: &Unsupported) -> &'static str {
+    match unsupported.names().all(|name| DECOMPOSABLE.lines().any(|line| line == name)) {
         true => {
             "replace them in PyTorch: `torch.export.load` reads a file, and the program's \
              `run_decompositions()` gives one without them"
         }
         false => "in the model's source, write them with those in docs/operators.md",
-    };
-    let cause = format!("the program has operators that are not supported:{list}\n{remedy}");
-    Err(Error::unsupported(cause).with_operators(missing.into_keys()))
+    }
 }
 
 /// An operator of exported programs that can be imported.

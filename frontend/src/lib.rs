@@ -1,4 +1,5 @@
-//! What the importers share. Each of them exports [`Options`]; the rest is for them alone.
+//! What the importers share. Each of them exports [`Options`] and [`operators`]. The modules serve
+//! the authors of operators and importers.
 //!
 //! ```
 //! let options = tensmith_frontend::Options::default().with_shape("input_ids", [1, 128]);
@@ -8,13 +9,17 @@
 
 #![deny(unsafe_code)]
 
+pub mod attributes;
 #[doc(hidden)]
 pub mod downloads;
 #[allow(unsafe_code)]
 mod files;
+pub mod inlining;
 #[doc(hidden)]
 pub mod meeting;
+pub mod operators;
 mod options;
+pub mod order;
 #[doc(hidden)]
 pub mod ranks;
 #[doc(hidden)]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tensmith_ir::{Error, Result};
 
 use crate::Files;
+use crate::operators::Given;
 
 /// What the caller knows beyond the model's files. An importer refuses an option that its format
 /// has no use for.
@@ -17,6 +18,7 @@ pub struct Options {
     fetches: Vec<String>,
     signature: Option<String>,
     files: Option<Files>,
+    pub(crate) outside: Given,
 }
 
 impl Options {

@@ -1,5 +1,7 @@
 //! Rebuilds a function node by node. Every graph pass is a rule for this one driver.
 
+mod call;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_arith::{Expr, Sym};
 

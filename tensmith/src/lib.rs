@@ -42,6 +42,7 @@ mod verify;
 pub use compiler::{Compiler, Progress};
 pub use error::{Error, Result};
 pub use reference::{interpret, signature};
+pub use tensmith_frontend::operators;
 pub use tensmith_ir as ir;
 pub use tensmith_runtime as runtime;
 pub use tensmith_runtime::{DType, Model, Outputs, RunOptions, Signature, Tensor, Value};

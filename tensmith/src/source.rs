@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use tensmith_frontend::Options;
+use tensmith_frontend::operators::Operators;
+use tensmith_frontend::{Files, Options};
 use tensmith_ir::Function;
 use {
     tensmith_frontend_onnx as onnx, tensmith_frontend_tf as tf, tensmith_frontend_torch as torch,
@@ -44,11 +45,10 @@ impl Source<'_> {
             (Format::Tsir, _) => {
                 options.check_only_shapes(format.name())?;
                 options.check_no_shapes(format.name())?;
+                // Its nodes are the IR's own, so none can be defined from outside.
+                Operators::new(options)?.check_names(std::iter::empty::<(&str, bool)>())?;
                 let contents = self.contents(options)?;
-                let text = str::from_utf8(&contents).map_err(|cause| {
-                    self.refusal(&format!("is not UTF-8 text ({cause}); save it as that"))
-                })?;
-                tensmith_ir::parse(text, &tensmith_ops::registry())?
+                tensmith_ir::parse(as_text(self.name(), &contents)?, &options.registry()?)?
             }
             (Format::Artifact, _) => {
                 let problem = "is already compiled; run it, or give the model it came from";
@@ -75,4 +75,15 @@ impl Source<'_> {
     fn refusal(self, problem: &str) -> Error {
         Error::file(self.name(), problem)
     }
+}
+
+/// The text in the file at `path`.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let contents = Files::default().try_map(path).map_err(Error::reading(path))?;
+    as_text(path, &contents).map(str::to_owned)
+}
+
+fn as_text<'a>(path: &Path, contents: &'a [u8]) -> Result<&'a str> {
+    str::from_utf8(contents)
+        .map_err(|cause| Error::file(path, format!("is not UTF-8 text ({cause}); save it as that")))
 }

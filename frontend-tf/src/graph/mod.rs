@@ -5,6 +5,7 @@ mod guards;
 mod plan;
 mod read;
 
+use tensmith_frontend::order::{Cycle, topological};
 use tensmith_ir::{Error, Result};
 
 pub(crate) use plan::{Block, Plan, Step};
@@ -99,36 +100,11 @@ pub(crate) struct Graph<'a> {
 impl Graph<'_> {
     /// Every vertex after its sources, ignoring the edges that `NextIteration` sends back.
     pub fn order(&self) -> Result<Vec<usize>> {
-        #[derive(Clone, Copy, PartialEq)]
-        enum State {
-            New,
-            Open,
-            Placed,
-        }
-        let mut states = vec![State::New; self.vertices.len()];
-        let mut order = Vec::with_capacity(states.len());
-        let mut pending: Vec<(usize, bool)> = (0..states.len()).rev().map(|v| (v, false)).collect();
-        while let Some((vertex, is_finished)) = pending.pop() {
-            match states[vertex] {
-                State::Open if is_finished => {
-                    states[vertex] = State::Placed;
-                    order.push(vertex);
-                }
-                State::Open => {
-                    return Err(Error::invalid("it depends on itself through a cycle")
-                        .at(&self.vertices[vertex].label()));
-                }
-                State::New => {
-                    states[vertex] = State::Open;
-                    pending.push((vertex, true));
-                    let first = pending.len();
-                    pending.extend(self.forward_sources(vertex).map(|source| (source, false)));
-                    pending[first..].reverse();
-                }
-                State::Placed => {}
-            }
-        }
-        Ok(order)
+        let order = topological(self.vertices.len(), |vertex| self.forward_sources(vertex));
+        order.map_err(|Cycle { source, .. }| {
+            Error::invalid("it depends on itself through a cycle")
+                .at(&self.vertices[source].label())
+        })
     }
 
     fn forward_sources(&self, vertex: usize) -> impl Iterator<Item = usize> + '_ {

@@ -81,6 +81,12 @@ impl<'a> Plan<'a> {
         Ok(Self { graph, origins, body, read_edges, consumed })
     }
 
+    /// How many of a vertex's outputs there must be for all that are read.
+    pub fn output_count(&self, vertex: usize) -> usize {
+        let read = self.read_edges.range(Edge::first(vertex)..Edge::first(vertex + 1));
+        read.last().map_or(0, |edge| edge.output + 1)
+    }
+
     /// What a loop whose body this is does to each of its variables.
     pub fn trends(&self) -> Vec<Trend> {
         let outputs = self.graph.outputs.iter().enumerate();

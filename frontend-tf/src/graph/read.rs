@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tensmith_ir::{Error, Result};
 
 use super::{Edge, Graph, Role, Vertex};
-use crate::ops;
+use crate::library::Library;
 use crate::proto::{FunctionDef, NodeDef};
 
 /// The most outputs that a `_SwitchN` may have.
@@ -29,8 +29,7 @@ pub(crate) fn node_name(reference: &str) -> &str {
 struct Reader<'a, 'i> {
     /// `None` for a name that several nodes have.
     defs: HashMap<&'a str, Option<&'a NodeDef>>,
-    /// The functions of the library, which a node may have as its op.
-    functions: &'i HashMap<&'a str, &'a FunctionDef>,
+    library: &'i Library<'a>,
     arguments: HashMap<(String, usize), usize>,
     ids: HashMap<&'a str, usize>,
     vertices: Vec<Vertex<'a>>,
@@ -41,7 +40,7 @@ struct Reader<'a, 'i> {
 impl<'a> Graph<'a> {
     pub fn read(
         nodes: &'a [NodeDef],
-        functions: &HashMap<&'a str, &'a FunctionDef>,
+        library: &Library<'a>,
         interface: &Interface<'_>,
     ) -> Result<Self> {
         let mut defs = HashMap::with_capacity(nodes.len());
@@ -50,7 +49,7 @@ impl<'a> Graph<'a> {
         }
         let (arguments, ids, vertices) = Default::default();
         let has_switches = nodes.iter().any(|def| def.op.contains("Switch"));
-        let mut reader = Reader { defs, functions, arguments, ids, vertices, has_switches };
+        let mut reader = Reader { defs, library, arguments, ids, vertices, has_switches };
         for (id, reference) in interface.arguments.iter().enumerate() {
             let (name, output) = reader.split(reference)?;
             reader.arguments.insert((name.to_owned(), output), id);
@@ -70,10 +69,7 @@ impl<'a> Graph<'a> {
         Ok(Self { vertices: reader.vertices, argument_count, outputs, effects })
     }
 
-    pub fn of_function(
-        function: &'a FunctionDef,
-        functions: &HashMap<&'a str, &'a FunctionDef>,
-    ) -> Result<Self> {
+    pub fn of_function(function: &'a FunctionDef, library: &Library<'a>) -> Result<Self> {
         let signature = &function.signature;
         let outputs = signature.output_arg.iter().map(|result| {
             let unset = || Error::invalid(format!("nothing gives its result {:?}", result.name));
@@ -84,7 +80,7 @@ impl<'a> Graph<'a> {
             outputs: outputs.collect::<Result<_>>()?,
             effects: function.control_ret.values().map(String::as_str).collect(),
         };
-        Self::read(&function.node, functions, &interface)
+        Self::read(&function.node, library, &interface)
     }
 }
 
@@ -97,14 +93,7 @@ impl<'a> Reader<'a, '_> {
             [name] => Ok((name, 0)),
             [name, output] => Ok((name, number(output)?)),
             [name, argument, index] => {
-                let op = self.def(name)?.op.as_str();
-                let first = match (self.functions.get(op), ops::output_names(op)) {
-                    (Some(function), _) => {
-                        function.signature.output_arg.iter().position(|arg| arg.name == argument)
-                    }
-                    (None, []) => Some(0),
-                    (None, names) => names.iter().position(|name| *name == argument),
-                };
+                let first = self.library.first_output(&self.def(name)?.op, argument)?;
                 Ok((name, first.ok_or_else(malformed)? + number(index)?))
             }
             _ => Err(malformed()),

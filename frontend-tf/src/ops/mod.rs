@@ -134,6 +134,12 @@ pub(crate) fn find_assignment(op: &str) -> Option<&'static Row> {
     variables::ASSIGNING.iter().find(|row| row.name == op)
 }
 
+/// Whether the importer has a meaning for `op`.
+pub(crate) fn is_known(op: &str) -> bool {
+    let is_structural = STRUCTURAL.contains(&op.strip_prefix("Ref").unwrap_or(op));
+    is_structural || find(op).or_else(|| find_assignment(op)).is_some()
+}
+
 /// The names of an op's output arguments, if it has more than one.
 pub(crate) fn output_names(op: &str) -> &'static [&'static str] {
     match op.strip_prefix("Ref").unwrap_or(op) {

@@ -142,7 +142,7 @@ pub(super) struct Inspect {
     #[arg(long)]
     pub json: bool,
     /// Print an artifact's bytecode
-    #[arg(long, conflicts_with_all = ["json", "shape", "feed", "fetch", "signature"])]
+    #[arg(long, conflicts_with_all = ["json", "shape", "feed", "fetch", "signature", "operator"])]
     pub bytecode: bool,
     /// Also check an artifact's weights against their checksum
     #[arg(long)]
@@ -169,6 +169,10 @@ pub(super) struct Source {
     /// The function of a SavedModel [default: serving_default]
     #[arg(long, value_name = "KEY", help_heading = "Import")]
     pub signature: Option<String>,
+    /// Define an operator that Tensmith lacks, such as com.example.Swish, by a function
+    #[arg(long, value_name = "NAME=FILE.tsir", help_heading = "Import")]
+    #[arg(value_parser = |word: &str| named_path(word, "expected NAME=FILE.tsir"))]
+    pub operator: Vec<(String, PathBuf)>,
 }
 
 /// How to compile.
@@ -218,7 +222,8 @@ pub(super) struct Inputs {
     #[arg(id = "inputs", long, value_name = "IN")]
     pub file: Option<PathBuf>,
     /// One input; it adds to --inputs, or replaces a tensor of that name there
-    #[arg(long, value_name = "NAME=FILE.npy", value_parser = named_path)]
+    #[arg(long, value_name = "NAME=FILE.npy")]
+    #[arg(value_parser = |word: &str| named_path(word, "expected NAME=FILE.npy"))]
     pub input: Vec<(String, PathBuf)>,
     /// The size of a dynamic dim of the seeded inputs
     #[arg(long, value_name = "NAME=SIZE", value_parser = named_size)]
@@ -246,8 +251,8 @@ fn named_shape(word: &str) -> Result<(String, Vec<usize>), String> {
     Ok((name.to_owned(), dims.map_err(|_| wrong())?))
 }
 
-fn named_path(word: &str) -> Result<(String, PathBuf), &'static str> {
-    let (name, path) = word.split_once('=').ok_or("expected NAME=FILE.npy")?;
+fn named_path(word: &str, expected: &'static str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = word.split_once('=').filter(|(_, path)| !path.is_empty()).ok_or(expected)?;
     Ok((name.to_owned(), path.into()))
 }
 

@@ -18,6 +18,9 @@ pub(super) fn importer(source: &Source) -> Compiler {
     for (input, dims) in &source.shape {
         compiler = compiler.shape(input, dims.clone());
     }
+    for (name, path) in &source.operator {
+        compiler = compiler.operator(name, path);
+    }
     source.signature.iter().fold(compiler, Compiler::signature)
 }
 
@@ -67,6 +70,7 @@ pub(super) fn is_artifact(source: &Source, build: Option<&Build>) -> Result<bool
         ("--feed", !source.feed.is_empty()),
         ("--fetch", !source.fetch.is_empty()),
         ("--signature", source.signature.is_some()),
+        ("--operator", !source.operator.is_empty()),
         ("--target", build.is_some_and(|build| build.target.is_some())),
         ("--weights", build.is_some_and(|build| build.weights.is_some())),
         ("--checked", build.is_some_and(|build| build.checked)),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use tensmith_frontend::Files;
+use tensmith_frontend::{Files, Options};
 use tensmith_ir::{Function, Target};
 use tensmith_passes::Tuning;
 use tensmith_runtime::Model;
@@ -52,6 +52,7 @@ impl Compiler {
         if self.records.as_ref().is_some_and(|records| files::are_same(records, artifact)) {
             return Err(Error::file(artifact, "holds the records; name another output file"));
         }
+        self.check_output_is_no_operator(artifact)?;
         let program = self.freeing_expressions(|compiler| {
             let pipeline = compiler.pipeline()?;
             let function = compiler.import(path)?;
@@ -96,7 +97,7 @@ impl Compiler {
 
     /// Reads the model at `path` as graph IR, and does no more.
     pub fn import(&self, path: impl AsRef<Path>) -> Result<Function> {
-        self.import_source(Source::Path(path.as_ref()), Files::default())
+        self.import_source(Source::Path(path.as_ref()), &self.import_options()?)
     }
 
     /// Runs the named passes on a function, in this order.
@@ -105,10 +106,10 @@ impl Compiler {
         on_large_stack(|| pipeline.run_passes(function, passes))
     }
 
-    fn import_source(&self, source: Source<'_>, files: Files) -> Result<Function> {
+    fn import_source(&self, source: Source<'_>, options: &Options) -> Result<Function> {
         on_large_stack(|| {
             self.observer.begin(pipeline::IMPORT, 0.0);
-            let function = source.import(&self.import.clone().with_files(files))?;
+            let function = source.import(options)?;
             self.observer.show(pipeline::IMPORT, &function);
             Ok(function)
         })
@@ -138,16 +139,18 @@ impl Compiler {
         preview: &mut dyn FnMut(&Function) -> Result<()>,
     ) -> Result<Program> {
         let pipeline = self.pipeline()?;
-        // Whoever asks to see the passes wants them run.
-        let caches = self.caches && self.observer.after_pass.is_none();
+        let import = self.import_options()?;
+        // Whoever asks to see the passes wants them run, and no key could stand for outside code.
+        let caches =
+            self.caches && self.observer.after_pass.is_none() && !import.runs_outside_code();
         let cache = if caches { Cache::of_user()? } else { None };
-        let options = format!("{:?} {}", self.import, pipeline.options.fingerprint());
+        let options = format!("{import:?} {}", pipeline.options.fingerprint());
         let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
         if let Some(program) = entry.as_ref().and_then(|entry| entry.find()) {
             return Ok(program);
         }
         let files = Files::default();
-        let function = self.import_source(source, files.clone())?;
+        let function = self.import_source(source, &import.with_files(files.clone()))?;
         preview(&function)?;
         let program = on_large_stack(|| pipeline.compile(function))?;
         entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| detached(program), Ok)

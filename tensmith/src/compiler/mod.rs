@@ -1,6 +1,7 @@
 //! The compiler's options.
 
 mod compile;
+mod operators;
 mod stack;
 
 use std::fmt;
@@ -26,6 +27,8 @@ pub(crate) use stack::on_large_stack;
 #[must_use]
 pub struct Compiler {
     import: tensmith_frontend::Options,
+    /// The operators that files define, by name.
+    operators: Vec<(String, PathBuf)>,
     target: Option<String>,
     weights: Option<DType>,
     checked: bool,
@@ -160,6 +163,7 @@ impl fmt::Debug for Compiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Compiler")
             .field("import", &self.import)
+            .field("operators", &self.operators)
             .field("target", &self.target)
             .field("weights", &self.weights)
             .field("checked", &self.checked)

@@ -45,8 +45,8 @@ impl Compiler {
         &self,
         compile: impl FnOnce(&Self) -> Result<Program>,
     ) -> Result<Program> {
-        // Whoever is shown the functions may keep them.
-        if self.observer.after_pass.is_some() {
+        // Whoever is shown the functions, or helps to build them, may keep their expressions.
+        if self.observer.after_pass.is_some() || self.import.runs_outside_code() {
             return compile(self);
         }
         let mut compiler = self.clone();
