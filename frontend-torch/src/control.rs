@@ -2,10 +2,10 @@
 
 use tensmith_ir::{Builder, Error, Expr, LoopStep, Result, Type, Value};
 use tensmith_ops as ops;
+use tensmith_ops::check::dims_of_ranks;
 
 use crate::argument::{Arg, FromArg};
 use crate::graph::State;
-use crate::node::dims_of_rank;
 use crate::number::Number;
 use crate::ops::Output;
 use crate::program::Graph;
@@ -173,7 +173,7 @@ fn scan<'p>(
     shared: Vec<Arg<'p>>,
 ) -> Result<Vec<Output<'p>>> {
     let first = *scanned.first().ok_or_else(|| Error::invalid("it has nothing to loop over"))?;
-    let trips = dims_of_rank(b, first, 1..)?[0];
+    let trips = dims_of_ranks(b, first, 1..)?[0];
     let mut carried = initial.to_vec();
     for output in body.outputs.iter().skip(initial.len()) {
         let meta = output.name().and_then(|name| body.tensor_values.get(name));

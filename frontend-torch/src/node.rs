@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
+use tensmith_ir::{Builder, DType, Error, Result, Value};
 
 use crate::argument::{Arg, FromArg, TensorArg};
 use crate::exporter::Exporter;
@@ -203,16 +203,4 @@ fn unread(name: &str) -> Error {
 /// An axis of a tensor of `rank`. PyTorch lets a tensor of rank 0 have the axes 0 and -1.
 pub(crate) fn axis(b: &Builder, axis: i64, rank: usize) -> Result<usize> {
     tensmith_ops::normalize_axis(b, axis, rank.max(1))
-}
-
-/// The dims of `x`, which must have a rank in `ranks`.
-pub(crate) fn dims_of_rank(
-    b: &Builder,
-    x: Value,
-    ranks: impl std::ops::RangeBounds<usize>,
-) -> Result<Vec<Expr>> {
-    if !ranks.contains(&b.rank(x)?) {
-        return Err(Error::invalid(format!("it cannot take a tensor of {}", b.ty(x))));
-    }
-    b.dims(x)
 }

@@ -24,6 +24,7 @@ pub mod order;
 pub mod ranks;
 #[doc(hidden)]
 pub mod versions;
+pub mod window;
 #[doc(hidden)]
 pub mod zip_file;
 

@@ -1,4 +1,4 @@
-//! Axes as frameworks write them, and lists of dims or indices.
+//! Axes as frameworks write them.
 
 use tensmith_ir::{Builder, Expr, Result};
 
@@ -14,10 +14,9 @@ pub fn normalize_axes(b: &Builder, axes: &[i64], rank: usize) -> Result<Vec<usiz
     axes.iter().map(|&axis| normalize_axis(b, axis, rank)).collect()
 }
 
-/// For each axis of a tensor of `rank`, the condition that `axes` names it.
+/// **Unstable.** For each axis of a tensor of `rank`, the condition that `axes` names it.
 ///
 /// The axes may be symbolic, count from the end if negative, and must be distinct.
-#[doc(hidden)]
 pub fn axis_mask(
     b: &mut Builder,
     axes: &[impl Into<Expr> + Copy],
@@ -35,29 +34,4 @@ pub fn axis_mask(
         b.require(mask.iter().sum::<Expr>().equals(axes.len()), "an axis is named twice", &[])?;
     }
     Ok(mask)
-}
-
-/// `list` with `value` in place of its entry at `axis`.
-pub(crate) fn replaced(list: &[Expr], axis: usize, value: impl Into<Expr>) -> Vec<Expr> {
-    [&list[..axis], &[value.into()], &list[axis + 1..]].concat()
-}
-
-/// `list` without its entry at `axis`.
-pub(crate) fn removed(list: &[Expr], axis: usize) -> Vec<Expr> {
-    [&list[..axis], &list[axis + 1..]].concat()
-}
-
-/// `list` with a new entry at `axis`.
-pub(crate) fn inserted(list: &[Expr], axis: usize, value: impl Into<Expr>) -> Vec<Expr> {
-    [&list[..axis], &[value.into()], &list[axis..]].concat()
-}
-
-/// The position of `index` among the elements of a row-major tensor of `dims`.
-pub(crate) fn flat_offset(index: &[Expr], dims: &[Expr]) -> Expr {
-    index.iter().zip(dims).fold(0.into(), |offset: Expr, (&at, &dim)| offset * dim + at)
-}
-
-/// Each of `list` as an expression.
-pub(crate) fn exprs(list: &[usize]) -> Vec<Expr> {
-    list.iter().map(|&entry| entry.into()).collect()
 }

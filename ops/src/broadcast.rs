@@ -135,8 +135,8 @@ pub fn map(
     })
 }
 
-/// [`map`] with the elements widened, and the result rounded once to the first input's dtype.
-#[doc(hidden)]
+/// **Unstable.** [`map`] with the elements widened, and the result rounded once to the first
+/// input's dtype.
 pub fn map_wide(
     b: &mut Builder,
     inputs: &[Value],

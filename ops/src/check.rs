@@ -1,14 +1,22 @@
-//! The checks that operators make of their inputs and attributes.
+//! **Unstable.** The checks that operators make of their inputs and attributes. One on sizes is
+//! proved if it can be, and else made at run time.
+
+use std::ops::RangeBounds;
 
 use tensmith_ir::arith::View;
-use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
+use tensmith_ir::{Builder, DType, Error, Expr, Result, Type, Value};
 
 /// The dtypes that an operator takes.
-#[derive(Clone, Copy)]
-pub(crate) enum Takes {
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Takes {
+    /// Every dtype.
     Any,
+    /// All but booleans.
     Numbers,
+    /// Floats of any width.
     Floats,
+    /// Signed and unsigned integers.
     Integers,
     /// Integers and booleans.
     Bits,
@@ -16,7 +24,7 @@ pub(crate) enum Takes {
 
 impl Takes {
     /// The one dtype of `values`, which must be of this kind.
-    pub(crate) fn check(self, b: &Builder, values: &[Value]) -> Result<DType> {
+    pub fn check(self, b: &Builder, values: &[Value]) -> Result<DType> {
         let first = values.first().ok_or_else(|| b.invalid("expected at least one input"))?;
         let dtype = b.dtype(*first)?;
         for &value in values {
@@ -38,7 +46,7 @@ impl Takes {
 }
 
 /// The dims of `x`, which must have `axis`.
-pub(crate) fn dims_with_axis(b: &Builder, x: Value, axis: usize) -> Result<Vec<Expr>> {
+pub fn dims_with_axis(b: &Builder, x: Value, axis: usize) -> Result<Vec<Expr>> {
     if axis >= b.rank(x)? {
         return Err(b.invalid(format!("{} has no axis {axis}", b.ty(x))));
     }
@@ -46,15 +54,44 @@ pub(crate) fn dims_with_axis(b: &Builder, x: Value, axis: usize) -> Result<Vec<E
 }
 
 /// The dims of `x`, which must have `rank` of them. `what` names it in the error.
-pub(crate) fn dims_of_rank(b: &Builder, what: &str, x: Value, rank: usize) -> Result<Vec<Expr>> {
+pub fn dims_of_rank(b: &Builder, what: &str, x: Value, rank: usize) -> Result<Vec<Expr>> {
     if b.rank(x)? != rank {
         return Err(b.invalid(format!("{what} must have rank {rank}, but is {}", b.ty(x))));
     }
     b.dims(x)
 }
 
+/// The dims of `x`, whose rank must be one of `ranks`.
+pub fn dims_of_ranks(b: &Builder, x: Value, ranks: impl RangeBounds<usize>) -> Result<Vec<Expr>> {
+    if !ranks.contains(&b.rank(x)?) {
+        return Err(b.invalid(format!("it cannot take a tensor of {}", b.ty(x))));
+    }
+    b.dims(x)
+}
+
+/// The dims of `x`, which must have `N` of them.
+pub fn dims_of<const N: usize>(b: &Builder, x: Value) -> Result<[Expr; N]> {
+    b.dims(x)?.try_into().map_err(|_| wrong_rank(b, x, N))
+}
+
+/// Makes sure that `x` has these dims.
+pub fn require_dims(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<()> {
+    let own = b.dims(x)?;
+    if own.len() != dims.len() {
+        return Err(wrong_rank(b, x, dims.len()));
+    }
+    let message = "an input has a dim of {} in place of {}";
+    own.iter()
+        .zip(dims)
+        .try_for_each(|(&own, &dim)| b.require(own.equals(dim), message, &[own, dim]))
+}
+
+fn wrong_rank(b: &Builder, x: Value, rank: usize) -> Error {
+    b.invalid(format!("expected rank {rank}, found {}", b.ty(x)))
+}
+
 /// Makes sure that the list `what` has `count` entries.
-pub(crate) fn entries<T>(b: &Builder, what: &str, list: &[T], count: usize) -> Result<()> {
+pub fn entries<T>(b: &Builder, what: &str, list: &[T], count: usize) -> Result<()> {
     match list.len() {
         found if found == count => Ok(()),
         found => Err(b.invalid(format!("`{what}` must have {count} entries, but has {found}"))),
@@ -72,7 +109,7 @@ pub(crate) fn equality(x: Expr, y: Expr) -> Expr {
 }
 
 /// Makes sure that two sizes are equal. `what` names the pair in the error.
-pub(crate) fn same_size(b: &mut Builder, what: &str, x: Expr, y: Expr) -> Result<()> {
+pub fn same_size(b: &mut Builder, what: &str, x: Expr, y: Expr) -> Result<()> {
     if x == y {
         return Ok(());
     }
@@ -80,7 +117,7 @@ pub(crate) fn same_size(b: &mut Builder, what: &str, x: Expr, y: Expr) -> Result
 }
 
 /// Makes sure that two shapes are equal. `what` names the pair in the error.
-pub(crate) fn same_dims(b: &mut Builder, what: &str, x: &[Expr], y: &[Expr]) -> Result<()> {
+pub fn same_dims(b: &mut Builder, what: &str, x: &[Expr], y: &[Expr]) -> Result<()> {
     if x.len() != y.len() {
         let (x, y) = (x.len(), y.len());
         return Err(b.invalid(format!("{what} must be equal, but have ranks {x} and {y}")));
@@ -89,13 +126,13 @@ pub(crate) fn same_dims(b: &mut Builder, what: &str, x: &[Expr], y: &[Expr]) -> 
 }
 
 /// Makes sure that each of `values` is at least 1.
-pub(crate) fn positive(b: &mut Builder, what: &str, values: &[Expr]) -> Result<()> {
+pub fn positive(b: &mut Builder, what: &str, values: &[Expr]) -> Result<()> {
     let message = format!("{what} must be positive, but is {{}}");
     values.iter().try_for_each(|&value| b.require(value.greater(0), &message, &[value]))
 }
 
 /// `total / parts`, which must leave no remainder. `what` names `total` in the error.
-pub(crate) fn divided(b: &mut Builder, what: &str, total: Expr, parts: Expr) -> Result<Expr> {
+pub fn divided(b: &mut Builder, what: &str, total: Expr, parts: Expr) -> Result<Expr> {
     positive(b, "the number of parts", &[parts])?;
     let message = format!("{what}, {{}}, must be a multiple of {{}}");
     b.require((total % parts).equals(0), &message, &[total, parts])?;
@@ -103,7 +140,7 @@ pub(crate) fn divided(b: &mut Builder, what: &str, total: Expr, parts: Expr) -> 
 }
 
 /// `x`, which must have one element, with rank 0.
-pub(crate) fn single(b: &mut Builder, what: &str, x: Value) -> Result<Value> {
+pub fn single(b: &mut Builder, what: &str, x: Value) -> Result<Value> {
     let count = b.tensor(x)?.elements();
     b.require(count.equals(1), &format!("{what} must have one element, but has {{}}"), &[count])?;
     b.reshape(x, &[])

@@ -3,7 +3,8 @@
 //! An operator is a struct of attributes whose [`define`](tensmith_ir::Op::define) is its whole
 //! meaning. What needs no name in the IR is a plain function. Nothing here promotes a dtype or knows
 //! a framework: axes are counted from 0, and sizes are expressions, so they may come from data.
-//! `f16` and `bf16` are computed in `f32` and rounded once for each operator.
+//! `f16` and `bf16` are computed in `f32` and rounded once for each operator. [`check`] and [`lists`]
+//! help to write an operator of your own.
 //!
 //! ```
 //! use tensmith_ir::{Builder, DType, Expr, Sym, Type};
@@ -25,13 +26,14 @@ mod attention;
 mod axes;
 mod bessel;
 mod broadcast;
-mod check;
+pub mod check;
 mod determinant;
 mod einsum;
 mod elementwise;
 mod image;
 mod index;
 mod layout;
+pub mod lists;
 mod loss;
 mod nn;
 pub mod optional;
@@ -53,6 +55,7 @@ pub use elementwise::*;
 pub use image::*;
 pub use index::*;
 pub use layout::*;
+pub(crate) use lists::*;
 pub use loss::*;
 pub use nn::*;
 pub use quantized::*;

@@ -12,8 +12,7 @@ use tensmith_ir::{Builder, DType, Expr, Result, Scalar, Tensor, Type, Value};
 use crate::check::{Takes, call, dims_of_rank, single};
 use crate::{ArgMax, flat_offset, map};
 
-/// Floats spread evenly from `low` up to, but not including, `high`.
-#[doc(hidden)]
+/// **Unstable.** Floats spread evenly from `low` up to, but not including, `high`.
 pub fn random_uniform(
     b: &mut Builder,
     seed: Option<u64>,
@@ -27,8 +26,7 @@ pub fn random_uniform(
     })
 }
 
-/// Normally distributed floats.
-#[doc(hidden)]
+/// **Unstable.** Normally distributed floats.
 pub fn random_normal(
     b: &mut Builder,
     seed: Option<u64>,
@@ -43,16 +41,15 @@ pub fn random_normal(
     })
 }
 
-/// Booleans, each true with its own probability.
-#[doc(hidden)]
+/// **Unstable.** Booleans, each true with its own probability.
 pub fn bernoulli(b: &mut Builder, seed: Option<u64>, probabilities: Value) -> Result<Value> {
     let wide = compute_type(Takes::Floats.check(b, &[probabilities])?);
     let draws = random_uniform(b, seed, wide, &b.dims(probabilities)?, [0.0, 1.0])?;
     map(b, &[draws, probabilities], |_, v| v[0].lt(v[1].widen()))
 }
 
-/// `count` classes, as `i64`, drawn with replacement for each row of unnormalised log-probabilities.
-#[doc(hidden)]
+/// **Unstable.** `count` classes, as `i64`, drawn with replacement for each row of unnormalised
+/// log-probabilities.
 pub fn multinomial(
     b: &mut Builder,
     seed: Option<u64>,
@@ -70,9 +67,8 @@ pub fn multinomial(
     b.op(ArgMax { axis: 2, keep_dims: false, last: false }, &[scores])
 }
 
-/// `x` with each element zeroed with probability `ratio` and the rest scaled up to make up for it,
-/// and which were kept.
-#[doc(hidden)]
+/// **Unstable.** `x` with each element zeroed with probability `ratio` and the rest scaled up to
+/// make up for it, and which were kept.
 pub fn dropout(b: &mut Builder, seed: Option<u64>, x: Value, ratio: Value) -> Result<[Value; 2]> {
     let dtype = Takes::Floats.check(b, &[x])?;
     Takes::Floats.check(b, &[ratio])?;

@@ -14,22 +14,11 @@ pub(super) const ROWS: &[Row] = &[
     row("RotaryEmbedding", 23, rotary_embedding),
 ];
 
-/// `[batch, tokens, heads * length]` as `[batch, tokens, heads, length]`.
-fn split_heads(b: &mut Builder, x: Value, heads: usize) -> Result<Value> {
-    let ([batch, tokens, width], 1..) = (&b.dims(x)?[..], heads) else {
-        return Err(b.invalid(format!("cannot split {} into {heads} heads", b.ty(x))));
-    };
-    let dims = [*batch, *tokens, heads.into(), *width / heads];
-    let message = format!("a dim of {{}} cannot be split into {heads} heads");
-    b.require((*width % heads).equals(0), &message, &[*width])?;
-    b.reshape(x, &dims)
-}
-
 /// An input as `[batch, heads, tokens, length]`, with the heads that the attribute says it has.
 fn heads_first(b: &mut Builder, n: &Node<'_>, position: usize, attribute: &str) -> Result<Value> {
     let x = n.input(position)?;
     if b.rank(x)? != 4 {
-        let x = split_heads(b, x, n.required(attribute)?)?;
+        let x = ops::split_heads(b, x, n.required(attribute)?)?;
         return ops::swap_axes(b, x, 1, 2);
     }
     if let Some(declared) = n.get::<usize>(attribute)?.filter(|&heads| heads != 0) {
@@ -141,16 +130,16 @@ fn linear_attention(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     n.ignore("chunk_size");
     let key_heads: usize = n.required("kv_num_heads")?;
     let heads = n.get::<usize>("v_num_heads")?.filter(|&heads| heads != 0).unwrap_or(key_heads);
-    let mut query = split_heads(b, n.input(0)?, n.required("q_num_heads")?)?;
-    let mut key = split_heads(b, n.input(1)?, key_heads)?;
-    let value = split_heads(b, n.input(2)?, heads)?;
+    let mut query = ops::split_heads(b, n.input(0)?, n.required("q_num_heads")?)?;
+    let mut key = ops::split_heads(b, n.input(1)?, key_heads)?;
+    let value = ops::split_heads(b, n.input(2)?, heads)?;
     if heads != key_heads {
         query = ops::repeat_heads(b, query, 2, heads.into())?;
         key = ops::repeat_heads(b, key, 2, heads.into())?;
     }
     let mut options = ops::LinearAttention::default();
     options.state = n.optional_input(3);
-    options.decay = decays.then(|| split_heads(b, n.input(4)?, heads)).transpose()?;
+    options.decay = decays.then(|| ops::split_heads(b, n.input(4)?, heads)).transpose()?;
     options.rate = corrects.then(|| n.input(5)).transpose()?;
     options.scale = n.get::<f64>("scale")?.filter(|&scale| scale != 0.0);
     let [output, state, states] = ops::linear_attention(b, [query, key, value], &options)?;

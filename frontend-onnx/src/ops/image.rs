@@ -1,10 +1,11 @@
 //! Sampling images, and the operators of object detection.
 
 use tensmith_ir::{Builder, DType, Expr, Result, Value};
+use tensmith_ops::lists::exprs;
 use tensmith_ops::{self as ops, Filter, GridPadding};
 
 use super::linear::conv;
-use super::window::{exprs, sizes};
+use super::window::sizes;
 use super::{Row, row};
 use crate::node::Node;
 

@@ -1,9 +1,10 @@
 //! Convolutions and products of matrices.
 
+use tensmith_frontend::window::Window;
 use tensmith_ir::{Builder, Expr, Reduction, Result, Type, Value};
 use tensmith_ops as ops;
 
-use super::window::{AutoPad, Window, sizes, spatial_dims};
+use super::window::{AutoPad, read_window, sizes, spatial_dims};
 use super::{Row, row};
 use crate::node::Node;
 
@@ -21,29 +22,31 @@ pub(super) const ROWS: &[Row] = &[
 
 /// The convolution of `x` with `weight` that the node's attributes describe.
 pub(super) fn conv(b: &mut Builder, n: &Node<'_>, x: Value, weight: Value) -> Result<ops::Conv> {
-    let Window { strides, dilations, before, after, .. } = Window::read(b, n, x, Some(weight))?;
+    let Window { strides, dilations, before, after, .. } = read_window(b, n, x, Some(weight))?;
     let groups = n.get_or("group", 1)?;
     Ok(ops::Conv { strides, dilations, pads_before: before, pads_after: after, groups })
 }
 
 fn conv_transpose(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [x, weight] = n.inputs()?;
-    let (image, mut window) = (spatial_dims(b, x)?, Window::read(b, n, x, Some(weight))?);
+    let (image, mut window) = (spatial_dims(b, x)?, read_window(b, n, x, Some(weight))?);
     let rank = image.len();
     let extra = sizes(n, "output_padding", rank, 0)?;
-    let is_same = matches!(window.auto_pad, AutoPad::SameUpper | AutoPad::SameLower);
+    let auto_pad = AutoPad::read(n)?;
     let wanted: Option<Vec<Expr>> = match n.get::<Vec<Expr>>("output_shape")? {
         // Some exporters list the batch and the channels too.
         Some(shape) if shape.len() == rank + 2 => Some(shape[2..].to_vec()),
         Some(shape) if shape.len() == rank => Some(shape),
         Some(_) => return Err(b.invalid(format!("\"output_shape\" needs {rank} entries"))),
-        None => is_same.then(|| image.iter().zip(&window.strides).map(|(&i, &s)| i * s).collect()),
+        None => auto_pad
+            .is_same()
+            .then(|| image.iter().zip(&window.strides).map(|(&i, &s)| i * s).collect()),
     };
     for axis in 0..rank {
         if let Some(wanted) = &wanted {
-            let total = window.covered(axis, image[axis]) + extra[axis] - wanted[axis];
+            let total = window.slide(axis).covered(image[axis]) + extra[axis] - wanted[axis];
             // An output that is larger than the windows cover grows at its end.
-            let is_lower = window.auto_pad != AutoPad::SameUpper;
+            let is_lower = auto_pad != AutoPad::SameUpper;
             window.before[axis] = (total.maximum(0) + is_lower) / 2;
             window.after[axis] = total - window.before[axis];
         }

@@ -52,7 +52,7 @@ impl Packing {
 
     /// An index or some dims, with `entry` on the packed axis.
     fn with(&self, list: &[Expr], entry: Expr) -> Vec<Expr> {
-        [&list[..self.axis], &[entry], &list[self.axis + 1..]].concat()
+        tensmith_ops::lists::replaced(list, self.axis, entry)
     }
 
     /// Cuts a stream of numbers of `from` bits into `count` numbers of `to` bits.

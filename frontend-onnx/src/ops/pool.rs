@@ -3,20 +3,20 @@
 use std::sync::Arc;
 
 use tensmith_ir::{Builder, Result, Value};
+use tensmith_ops::lists::exprs;
 use tensmith_ops::{self as ops, ReduceKind};
 
-use super::window::{AutoPad, Window, exprs};
+use super::window::{AutoPad, read_window};
 use super::{Row, plain, row};
 use crate::node::Node;
 
 /// A pool with the node's window, and these attributes of its own.
 macro_rules! pool {
     ($b:ident, $n:ident, $op:ident { $($own:tt)* }) => {{
-        let window = Window::read($b, $n, $n.input(0)?, None)?;
+        let window = read_window($b, $n, $n.input(0)?, None)?;
         ops::$op {
             // Pads that keep the size leave no partial window.
-            ceil_mode: $n.get_or("ceil_mode", false)?
-                && matches!(window.auto_pad, AutoPad::NotSet | AutoPad::Valid),
+            ceil_mode: $n.get_or("ceil_mode", false)? && !AutoPad::read($n)?.is_same(),
             strides: exprs(&window.strides),
             dilations: exprs(&window.dilations),
             kernel: window.kernel,

@@ -4,7 +4,7 @@ use tensmith_ir::scalar::Fault;
 use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Type, Value};
 use tensmith_ops as ops;
 
-use super::window::{Window, spatial_dims};
+use super::window::read_window;
 use super::{Row, axis_of, row};
 use crate::node::Node;
 
@@ -56,10 +56,9 @@ fn scatter<T: Op>(
 
 fn max_unpool(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [x, indices] = n.inputs()?;
-    let (window, pooled) = (Window::read(b, n, x, None)?, b.dims(x)?);
-    let size =
-        |(axis, count)| window.covered(axis, count) - window.before[axis] - window.after[axis];
-    let sizes = spatial_dims(b, x)?.into_iter().enumerate().map(size);
+    let (window, pooled) = (read_window(b, n, x, None)?, b.dims(x)?);
+    let size = |slide: ops::Slide| slide.covered(slide.size) - slide.before - slide.after;
+    let sizes = window.slides().map(size);
     let dims =
         n.read_ints(b, 2)?.unwrap_or_else(|| pooled[..2].iter().copied().chain(sizes).collect());
     // The indices count through the whole result.

@@ -1,7 +1,8 @@
 //! The attributes that convolutions and pools share.
 
+use tensmith_frontend::window::Window;
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
-use tensmith_ops::same_padding;
+use tensmith_ops::lists::exprs;
 
 use crate::node::Node;
 
@@ -14,14 +15,22 @@ pub(super) enum AutoPad {
     SameLower,
 }
 
-/// A window that slides over the spatial axes. Each list has one entry for each of them.
-pub(super) struct Window {
-    pub kernel: Vec<Expr>,
-    pub strides: Vec<usize>,
-    pub dilations: Vec<usize>,
-    pub before: Vec<Expr>,
-    pub after: Vec<Expr>,
-    pub auto_pad: AutoPad,
+impl AutoPad {
+    pub fn read(n: &Node<'_>) -> Result<Self> {
+        let modes = [
+            ("NOTSET", Self::NotSet),
+            ("", Self::NotSet),
+            ("VALID", Self::Valid),
+            ("SAME_UPPER", Self::SameUpper),
+            ("SAME_LOWER", Self::SameLower),
+        ];
+        n.choice("auto_pad", &modes)
+    }
+
+    /// Whether it chooses pads that keep the image's size, but for the strides.
+    pub fn is_same(self) -> bool {
+        matches!(self, Self::SameUpper | Self::SameLower)
+    }
 }
 
 /// The dims of an image or a weight after its first two.
@@ -41,56 +50,44 @@ pub(super) fn sizes(n: &Node<'_>, name: &str, length: usize, default: usize) -> 
     }
 }
 
-pub(super) fn exprs(sizes: &[usize]) -> Vec<Expr> {
-    sizes.iter().map(|&size| size.into()).collect()
-}
-
-impl Window {
-    /// The window over `x`, with the kernel of `weight` or else that of `kernel_shape`.
-    pub fn read(b: &mut Builder, n: &Node<'_>, x: Value, weight: Option<Value>) -> Result<Self> {
-        use AutoPad::{NotSet, SameLower, SameUpper, Valid};
-        let image = spatial_dims(b, x)?;
-        let rank = image.len();
-        let kernel = match weight {
-            Some(weight) => spatial_dims(b, weight)?,
-            None => n.required("kernel_shape")?,
-        };
-        let declared = n.get_or("kernel_shape", kernel.clone())?;
-        if kernel.len() != rank || declared.len() != rank {
-            return Err(b.invalid(format!("the kernel must have {rank} spatial axes")));
-        }
-        for (&actual, declared) in kernel.iter().zip(declared) {
-            let message = "the weight has a dim of {} where \"kernel_shape\" has {}";
-            b.require(actual.equals(declared), message, &[actual, declared])?;
-        }
-        let (strides, dilations) = (sizes(n, "strides", rank, 1)?, sizes(n, "dilations", rank, 1)?);
-        let modes = [
-            ("NOTSET", NotSet),
-            ("", NotSet),
-            ("VALID", Valid),
-            ("SAME_UPPER", SameUpper),
-            ("SAME_LOWER", SameLower),
-        ];
-        let (auto_pad, pads) = (n.choice("auto_pad", &modes)?, sizes(n, "pads", 2 * rank, 0)?);
-        // onnxruntime ignores a pool's `pads` then, and refuses a convolution's.
-        if weight.is_some() && auto_pad != NotSet && pads.iter().any(|&pad| pad != 0) {
-            return Err(b.invalid("it has both \"auto_pad\" and \"pads\""));
-        }
-        let ends = |axis: usize| {
-            let same = || same_padding(image[axis], kernel[axis], strides[axis], dilations[axis]);
-            match auto_pad {
-                NotSet => (pads[axis].into(), pads[rank + axis].into()),
-                Valid => (0.into(), 0.into()),
-                SameUpper => same(),
-                SameLower => (same().1, same().0),
-            }
-        };
-        let (before, after) = (0..rank).map(ends).unzip();
-        Ok(Self { kernel, strides, dilations, before, after, auto_pad })
+/// The window over `x`, with the kernel of `weight` or else that of `kernel_shape`.
+pub(super) fn read_window(
+    b: &mut Builder,
+    n: &Node<'_>,
+    x: Value,
+    weight: Option<Value>,
+) -> Result<Window> {
+    let image = spatial_dims(b, x)?;
+    let rank = image.len();
+    let kernel = match weight {
+        Some(weight) => spatial_dims(b, weight)?,
+        None => n.required("kernel_shape")?,
+    };
+    let declared = n.get_or("kernel_shape", kernel.clone())?;
+    if kernel.len() != rank || declared.len() != rank {
+        return Err(b.invalid(format!("the kernel must have {rank} spatial axes")));
     }
-
-    /// The size along `axis` that windows at `count` positions cover, pads included.
-    pub fn covered(&self, axis: usize, count: Expr) -> Expr {
-        (count - 1) * self.strides[axis] + (self.kernel[axis] - 1) * self.dilations[axis] + 1
+    for (&actual, declared) in kernel.iter().zip(declared) {
+        let message = "the weight has a dim of {} where \"kernel_shape\" has {}";
+        b.require(actual.equals(declared), message, &[actual, declared])?;
     }
+    let (strides, dilations) = (sizes(n, "strides", rank, 1)?, sizes(n, "dilations", rank, 1)?);
+    let (auto_pad, pads) = (AutoPad::read(n)?, sizes(n, "pads", 2 * rank, 0)?);
+    // onnxruntime ignores a pool's `pads` then, and refuses a convolution's.
+    if weight.is_some() && auto_pad != AutoPad::NotSet && pads.iter().any(|&pad| pad != 0) {
+        return Err(b.invalid("it has both \"auto_pad\" and \"pads\""));
+    }
+    let mut window = Window::new(&image, &kernel, strides, dilations);
+    match auto_pad {
+        AutoPad::NotSet => {
+            (window.before, window.after) = (exprs(&pads[..rank]), exprs(&pads[rank..]))
+        }
+        AutoPad::Valid => {}
+        AutoPad::SameUpper => window.pad_same(),
+        AutoPad::SameLower => {
+            window.pad_same();
+            std::mem::swap(&mut window.before, &mut window.after);
+        }
+    }
+    Ok(window)
 }

@@ -1,9 +1,10 @@
 //! Convolutions. A filter is `[kernel.., inputs, outputs]`.
 
+use tensmith_frontend::window::Window;
 use tensmith_ir::{Builder, Error, Expr, Reduction, Result, Value};
-use tensmith_ops as ops;
+use tensmith_ops::{self as ops, Slide};
 
-use super::window::{Layout, Window};
+use super::window::{Layout, read_window};
 use super::{Row, dims_of, require_dims, row};
 use crate::node::Node;
 
@@ -43,8 +44,7 @@ fn conv(b: &mut Builder, n: &Node<'_>, filter: Value, channels: Option<Expr>) ->
     let weight = weight(b, filter)?;
     Layout::read(n)?.around(b, n.input(0)?, |b, x| {
         let (dims, filter) = (b.dims(x)?, b.dims(weight)?);
-        let window =
-            Window::read(n, &dims[2..], &filter[2..], n.required("strides")?, "dilations")?;
+        let window = read_window(n, &dims[2..], &filter[2..], n.required("strides")?, "dilations")?;
         let channels = channels.unwrap_or(dims[1]);
         b.require(
             dims[1].equals(channels),
@@ -79,11 +79,12 @@ fn in_any_groups(b: &mut Builder, x: Value, weight: Value, window: &Window) -> R
         Expr::all([groups.greater(0), (channels % depth).equals(0), (outputs % groups).equals(0)]);
     let message = "an image of {} channels does not fit a filter from {} to {}";
     b.require(is_grouped.or(outputs.equals(0)), message, &[channels, depth, outputs])?;
-    let counts = dims[2..].iter().enumerate().map(|(axis, &size)| window.count(axis, size));
+    let counts = window.slides().map(Slide::whole_windows);
     let result: Vec<Expr> = [dims[0], outputs].into_iter().chain(counts).collect();
     let sums = b.reduce_unchecked(Reduction::Sum, &result, &filter[1..], |k, i, r| {
         let channel = i[1] / (outputs / groups) * depth + r[0];
-        let places = (0..r.len() - 1).map(|axis| window.position(axis, i[axis + 2], r[axis + 1]));
+        let places =
+            (0..r.len() - 1).map(|axis| window.slide(axis).position(i[axis + 2], r[axis + 1]));
         let at: Vec<Expr> = [i[0], channel].into_iter().chain(places).collect();
         k.load_or_zero(x, &at).widen() * k.load(weight, &[&i[1..2], r].concat()).widen()
     })?;
@@ -106,11 +107,11 @@ fn transposed(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
             return Err(Error::invalid("\"input_sizes\" must have one entry for each axis"));
         }
         let sizes = &wanted[2..];
-        let window = Window::read(n, sizes, &filter[2..], n.required("strides")?, "dilations")?;
-        let counts = sizes.iter().enumerate().map(|(axis, &size)| window.count(axis, size));
+        let window = read_window(n, sizes, &filter[2..], n.required("strides")?, "dilations")?;
+        let counts = window.slides().map(Slide::whole_windows);
         require_dims(b, x, &[wanted[0], filter[0]].into_iter().chain(counts).collect::<Vec<_>>())?;
         let excess = |axis: usize| {
-            window.position(axis, dims[axis + 2] - 1, 0.into()) + window.span(axis) - sizes[axis]
+            window.slide(axis).covered(dims[axis + 2]) - window.before[axis] - sizes[axis]
         };
         let pads_after = (0..sizes.len()).map(|axis| b.simplify(excess(axis))).collect();
         let Window { strides, dilations, before: pads_before, .. } = window;

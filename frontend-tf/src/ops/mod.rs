@@ -31,6 +31,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use tensmith_ir::{Builder, DType, Error, Expr, Op, Result, Value};
+use tensmith_ops::check::{dims_of, require_dims};
+use tensmith_ops::lists::replaced;
 
 use crate::item::Item;
 use crate::node::Node;
@@ -174,28 +176,10 @@ fn cast_to(b: &mut Builder, n: &Node<'_>, x: Value, name: &str, default: DType) 
     tensmith_ops::cast(b, x, n.get_or(name, default)?)
 }
 
-/// The dims of `x`, which must have `N` of them.
-fn dims_of<const N: usize>(b: &Builder, x: Value) -> Result<[Expr; N]> {
-    let mistaken = |_| Error::invalid(format!("expected rank {N}, found {}", b.ty(x)));
-    b.dims(x)?.try_into().map_err(mistaken)
-}
-
 /// The elements of an input that must have `N` of them.
 fn ints_of<const N: usize>(b: &mut Builder, n: &Node<'_>, position: usize) -> Result<[Expr; N]> {
     let mistaken = |_| Error::invalid(format!("input {position} must have {N} elements"));
     n.ints(b, position)?.try_into().map_err(mistaken)
-}
-
-/// Makes sure that `x` has these dims.
-fn require_dims(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<()> {
-    let own = b.dims(x)?;
-    if own.len() != dims.len() {
-        return Err(Error::invalid(format!("expected rank {}, found {}", dims.len(), b.ty(x))));
-    }
-    let message = "an input has a dim of {} in place of {}";
-    own.iter()
-        .zip(dims)
-        .try_for_each(|(&own, &dim)| b.require(own.equals(dim), message, &[own, dim]))
 }
 
 /// The first and the second column of an input with two columns and `rows` rows.
@@ -206,11 +190,6 @@ fn pairs(b: &mut Builder, n: &Node<'_>, position: usize, rows: usize) -> Result<
         b.require(amount.greater_eq(0), "cannot pad or crop by {}", &[amount])?;
     }
     Ok([0, 1].map(|column| all.iter().skip(column).step_by(2).copied().collect()))
-}
-
-/// `list` with `value` in place of its entry at `axis`.
-fn replaced(list: &[Expr], axis: usize, value: Expr) -> Vec<Expr> {
-    [&list[..axis], &[value], &list[axis + 1..]].concat()
 }
 
 /// How many outputs the attribute `name` asks for.

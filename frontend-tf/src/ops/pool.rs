@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use tensmith_frontend::window::Window;
 use tensmith_ir::scalar::Inst;
 use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Value};
 use tensmith_ops as ops;
+use tensmith_ops::lists::exprs;
 
-use super::window::{Layout, Window, exprs};
+use super::window::{Layout, read_window};
 use super::{Row, cast_to, dims_of, require_dims, row, several};
 use crate::node::Node;
 
@@ -32,7 +34,7 @@ fn listed<'a>(n: &Node<'a>) -> Result<Lists<'a>> {
 fn window(b: &Builder, n: &Node<'_>, x: Value, [kernel, strides]: Lists<'_>) -> Result<Window> {
     let dims = b.dims(x)?;
     let kernel = exprs(&Layout::read(n)?.steps(kernel, dims.len())?);
-    Window::read(n, &dims[2..], &kernel, strides, "rates")
+    read_window(n, &dims[2..], &kernel, strides, "rates")
 }
 
 fn max_pool_op(window: Window, with_indices: bool) -> ops::MaxPool {
@@ -103,12 +105,17 @@ fn max_pool_with_argmax(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 
 /// The index into a channels-last image of a tap of the window at `i`.
 fn tap(window: &Window, i: &[Expr], taps: &[Expr], channel: Expr) -> [Expr; 4] {
-    [i[0], window.position(0, i[1], taps[0]), window.position(1, i[2], taps[1]), channel]
+    [
+        i[0],
+        window.slide(0).position(i[1], taps[0]),
+        window.slide(1).position(i[2], taps[1]),
+        channel,
+    ]
 }
 
 /// The number of windows along an axis, which is 0 if even one does not fit.
-fn count(window: &Window, axis: usize, size: Expr) -> Expr {
-    window.count(axis, size).maximum(0)
+fn count(window: &Window, axis: usize) -> Expr {
+    window.slide(axis).whole_windows().maximum(0)
 }
 
 /// Grey-scale dilation: the largest sum of an element and the filter's.
@@ -118,9 +125,8 @@ fn dilation(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         (dims_of(b, x)?, dims_of(b, filter)?);
     require_dims(b, filter, &[rows, columns, channels])?;
     let window =
-        Window::read(n, &[height, width], &[rows, columns], n.required("strides")?, "rates")?;
-    let (dims, dtype) =
-        ([batch, count(&window, 0, height), count(&window, 1, width), channels], b.dtype(x)?);
+        read_window(n, &[height, width], &[rows, columns], n.required("strides")?, "rates")?;
+    let (dims, dtype) = ([batch, count(&window, 0), count(&window, 1), channels], b.dtype(x)?);
     b.reduce_unchecked(Reduction::Max, &dims, &window.kernel, |k, i, r| {
         let at = tap(&window, i, r, i[3]);
         let sum = k.load_or_zero(x, &at) + k.load(filter, &[r[0], r[1], i[3]]);
@@ -133,15 +139,8 @@ fn patches(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     let [x] = n.inputs()?;
     let [batch, height, width, channels] = dims_of(b, x)?;
     let kernel = exprs(&Layout::ChannelsLast.steps(n.required("ksizes")?, 4)?);
-    let window = Window::read(n, &[height, width], &kernel, n.required("strides")?, "rates")?;
-    let dims = [
-        batch,
-        count(&window, 0, height),
-        count(&window, 1, width),
-        kernel[0],
-        kernel[1],
-        channels,
-    ];
+    let window = read_window(n, &[height, width], &kernel, n.required("strides")?, "rates")?;
+    let dims = [batch, count(&window, 0), count(&window, 1), kernel[0], kernel[1], channels];
     let patches =
         b.compute_unchecked(&dims, |k, i| k.load_or_zero(x, &tap(&window, i, &i[3..], i[5])))?;
     ops::flatten(b, patches, 3..6)

@@ -6,9 +6,6 @@ use tensmith_ops as ops;
 use super::{Row, plain, row};
 use crate::node::Node;
 
-const SELU: ops::Selu =
-    ops::Selu { alpha: 1.673_263_242_354_377_2, gamma: 1.050_700_987_355_480_5 };
-
 pub(super) const ROWS: &[Row] = &[
     row("Abs", |b, n| plain(b, n, ops::Abs)),
     row("Acos", |b, n| plain(b, n, ops::Acos)),
@@ -52,7 +49,7 @@ pub(super) const ROWS: &[Row] = &[
     row("Tanh", |b, n| plain(b, n, ops::Tanh)),
     row("Square", |b, n| b.op(ops::Mul, &[n.input(0)?; 2])),
     row("Elu", |b, n| plain(b, n, ops::Elu { alpha: 1.0 })),
-    row("Selu", |b, n| plain(b, n, SELU)),
+    row("Selu", |b, n| plain(b, n, ops::Selu::SELF_NORMALIZING)),
     row("LeakyRelu", |b, n| plain(b, n, ops::LeakyRelu { alpha: n.float("alpha", 0.2)? })),
     row("Relu6", relu6),
     row("Softmax", |b, n| plain(b, n, ops::Softmax { axis: last_axis(b, n)? })),

@@ -1,5 +1,6 @@
 //! What convolutions and pools share: the order of an image's axes, strides and padding.
 
+use tensmith_frontend::window::Window;
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops as ops;
 
@@ -82,16 +83,6 @@ impl Layout {
     }
 }
 
-/// A window's geometry, with one entry in each list for each spatial axis.
-#[derive(Clone)]
-pub(super) struct Window {
-    pub kernel: Vec<Expr>,
-    pub strides: Vec<usize>,
-    pub dilations: Vec<usize>,
-    pub before: Vec<Expr>,
-    pub after: Vec<Expr>,
-}
-
 #[derive(Clone, Copy)]
 enum Padding {
     Valid,
@@ -99,51 +90,32 @@ enum Padding {
     Explicit,
 }
 
-impl Window {
-    /// Reads the node's dilations, from the attribute `rates`, and its padding of these `sizes`.
-    pub fn read(
-        n: &Node<'_>,
-        sizes: &[Expr],
-        kernel: &[Expr],
-        strides: &[i64],
-        rates: &str,
-    ) -> Result<Self> {
-        let (layout, rank) = (Layout::read(n)?, sizes.len() + 2);
-        if kernel.len() != sizes.len() {
-            return Err(Error::invalid("the ranks of the input and the kernel do not agree"));
+/// The node's window over an image of these `sizes`. The attribute `rates` has its dilations.
+pub(super) fn read_window(
+    n: &Node<'_>,
+    sizes: &[Expr],
+    kernel: &[Expr],
+    strides: &[i64],
+    rates: &str,
+) -> Result<Window> {
+    let (layout, rank) = (Layout::read(n)?, sizes.len() + 2);
+    if kernel.len() != sizes.len() {
+        return Err(Error::invalid("the ranks of the input and the kernel do not agree"));
+    }
+    let strides = layout.steps(strides, rank)?;
+    let dilations = layout.steps(n.get(rates)?.unwrap_or(&vec![1; rank][..]), rank)?;
+    let explicit = n.get_or::<&[i64]>("explicit_paddings", &[])?.as_chunks::<2>().0;
+    let modes =
+        [("VALID", Padding::Valid), ("SAME", Padding::Same), ("EXPLICIT", Padding::Explicit)];
+    let mut window = Window::new(sizes, kernel, strides, dilations);
+    match n.choice("padding", &modes)? {
+        Padding::Valid => {}
+        Padding::Same => window.pad_same(),
+        Padding::Explicit => {
+            let pads = layout.spatial(explicit, rank, [0, 0])?.into_iter();
+            (window.before, window.after) =
+                pads.map(|[before, after]| (Expr::from(before), Expr::from(after))).unzip();
         }
-        let strides = layout.steps(strides, rank)?;
-        let dilations = layout.steps(n.get(rates)?.unwrap_or(&vec![1; rank][..]), rank)?;
-        let explicit = n.get_or::<&[i64]>("explicit_paddings", &[])?.as_chunks::<2>().0;
-        let modes =
-            [("VALID", Padding::Valid), ("SAME", Padding::Same), ("EXPLICIT", Padding::Explicit)];
-        let same = |n: usize| ops::same_padding(sizes[n], kernel[n], strides[n], dilations[n]);
-        let (before, after) = match n.choice("padding", &modes)? {
-            Padding::Valid => (vec![0.into(); sizes.len()], vec![0.into(); sizes.len()]),
-            Padding::Same => (0..sizes.len()).map(same).unzip(),
-            Padding::Explicit => (layout.spatial(explicit, rank, [0, 0])?.into_iter())
-                .map(|[before, after]| (Expr::from(before), Expr::from(after)))
-                .unzip(),
-        };
-        Ok(Self { kernel: kernel.to_vec(), strides, dilations, before, after })
     }
-
-    /// The distance that the window covers along an axis.
-    pub fn span(&self, axis: usize) -> Expr {
-        (self.kernel[axis] - 1) * self.dilations[axis] + 1
-    }
-
-    /// The number of windows along an axis of `size`.
-    pub fn count(&self, axis: usize, size: Expr) -> Expr {
-        (size + self.before[axis] + self.after[axis] - self.span(axis)) / self.strides[axis] + 1
-    }
-
-    /// The position in the unpadded input of a window's tap.
-    pub fn position(&self, axis: usize, window: Expr, tap: Expr) -> Expr {
-        window * self.strides[axis] + tap * self.dilations[axis] - self.before[axis]
-    }
-}
-
-pub(super) fn exprs(list: &[usize]) -> Vec<Expr> {
-    list.iter().map(|&entry| entry.into()).collect()
+    Ok(window)
 }

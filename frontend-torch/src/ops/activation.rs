@@ -1,16 +1,14 @@
 //! Activation functions, softmax and dropout.
 
 use tensmith_ir::{Builder, DType, Error, Op, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Output, Row, along, many, one, view, views};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::number::Number;
 use crate::promote::{Operand, Rule};
 use crate::scalars;
-
-const SELU: ops::Selu =
-    ops::Selu { alpha: 1.673_263_242_354_377_2, gamma: 1.050_700_987_355_480_5 };
 
 pub(super) const ROWS: &[Row] = &[
     plain!("relu", ops::Relu, 1),
@@ -18,7 +16,7 @@ pub(super) const ROWS: &[Row] = &[
     float!("log_sigmoid log_sigmoid_forward", ops::LogSigmoid, 1),
     float!("silu", ops::Silu, 1),
     float!("mish", ops::Mish, 1),
-    float!("selu", SELU, 1),
+    float!("selu", ops::Selu::SELF_NORMALIZING, 1),
     float!("hardswish", ops::HardSwish, 1),
     float!("hardsigmoid", ops::HardSigmoid { alpha: 1.0 / 6.0, beta: 0.5 }, 1),
     one("gelu", |b, n| match n.choice("approximate", &[("none", false), ("tanh", true)])? {
@@ -85,7 +83,7 @@ pub(super) const ROWS: &[Row] = &[
     }),
     one("glu", |b, n| {
         let (x, axis) = (n.input()?, n.axis(b, "dim", n.input()?)?);
-        let half = dims_of_rank(b, x, 1..)?[axis] / 2;
+        let half = dims_of_ranks(b, x, 1..)?[axis] / 2;
         let halves = ops::split(b, x, axis, &[half, half])?;
         ops::map_wide(b, &halves, |_, v| v[0] * (1.0 / (1.0 + (-v[1]).exp())))
     }),

@@ -2,11 +2,12 @@
 
 use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value};
 use tensmith_ops as ops;
+use tensmith_ops::check::dims_of_ranks;
 
 use super::image::numbered;
 use super::scatter::{Combine, scatter, spread};
 use super::{Row, flat, one};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 
 pub(super) const ROWS: &[Row] =
     &[one("embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bag)];
@@ -19,7 +20,7 @@ fn embedding_bag(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         "mode",
         [Combine::By(Reduction::Sum), Combine::Mean, Combine::By(Reduction::Max)],
     )?;
-    let (dims, starts) = (dims_of_rank(b, table, 2..=2)?, dims_of_rank(b, offsets, 1..=1)?[0]);
+    let (dims, starts) = (dims_of_ranks(b, table, 2..=2)?, dims_of_ranks(b, offsets, 1..=1)?[0]);
     if b.rank(indices)? != 1 {
         return Err(Error::invalid("its indices must be a vector"));
     }

@@ -1,10 +1,11 @@
 //! Convolutions.
 
 use tensmith_ir::{Builder, Expr, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, Conv, ConvTranspose};
 
 use super::{Row, batched, many};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
     many("conv1d conv2d conv3d", |b, n| convolve(b, n, false)),
@@ -17,7 +18,7 @@ pub(super) const ROWS: &[Row] = &[
 
 fn convolve(b: &mut Builder, n: &Node<'_, '_>, is_transposed: bool) -> Result<Vec<Value>> {
     let (weight, bias, groups) = (n.get("weight")?, n.get("bias")?, n.get("groups")?);
-    let kernel = dims_of_rank(b, weight, 3..)?.split_off(2);
+    let kernel = dims_of_ranks(b, weight, 3..)?.split_off(2);
     let rank = kernel.len();
     let (strides, dilations): (Vec<usize>, Vec<usize>) =
         (n.list("stride", rank)?, n.list("dilation", rank)?);

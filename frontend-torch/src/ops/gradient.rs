@@ -1,12 +1,13 @@
 //! The backward operators of Core ATen, which a program that returns gradients holds.
 
 use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, Conv, ConvTranspose, ReduceKind};
 
 use super::norm::first_normalized_axis;
 use super::scatter::spread;
 use super::{Row, batched, many, one, pool, reduce, with_rank};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::promote::Rule;
 
 const ADD_AT: ops::ScatterElements =
@@ -25,7 +26,7 @@ pub(super) const ROWS: &[Row] = &[
     one("embedding_dense_backward", embedding),
     one("max_pool2d_with_indices_backward", |b, n| {
         n.ignore(&["kernel_size", "stride", "padding", "dilation", "ceil_mode"]);
-        let dims = dims_of_rank(b, n.get("self")?, 3..=4)?;
+        let dims = dims_of_ranks(b, n.get("self")?, 3..=4)?;
         let [zeros, indices, gradient] =
             [ops::fill(b, b.dtype(n.input()?)?, 0.0, &dims)?, n.get("indices")?, n.input()?]
                 .map(|x| ops::flatten(b, x, dims.len() - 2..dims.len()));
@@ -56,7 +57,7 @@ pub(super) const ROWS: &[Row] = &[
 fn embedding(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let (count, padding) = (n.get::<Expr>("num_weights")?, n.get::<Expr>("padding_idx")?);
     let (rank, indices) =
-        (dims_of_rank(b, n.input()?, 1..)?.len(), super::flat(b, n.get("indices")?)?);
+        (dims_of_ranks(b, n.input()?, 1..)?.len(), super::flat(b, n.get("indices")?)?);
     let rows = ops::flatten(b, n.input()?, 0..rank - 1)?;
     let dims = [count, b.dims(rows)?[1]];
     let zeros = ops::fill(b, b.dtype(rows)?, 0.0, &dims)?;
@@ -118,13 +119,13 @@ fn adaptive_average_pool(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>
 fn convolution(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>> {
     n.ignore(&["bias_sizes", "output_padding", "output_mask"]);
     let ([gradient, x, weight], groups) = (n.first()?, n.get::<usize>("groups")?);
-    let (filter, is_transposed) = (dims_of_rank(b, weight, 3..)?, n.get::<bool>("transposed")?);
+    let (filter, is_transposed) = (dims_of_ranks(b, weight, 3..)?, n.get::<bool>("transposed")?);
     let rank = filter.len() - 2;
     let (strides, dilations) =
         (n.list::<usize>("stride", rank)?, n.list::<usize>("dilation", rank)?);
     let pads_before = n.list::<Expr>("padding", rank)?;
     let (large, small) = if is_transposed { (gradient, x) } else { (x, gradient) };
-    let [large_dims, small_dims] = [large, small].map(|x| dims_of_rank(b, x, rank + 2..=rank + 2));
+    let [large_dims, small_dims] = [large, small].map(|x| dims_of_ranks(b, x, rank + 2..=rank + 2));
     let (large_dims, small_dims) = (large_dims?, small_dims?);
     let position = |n: usize, window: Expr, tap: Expr| {
         window * strides[n] + tap * dilations[n] - pads_before[n]
@@ -189,7 +190,7 @@ fn normalization(
 
 fn group_norm(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>> {
     n.ignore(&["N", "C", "HxW"]);
-    let (dims, groups) = (dims_of_rank(b, n.get("input")?, 2..)?, n.get::<Expr>("group")?);
+    let (dims, groups) = (dims_of_ranks(b, n.get("input")?, 2..)?, n.get::<Expr>("group")?);
     let (one, width) = (Expr::from(1), dims[1] / groups);
     let [gradient, x] = n
         .first::<Value, 2>()?

@@ -2,12 +2,13 @@
 
 use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{
     self as ops, Arithmetic, Coordinates, Filter, GridPadding, Interpolation, ResizedAxis, Scale,
 };
 
 use super::{Row, batched, many, one};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 
 /// Up to this sum of the result's height and width, PyTorch has another kernel for nearest elements.
 const SMALL_IMAGE: i64 = 128;
@@ -120,7 +121,7 @@ fn resize(b: &mut Builder, n: &Node<'_, '_>, mut how: Interpolation) -> Result<V
 /// The result's spatial sizes, and the scales that were given.
 fn resized_axes(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<ResizedAxis>> {
     let rank = n.spatial_rank();
-    let dims = dims_of_rank(b, n.input()?, rank + 2..=rank + 2)?;
+    let dims = dims_of_ranks(b, n.input()?, rank + 2..=rank + 2)?;
     let names = [&["scales"][..], &["scales_h", "scales_w"], &["scales_d", "scales_h", "scales_w"]]
         [rank - 1];
     let (sizes, factors) = (

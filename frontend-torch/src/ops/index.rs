@@ -2,9 +2,10 @@
 
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
 use tensmith_ops as ops;
+use tensmith_ops::check::dims_of_ranks;
 
 use super::{Row, along, flat, many, one, replaced, stretched, with_rank};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
     one("index _unsafe_index", |b, n| {
@@ -66,9 +67,9 @@ fn take_along(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         let (x, indices) = (flat(b, x)?, flat(b, indices)?);
         return ops::gather(b, x, indices, 0);
     }
-    let (own, axis) = (dims_of_rank(b, x, 1..)?, n.axis(b, "dim", x)?);
-    let other = dims_of_rank(b, indices, own.len()..=own.len())?;
-    let [left, right] = [&own, &other].map(|dims| replaced(dims, axis, 1.into()));
+    let (own, axis) = (dims_of_ranks(b, x, 1..)?, n.axis(b, "dim", x)?);
+    let other = dims_of_ranks(b, indices, own.len()..=own.len())?;
+    let [left, right] = [&own, &other].map(|dims| replaced(dims, axis, 1));
     let common = ops::broadcast_dims(b, &left, &right)?;
     let x = stretched(b, x, &replaced(&common, axis, own[axis]))?;
     let indices = stretched(b, indices, &replaced(&common, axis, other[axis]))?;
@@ -95,7 +96,7 @@ impl Advanced {
         for &index in given {
             match index {
                 Some(mask) if matches!(b.dtype(mask)?, DType::Bool | DType::U8) => {
-                    let own = dims_of_rank(b, mask, 1..)?;
+                    let own = dims_of_ranks(b, mask, 1..)?;
                     for (&own, &dim) in own.iter().zip(dims.iter().skip(columns.len())) {
                         b.require(
                             own.equals(dim),

@@ -1,11 +1,12 @@
 //! Joining and repeating tensors.
 
 use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, Pad, PadMode};
 
 use super::view::at_least;
 use super::{Output, Row, flat, one, reduce, replaced, views, with_rank};
-use crate::node::{self, Node, dims_of_rank};
+use crate::node::{self, Node};
 use crate::promote::promoted;
 
 pub(super) const ROWS: &[Row] = &[
@@ -37,7 +38,7 @@ pub(super) const ROWS: &[Row] = &[
             return Ok(vec![Output::View(only, Vec::new())]);
         }
         let vectors: Vec<Value> = n.at(0)?;
-        let lengths = vectors.iter().map(|&x| Ok(dims_of_rank(b, x, 1..=1)?[0]));
+        let lengths = vectors.iter().map(|&x| Ok(dims_of_ranks(b, x, 1..=1)?[0]));
         let dims = lengths.collect::<Result<Vec<Expr>>>()?;
         let mut columns = Vec::new();
         for (axis, &x) in vectors.iter().enumerate() {

@@ -1,10 +1,11 @@
 //! Copies that move elements: flips, rolls, triangles, diagonals, padding and shuffles.
 
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, BlockOrder, PadMode};
 
 use super::{Row, flat, one, replaced, view};
-use crate::node::{self, Node, dims_of_rank};
+use crate::node::{self, Node};
 use crate::number::Number;
 
 pub(super) const ROWS: &[Row] = &[
@@ -68,7 +69,7 @@ pub(super) const ROWS: &[Row] = &[
     one("replication_pad1d replication_pad2d replication_pad3d", |b, n| pad(b, n, PadMode::Edge)),
     one("pixel_shuffle pixel_unshuffle", shuffle_pixels),
     one("channel_shuffle native_channel_shuffle", |b, n| {
-        let (dims, groups) = (dims_of_rank(b, n.input()?, 2..)?, n.get::<Expr>("groups")?);
+        let (dims, groups) = (dims_of_ranks(b, n.input()?, 2..)?, n.get::<Expr>("groups")?);
         let grouped = [&[dims[0], groups, dims[1] / groups], &dims[2..]].concat();
         let grouped = b.reshape(n.input()?, &grouped)?;
         ops::swap_axes(b, grouped, 1, 2).and_then(|shuffled| b.reshape(shuffled, &dims))
@@ -89,7 +90,7 @@ fn roll(b: &mut Builder, x: Value, axes: &[usize], shifts: &[Expr]) -> Result<Va
 
 /// Matrices over `axes` that hold the last axis of `x` on a diagonal, and zeros elsewhere.
 fn embed_diagonal(b: &mut Builder, x: Value, offset: Expr, axes: [usize; 2]) -> Result<Value> {
-    let mut dims = dims_of_rank(b, x, 1..)?;
+    let mut dims = dims_of_ranks(b, x, 1..)?;
     let side = dims[dims.len() - 1] + offset.abs();
     dims.pop();
     if axes[0] == axes[1] {
@@ -108,7 +109,7 @@ fn embed_diagonal(b: &mut Builder, x: Value, offset: Expr, axes: [usize; 2]) -> 
 /// The amounts come in pairs, from the last axis backwards.
 fn pad(b: &mut Builder, n: &Node<'_, '_>, mode: PadMode) -> Result<Value> {
     let (x, amounts) = (n.input()?, n.at::<Vec<Expr>>(1)?);
-    let dims = dims_of_rank(b, x, amounts.len() / 2..)?;
+    let dims = dims_of_ranks(b, x, amounts.len() / 2..)?;
     let side = |first: usize| -> Vec<Expr> {
         (0..dims.len())
             .rev()
@@ -137,7 +138,7 @@ fn pad(b: &mut Builder, n: &Node<'_, '_>, mode: PadMode) -> Result<Value> {
 
 fn shuffle_pixels(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let (x, block, order) = (n.input()?, n.at(1)?, BlockOrder::ChannelFirst);
-    let dims = dims_of_rank(b, x, 3..)?;
+    let dims = dims_of_ranks(b, x, 3..)?;
     let batch = &dims[..dims.len() - 3];
     let images = ops::flatten(b, x, 0..batch.len())?;
     let shuffled = match n.name {

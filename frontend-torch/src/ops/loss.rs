@@ -3,13 +3,14 @@
 use std::f64::consts::TAU;
 
 use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Scalar, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, LossReduction, ReduceKind};
 
 use super::image::numbered;
 use super::math::x_log_y;
 use super::vector_norm::distance;
 use super::{Row, one, reduce, with_rank};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::number::Number;
 use crate::promote::{Operand, Rule};
 
@@ -124,7 +125,7 @@ fn likelihood(b: &mut Builder, n: &Node<'_, '_>, logs: Value) -> Result<Value> {
 
 fn cross_entropy(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let ([x, target], smoothing) = (n.first()?, n.get::<f64>("label_smoothing")?);
-    let (dims, dtype) = (dims_of_rank(b, x, 1..)?, b.dtype(x)?);
+    let (dims, dtype) = (dims_of_ranks(b, x, 1..)?, b.dtype(x)?);
     let axis = usize::from(dims.len() > 1);
     let logs = b.op(ops::LogSoftmax { axis }, &[x])?;
     let are_classes = !b.dtype(target)?.is_float();
@@ -166,7 +167,7 @@ fn cross_entropy(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
 fn multi_margin(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
     let (x, p, margin) =
         (with_rank(b, n.input()?, 2)?, n.get::<f64>("p")?, n.get::<f64>("margin")?);
-    let (dims, dtype): (Vec<Expr>, _) = (dims_of_rank(b, x, 2..=2)?, b.dtype(x)?);
+    let (dims, dtype): (Vec<Expr>, _) = (dims_of_ranks(b, x, 2..=2)?, b.dtype(x)?);
     let target = b.reshape(n.at(1)?, &dims[..1])?;
     let weights = n
         .get::<Option<Value>>("weight")?

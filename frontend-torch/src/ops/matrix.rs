@@ -1,11 +1,12 @@
 //! Products of matrices and vectors.
 
 use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value, symbols};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, MatMul, ReduceKind};
 
 use super::{Output, Row, one, reduce, replaced, stretched, view, views, with_rank};
 use crate::argument::TensorArg;
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::promote::{Operand, Rule, promoted};
 use crate::step::{self, Step};
 
@@ -90,7 +91,7 @@ pub(super) const ROWS: &[Row] = &[
     one("cross linalg_cross", cross),
     one("linalg_vander", |b, n| {
         let x = ops::cast(b, n.input()?, n.result_dtype()?)?;
-        let dims = dims_of_rank(b, x, 1..)?;
+        let dims = dims_of_ranks(b, x, 1..)?;
         let columns = n.get_or("N", dims[dims.len() - 1])?;
         let copies = b.compute_unchecked(&[&dims[..], &[columns]].concat(), |k, i| {
             k.load(x, &i[..dims.len()])
@@ -184,7 +185,7 @@ fn bilinear(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
 }
 
 fn matrix_power(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
-    let (x, dims) = (n.input()?, dims_of_rank(b, n.input()?, 2..)?);
+    let (x, dims) = (n.input()?, dims_of_ranks(b, n.input()?, 2..)?);
     let exponent = u64::try_from(n.get::<i64>("n")?).map_err(|_| {
         Error::unsupported("a negative power needs the inverse, which is not supported")
     })?;

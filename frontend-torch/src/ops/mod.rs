@@ -53,6 +53,7 @@ use std::sync::LazyLock;
 
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops as ops;
+use tensmith_ops::lists::replaced;
 
 pub(crate) use math::log2;
 pub(crate) use strided::window;
@@ -259,7 +260,7 @@ fn batched(
     spatial: usize,
     build: impl FnOnce(&mut Builder, Value) -> Result<Vec<Value>>,
 ) -> Result<Vec<Value>> {
-    if crate::node::dims_of_rank(b, x, spatial + 1..=spatial + 2)?.len() > spatial + 1 {
+    if ops::check::dims_of_ranks(b, x, spatial + 1..=spatial + 2)?.len() > spatial + 1 {
         return build(b, x);
     }
     let batch = ops::unsqueeze(b, x, &[0])?;
@@ -275,11 +276,6 @@ fn unrolled(name: &str, count: usize) -> Result<usize> {
         )));
     }
     Ok(count)
-}
-
-/// `list` with `value` in place of its entry at `axis`.
-fn replaced<T: Copy>(list: &[T], axis: usize, value: T) -> Vec<T> {
-    list.iter().enumerate().map(|(n, &own)| if n == axis { value } else { own }).collect()
 }
 
 #[cfg(test)]

@@ -2,11 +2,12 @@
 
 use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, many, one};
 use crate::argument::TensorArg;
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
     many("layer_norm native_layer_norm", |b, n| {
@@ -57,12 +58,12 @@ pub(super) const ROWS: &[Row] = &[
 
 pub(super) fn first_normalized_axis(b: &Builder, n: &Node<'_, '_>) -> Result<usize> {
     let count = n.get::<Vec<Expr>>("normalized_shape")?.len();
-    Ok(dims_of_rank(b, n.get("input")?, count..)?.len() - count)
+    Ok(dims_of_ranks(b, n.get("input")?, count..)?.len() - count)
 }
 
 /// Images as `[batch, groups, the rest]`.
 fn grouped(b: &mut Builder, x: Value, groups: Expr) -> Result<Value> {
-    let dims = dims_of_rank(b, x, 2..)?;
+    let dims = dims_of_ranks(b, x, 2..)?;
     b.reshape(x, &[dims[0], groups, dims[1] / groups * dims[2..].iter().product::<Expr>()])
 }
 
@@ -123,7 +124,7 @@ fn update_running(
 }
 
 fn batch_norm(b: &mut Builder, n: &Node<'_, '_>, is_training: bool) -> Result<Vec<Value>> {
-    let (x, dims) = (n.input()?, dims_of_rank(b, n.input()?, 2..)?);
+    let (x, dims) = (n.input()?, dims_of_ranks(b, n.input()?, 2..)?);
     let axes: Vec<usize> = (0..dims.len()).filter(|&axis| axis != 1).collect();
     let moments = if is_training { ops::moments(b, x, &axes, false)? } else { stored_moments(n)? };
     if is_training {
@@ -146,7 +147,7 @@ fn instance_norm(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         return normalize_channels(b, n, stored_moments(n)?);
     }
     n.ignore(&["momentum"]);
-    let (x, dims) = (n.input()?, dims_of_rank(b, n.input()?, 2..)?);
+    let (x, dims) = (n.input()?, dims_of_ranks(b, n.input()?, 2..)?);
     if n.get::<Option<Value>>("running_mean")?.is_some() {
         let (mean, variance) = ops::moments(b, x, &(2..dims.len()).collect::<Vec<_>>(), false)?;
         let [mean, variance] =

@@ -1,10 +1,11 @@
 //! Sorting and searching.
 
 use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, UniqueOrder};
 
 use super::{Row, along, flat, many, one, reduce, replaced};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::promote::{Operand, result_type};
 
 pub(super) const ROWS: &[Row] = &[
@@ -35,7 +36,7 @@ pub(super) const ROWS: &[Row] = &[
     one("searchsorted", |b, n| {
         let mut sorted = n.input()?;
         if let Some(sorter) = n.get("sorter")? {
-            let axis = dims_of_rank(b, sorted, 1..)?.len() - 1;
+            let axis = dims_of_ranks(b, sorted, 1..)?.len() - 1;
             sorted = b.op(ops::GatherElements { axis }, &[sorted, sorter])?;
         }
         search(b, n, sorted, n.at(1)?)

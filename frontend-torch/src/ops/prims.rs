@@ -2,9 +2,10 @@
 
 use tensmith_ir::Expr;
 use tensmith_ops as ops;
+use tensmith_ops::check::dims_of_ranks;
 
 use super::{Row, one, view};
-use crate::node::{self, dims_of_rank};
+use crate::node::{self};
 use crate::promote::Rule;
 use crate::step::Step;
 
@@ -31,7 +32,8 @@ pub(super) const ROWS: &[Row] = &[
         Ok(vec![Step::Reshape(placed), Step::Expand(dims)])
     }),
     view("prims::split_dim", |b, n| {
-        let (mut dims, outer) = (dims_of_rank(b, n.input()?, 1..)?, n.get::<Expr>("outer_length")?);
+        let (mut dims, outer) =
+            (dims_of_ranks(b, n.input()?, 1..)?, n.get::<Expr>("outer_length")?);
         let axis = node::axis(b, n.get("dim")?, dims.len())?;
         let inner = dims[axis] / outer;
         dims.splice(axis..=axis, [outer, inner]);

@@ -1,19 +1,20 @@
 //! Python numbers that are read from tensors, and assertions.
 
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, many, number, reduce};
 use crate::argument::TensorArg;
 use crate::layout::MemoryFormat;
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::number::Number;
 use crate::program::{SymInt, TensorMeta};
 use crate::promote::Rule;
 
 pub(super) const ROWS: &[Row] = &[
     number("sym_size", |b, n| {
-        Ok(Number::Int(dims_of_rank(b, n.input()?, 1..)?[n.axis(b, "dim", n.input()?)?]))
+        Ok(Number::Int(dims_of_ranks(b, n.input()?, 1..)?[n.axis(b, "dim", n.input()?)?]))
     }),
     number("sym_numel", |b, n| Ok(Number::Int(b.tensor(n.input()?)?.elements()))),
     number("sym_storage_offset", |_, n| recorded(n, |meta| Some(&meta.storage_offset))),

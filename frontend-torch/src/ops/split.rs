@@ -2,10 +2,11 @@
 
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops::Span;
+use tensmith_ops::check::dims_of_ranks;
 
 use super::{Output, Row, view::select, views};
 use crate::argument::{Arg, TensorArg};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::step::Step;
 
 pub(super) const ROWS: &[Row] = &[
@@ -45,7 +46,7 @@ pub(super) const ROWS: &[Row] = &[
 
 fn axis_and_dim(b: &Builder, n: &Node<'_, '_>) -> Result<(usize, Expr)> {
     let axis = n.axis(b, "dim", n.input()?)?;
-    Ok((axis, dims_of_rank(b, n.input()?, 1..)?[axis]))
+    Ok((axis, dims_of_ranks(b, n.input()?, 1..)?[axis]))
 }
 
 fn require_count(b: &mut Builder, n: &Node<'_, '_>, count: Expr) -> Result<()> {
@@ -84,7 +85,7 @@ fn even_pieces<'p>(
 
 /// Splits at the listed positions, or into a number of pieces of which the first are the longer.
 fn tensor_split<'p>(b: &mut Builder, n: &Node<'_, 'p>, axis: usize) -> Result<Vec<Output<'p>>> {
-    let dim = dims_of_rank(b, n.input()?, axis + 1..)?[axis];
+    let dim = dims_of_ranks(b, n.input()?, axis + 1..)?[axis];
     let (numbers, is_list) = match n.at::<Value>(1) {
         Ok(tensor) => (b.read_ints(tensor)?, b.rank(tensor)? > 0),
         Err(_) => (n.at::<Vec<Expr>>(1)?, matches!(n.at(1)?, Arg::List(_))),

@@ -1,10 +1,11 @@
 //! Variance, quantiles, histograms, and differences and integrals of samples.
 
 use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Scalar, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, arithmetic, flat, join, many, one, order, reduce, replaced, unrolled};
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::promote::{Operand, Rule, float_type};
 
 pub(super) const ROWS: &[Row] = &[
@@ -121,7 +122,7 @@ fn quantile(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         _ => flat(b, x)?,
     };
     let (own, q) = (b.dims(rows)?, n.get::<Operand>("q")?.tensor(b, b.dtype(x)?)?);
-    let (last, levels) = (own.len() - 1, dims_of_rank(b, q, ..=1)?);
+    let (last, levels) = (own.len() - 1, dims_of_ranks(b, q, ..=1)?);
     if !b.dtype(x)?.is_float() {
         return Err(Error::invalid(format!("expected floats, found {}", b.ty(x))));
     }

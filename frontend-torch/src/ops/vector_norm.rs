@@ -1,11 +1,12 @@
 //! Norms and distances.
 
 use tensmith_ir::{Builder, DType, Error, Result, Value};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, ReduceKind};
 
 use super::{Row, many, one, reduce, stretched};
 use crate::argument::Arg;
-use crate::node::{Node, dims_of_rank};
+use crate::node::Node;
 use crate::promote::{Rule, promoted};
 
 pub(super) const ROWS: &[Row] = &[
@@ -34,7 +35,7 @@ pub(super) const ROWS: &[Row] = &[
         all_distances(b, n, n.first()?, n.get("p")?)
     }),
     one("pdist _pdist_forward", |b, n| {
-        let rows = dims_of_rank(b, n.input()?, 2..=2)?[0];
+        let rows = dims_of_ranks(b, n.input()?, 2..=2)?[0];
         let all = all_distances(b, n, [n.input()?; 2], n.get("p")?)?;
         let is_pair = b.compute_unchecked(&[rows * rows], |k, i| {
             k.condition((i[0] % rows).greater(i[0] / rows))

@@ -1,11 +1,12 @@
 //! Operators that always give a view, whatever the strides.
 
 use tensmith_ir::{Builder, DType, Error, Expr, Proof, Result, Value, symbols};
+use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::{self as ops, Span};
 
 use super::{Output, Row, replaced, view, views};
 use crate::argument::TensorArg;
-use crate::node::{self, Node, dims_of_rank};
+use crate::node::{self, Node};
 use crate::step::Step;
 
 pub(super) const ROWS: &[Row] = &[
@@ -24,7 +25,7 @@ pub(super) const ROWS: &[Row] = &[
     view("view_as", |b, n| Ok(vec![Step::Reshape(b.dims(n.get("other")?)?)])),
     view("unflatten", |b, n| {
         let (x, mut sizes) = (n.input()?, n.get::<Vec<Expr>>("sizes")?);
-        let (mut dims, axis) = (dims_of_rank(b, x, 1..)?, n.axis(b, "dim", x)?);
+        let (mut dims, axis) = (dims_of_ranks(b, x, 1..)?, n.axis(b, "dim", x)?);
         let given: Expr = sizes.iter().filter(|size| !size.is(-1)).product();
         sizes.iter_mut().filter(|size| size.is(-1)).for_each(|size| *size = dims[axis] / given);
         dims.splice(axis..=axis, sizes);
@@ -52,13 +53,13 @@ pub(super) const ROWS: &[Row] = &[
     view("movedim moveaxis", move_axes),
     view("select", |b, n| select(b, n.input()?, n.axis(b, "dim", n.input()?)?, n.get("index")?)),
     view("slice", |b, n| {
-        let (dims, axis) = (dims_of_rank(b, n.input()?, 1..)?, n.axis(b, "dim", n.input()?)?);
+        let (dims, axis) = (dims_of_ranks(b, n.input()?, 1..)?, n.axis(b, "dim", n.input()?)?);
         let (start, end) = (n.get_or("start", 0.into())?, n.get_or("end", i64::MAX.into())?);
         let span = Span::clamped(b, dims[axis], start, end, n.get("step")?)?;
         Ok(vec![Step::Slice { axis, span }])
     }),
     view("narrow", |b, n| {
-        let (dims, axis) = (dims_of_rank(b, n.input()?, 1..)?, n.axis(b, "dim", n.input()?)?);
+        let (dims, axis) = (dims_of_ranks(b, n.input()?, 1..)?, n.axis(b, "dim", n.input()?)?);
         let start = n.get("start").or_else(|_| b.read_int(n.get("start")?))?;
         let start = b.simplify(start + dims[axis] * start.less(0));
         Ok(vec![Step::Slice { axis, span: Span::new(start, 1, n.get::<Expr>("length")?) }])
@@ -142,7 +143,7 @@ fn move_axes(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Step>> {
 }
 
 pub(super) fn select(b: &mut Builder, x: Value, axis: usize, index: Expr) -> Result<Vec<Step>> {
-    let mut dims = dims_of_rank(b, x, 1..)?;
+    let mut dims = dims_of_ranks(b, x, 1..)?;
     let dim = dims.remove(axis);
     let exists = index.greater_eq(-dim).and(index.less(dim));
     b.require(exists, "index {} is out of range for a dim of {}", &[index, dim])?;
@@ -171,7 +172,7 @@ fn meshgrid<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
 
 /// The diagonal over two axes, as the view's last axis.
 pub(super) fn diagonal(b: &Builder, x: Value, offset: Expr, axes: [usize; 2]) -> Result<Step> {
-    let own = dims_of_rank(b, x, 2..)?;
+    let own = dims_of_ranks(b, x, 2..)?;
     if axes[0] == axes[1] {
         return Err(Error::invalid("a diagonal needs two different axes"));
     }

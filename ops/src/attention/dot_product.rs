@@ -9,10 +9,9 @@ use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Value};
 use crate::check::{Takes, dims_with_axis, divided};
 use crate::{Broadcast, MatMul, Rows, Softmax, cast, map, replaced, swap_axes, widen};
 
-/// Which keys each query may see, by their positions. The default is all.
+/// **Unstable.** Which keys each query may see, by their positions. The default is all.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct AttentionWindow {
     /// How many keys before a query's own position.
     pub before: Option<usize>,
@@ -25,8 +24,8 @@ pub struct AttentionWindow {
     pub key_counts: Option<Value>,
 }
 
-/// `softmax(scale * query keyᵀ + mask) value`, rounded once. A query that sees no key gives zeros.
-#[doc(hidden)]
+/// **Unstable.** `softmax(scale * query keyᵀ + mask) value`, rounded once. A query that sees no key
+/// gives zeros.
 pub fn attention(
     b: &mut Builder,
     [query, key, value]: [Value; 3],
@@ -42,9 +41,8 @@ pub fn attention(
     cast(b, output, dtype)
 }
 
-/// The scaled product of each query with each key. The scale is one over the root of their length
-/// if absent. Neighbouring heads of the queries may share one of the keys.
-#[doc(hidden)]
+/// **Unstable.** The scaled product of each query with each key. The scale is one over the root of
+/// their length if absent. Neighbouring heads of the queries may share one of the keys.
 pub fn attention_scores(
     b: &mut Builder,
     query: Value,
@@ -63,9 +61,8 @@ pub fn attention_scores(
     })
 }
 
-/// `scores` with minus infinity outside the window. A mask broadcasts to them: a float one is
-/// added, and a boolean one is true where a key may be seen.
-#[doc(hidden)]
+/// **Unstable.** `scores` with minus infinity outside the window. A mask broadcasts to them: a
+/// float one is added, and a boolean one is true where a key may be seen.
 pub fn mask_scores(
     b: &mut Builder,
     scores: Value,
@@ -107,8 +104,8 @@ pub fn mask_scores(
     })
 }
 
-/// The softmax of each query's scores. If a query `may_see_nothing`, its weights are then zeros.
-#[doc(hidden)]
+/// **Unstable.** The softmax of each query's scores. If a query `may_see_nothing`, its weights are
+/// then zeros.
 pub fn attention_weights(b: &mut Builder, scores: Value, may_see_nothing: bool) -> Result<Value> {
     let axis = dims_with_axis(b, scores, 0)?.len() - 1;
     let weights = b.op(Softmax { axis }, &[scores])?;
@@ -123,8 +120,7 @@ pub fn attention_weights(b: &mut Builder, scores: Value, may_see_nothing: bool) 
     })
 }
 
-/// The values summed by each query's weights.
-#[doc(hidden)]
+/// **Unstable.** The values summed by each query's weights.
 pub fn attend(b: &mut Builder, weights: Value, value: Value) -> Result<Value> {
     Takes::Floats.check(b, &[value])?;
     let value = for_each_head(b, value, weights)?;
@@ -150,12 +146,23 @@ fn for_each_head(b: &mut Builder, x: Value, queries: Value) -> Result<Value> {
     repeat_heads(b, x, dims.len() - 3, wanted)
 }
 
-/// `x` with each of the heads along `axis` repeated in place, so that there are `heads` of them.
-#[doc(hidden)]
+/// **Unstable.** `x` with each of the heads along `axis` repeated in place, so that there are
+/// `heads` of them.
 pub fn repeat_heads(b: &mut Builder, x: Value, axis: usize, heads: Expr) -> Result<Value> {
     let dims = dims_with_axis(b, x, axis)?;
     let sharing = divided(b, "the number of heads", heads, dims[axis])?.maximum(1);
     b.compute_unchecked(&replaced(&dims, axis, heads), |k, i| {
         k.load(x, &replaced(i, axis, i[axis] / sharing))
     })
+}
+
+/// **Unstable.** `[batch, tokens, heads * length]` as `[batch, tokens, heads, length]`.
+pub fn split_heads(b: &mut Builder, x: Value, heads: usize) -> Result<Value> {
+    let ([batch, tokens, width], 1..) = (&b.dims(x)?[..], heads) else {
+        return Err(b.invalid(format!("cannot split {} into {heads} heads", b.ty(x))));
+    };
+    let dims = [*batch, *tokens, heads.into(), *width / heads];
+    let message = format!("a dim of {{}} cannot be split into {heads} heads");
+    b.require((*width % heads).equals(0), &message, &[*width])?;
+    b.reshape(x, &dims)
 }

@@ -42,6 +42,12 @@ formulas! {
     };
 }
 
+impl Selu {
+    /// **Unstable.** With the constants that keep a mean of 0 and a variance of 1.
+    pub const SELF_NORMALIZING: Self =
+        Self { alpha: 1.673_263_242_354_377_2, gamma: 1.050_700_987_355_480_5 };
+}
+
 fn elu(x: Scalar<'_>, alpha: f64) -> Scalar<'_> {
     x.lt(0).select(x.expm1() * alpha, x)
 }

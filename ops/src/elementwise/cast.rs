@@ -54,14 +54,12 @@ pub fn cast(b: &mut Builder, x: Value, to: DType) -> Result<Value> {
     if b.dtype(x)? == to { Ok(x) } else { b.op(Cast { to }, &[x]) }
 }
 
-/// `x` in the dtype in which its arithmetic is done.
-#[doc(hidden)]
+/// **Unstable.** `x` in the dtype in which its arithmetic is done.
 pub fn widen(b: &mut Builder, x: Value) -> Result<Value> {
     cast(b, x, compute_type(b.dtype(x)?))
 }
 
-/// The largest finite value that `dtype` holds.
-#[doc(hidden)]
+/// **Unstable.** The largest finite value that `dtype` holds.
 pub fn largest_finite(dtype: DType) -> f64 {
     match dtype.int_range() {
         Some((_, most)) => most as f64,

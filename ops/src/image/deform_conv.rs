@@ -84,8 +84,8 @@ impl Op for DeformConv {
     }
 }
 
-/// Applies a [`DeformConv`], adds a bias with one element for each output channel, and rounds once.
-#[doc(hidden)]
+/// **Unstable.** Applies a [`DeformConv`], adds a bias with one element for each output channel,
+/// and rounds once.
 pub fn deform_conv(
     b: &mut Builder,
     op: DeformConv,

@@ -23,10 +23,9 @@ word_enum! {
     }
 }
 
-/// How [`resize`] finds its elements. Start from [`Interpolation::new`].
+/// **Unstable.** How [`resize`] finds its elements. Start from [`Interpolation::new`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Interpolation {
     /// How a value between elements is found.
     pub filter: Filter,
@@ -68,8 +67,8 @@ impl Interpolation {
     }
 }
 
-/// `x` with new sizes along some axes. Interpolated integers round to nearest and saturate.
-#[doc(hidden)]
+/// **Unstable.** `x` with new sizes along some axes. Interpolated integers round to nearest and
+/// saturate.
 pub fn resize(
     b: &mut Builder,
     x: Value,

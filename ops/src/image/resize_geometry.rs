@@ -23,10 +23,9 @@ word_enum! {
     }
 }
 
-/// How a framework computes positions. Its rounding decides which element is nearest at a tie, and
-/// along a long axis it shows in interpolated values too.
+/// **Unstable.** How a framework computes positions. Its rounding decides which element is nearest
+/// at a tie, and along a long axis it shows in interpolated values too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub enum Arithmetic {
     /// It divides by the scale in `f32`, as onnxruntime does.
     Dividing,
@@ -34,10 +33,9 @@ pub enum Arithmetic {
     Stepping(DType),
 }
 
-/// How much larger an axis becomes.
+/// **Unstable.** How much larger an axis becomes.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Scale {
     /// The ratio of the sizes.
     OfSizes,
@@ -47,9 +45,8 @@ pub enum Scale {
     Computed(Value),
 }
 
-/// What [`resize`](crate::resize) does to one axis.
+/// **Unstable.** What [`resize`](crate::resize) does to one axis.
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
 pub struct ResizedAxis {
     /// The axis.
     pub axis: usize,

@@ -5,13 +5,13 @@ use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
 use crate::check::{call, dims_of_rank, same_dims, single};
 use crate::widen;
 
-/// Takes boxes in order of score, for each image and class, and drops any whose intersection over
-/// union with one already taken is above `overlap`. Gives `i64[taken, 3]`: image, class and box.
+/// **Unstable.** Takes boxes in order of score, for each image and class, and drops any whose
+/// intersection over union with one already taken is above `overlap`. Gives `i64[taken, 3]`: image,
+/// class and box.
 ///
 /// `boxes` is `[images, boxes, 4]`, two opposite corners each, and `scores` is `[images, classes,
 /// boxes]`. Only scores above `least_score` count, at most `limit` boxes are taken of one class in
 /// one image, and of equal scores the earlier box wins.
-#[doc(hidden)]
 pub fn non_max_suppression(
     b: &mut Builder,
     boxes: Value,

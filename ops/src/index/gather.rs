@@ -20,8 +20,8 @@ pub(crate) fn position(k: &Scope<'_>, indices: Value, at: &[Expr], dim: Expr) ->
     k.checked_index(if is_signed { from_start(index.cast(DType::I64), dim) } else { index }, dim)
 }
 
-/// `indices`, checked not to be negative, for frameworks that do not count from the end.
-#[doc(hidden)]
+/// **Unstable.** `indices`, checked not to be negative, for frameworks that do not count from the
+/// end.
 pub fn non_negative_indices(b: &mut Builder, indices: Value) -> Result<Value> {
     Takes::Integers.check(b, &[indices])?;
     map(b, &[indices], |_, v| v[0].checked(v[0].ge(0), Fault::IndexOutOfRange))

@@ -25,8 +25,8 @@ impl Op for NonZero {
     }
 }
 
-/// The row-major offsets of the elements of `x` that are not zero, as an `i64` vector.
-#[doc(hidden)]
+/// **Unstable.** The row-major offsets of the elements of `x` that are not zero, as an `i64`
+/// vector.
 pub fn nonzero_offsets(b: &mut Builder, x: Value) -> Result<Value> {
     let (mask, count) = (cast(b, x, DType::Bool)?, b.fresh_size());
     call(b, "order.true", &[mask], &[], Type::tensor(DType::I64, [count]))

@@ -82,8 +82,8 @@ impl Op for ScatterNd {
     }
 }
 
-/// `x` with `update`, stretched to fit, in place of its slice at one span for each axis.
-#[doc(hidden)]
+/// **Unstable.** `x` with `update`, stretched to fit, in place of its slice at one span for each
+/// axis.
 pub fn write_slice(b: &mut Builder, x: Value, spans: &[Span], update: Value) -> Result<Value> {
     Takes::Any.check(b, &[x, update])?;
     let dims = b.dims(x)?;

@@ -6,11 +6,11 @@ use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Value};
 use crate::check::Takes;
 use crate::{ScatterNd, fill, map, narrow, unsqueeze};
 
-/// `count` rows, each of which combines `initial` with the slices of `x` that have its id.
+/// **Unstable.** `count` rows, each of which combines `initial` with the slices of `x` that have
+/// its id.
 ///
 /// The dims of `ids` are the leading ones of `x`. A slice whose id is negative is dropped, and an
 /// id of `count` or more is an error.
-#[doc(hidden)]
 pub fn reduce_segments(
     b: &mut Builder,
     kind: Reduction,

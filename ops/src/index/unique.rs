@@ -5,10 +5,9 @@ use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Type, Value};
 use crate::check::{call, dims_with_axis};
 use crate::{Scan, ScatterElements, gather, iota, map, move_axis, nonzero_offsets, removed, sort};
 
-/// Which slices [`unique`] merges, and the order in which it lists them.
+/// **Unstable.** Which slices [`unique`] merges, and the order in which it lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum UniqueOrder {
     /// All equal slices, in lexicographic order.
     Sorted,
@@ -18,10 +17,9 @@ pub enum UniqueOrder {
     Consecutive,
 }
 
-/// What [`unique`] finds. All but the values are `i64` vectors.
+/// **Unstable.** What [`unique`] finds. All but the values are `i64` vectors.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Unique {
     /// The distinct slices.
     pub values: Value,
@@ -33,8 +31,7 @@ pub struct Unique {
     pub counts: Value,
 }
 
-/// The distinct slices of `x` along `axis`. A NaN differs from everything.
-#[doc(hidden)]
+/// **Unstable.** The distinct slices of `x` along `axis`. A NaN differs from everything.
 pub fn unique(b: &mut Builder, x: Value, axis: usize, order: UniqueOrder) -> Result<Unique> {
     let dims = dims_with_axis(b, x, axis)?;
     let (length, width): (Expr, Expr) = (dims[axis], removed(&dims, axis).iter().product());

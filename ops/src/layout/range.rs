@@ -120,9 +120,8 @@ fn range_length(b: &mut Builder, start_end_step: [Value; 3], dtype: DType) -> Re
     Ok(length)
 }
 
-/// A product that is rounded by itself, and never fused with a sum. It is for numbers that become
-/// indices, where the last bit counts.
-#[doc(hidden)]
+/// **Unstable.** A product that is rounded by itself, and never fused with a sum. It is for numbers
+/// that become indices, where the last bit counts.
 pub fn unfused(product: Scalar<'_>) -> Scalar<'_> {
     match product.dtype() {
         DType::F32 => product.bitcast(DType::U32).bitcast(DType::F32),

@@ -78,8 +78,8 @@ pub fn squeeze(b: &mut Builder, x: Value, axes: &[impl Into<Expr> + Copy]) -> Re
     b.reshape(x, &(0..dims.len().saturating_sub(axes.len())).map(kept).collect::<Vec<_>>())
 }
 
-/// `x` without its dims of 1. Whether a symbolic dim is one is for [`Builder::decide`] to say.
-#[doc(hidden)]
+/// **Unstable.** `x` without its dims of 1. Whether a symbolic dim is one is for
+/// [`Builder::decide`] to say.
 pub fn squeeze_all(b: &mut Builder, x: Value) -> Result<Value> {
     let message = "a dynamic dim is 1, so a squeeze with no axes would change the rank; \
         pin the inputs' shapes with --shape";

@@ -33,9 +33,8 @@ impl Op for Slice {
     }
 }
 
-/// Evenly spaced positions along one axis.
+/// **Unstable.** Evenly spaced positions along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub struct Span {
     start: Expr,
     step: Expr,
@@ -120,8 +119,7 @@ fn bound(b: &mut Builder, index: Expr, dim: Expr, backward: Expr) -> Result<Expr
     Ok(b.simplify(position))
 }
 
-/// The part of `x` at one span for each axis.
-#[doc(hidden)]
+/// **Unstable.** The part of `x` at one span for each axis.
 pub fn slice_spans(b: &mut Builder, x: Value, spans: &[Span]) -> Result<Value> {
     let list = |part: fn(Span) -> Expr| spans.iter().copied().map(part).collect();
     let (starts, steps, lengths) = (list(Span::start), list(Span::step), list(Span::length));

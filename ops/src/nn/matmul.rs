@@ -45,9 +45,8 @@ pub(crate) fn matrix_product(
     })
 }
 
-/// `alpha * matmul(left, right) + beta * addend`, rounded once. The addend is stretched to the
-/// product's dims, and is not read if `beta` is 0.
-#[doc(hidden)]
+/// **Unstable.** `alpha * matmul(left, right) + beta * addend`, rounded once. The addend is
+/// stretched to the product's dims, and is not read if `beta` is 0.
 pub fn gemm(
     b: &mut Builder,
     left: Value,

@@ -125,9 +125,8 @@ fn member<'s>(
     k.load(x, &[&[group[0], group[1] * width + within[0]], &within[1..]].concat()).widen()
 }
 
-/// Applies a [`LayerNorm`], [`RmsNorm`] or [`GroupNorm`] with either, both or neither of a scale
-/// and a bias.
-#[doc(hidden)]
+/// **Unstable.** Applies a [`LayerNorm`], [`RmsNorm`] or [`GroupNorm`] with either, both or neither
+/// of a scale and a bias.
 pub fn normalize(
     b: &mut Builder,
     op: impl Op,

@@ -5,9 +5,8 @@ use tensmith_ir::{Builder, Expr, Result, Value};
 use crate::check::{Takes, dims_of_rank, dims_with_axis, same_dims};
 use crate::{ScatterElements, fill, flat_offset, flatten, non_negative_indices};
 
-/// An image with spatial dims `sizes` that holds each element of `x` at its entry of `indices`, an
-/// offset into its channel's plane, and zeros elsewhere.
-#[doc(hidden)]
+/// **Unstable.** An image with spatial dims `sizes` that holds each element of `x` at its entry of
+/// `indices`, an offset into its channel's plane, and zeros elsewhere.
 pub fn max_unpool(b: &mut Builder, x: Value, indices: Value, sizes: &[Expr]) -> Result<Value> {
     let dims = dims_of_rank(b, "the input", x, sizes.len() + 2)?;
     same_dims(b, "the dims of the input and the indices", &dims, &b.dims(indices)?)?;

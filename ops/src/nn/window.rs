@@ -4,9 +4,9 @@ use tensmith_ir::{Builder, Expr, Result};
 
 use crate::check::{entries, positive};
 
-/// The pads before and after an axis of `size` that give `ceil(size / stride)` windows. Where
-/// their sum is odd the second is the larger, as in TensorFlow's `SAME` and ONNX's `SAME_UPPER`.
-#[doc(hidden)]
+/// **Unstable.** The pads before and after an axis of `size` that give `ceil(size / stride)`
+/// windows. Where their sum is odd the second is the larger, as in TensorFlow's `SAME` and ONNX's
+/// `SAME_UPPER`.
 pub fn same_padding(
     size: Expr,
     kernel: impl Into<Expr>,
@@ -18,21 +18,27 @@ pub fn same_padding(
     (total / 2, total - total / 2)
 }
 
-/// A window along one axis.
-#[derive(Clone, Copy)]
-pub(crate) struct Slide {
-    pub(crate) size: Expr,
-    pub(crate) kernel: Expr,
-    pub(crate) stride: Expr,
-    pub(crate) dilation: Expr,
-    pub(crate) before: Expr,
-    pub(crate) after: Expr,
+/// **Unstable.** A window that slides along one axis. The elements that it reads are its *taps*.
+#[derive(Clone, Copy, Debug)]
+pub struct Slide {
+    /// The length of the axis, without pads.
+    pub size: Expr,
+    /// The number of taps.
+    pub kernel: Expr,
+    /// The distance between windows.
+    pub stride: Expr,
+    /// The distance between taps.
+    pub dilation: Expr,
+    /// The pad before the axis.
+    pub before: Expr,
+    /// The pad after it.
+    pub after: Expr,
 }
 
 impl Slide {
     /// One for each spatial axis of an image of `dims`, from the kernel's dims, the strides, the
     /// dilations and the pads before and after.
-    pub(crate) fn all(b: &mut Builder, dims: &[Expr], lists: [&[Expr]; 5]) -> Result<Vec<Self>> {
+    pub fn all(b: &mut Builder, dims: &[Expr], lists: [&[Expr]; 5]) -> Result<Vec<Self>> {
         let [_, _, sizes @ ..] = dims else {
             return Err(b.invalid("the input must have a batch axis and a channel axis"));
         };
@@ -49,23 +55,33 @@ impl Slide {
     }
 
     /// The distance that a window covers.
-    pub(crate) fn span(self) -> Expr {
+    pub fn span(self) -> Expr {
         (self.kernel - 1) * self.dilation + 1
     }
 
-    pub(crate) fn padded(self) -> Expr {
+    /// The distance that `count` windows cover.
+    pub fn covered(self, count: Expr) -> Expr {
+        (count - 1) * self.stride + self.span()
+    }
+
+    /// The length of the axis with its pads.
+    pub fn padded(self) -> Expr {
         self.size + self.before + self.after
+    }
+
+    /// The number of whole windows, unchecked: it may be negative if not even one fits.
+    pub fn whole_windows(self) -> Expr {
+        (self.padded() - self.span()) / self.stride + 1
     }
 
     /// The number of windows. With `ceil_mode` the last may overhang, if it starts before the
     /// input's end.
-    pub(crate) fn count(self, b: &mut Builder, ceil_mode: bool) -> Result<Expr> {
-        let room = self.padded() - self.span();
+    pub fn count(self, b: &mut Builder, ceil_mode: bool) -> Result<Expr> {
         let count = if ceil_mode {
-            let last = room.ceil_div(self.stride);
+            let last = (self.padded() - self.span()).ceil_div(self.stride);
             last + (last * self.stride).less(self.size + self.before)
         } else {
-            room / self.stride + 1
+            self.whole_windows()
         };
         let message = "a window of {} does not fit in a padded axis of {}";
         b.require(count.greater_eq(0), message, &[self.span(), self.padded()])?;
@@ -85,7 +101,7 @@ impl Slide {
     }
 
     /// The position in the unpadded input of a window's tap.
-    pub(crate) fn position(self, window: Expr, tap: Expr) -> Expr {
+    pub fn position(self, window: Expr, tap: Expr) -> Expr {
         window * self.stride + tap * self.dilation - self.before
     }
 }

@@ -95,9 +95,8 @@ impl Op for Dequantize {
     }
 }
 
-/// Quantises an `f32` tensor to `u8` over its own range, widened to hold 0. Gives the codes, the
-/// scale and the zero point.
-#[doc(hidden)]
+/// **Unstable.** Quantises an `f32` tensor to `u8` over its own range, widened to hold 0. Gives the
+/// codes, the scale and the zero point.
 pub fn dynamic_quantize(b: &mut Builder, x: Value) -> Result<[Value; 3]> {
     if b.dtype(x)? != DType::F32 {
         return Err(b.invalid(format!("expected f32, found {}", b.dtype(x)?)));

@@ -53,11 +53,10 @@ impl IntegerConv {
     }
 }
 
-/// The matrix product of two 8-bit tensors less their zero points, in `i32`.
+/// **Unstable.** The matrix product of two 8-bit tensors less their zero points, in `i32`.
 ///
 /// A zero point has one element, or one for each row of `left` or column of `right`: as a vector,
 /// or with the operand's dims and 1 for the contracted one.
-#[doc(hidden)]
 pub fn integer_matmul(
     b: &mut Builder,
     [left, right]: [Value; 2],
@@ -84,9 +83,8 @@ pub fn integer_matmul(
     b.reshape(total, &b.dims(product)?)
 }
 
-/// The convolution of two 8-bit tensors less their zero points, in `i32`. The input's zero point
-/// has one element; the weight's may have one for each output channel.
-#[doc(hidden)]
+/// **Unstable.** The convolution of two 8-bit tensors less their zero points, in `i32`. The input's
+/// zero point has one element; the weight's may have one for each output channel.
 pub fn integer_conv(
     b: &mut Builder,
     op: &Conv,

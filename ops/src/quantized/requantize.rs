@@ -6,9 +6,8 @@ use super::integer::{as_matrices, per_channel, per_line};
 use crate::check::{Takes, single};
 use crate::{Add, Conv, MatMul, along_axis, encode, integer_conv, integer_matmul, map};
 
-/// What a tensor's codes mean: `(code - zero_point) * scale`.
+/// **Unstable.** What a tensor's codes mean: `(code - zero_point) * scale`.
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
 pub struct Quantization {
     /// The distance between neighbouring codes.
     pub scale: Value,
@@ -16,9 +15,8 @@ pub struct Quantization {
     pub zero_point: Value,
 }
 
-/// The matrix product of 8-bit codes, as codes of `result`. The operands' scales may vary as their
-/// zero points do in [`integer_matmul`].
-#[doc(hidden)]
+/// **Unstable.** The matrix product of 8-bit codes, as codes of `result`. The operands' scales may
+/// vary as their zero points do in [`integer_matmul`].
 pub fn quantized_matmul(
     b: &mut Builder,
     operands: [Value; 2],
@@ -41,9 +39,8 @@ pub fn quantized_matmul(
     b.reshape(codes, &b.dims(product)?)
 }
 
-/// The convolution of 8-bit codes, as codes of `result`. The weight's scale may vary by output
-/// channel. The bias is `i32`, in units of the product of the two scales.
-#[doc(hidden)]
+/// **Unstable.** The convolution of 8-bit codes, as codes of `result`. The weight's scale may vary
+/// by output channel. The bias is `i32`, in units of the product of the two scales.
 pub fn quantized_conv(
     b: &mut Builder,
     op: &Conv,

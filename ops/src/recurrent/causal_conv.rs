@@ -5,10 +5,9 @@ use tensmith_ir::{Builder, Result, Value};
 use crate::check::{Takes, dims_of_rank, positive, same_dims};
 use crate::{Conv, concat, conv, fill, narrow};
 
-/// Convolves each channel of `[batch, channels, steps]` with its own filter in `[channels, 1, taps]`,
-/// looking only back. `history` holds the `(taps - 1) * dilation` steps before, else they are zeros.
-/// Gives the result and the next history.
-#[doc(hidden)]
+/// **Unstable.** Convolves each channel of `[batch, channels, steps]` with its own filter in
+/// `[channels, 1, taps]`, looking only back. `history` holds the `(taps - 1) * dilation` steps
+/// before, else they are zeros. Gives the result and the next history.
 pub fn causal_conv(
     b: &mut Builder,
     x: Value,

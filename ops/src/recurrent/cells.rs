@@ -7,14 +7,13 @@ use super::steps::take_steps;
 use crate::check::{Takes, dims_of_rank, divided, same_dims};
 use crate::{Add, MatMul, Mul, cast, fill, flip, linear, map, narrow, pick, swap_axes, widen};
 
-/// An elementwise function.
-#[doc(hidden)]
+/// **Unstable.** An elementwise function.
 pub type Activation<'a> = &'a dyn Fn(&mut Builder, Value) -> Result<Value>;
 
-/// What one step computes. A `gates` list says which block of the weights' rows is each gate's.
+/// **Unstable.** What one step computes. A `gates` list says which block of the weights' rows is
+/// each gate's.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Cell<'a> {
     /// `hidden = activation(x W + hidden R + bias)`.
     Plain(Activation<'a>),
@@ -42,10 +41,9 @@ pub enum Cell<'a> {
     },
 }
 
-/// A recurrent layer. Start from [`Recurrent::new`].
+/// **Unstable.** A recurrent layer. Start from [`Recurrent::new`].
 #[derive(Clone, Copy)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct Recurrent<'a> {
     /// What one step computes.
     pub cell: Cell<'a>,

@@ -7,10 +7,9 @@ use super::steps::take_steps;
 use crate::check::{Takes, dims_of_rank, divided, same_dims};
 use crate::{Broadcast, cast, fill, swap_axes, widen};
 
-/// The optional parts of [`linear_attention`].
+/// **Unstable.** The optional parts of [`linear_attention`].
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub struct LinearAttention {
     /// The state to start from, `[batch, heads, key, value]`, else zeros.
     pub state: Option<Value>,
@@ -23,13 +22,12 @@ pub struct LinearAttention {
     pub scale: Option<f64>,
 }
 
-/// For each token adds the outer product of its key and value to the state, then reads the state
-/// with its query. All three are `[batch, tokens, heads, length]`, and neighbouring heads of the
-/// queries may share a state.
+/// **Unstable.** For each token adds the outer product of its key and value to the state, then
+/// reads the state with its query. All three are `[batch, tokens, heads, length]`, and neighbouring
+/// heads of the queries may share a state.
 ///
 /// Gives the output, the last state, and the state after each token: `[batch, tokens, heads, key,
 /// value]`.
-#[doc(hidden)]
 pub fn linear_attention(
     b: &mut Builder,
     [query, key, value]: [Value; 3],

@@ -31,8 +31,7 @@ impl Op for Variance {
     }
 }
 
-/// The mean and the population variance of `x` along `axes`, both widened.
-#[doc(hidden)]
+/// **Unstable.** The mean and the population variance of `x` along `axes`, both widened.
 pub fn moments(
     b: &mut Builder,
     x: Value,

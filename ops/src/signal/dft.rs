@@ -93,9 +93,8 @@ impl Dft {
     }
 }
 
-/// The [`Dft`] of each whole frame of `[batch, samples, parts]`, times `window` if there is one,
-/// as `[batch, frames, bins, 2]`.
-#[doc(hidden)]
+/// **Unstable.** The [`Dft`] of each whole frame of `[batch, samples, parts]`, times `window` if
+/// there is one, as `[batch, frames, bins, 2]`.
 pub fn stft(
     b: &mut Builder,
     signal: Value,

@@ -5,6 +5,7 @@ mod builtins;
 mod cache;
 mod commands;
 mod control_flow;
+mod custom_operators;
 mod data_sizes;
 mod faults;
 mod fusion;
