@@ -1,5 +1,6 @@
 //! Compiling, with the GIL released and Ctrl-C heard.
 
+use std::collections::BTreeMap;
 use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,6 +31,8 @@ pub struct Options {
     fetch: Vec<String>,
     feed: Vec<String>,
     signature: Option<String>,
+    operator_files: BTreeMap<String, PathBuf>,
+    operator_texts: BTreeMap<String, String>,
     target: Option<String>,
     weights: Option<String>,
     records: Option<PathBuf>,
@@ -44,6 +47,12 @@ impl Options {
         }
         for (input, rank) in self.ranks {
             compiler = compiler.rank(input, rank);
+        }
+        for (name, path) in self.operator_files {
+            compiler = compiler.operator(name, path);
+        }
+        for (name, text) in self.operator_texts {
+            compiler = compiler.operator_text(&name, &text);
         }
         let weights = self.weights.map(|name| name.parse()).transpose().map_err(exception)?;
         compiler = weights.into_iter().fold(compiler, Compiler::weights);

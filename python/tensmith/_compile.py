@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from . import _forks, _native
+from . import _forks, _native, _operators
 from ._errors import UnsupportedError
 from ._model import Model, thread_count
 
@@ -35,6 +35,7 @@ def compile(
     fetch: str | Sequence[str] | None = None,
     feed: str | Sequence[str] | None = None,
     signature: str | None = None,
+    operators: Mapping[str, str | os.PathLike[str]] | None = None,
     target: str | None = None,
     weights: Literal["f32", "f16", "bf16"] | None = None,
     records: str | os.PathLike[str] | None = None,
@@ -52,6 +53,8 @@ def compile(
         fetch: The outputs of a TensorFlow GraphDef, such as `"logits:0"`.
         feed: Initializers of an ONNX model that become inputs, which a call may leave out.
         signature: The function of a SavedModel. The default is `"serving_default"`.
+        operators: For each operator that Tensmith lacks, such as `"com.example.Swish"` or
+            `"mylib::swish"`, the path or the text of a `.tsir` function that defines it.
         target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`. The default is this one. A
             model that this CPU cannot run can still be saved.
         weights: The type that the weights of matrix products and convolutions are stored in.
@@ -60,7 +63,7 @@ def compile(
         cache: Whether to use the compile cache on disk.
     """
     thread_count(threads)
-    options = options_of(shapes, fetch, feed, signature, target, weights, records, cache)
+    options = options_of(shapes, fetch, feed, signature, target, weights, records, cache, operators)
     if _is_instance(model, "torch.nn", "Module") or _is_instance(
         model, "torch.export", "ExportedProgram"
     ):
@@ -86,14 +89,18 @@ def options_of(
     weights: str | None = None,
     records: str | os.PathLike[str] | None = None,
     cache: bool = True,
+    operators: _operators.Operators | None = None,
 ) -> _native._Options:
     """These arguments of `compile`, as the extension takes them."""
+    operator_files, operator_texts = _operators.files_and_texts(operators)
     return {
         "shapes": [(name, _sizes(name, dims)) for name, dims in (shapes or {}).items()],
         "ranks": [],
         "fetch": [fetch] if isinstance(fetch, str) else list(fetch or ()),
         "feed": [feed] if isinstance(feed, str) else list(feed or ()),
         "signature": signature,
+        "operator_files": operator_files,
+        "operator_texts": operator_texts,
         "target": target,
         "weights": weights,
         "records": records,
@@ -121,6 +128,8 @@ def _compile_torch(
             "an ExportedProgram takes no `example_inputs` or `dynamic_shapes`: "
             "it keeps those that it was exported with"
         )
+    if options["operator_files"] or options["operator_texts"]:
+        _operators.check_none_mutates(program)
     native = compile_source(_saving.save(program), options)
     return Model(native, _structure.Structure(program, native, forward, is_ordered=is_ordered))
 

@@ -26,6 +26,8 @@ class _Options(TypedDict):
     fetch: list[str]
     feed: list[str]
     signature: str | None
+    operator_files: dict[str, str]
+    operator_texts: dict[str, str]
     target: str | None
     weights: str | None
     records: _Path | None

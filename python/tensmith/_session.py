@@ -53,7 +53,8 @@ class ModelMetadata:
 class InferenceSession:
     """Takes the place of `onnxruntime.InferenceSession`. Many threads may run it at once.
 
-    Making one compiles the model, or finds it in the compile cache.
+    Making one compiles the model, or finds it in the compile cache. `operators` is as in
+    `tensmith.compile`, and takes the place of a library of custom operators.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class InferenceSession:
         *,
         disabled_optimizers: Any = None,
         enable_fallback: Any = None,
+        operators: Mapping[str, str | os.PathLike[str]] | None = None,
         **others: Any,
     ) -> None:
         if not isinstance(path_or_bytes, (str, bytes, os.PathLike)):
@@ -90,7 +92,8 @@ class InferenceSession:
             if any(dim in options._sizes for dim in declared.dims or ())
             and all(isinstance(size, int) for size in arg.shape)
         }
-        self._model = OnnxModel(file, _compile.options_of(pinned), options.intra_op_num_threads)
+        compile_options = _compile.options_of(pinned, operators=operators)
+        self._model = OnnxModel(file, compile_options, options.intra_op_num_threads)
 
         if compiled := self._model.declared:
             shapes = {arg.name: arg.shape for arg in self._outputs}

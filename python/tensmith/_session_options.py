@@ -89,7 +89,10 @@ class SessionOptions:
 
     def register_custom_ops_library(self, path: str, /) -> None:
         """Always refuses."""
-        raise UnsupportedError(f"Tensmith cannot use onnxruntime's custom operators in {path}")
+        raise UnsupportedError(
+            f"Tensmith cannot use onnxruntime's custom operators in {path}; define each by a .tsir "
+            "function, with `InferenceSession(..., operators={name: path})`"
+        )
 
     def _warn_of_ignored(self) -> None:
         if self.enable_profiling:

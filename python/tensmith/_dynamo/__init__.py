@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .. import _torch_versions
+from .. import _operators, _torch_versions
 from . import fallback
 
 
@@ -23,9 +23,12 @@ def backend(
 
     others = dict(options or {})
     freeze = others.pop("freeze", True)
+    operators = others.pop("operators", None)
+    # This refuses a wrong type now. Later, it would only make a graph fall back.
+    _operators.files_and_texts(operators)
     if others:
-        raise ValueError(f"Tensmith has no options {list(others)}; its only one is 'freeze'")
-    return Runner(module, freeze=freeze).call
+        raise ValueError(f"Tensmith has no options {list(others)}, only 'freeze' and 'operators'")
+    return Runner(module, freeze=freeze, operators=dict(operators or {})).call
 
 
 # `torch.compiler.reset()` calls this.

@@ -8,6 +8,7 @@ from torch._dynamo.convert_frame import compile_lock
 
 import tensmith
 
+from .. import _operators
 from .._saving import save
 from . import memory, trace
 from .fallback import Declined
@@ -30,13 +31,21 @@ class Compiled:
     """Calling it with the graph's inputs gives the graph's results, and changes what it changes."""
 
     def __init__(
-        self, graph: Graph, results: Results, inputs: Sequence[Any], frozen: Collection[int]
+        self,
+        graph: Graph,
+        results: Results,
+        inputs: Sequence[Any],
+        frozen: Collection[int],
+        operators: _operators.Operators,
     ) -> None:
         try:
             with compile_lock:
                 program, positions = trace.export(graph, results, inputs, frozen)
+            # Dynamo may have cut the model into several graphs, each with some of the operators.
+            if operators := _operators.called_by(program, operators):
+                _operators.check_none_mutates(program)
             # Weights that change would each leave a copy of the model in the cache.
-            self._model = tensmith.compile(save(program), cache=False)
+            self._model = tensmith.compile(save(program), operators=operators, cache=False)
         except Declined:
             raise
         except tensmith.Error as error:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from .._operators import Operators
 from . import gradient, memory
 from .compiled import Compiled, Outgrown, Refused
 from .fallback import Declined, warn_once
@@ -20,8 +21,9 @@ MAX_RETRACES = 2
 class Runner:
     """It compiles on the first call, when Dynamo has finished tracing and the exporter can."""
 
-    def __init__(self, module: torch.fx.GraphModule, *, freeze: bool) -> None:
+    def __init__(self, module: torch.fx.GraphModule, *, freeze: bool, operators: Operators) -> None:
         self._graph = Graph(module)
+        self._operators = operators
         self._weights = self._graph.weights() if freeze else []
         self._gradient: gradient.Gradient | None = None
         self._compilations: Compilations | None = None
@@ -69,7 +71,7 @@ class Runner:
             self._gradient = gradient.Gradient(graph, self._on_backward)
 
         def build(inputs: Sequence[Any], frozen: list[int]) -> Compiled:
-            compiled = Compiled(graph, results, inputs, frozen)
+            compiled = Compiled(graph, results, inputs, frozen, self._operators)
             for position in compiled.updates.values():
                 has_history = graph.is_grad_enabled and graph.examples[position].requires_grad
                 if needs_gradient or has_history:
