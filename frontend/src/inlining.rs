@@ -17,7 +17,9 @@ pub fn check_depth(depth: usize) -> Result<()> {
 /// Refuses a model that has more than `most` nodes once its functions are inlined.
 pub fn check_size(nodes: usize, most: usize) -> Result<()> {
     if nodes > most {
-        return Err(Error::limit(format!("inlining the functions gives more than {most} nodes")));
+        return Err(Error::limit(format!(
+            "inlining the functions gives too many nodes: over {most}"
+        )));
     }
     Ok(())
 }

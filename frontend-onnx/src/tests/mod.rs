@@ -6,6 +6,7 @@ mod inputs;
 mod layers;
 mod leniency;
 mod operators;
+mod outside;
 mod ranks;
 mod shapes;
 mod tensors;

@@ -4,6 +4,7 @@ mod control_v1;
 mod functions;
 mod graphs;
 mod operators;
+mod outside;
 mod ranks;
 mod saved_models;
 mod support;

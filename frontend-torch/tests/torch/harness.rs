@@ -45,13 +45,17 @@ pub fn run(function: &Function, inputs: &Tensors) -> Result<Tensors> {
 
 /// Asserts that the fixture gives PyTorch's outputs, and no others, for each of its input sets.
 pub fn check(name: &str) {
-    let function = imported(name);
+    check_function(name, &imported(name));
+}
+
+/// As [`check`], for the function that the fixture was imported as.
+pub fn check_function(name: &str, function: &Function) {
     for set in 0.. {
         let expected = tensors(name, &format!("{set}/out/"));
         if expected.is_empty() {
             return assert!(set > 0, "{name} has no input sets");
         }
-        let outputs = run(&function, &tensors(name, &format!("{set}/in/"))).unwrap();
+        let outputs = run(function, &tensors(name, &format!("{set}/in/"))).unwrap();
         assert!(outputs.keys().eq(expected.keys()), "{name} gives {:?}", outputs.keys());
         for (output, want) in &expected {
             assert_close(&format!("{name}, set {set}, {output}"), &outputs[output], want);

@@ -4,5 +4,6 @@ mod control;
 mod errors;
 mod harness;
 mod operators;
+mod outside;
 mod rules;
 mod views;

@@ -18,7 +18,6 @@ pub type OpConstructor = fn(&[(&str, Attr)]) -> Result<Arc<dyn Op>>;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Given {
     pub(super) operators: Vec<(String, Meaning)>,
-    pub(super) may_be_unused: bool,
     ops: Vec<(&'static str, OpConstructor)>,
 }
 
@@ -90,13 +89,6 @@ impl Options {
             registry.add(name, constructor);
         }
         Ok(registry)
-    }
-
-    /// Accepts a definition that matches no node, for a model that is compiled in parts.
-    #[doc(hidden)]
-    pub fn with_unused_definitions(mut self) -> Self {
-        self.outside.may_be_unused = true;
-        self
     }
 
     /// Whether importing may run Rust code from outside. Such code may keep expressions, and a

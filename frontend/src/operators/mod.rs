@@ -45,7 +45,6 @@ use given::{Binding, Meaning};
 pub struct Operators<'o> {
     /// By [`canonical`] name.
     by_name: BTreeMap<String, Operator<'o>>,
-    may_be_unused: bool,
     names_have_overloads: bool,
 }
 
@@ -71,8 +70,8 @@ fn canonical(name: &str) -> String {
 impl<'o> Operators<'o> {
     /// Parses the definitions in `options`, and refuses a name that is given twice.
     pub fn new(options: &'o Options) -> Result<Self> {
-        let (given, mut by_name) = (&options.outside, BTreeMap::new());
-        for (name, meaning) in &given.operators {
+        let mut by_name = BTreeMap::new();
+        for (name, meaning) in &options.outside.operators {
             let body = match meaning {
                 Meaning::Binding(binding) => Body::Binding(&**binding.0),
                 Meaning::Definition { origin, text } => {
@@ -88,7 +87,7 @@ impl<'o> Operators<'o> {
                 return Err(Error::invalid(cause).with_remedy("leave one out"));
             }
         }
-        Ok(Self { by_name, may_be_unused: given.may_be_unused, names_have_overloads: false })
+        Ok(Self { by_name, names_have_overloads: false })
     }
 
     /// For a format whose nodes are named `domain.name.overload`: an operator that is given
@@ -131,7 +130,7 @@ impl<'o> Operators<'o> {
                 let cause = format!("{origin} is given for {name:?}, which Tensmith has itself");
                 return Err(Error::invalid(cause).with_remedy("leave it out"));
             }
-            if matches!(operator.body, Body::Definition(_)) && !self.may_be_unused {
+            if matches!(operator.body, Body::Definition(_)) {
                 let cause =
                     format!("{origin} is given for {name:?}, but no node has that operator");
                 return Err(Error::invalid(cause).with_remedy(match missing.is_empty() {

@@ -69,13 +69,6 @@ impl Compiler {
         self
     }
 
-    /// Accepts an [`operator`](Self::operator) that no node has, for a model that comes in parts.
-    #[doc(hidden)]
-    pub fn allow_unused_operators(mut self) -> Self {
-        self.import = self.import.with_unused_definitions();
-        self
-    }
-
     /// The options for the importers, with the text that the operators' files have now.
     pub(super) fn import_options(&self) -> Result<Options> {
         self.operators.iter().try_fold(self.import.clone(), |options, (name, path)| {

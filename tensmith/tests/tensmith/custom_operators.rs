@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use tensmith::ir::{Builder, Expr, Op, Result, Value, arity, op};
 use tensmith::{Compiler, Tensor};
 
-use crate::support::Shell;
+use crate::support::{Shell, tensor_in};
 
 const SCALE: &str = "func scale(%x: f32[n], %factor: f32[] = constant f32[] {2.0}) {
   %y = compute f32[n] { %x[i0] * %factor[] }
@@ -47,10 +47,16 @@ fn folder(node: &str, definition: &str) -> Shell {
 
 const RUN: &str = "run m.pbtxt --operator Own=own.tsir --inputs x.npz";
 
+/// The elements of the model's output.
 #[track_caller]
-fn assert_gives(node: &str, definition: &str, elements: &str) {
-    let printed = folder(node, definition).prints(&format!("{RUN} --checked"));
-    assert!(printed.contains(elements), "{printed}");
+fn output(shell: &Shell) -> Vec<f64> {
+    shell.prints(&format!("{RUN} -o y.npz"));
+    tensor_in(shell.path("y.npz"), "y").to_f64s()
+}
+
+#[track_caller]
+fn assert_gives(node: &str, definition: &str, elements: &[f64]) {
+    assert_eq!(output(&folder(node, definition)), elements);
 }
 
 #[track_caller]
@@ -63,9 +69,13 @@ fn assert_refused(node: &str, definition: &str, words: &[&str]) {
 
 #[test]
 fn attributes_feed_the_parameters_of_their_names() {
-    assert_gives(&own(&[]), SCALE, "[2, 4, 6, 8]");
-    assert_gives(&own(&[("factor", "f: 0.5"), ("T", "type: DT_FLOAT")]), SCALE, "[0.5, 1, 1.5, 2]");
-    assert_gives(&own(&[("factor", "i: -3")]), SCALE, "[-3, -6, -9, -12]");
+    assert_gives(&own(&[]), SCALE, &[2.0, 4.0, 6.0, 8.0]);
+    assert_gives(
+        &own(&[("factor", "f: 0.5"), ("T", "type: DT_FLOAT")]),
+        SCALE,
+        &[0.5, 1.0, 1.5, 2.0],
+    );
+    assert_gives(&own(&[("factor", "i: -3")]), SCALE, &[-3.0, -6.0, -9.0, -12.0]);
     let lists = "func f(%floats: f32[k], %x: f32[n], %ints: i32[k], %mode: u8[4]) {
       %y = compute f32[k] { %x[i0] * %floats[i0] + f32(%ints[i0]) + f32(%mode[0]) }
       return %y
@@ -75,7 +85,7 @@ fn attributes_feed_the_parameters_of_their_names() {
         ("ints", "list { i: [100, 200] }"),
         ("mode", r#"s: "\001bcd""#),
     ];
-    assert_gives(&own(&attributes), lists, "[101.5, 221]");
+    assert_gives(&own(&attributes), lists, &[101.5, 221.0]);
 }
 
 #[test]
@@ -84,7 +94,7 @@ fn an_attribute_may_be_a_size() {
       %y = compute f32[k] { %x[i0] }
       return %y
     }";
-    assert_gives(&own(&[("count", "i: 3")]), head, "f32[3]\n  [1, 2, 3]");
+    assert_gives(&own(&[("count", "i: 3")]), head, &[1.0, 2.0, 3.0]);
     assert_refused(&own(&[("count", "i: -1")]), head, &["%count: scalar[k]", "cannot be -1"]);
     assert_refused(&own(&[("count", "i: 5")]), head, &["out of"]);
 }
@@ -95,7 +105,7 @@ fn a_dim_may_be_a_formula() {
       %y = compute f32[n] { %x[2*i0] + %x[2*i0 + 1] }
       return %y
     }";
-    assert_gives(&own(&[]), pairs, "[3, 7]");
+    assert_gives(&own(&[]), pairs, &[3.0, 7.0]);
     assert_refused(&own(&[]), &pairs.replace("f32[2*n]", "f32[3*n]"), &["is 3, but is given 4"]);
     assert_refused(&own(&[]), "func f(%x: f32[n*m]) { return %x }", &["cannot be worked out"]);
 }
@@ -118,7 +128,7 @@ fn a_definition_with_loops_and_sizes_of_its_own_serves_several_nodes() {
         limit(1),
         limit(2)
     );
-    assert_gives(&two, grow, "[1, 4, 5, 6, 7, 3, 2]");
+    assert_gives(&two, grow, &[1.0, 4.0, 5.0, 6.0, 7.0, 3.0, 2.0]);
 }
 
 #[test]
@@ -127,7 +137,7 @@ fn a_repeated_dim_is_checked() {
         "func sum(%a: f32[n], %b: f32[n]) { %y = compute f32[n] { %a[i0] + %b[i0] } return %y }";
     let shell = folder(r#"op: "Own" input: "x" input: "z""#, sum);
     shell.put_tensors("x.npz", &[("x", vector(&[1.0, 2.0])), ("z", vector(&[10.0, 20.0]))]);
-    assert!(shell.prints(RUN).contains("[11, 22]"));
+    assert_eq!(output(&shell), [11.0, 22.0]);
     shell.put_tensors("x.npz", &[("x", vector(&[1.0, 2.0])), ("z", vector(&[10.0]))]);
     let cause = "in `%b: f32[n]`, `n` is 2, but is given 1";
     shell.refuses(RUN, cause);
@@ -215,10 +225,10 @@ fn a_definition_is_fused_with_its_neighbours() {
 #[test]
 fn the_cache_follows_the_definition() {
     let shell = folder(&own(&[]), SCALE);
-    assert!(shell.prints(RUN).contains("[2, 4, 6, 8]"));
+    assert_eq!(output(&shell), [2.0, 4.0, 6.0, 8.0]);
     assert!(shell.exits(0, &format!("{RUN} -v")).1.contains("found in the cache"));
     shell.put("own.tsir", SCALE.replace("2.0", "3.0"));
-    assert!(shell.prints(RUN).contains("[3, 6, 9, 12]"));
+    assert_eq!(output(&shell), [3.0, 6.0, 9.0, 12.0]);
 }
 
 op! {

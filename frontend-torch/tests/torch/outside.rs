@@ -1,0 +1,56 @@
+//! Custom operators, which `fixtures/custom.py` has in PyTorch.
+
+use tensmith_frontend_torch::{Options, import};
+
+use crate::harness::{assert_mentions, check_function, path};
+
+const SWISH: &str = "func swish(
+  %x: f32[n, m],
+  %beta: f32[] = constant f32[] {1.5},
+  %bias: f32[] = constant f32[] {0.0},
+) {
+  %y = compute f32[n, m] { %x[i0, i1] / (1.0 + exp(-%beta[] * %x[i0, i1])) + %bias[] }
+  return %y
+}";
+
+const CUT: &str = "func cut(
+  %x: f32[n, m],
+  %sizes: shape[rows, columns],
+  %negated: bool[] = constant bool[] {false},
+) {
+  check rows <= n && columns <= m
+  %corner = compute f32[rows, columns] { select(%negated[], -%x[i0, i1], %x[i0, i1]) }
+  %sums = compute f32[n] sum [m] { %x[i0, r0] }
+  return %corner, %sums
+}";
+
+fn defining(swish: &str, cut: &str) -> Options {
+    let options = Options::default().with_definition("mylib::swish", "swish.tsir", swish);
+    options.with_definition("mylib.cut.default", "cut.tsir", cut)
+}
+
+#[test]
+fn definitions_give_what_pytorch_does() {
+    let function = import(&path("custom"), &defining(SWISH, CUT)).unwrap();
+    tensmith_ir::verify(&function).unwrap();
+    check_function("custom", &function);
+}
+
+#[test]
+fn results_must_be_as_the_exporter_recorded() {
+    let refusal = |cut: String| import(&path("custom"), &defining(SWISH, &cut)).unwrap_err();
+    let too_few = refusal(CUT.replace("%corner, %sums", "%corner"));
+    assert_mentions(too_few, &["mylib.cut.default", "cut.tsir", "has 2 outputs"]);
+    let swapped = refusal(CUT.replace("%corner, %sums", "%sums, %corner"));
+    assert_mentions(swapped, &["cut.tsir", "the exporter recorded f32 of rank 2"]);
+}
+
+#[test]
+fn an_operator_that_changes_an_argument_is_refused() {
+    let text = "func bump(%x: f32[n]) { return %x }";
+    let options = Options::default().with_definition("mylib::bump", "bump.tsir", text);
+    for name in ["custom_in_place", "custom_functionalized"] {
+        let error = import(&path(name), &options).unwrap_err();
+        assert_mentions(error, &["mylib.bump.default changes an argument in place"]);
+    }
+}
