@@ -4,7 +4,7 @@ use tensmith_ir::Registry;
 
 macro_rules! add {
     ($registry:ident: $($op:ident),* $(,)?) => {
-        $($registry.add(crate::$op::NAME, crate::$op::from_attrs);)*
+        $($registry.declare::<crate::$op>();)*
     };
 }
 

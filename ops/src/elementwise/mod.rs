@@ -6,11 +6,11 @@ use tensmith_ir::Registry;
 /// |elements| formula`. The formula sees widened elements. Its result is rounded to the inputs'
 /// dtype, unless it is a boolean.
 macro_rules! formulas {
-    ($($(#[$doc:meta])* $op:ident = $name:literal $({ $($attr:ident),* })?:
+    ($($(#[$($doc:tt)*])* $op:ident = $name:literal $({ $($attr:ident),* })?:
         $takes:ident, |$($element:ident),*| $formula:expr;)*) => {
         $(
             tensmith_ir::op! {
-                $(#[$doc])*
+                $(#[$($doc)*])*
                 pub struct $op = $name $({ $(
                     #[doc = concat!("The formula's `", stringify!($attr), "`.")]
                     $attr: f64
@@ -37,7 +37,7 @@ macro_rules! formulas {
         )*
 
         pub(super) fn register(registry: &mut tensmith_ir::Registry) {
-            $(registry.add($op::NAME, $op::from_attrs);)*
+            $(registry.declare::<$op>();)*
         }
     };
 }

@@ -70,10 +70,10 @@ impl Windows<'_> {
 
 /// Declares a pool: the window's attributes, then its own, and what it gives for the windows.
 macro_rules! pool {
-    ($(#[$doc:meta])* $op:ident = $name:literal { $($attrs:tt)* }
+    ($(#[$($doc:tt)*])* $op:ident = $name:literal { $($attrs:tt)* }
         fn($this:ident, $b:ident, $windows:ident, $slides:pat) $body:block) => {
         op! {
-            $(#[$doc])*
+            $(#[$($doc)*])*
             pub struct $op = $name {
                 /// The window's size, for each spatial axis.
                 kernel: Vec<Expr>,

@@ -5,9 +5,9 @@ use tensmith_ir::{Builder, Op, Reduction, Result, Value, arity, op};
 use crate::Rows;
 
 macro_rules! arg_extreme {
-    ($(#[$doc:meta])* $op:ident = $name:literal, $extreme:ident) => {
+    ($(#[$($doc:tt)*])* $op:ident = $name:literal, $extreme:ident) => {
         op! {
-            $(#[$doc])*
+            $(#[$($doc)*])*
             pub struct $op = $name {
                 /// The axis, which must not be empty.
                 axis: usize,
