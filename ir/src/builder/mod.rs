@@ -3,6 +3,7 @@
 mod apply;
 mod control;
 mod fold;
+mod fold_builtin;
 mod open;
 mod sizes;
 mod structured;
@@ -233,6 +234,9 @@ impl Builder {
         let mut all = inputs.iter().map(|&input| self.ty(input)).chain(&types);
         if all.any(|ty| matches!(ty, Type::Tuple(_))) {
             return Err(self.invalid("a builtin neither takes nor gives tuples"));
+        }
+        if let Some(results) = self.fold_builtin(name, inputs, ints, &types) {
+            return results.into_iter().map(|result| self.constant(result)).collect();
         }
         self.push_binding(NodeKind::Builtin(name.into(), ints.to_vec()), inputs, types, Vec::new())
     }

@@ -87,6 +87,17 @@ fn an_operator_calls_one_in_the_interpreter_and_from_an_artifact() {
 }
 
 #[test]
+fn a_call_on_constants_is_folded_unless_it_fails() {
+    let model = |step| {
+        Compiler::new().compile_function(rotation(Some(floats(&[1.0, 2.0, 3.0])), step)).unwrap()
+    };
+    let folded = model(2);
+    assert!(!folded.program().to_string().contains("tests::rotate"), "{}", folded.program());
+    assert_eq!(folded.run::<&str, Tensor>([]).unwrap().values(), [floats(&[6.0, 2.0, 4.0]).into()]);
+    assert!(model(4).run::<&str, Tensor>([]).unwrap_err().to_string().contains("panicked"));
+}
+
+#[test]
 fn a_panic_is_an_error_after_which_the_model_still_runs() {
     let model = Compiler::new().compile_function(rotation(None, 2)).unwrap();
     model.set_threads(2);
