@@ -111,7 +111,7 @@ impl Loans {
     }
 }
 
-/// Codes count from 1 in the runtime's list, whose order artifacts also rely on.
+/// Codes are the runtime's numbers plus 1.
 pub(crate) fn dtype_code(dtype: DType) -> i32 {
     dtype as i32 + 1
 }

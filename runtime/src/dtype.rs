@@ -21,7 +21,7 @@ enum Kind {
 }
 
 macro_rules! dtypes {
-    ($($variant:ident, $name:literal, $bits:literal, $kind:expr, $doc:literal;)*) => {
+    ($($variant:ident = $code:literal, $name:literal, $bits:literal, $kind:expr, $doc:literal;)*) => {
         /// The type of a tensor's elements.
         ///
         /// Types narrower than a byte are stored one element per byte, sign-extended if signed.
@@ -30,7 +30,7 @@ macro_rules! dtypes {
         #[serde(rename_all = "lowercase")]
         #[non_exhaustive]
         pub enum DType {
-            $(#[doc = $doc] $variant,)*
+            $(#[doc = $doc] $variant = $code,)*
         }
 
         impl DType {
@@ -54,33 +54,36 @@ macro_rules! dtypes {
     };
 }
 
-// Artifacts store a position in this list: add to its end.
+// Artifacts store the names. The arguments of builtins and the C header have the numbers, and serde
+// may store positions. So change nothing here, and add at the end.
 dtypes! {
-    Bool, "bool", 1, Kind::Bool, "A byte that is 0 or 1.";
-    U8, "u8", 8, Kind::Unsigned, "Unsigned 8-bit integer.";
-    I8, "i8", 8, Kind::Signed, "Signed 8-bit integer.";
-    U16, "u16", 16, Kind::Unsigned, "Unsigned 16-bit integer.";
-    I16, "i16", 16, Kind::Signed, "Signed 16-bit integer.";
-    U32, "u32", 32, Kind::Unsigned, "Unsigned 32-bit integer.";
-    I32, "i32", 32, Kind::Signed, "Signed 32-bit integer.";
-    U64, "u64", 64, Kind::Unsigned, "Unsigned 64-bit integer.";
-    I64, "i64", 64, Kind::Signed, "Signed 64-bit integer.";
-    F16, "f16", 16, Kind::Narrow(minifloat::F16), "IEEE half precision.";
-    BF16, "bf16", 16, Kind::Narrow(minifloat::BF16), "The upper half of an `f32`.";
-    F32, "f32", 32, Kind::Single, "IEEE single precision.";
-    F64, "f64", 64, Kind::Double, "IEEE double precision.";
-    F8E4M3FN, "f8e4m3fn", 8, Kind::Narrow(minifloat::E4M3FN), "8-bit float with no infinity.";
-    F8E4M3FNUZ, "f8e4m3fnuz", 8, Kind::Narrow(minifloat::E4M3FNUZ),
+    Bool = 0, "bool", 1, Kind::Bool, "A byte that is 0 or 1.";
+    U8 = 1, "u8", 8, Kind::Unsigned, "Unsigned 8-bit integer.";
+    I8 = 2, "i8", 8, Kind::Signed, "Signed 8-bit integer.";
+    U16 = 3, "u16", 16, Kind::Unsigned, "Unsigned 16-bit integer.";
+    I16 = 4, "i16", 16, Kind::Signed, "Signed 16-bit integer.";
+    U32 = 5, "u32", 32, Kind::Unsigned, "Unsigned 32-bit integer.";
+    I32 = 6, "i32", 32, Kind::Signed, "Signed 32-bit integer.";
+    U64 = 7, "u64", 64, Kind::Unsigned, "Unsigned 64-bit integer.";
+    I64 = 8, "i64", 64, Kind::Signed, "Signed 64-bit integer.";
+    F16 = 9, "f16", 16, Kind::Narrow(minifloat::F16), "IEEE half precision.";
+    BF16 = 10, "bf16", 16, Kind::Narrow(minifloat::BF16), "The upper half of an `f32`.";
+    F32 = 11, "f32", 32, Kind::Single, "IEEE single precision.";
+    F64 = 12, "f64", 64, Kind::Double, "IEEE double precision.";
+    F8E4M3FN = 13, "f8e4m3fn", 8, Kind::Narrow(minifloat::E4M3FN),
+        "8-bit float with no infinity.";
+    F8E4M3FNUZ = 14, "f8e4m3fnuz", 8, Kind::Narrow(minifloat::E4M3FNUZ),
         "8-bit float with 4 exponent bits, no infinity and no negative zero.";
-    F8E5M2, "f8e5m2", 8, Kind::Narrow(minifloat::E5M2), "The upper half of an `f16`.";
-    F8E5M2FNUZ, "f8e5m2fnuz", 8, Kind::Narrow(minifloat::E5M2FNUZ),
+    F8E5M2 = 15, "f8e5m2", 8, Kind::Narrow(minifloat::E5M2), "The upper half of an `f16`.";
+    F8E5M2FNUZ = 16, "f8e5m2fnuz", 8, Kind::Narrow(minifloat::E5M2FNUZ),
         "8-bit float with 5 exponent bits, no infinity and no negative zero.";
-    F8E8M0, "f8e8m0", 8, Kind::PowerOfTwo, "A positive power of two, or NaN.";
-    F4E2M1, "f4e2m1", 4, Kind::Narrow(minifloat::E2M1), "4-bit float with no infinity or NaN.";
-    I4, "i4", 4, Kind::Signed, "Signed 4-bit integer.";
-    U4, "u4", 4, Kind::Unsigned, "Unsigned 4-bit integer.";
-    I2, "i2", 2, Kind::Signed, "Signed 2-bit integer.";
-    U2, "u2", 2, Kind::Unsigned, "Unsigned 2-bit integer.";
+    F8E8M0 = 17, "f8e8m0", 8, Kind::PowerOfTwo, "A positive power of two, or NaN.";
+    F4E2M1 = 18, "f4e2m1", 4, Kind::Narrow(minifloat::E2M1),
+        "4-bit float with no infinity or NaN.";
+    I4 = 19, "i4", 4, Kind::Signed, "Signed 4-bit integer.";
+    U4 = 20, "u4", 4, Kind::Unsigned, "Unsigned 4-bit integer.";
+    I2 = 21, "i2", 2, Kind::Signed, "Signed 2-bit integer.";
+    U2 = 22, "u2", 2, Kind::Unsigned, "Unsigned 2-bit integer.";
 }
 
 impl DType {

@@ -24,6 +24,8 @@ impl Model {
     /// renaming over it, as [`Model::save`] does. Writing into it, as `cp` does, changes this
     /// model's results, and cutting it short kills the process with `SIGBUS`. Where that may happen,
     /// use [`Model::read`].
+    ///
+    /// Of an artifact with several entries, this is the first.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::from_program(Program::load(path)?)
     }

@@ -84,7 +84,7 @@ pub struct Port {
     /// The type with the model's own names for its dims.
     pub(crate) ty: ValueType,
     /// The type that a value is checked against, in which equal names are equal sizes.
-    checked: ValueType,
+    pub(crate) checked: ValueType,
     pub(crate) has_default: bool,
 }
 

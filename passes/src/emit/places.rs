@@ -95,7 +95,8 @@ impl<'f> Emitter<'f> {
     /// Stores a constant, once for all the values that share its bytes.
     pub(super) fn place_constant(&mut self, value: Value, tensor: &'f Tensor) {
         let key = (std::ptr::from_ref(tensor.bytes()), tensor.dtype());
-        let store = || (self.asm.program.constant(tensor.clone()), tensor.shape());
+        let name = self.asm.source;
+        let store = || (self.asm.program.named_constant(name, tensor.clone()), tensor.shape());
         let (register, shape) = *self.constants.entry(key).or_insert_with(store);
         let has_shape = shape == tensor.shape();
         self.places[value.index()] = Some(Place::Constant { register, has_shape });

@@ -86,7 +86,7 @@ impl<'a> Args<'a> {
     /// The next integer, which must be a [`dtype_code`](super::dtype_code).
     pub fn dtype(&mut self) -> Result<DType> {
         let code = self.int()?;
-        let known = usize::try_from(code).ok().and_then(|code| DType::ALL.get(code));
+        let known = DType::ALL.iter().find(|&&dtype| super::dtype_code(dtype) == code);
         known.copied().ok_or_else(|| invalid!("{code} is not the code of an element type"))
     }
 

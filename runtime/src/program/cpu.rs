@@ -1,11 +1,9 @@
 //! What object code needs of the processor, and whether this one has it.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Error, Result};
 
 /// The processor that a program's kernels were compiled for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cpu {
     /// `x86_64` or `aarch64`.
     pub architecture: String,

@@ -1,18 +1,16 @@
 //! The instruction set.
 
-use serde::{Deserialize, Serialize};
-
 use crate::DType;
 
 /// An integer register.
 ///
 /// It is 128 bits wide, so that arithmetic on 64-bit values read from tensors is exact. Overflow is
 /// an error, as is a value too large for the step that uses it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Int(pub(super) u32);
 
 /// An object register: it holds a [`Value`](crate::Value) or a segment of the arena.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Obj(pub(super) u32);
 
 impl Int {
@@ -28,7 +26,7 @@ impl Obj {
 }
 
 /// An address within a tensor or an arena segment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer {
     /// The tensor or segment.
     pub object: Obj,
@@ -37,7 +35,7 @@ pub struct Buffer {
 }
 
 /// A value that a step takes from a register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Argument {
     /// The register keeps a reference too.
@@ -47,7 +45,7 @@ pub enum Argument {
 }
 
 /// An operation on two integers. Comparisons give 0 or 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum IntOp {
     /// `a + b`
@@ -98,7 +96,7 @@ impl IntOp {
 }
 
 /// A run of a kernel over all its tasks. It allocates nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launch {
     /// What [`Program::kernel`](super::Program::kernel) gave.
     pub kernel: u32,
@@ -123,7 +121,7 @@ pub struct Launch {
 }
 
 /// A call of one of the [`builtins`](crate::builtins).
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Call {
     /// Its name, which is looked up when the model is loaded.
     pub builtin: String,
@@ -136,7 +134,7 @@ pub struct Call {
 }
 
 /// One step. `dst` is the register written, and a `target` is a position in the code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Instr {

@@ -2,7 +2,8 @@
 //!
 //! A [`Program`] is bytecode for a register machine, with the kernels that it launches and the
 //! constants that they read. It is trusted like any executable: nothing checks that its kernels
-//! stay within their buffers.
+//! stay within their buffers. An [`Artifact`] is a file of one or more programs. `docs/artifact.md`
+//! describes the file, the kernels' calling convention and the objects that can be loaded.
 //!
 //! ```
 //! use tensmith_runtime::program::{Instr, Program};
@@ -20,7 +21,6 @@
 //! # Ok::<(), tensmith_runtime::Error>(())
 //! ```
 
-#[allow(unsafe_code)]
 pub(crate) mod artifact;
 mod code;
 mod cpu;
@@ -28,10 +28,10 @@ mod disassemble;
 mod instr;
 mod references;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use serde::{Deserialize, Serialize};
-
+pub use artifact::{Artifact, Entry, Weight};
 #[doc(hidden)]
 pub use artifact::{FORMAT_VERSION, HEADER_SIZE, is_artifact};
 pub use code::LoadedCode;
@@ -65,7 +65,7 @@ pub const STOPPED: i32 = -1;
 pub type KernelFn = unsafe extern "C" fn(context: *const Context, begin: i64, end: i64) -> i32;
 
 /// A [`KernelFn`] in the program's object code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelEntry {
     /// The global symbol that one of the objects defines.
     pub symbol: String,
@@ -73,8 +73,11 @@ pub struct KernelEntry {
     pub messages: Vec<String>,
 }
 
-/// Everything that an artifact holds.
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// The name of a constant that was given none.
+const UNNAMED_CONSTANT: &str = "constant";
+
+/// One compiled function: all that a [`Model`](crate::Model) runs.
+#[derive(Clone, Default)]
 pub struct Program {
     signature: Signature,
     /// Each input's register, and the constant that is its default value.
@@ -90,9 +93,9 @@ pub struct Program {
     kernels: Vec<KernelEntry>,
     cpu: Option<Cpu>,
     pub(crate) poisons: bool,
-    #[serde(skip)]
     constants: Vec<Tensor>,
-    #[serde(skip)]
+    /// One for each of `constants`.
+    constant_names: Vec<Arc<str>>,
     object_code: Vec<Vec<u8>>,
 }
 
@@ -117,6 +120,13 @@ impl Program {
 
     /// A new object register that always holds `tensor`. It must not be moved from or freed.
     pub fn constant(&mut self, tensor: Tensor) -> Obj {
+        self.named_constant("", tensor)
+    }
+
+    /// As [`Program::constant`], with a name that tells people where it came from. An [`Artifact`]
+    /// makes the names unique.
+    pub fn named_constant(&mut self, name: &str, tensor: Tensor) -> Obj {
+        self.constant_names.push(if name.is_empty() { UNNAMED_CONSTANT } else { name }.into());
         self.objects.push(Some(self.constants.len() as u32));
         self.constants.push(tensor);
         Obj(self.objects.len() as u32 - 1)
@@ -125,7 +135,8 @@ impl Program {
     /// Adds an input, and gives the register that holds it, checked, when a run starts.
     pub fn input(&mut self, name: &str, ty: ValueType, default: Option<Tensor>) -> Obj {
         self.signature.inputs.push(Port::new(name, ty, default.is_some()));
-        let (register, default) = (self.object(), default.map(|tensor| self.constant(tensor)));
+        let register = self.object();
+        let default = default.map(|tensor| self.named_constant(&format!("input {name:?}"), tensor));
         self.inputs.push((register, default));
         register
     }

@@ -1,7 +1,7 @@
 use std::fs;
 
 use tensmith_runtime::program::{Cpu, Program};
-use tensmith_runtime::{DType, Model, Tensor, ValueType, verify_artifact};
+use tensmith_runtime::{Model, Tensor, verify_artifact};
 
 use crate::assert_fails;
 use crate::programs::{OBJECT, exp_plus, exp_plus_of_zeros, floats, host, vector};
@@ -96,51 +96,4 @@ fn code_that_cannot_run_here_is_refused() {
     let name = object.windows(4).position(|window| window == b"expf").unwrap();
     object[name..name + 4].copy_from_slice(b"puts");
     assert_fails(link(host(), &object), "undefined symbol `puts`");
-}
-
-#[test]
-fn a_malformed_body_under_a_right_checksum_never_panics() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("model.tsm");
-    exp_plus().save(&path).unwrap();
-    let good = fs::read(&path).unwrap();
-    let weights_start = good.len() - 3 * 64;
-    let mut refusals = String::new();
-    for (at, patch) in (36..weights_start - 8).flat_map(|at| [(at, &[100][..]), (at, &[0xff; 8])]) {
-        let mut bytes = good.clone();
-        bytes[at..][..patch.len()].copy_from_slice(patch);
-        let checksum = crc32fast::hash(&bytes[16..weights_start]);
-        bytes[12..16].copy_from_slice(&checksum.to_le_bytes());
-        fs::remove_file(&path).unwrap();
-        fs::write(&path, bytes).unwrap();
-        match Model::load(&path) {
-            Ok(model) => assert!(model.program().to_string().contains("launch")),
-            Err(error) => refusals += &error.to_string(),
-        }
-    }
-    assert!(
-        refusals.contains("bytecode refers to") && refusals.contains("symbol is out of bounds")
-    );
-}
-
-#[test]
-fn optionals_in_a_file_cannot_nest() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("model.tsm");
-    let optional = |content| ValueType::Optional(Box::new(content));
-    let reloaded = |ty| {
-        let mut program = Program::default();
-        program.input("x", ty, None);
-        program.save(&path).unwrap();
-        Program::load(&path).map(|program| program.signature().inputs()[0].ty().clone())
-    };
-    let dtype = DType::F32;
-    for content in [
-        floats(&[]),
-        ValueType::UnrankedTensor { dtype },
-        ValueType::Sequence { dtype, dims: None },
-    ] {
-        assert_eq!(reloaded(optional(content.clone())).unwrap(), optional(content.clone()));
-        assert_fails(reloaded(optional(optional(content))), "malformed");
-    }
 }

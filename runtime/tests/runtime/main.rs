@@ -2,6 +2,9 @@
 
 mod artifacts;
 mod dtypes;
+mod entries;
+mod format;
+mod loaded_code;
 mod programs;
 mod running;
 mod sequences;

@@ -1,12 +1,13 @@
 //! `tensmith inspect`.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indicatif::DecimalBytes;
 use serde::Serialize;
 use serde_json::json;
-use tensmith_ir::{ErrorKind, Function, NodeKind};
-use tensmith_runtime::program::{Instr, Program};
+use tensmith_ir::{ErrorKind, Function, NodeKind, TensorType};
+use tensmith_runtime::program::{Artifact, Entry, Instr, Program};
 use tensmith_runtime::{Dim, Port, ValueType};
 
 use super::args::Inspect;
@@ -14,14 +15,24 @@ use super::{print, session, text};
 use crate::format::Format;
 use crate::{Error, Result, Signature, Tensor};
 
+/// How many of an artifact's weights the text names. JSON has them all.
+const WEIGHTS_SHOWN: usize = 5;
+
 #[derive(Serialize)]
 struct Report {
     format: &'static str,
-    inputs: Vec<PortReport>,
-    outputs: Vec<PortReport>,
+    /// Of an artifact, those of the first entry.
+    #[serde(flatten)]
+    ports: Ports,
     weights: Weights,
     #[serde(flatten)]
     body: Body,
+}
+
+#[derive(Serialize)]
+struct Ports {
+    inputs: Vec<PortReport>,
+    outputs: Vec<PortReport>,
 }
 
 #[derive(Serialize)]
@@ -57,21 +68,40 @@ enum Body {
         kernels: usize,
         launches: usize,
         code_bytes: usize,
+        entries: Vec<EntryReport>,
+        named_weights: Vec<WeightReport>,
     },
+}
+
+#[derive(Serialize)]
+struct EntryReport {
+    name: String,
+    #[serde(flatten)]
+    ports: Ports,
+}
+
+#[derive(Serialize)]
+struct WeightReport {
+    name: String,
+    #[serde(rename = "type")]
+    ty: String,
+    bytes: usize,
+    /// Those that use it.
+    entries: Vec<String>,
 }
 
 pub(super) fn inspect(args: &Inspect) -> Result<String> {
     let path = &args.source.model;
     let format = Format::of(path)?.name();
     let (signature, weights, body) = if session::is_artifact(&args.source, None)? {
-        let program = Program::load(path)?;
+        let artifact = Artifact::load(path)?;
         if args.verify {
             tensmith_runtime::verify_artifact(path)?;
         }
         if args.bytecode {
-            return Ok(text::printable(&program.to_string(), &['\n']));
+            return Ok(text::printable(&bytecode(artifact.entries()), &['\n']));
         }
-        of_artifact(&program)
+        of_artifact(&artifact)
     } else if args.bytecode || args.verify {
         return Err(Error::file(path, "has no bytecode or checksum until it is compiled"));
     } else {
@@ -87,17 +117,7 @@ pub(super) fn inspect(args: &Inspect) -> Result<String> {
         }
         of_function(&imported?)?
     };
-    let report = Report {
-        format,
-        inputs: signature
-            .inputs()
-            .iter()
-            .map(|port| describe(port, Some(port.is_required())))
-            .collect(),
-        outputs: signature.outputs().iter().map(|port| describe(port, None)).collect(),
-        weights,
-        body,
-    };
+    let report = Report { format, ports: Ports::of(&signature), weights, body };
     Ok(if args.json { text::json(&report) } else { report.to_text() })
 }
 
@@ -126,17 +146,68 @@ fn of_function(function: &Function) -> Result<(Signature, Weights, Body)> {
     Ok((crate::signature(function)?, weights, Body::Model { operators, unsupported: [] }))
 }
 
-fn of_artifact(program: &Program) -> (Signature, Weights, Body) {
+fn bytecode(entries: &[Entry]) -> String {
+    let titled = |entry: &Entry| format!("entry {}:\n{}", entry.name(), entry.program());
+    match entries {
+        [only] => only.program().to_string(),
+        _ => entries.iter().map(titled).collect(),
+    }
+}
+
+fn of_artifact(artifact: &Artifact) -> (Signature, Weights, Body) {
     let mut weights = Weights::default();
-    program.constants().iter().for_each(|tensor| weights.add(tensor));
-    let body = Body::Artifact {
-        architecture: program.cpu().map_or("any".to_owned(), |cpu| cpu.architecture.clone()),
-        features: program.cpu().map(|cpu| cpu.features.clone()).unwrap_or_default(),
-        kernels: program.kernels().len(),
-        launches: program.code().iter().filter(|step| matches!(step, Instr::Launch(_))).count(),
-        code_bytes: program.object_code().iter().map(Vec::len).sum(),
+    artifact.weights().iter().for_each(|weight| weights.add(weight.tensor()));
+    let entries = artifact.entries();
+    let first = entries[0].program();
+    let total = |of: fn(&Program) -> usize| entries.iter().map(|entry| of(entry.program())).sum();
+    let entry = |entry: &Entry| EntryReport {
+        name: entry.name().to_owned(),
+        ports: Ports::of(entry.program().signature()),
     };
-    (program.signature().clone(), weights, body)
+    let body = Body::Artifact {
+        architecture: first.cpu().map_or("any".to_owned(), |cpu| cpu.architecture.clone()),
+        features: first.cpu().map(|cpu| cpu.features.clone()).unwrap_or_default(),
+        kernels: total(|program| program.kernels().len()),
+        launches: total(|program| {
+            program.code().iter().filter(|step| matches!(step, Instr::Launch(_))).count()
+        }),
+        code_bytes: total(|program| program.object_code().iter().map(Vec::len).sum()),
+        entries: entries.iter().map(entry).collect(),
+        named_weights: named_weights(artifact),
+    };
+    (first.signature().clone(), weights, body)
+}
+
+fn named_weights(artifact: &Artifact) -> Vec<WeightReport> {
+    let reports = artifact.weights().iter().map(|weight| WeightReport {
+        name: weight.name().to_owned(),
+        ty: TensorType::of(weight.tensor()).to_string(),
+        bytes: weight.tensor().bytes().len(),
+        entries: Vec::new(),
+    });
+    let mut reports: Vec<_> = reports.collect();
+    for entry in artifact.entries() {
+        for &position in entry.weights().iter().collect::<BTreeSet<_>>() {
+            reports[position].entries.push(entry.name().to_owned());
+        }
+    }
+    reports
+}
+
+/// A table of the largest weights, with the entries that use each if there are several.
+fn largest(weights: &[WeightReport], has_several_entries: bool) -> String {
+    let mut weights: Vec<_> = weights.iter().collect();
+    weights.sort_by_key(|weight| Reverse(weight.bytes));
+    let rows = weights.into_iter().take(WEIGHTS_SHOWN).map(|weight| {
+        let users = if has_several_entries { weight.entries.join(", ") } else { String::new() };
+        [
+            DecimalBytes(weight.bytes as u64).to_string(),
+            weight.ty.clone(),
+            weight.name.clone(),
+            users,
+        ]
+    });
+    text::table(rows, 1)
 }
 
 fn describe(port: &Port, required: Option<bool>) -> PortReport {
@@ -172,7 +243,15 @@ impl Weights {
     }
 }
 
-impl Report {
+impl Ports {
+    fn of(signature: &Signature) -> Self {
+        let input = |port: &Port| describe(port, Some(port.is_required()));
+        Self {
+            inputs: signature.inputs().iter().map(input).collect(),
+            outputs: signature.outputs().iter().map(|port| describe(port, None)).collect(),
+        }
+    }
+
     fn to_text(&self) -> String {
         let ports = |ports: &[PortReport]| {
             let remark = |port: &PortReport| {
@@ -183,15 +262,39 @@ impl Report {
                 0,
             )
         };
+        format!("inputs:\n{}outputs:\n{}", ports(&self.inputs), ports(&self.outputs))
+    }
+}
+
+impl Report {
+    fn to_text(&self) -> String {
+        let titled = |EntryReport { name, ports }: &EntryReport| {
+            format!("entry {}\n{}", text::printable(name, &[]), ports.to_text())
+        };
+        let ports = match &self.body {
+            Body::Artifact { entries, .. } if entries.len() > 1 => {
+                entries.iter().map(titled).collect()
+            }
+            _ => self.ports.to_text(),
+        };
         let body = match &self.body {
             Body::Model { operators, .. } => {
                 let mut rows: Vec<_> = operators.iter().collect();
-                rows.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+                rows.sort_by_key(|(_, count)| Reverse(**count));
                 let rows = rows.into_iter().map(|(name, count)| [count.to_string(), name.clone()]);
                 format!("operators:\n{}", text::table(rows, 1))
             }
-            Body::Artifact { architecture, features, kernels, launches, code_bytes } => format!(
-                "code: {} in {}, launched from {}\nneeds: {architecture} {}\n",
+            Body::Artifact {
+                architecture,
+                features,
+                kernels,
+                launches,
+                code_bytes,
+                entries,
+                named_weights,
+            } => format!(
+                "{}code: {} in {}, launched from {}\nneeds: {architecture} {}\n",
+                largest(named_weights, entries.len() > 1),
                 DecimalBytes(*code_bytes as u64),
                 text::count(*kernels, "kernel"),
                 text::count(*launches, "place"),
@@ -199,10 +302,8 @@ impl Report {
             ),
         };
         format!(
-            "{}\ninputs:\n{}outputs:\n{}weights: {} in {} ({})\n{body}",
+            "{}\n{ports}weights: {} in {} ({})\n{body}",
             self.format,
-            ports(&self.inputs),
-            ports(&self.outputs),
             DecimalBytes(self.weights.bytes as u64),
             text::count(self.weights.tensors, "tensor"),
             text::count(self.weights.elements, "element"),

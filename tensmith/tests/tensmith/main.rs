@@ -7,6 +7,7 @@ mod commands;
 mod control_flow;
 mod custom_operators;
 mod data_sizes;
+mod entries;
 mod faults;
 mod fusion;
 mod generated_docs;

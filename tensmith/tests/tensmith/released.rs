@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use tensmith::runtime::builtins;
+use tensmith::runtime::program::{Artifact, Program};
+use tensmith::runtime::{Error, builtins};
 use tensmith::{Compiler, DType, Model, Tensor, Value};
 
 use crate::support::{Shell, assert_digit_probabilities, repository, tensor_in};
@@ -57,21 +58,54 @@ fn assert_runs_the_language(model: &Model) {
     assert!(error.starts_with("lookup: ") && error.contains("out of range"), "{error}");
 }
 
+fn files_in(folder: &str) -> impl Iterator<Item = PathBuf> {
+    released(folder).read_dir().unwrap().map(|entry| entry.unwrap().path())
+}
+
 #[test]
-fn artifacts_of_version_1_run() {
-    let mut ran = 0;
-    for entry in released("tsm-1").read_dir().unwrap().map(Result::unwrap) {
-        tensmith::runtime::verify_artifact(entry.path()).unwrap();
-        let loaded = Model::load(entry.path());
-        if entry.file_name().to_str().unwrap().starts_with(std::env::consts::ARCH) {
-            assert_runs_the_language(&loaded.unwrap());
-            ran += 1;
-        } else {
-            let error = loaded.unwrap_err();
-            assert!(matches!(error, tensmith::runtime::Error::UnsupportedCpu { .. }), "{error}");
+fn artifacts_of_every_version_run() {
+    for folder in ["tsm-1", "tsm-2"] {
+        let mut ran = 0;
+        for path in files_in(folder) {
+            tensmith::runtime::verify_artifact(&path).unwrap();
+            let artifact = Artifact::load(&path).unwrap();
+            let entries = artifact.entries().iter().map(|entry| artifact.model(entry.name()));
+            for loaded in entries.chain([Model::load(&path), Model::read(&path)]) {
+                if path.file_name().unwrap().to_str().unwrap().starts_with(std::env::consts::ARCH) {
+                    assert_runs_the_language(&loaded.unwrap());
+                    ran += 1;
+                } else {
+                    let error = loaded.unwrap_err();
+                    assert!(matches!(error, Error::UnsupportedCpu { .. }), "{error}");
+                }
+            }
         }
+        assert!(ran > 0);
     }
-    assert!(ran > 0);
+}
+
+#[test]
+fn an_artifact_of_version_1_loses_nothing_when_it_is_saved_again() {
+    let again = Shell::new();
+    for path in files_in("tsm-1") {
+        let old = Program::load(path).unwrap();
+        old.save(again.path("m.tsm")).unwrap();
+        let new = Program::load(again.path("m.tsm")).unwrap();
+        let code = |p: &Program| (p.code().to_vec(), p.kernels().to_vec(), p.cpu().cloned());
+        assert_eq!((code(&new), new.to_string()), (code(&old), old.to_string()));
+        assert_eq!((new.signature(), new.constants()), (old.signature(), old.constants()));
+        assert!(new.object_code() == old.object_code());
+    }
+}
+
+/// So a runtime of that release runs whatever needs nothing newer.
+#[test]
+fn version_2_is_written_as_it_was_released() {
+    let again = Shell::new();
+    for path in files_in("tsm-2") {
+        Artifact::load(&path).unwrap().save(again.path("m.tsm")).unwrap();
+        assert!(again.read("m.tsm") == std::fs::read(path).unwrap());
+    }
 }
 
 #[test]
@@ -102,6 +136,7 @@ fn stored_names_keep_their_meaning() {
     };
     let dtypes: Vec<_> = DType::ALL.iter().map(|dtype| dtype.name()).collect();
     assert!(dtypes.starts_with(&names("dtypes: ")));
+    assert!(DType::ALL.iter().zip(0..).all(|(&dtype, code)| builtins::dtype_code(dtype) == code));
     let is_unknown = |name| {
         builtins::call(name, Vec::new(), &[]).is_err_and(|e| e.to_string().contains("unknown"))
     };

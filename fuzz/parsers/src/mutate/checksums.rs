@@ -19,9 +19,12 @@ fn change(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 pub fn artifact(file: &[u8], rng: &mut Rng) -> Option<Vec<u8>> {
     let weights_start = usize::from_le_bytes(*file.get(16..)?.first_chunk()?);
     let (body, weights) = (file.get(36..weights_start)?, &file[weights_start..]);
-    // Without its padding, which would grow with each change.
-    let body = &body[..=body.iter().rposition(|&byte| byte != 0)?];
-    let mut file = [&file[..36], &change(body, rng), &[0; 8]].concat();
+    let body = match file[8] {
+        // Without its padding, which would grow with each change.
+        1 => change(&body[..=body.iter().rposition(|&byte| byte != 0)?], rng),
+        _ => sections(body, rng)?,
+    };
+    let mut file = [&file[..36], &body, &[0; 8]].concat();
     let weights_start = file.len().next_multiple_of(64);
     file.resize(weights_start, 0);
     file[16..24].copy_from_slice(&weights_start.to_le_bytes());
@@ -29,6 +32,33 @@ pub fn artifact(file: &[u8], rng: &mut Rng) -> Option<Vec<u8>> {
     let checksum = crc32fast::hash(&file[16..]);
     file[12..16].copy_from_slice(&checksum.to_le_bytes());
     Some([&file, weights].concat())
+}
+
+/// A list of an artifact's sections, of which one is changed, with its length put right.
+fn sections(list: &[u8], rng: &mut Rng) -> Option<Vec<u8>> {
+    fn counted<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let length = decode_varint(bytes).ok()? as usize;
+        bytes.split_off(..length)
+    }
+    let mut rest = list;
+    let count = decode_varint(&mut rest).ok()?;
+    let chosen = (count > 0).then(|| rng.u64(..count))?;
+    let mut changed = list[..list.len() - rest.len()].to_vec();
+    for position in 0..count {
+        let (name, is_required) = (counted(&mut rest)?, *rest.split_off_first()?);
+        let (mut name, mut contents) = (name.to_vec(), counted(&mut rest)?.to_vec());
+        match position == chosen {
+            true if rng.u8(..32) == 0 => name = plain(&name),
+            true if name == b"entry" => contents = sections(&contents, rng)?,
+            true => contents = change(&contents, rng),
+            false => {}
+        }
+        encode_varint(name.len() as u64, &mut changed);
+        changed.extend(name.iter().chain([&is_required]));
+        encode_varint(contents.len() as u64, &mut changed);
+        changed.extend(contents);
+    }
+    Some(changed)
 }
 
 /// A SavedModel with another graph, or another index of its checkpoint.

@@ -1,0 +1,163 @@
+//! Reads and writes the body of version 2: a list of named sections, in which each entry is another
+//! such list.
+//!
+//! To store something new, add a [`Tag`] here and its record to `wire`, and write the section only
+//! for the programs that need it. Older runtimes then still run all the others.
+
+mod sections;
+mod steps;
+mod wire;
+
+use std::collections::HashSet;
+
+use sections::{NewSection, Sections, Tag, encode};
+use steps::Step;
+use wire::StoredAs;
+
+use super::file::{WeightBytes, padded_size};
+use super::{Artifact, Entry, Problem, Weight, Weights, malformed};
+use crate::program::{Cpu, Obj, Program};
+use crate::{DType, Port, Signature, ValueType};
+
+const WEIGHTS: Tag = Tag::required("weights");
+const ENTRY: Tag = Tag::required("entry");
+const IN_BODY: &[Tag] = &[WEIGHTS, ENTRY];
+
+const NAME: Tag = Tag::required("name");
+const SIGNATURE: Tag = Tag::required("signature");
+const REGISTERS: Tag = Tag::required("registers");
+const BYTECODE: Tag = Tag::required("bytecode");
+const KERNELS: Tag = Tag::required("kernels");
+const CPU_CODE: Tag = Tag::required("cpu-code");
+const SOURCES: Tag = Tag::optional("sources");
+const POISONS: Tag = Tag::optional("poisons");
+const IN_ENTRY: &[Tag] =
+    &[NAME, SIGNATURE, REGISTERS, BYTECODE, KERNELS, CPU_CODE, SOURCES, POISONS];
+
+pub(super) fn write(artifact: &Artifact) -> Vec<u8> {
+    let (mut weights, mut offset) = (Vec::new(), 0);
+    for Weight { name, tensor } in artifact.weights() {
+        let (dtype, shape) = (tensor.dtype().name(), tensor.shape().to_vec());
+        weights.push(wire::Weight { name, dtype, shape, offset });
+        offset += padded_size(tensor);
+    }
+    let mut sections = vec![WEIGHTS.holding(&weights)];
+    sections.extend(artifact.entries.iter().map(|entry| ENTRY.holding(&write_entry(entry))));
+    encode(&sections)
+}
+
+pub(super) fn read(body: &[u8], bytes: &WeightBytes<'_>) -> Result<Artifact, Problem> {
+    let sections = Sections::read(body, IN_BODY)?;
+    let read_weight = |wire::Weight { name, dtype, shape, offset }| {
+        Ok(Weight {
+            name: name.into(),
+            tensor: bytes.window(DType::restore(dtype)?, &shape, offset)?,
+        })
+    };
+    let weights = sections.get::<Vec<_>>(WEIGHTS)?.into_iter().map(read_weight);
+    let weights = Weights::listed(weights.collect::<Result<_, Problem>>()?)?;
+
+    let entries = sections.all(ENTRY).map(|entry| read_entry(entry, weights.all()));
+    let entries: Vec<Entry> = entries.collect::<Result<_, _>>()?;
+    let mut names = HashSet::new();
+    if entries.is_empty() || !entries.iter().all(|entry| names.insert(entry.name())) {
+        return Err(malformed("it has no entry, or two of one name"));
+    }
+    Ok(Artifact { entries, weights })
+}
+
+fn write_entry(entry: &Entry) -> Vec<NewSection> {
+    // Every field is named, so that a new one does not compile until it has a place in the file.
+    let Program {
+        signature,
+        inputs,
+        outputs,
+        ints,
+        objects,
+        code,
+        sources,
+        kernels,
+        cpu,
+        poisons,
+        object_code,
+        constants: _,
+        constant_names: _,
+    } = &entry.program;
+
+    let outputs = outputs.iter().map(|&register| (register, None));
+    let signature = wire::Signature {
+        inputs: write_ports(&signature.inputs, inputs.iter().copied()),
+        outputs: write_ports(&signature.outputs, outputs),
+    };
+    let (ints, objects, constants) = (ints.clone(), objects.clone(), entry.weights.clone());
+    let mut sections = vec![
+        NAME.holding(&entry.name),
+        SIGNATURE.holding(&signature),
+        REGISTERS.holding(&wire::Registers { ints, objects, constants }),
+        BYTECODE.holding(&code.iter().map(steps::store).collect::<Vec<_>>()),
+        KERNELS.holding::<Vec<wire::Kernel<'_>>>(&kernels.store()),
+        SOURCES.holding::<Vec<wire::Source>>(sources),
+    ];
+    if let Some(Cpu { architecture, features }) = cpu {
+        let objects = object_code.iter().map(Vec::as_slice).collect();
+        sections.push(CPU_CODE.holding(&wire::CpuCode {
+            architecture,
+            features: features.store(),
+            objects,
+        }));
+    }
+    if *poisons {
+        sections.push(POISONS.holding(&()));
+    }
+    sections
+}
+
+fn read_entry(bytes: &[u8], all_weights: &[Weight]) -> Result<Entry, Problem> {
+    let sections = Sections::read(bytes, IN_ENTRY)?;
+    let wire::Signature { inputs, outputs } = sections.get(SIGNATURE)?;
+    let wire::Registers { ints, objects, constants } = sections.get(REGISTERS)?;
+    let code = sections.get::<Vec<Step<'_, &[u8]>>>(BYTECODE)?.into_iter().map(steps::restore);
+    let mut program = Program {
+        inputs: inputs.iter().map(|port| (Obj(port.register), port.default.map(Obj))).collect(),
+        outputs: outputs.iter().map(|port| Obj(port.register)).collect(),
+        signature: Signature { inputs: read_ports(inputs)?, outputs: read_ports(outputs)? },
+        ints,
+        objects,
+        code: code.collect::<Result<_, _>>()?,
+        sources: sections.find::<Vec<wire::Source>>(SOURCES)?.unwrap_or_default(),
+        kernels: Vec::restore(sections.get::<Vec<wire::Kernel<'_>>>(KERNELS)?)?,
+        poisons: sections.find::<()>(POISONS)?.is_some(),
+        ..Program::default()
+    };
+    if let Some(wire::CpuCode { architecture, features, objects }) = sections.find(CPU_CODE)? {
+        let cpu = Cpu { architecture: architecture.to_owned(), features: Vec::restore(features)? };
+        program.set_object_code(cpu, objects.into_iter().map(<[u8]>::to_vec).collect());
+    }
+    for &position in &constants {
+        let weight = all_weights.get(position).ok_or_else(|| malformed("a weight is missing"))?;
+        program.constant_names.push(weight.name.clone());
+        program.constants.push(weight.tensor.clone());
+    }
+    Ok(Entry { name: sections.get(NAME)?, program, weights: constants })
+}
+
+/// `registers` has each port's register, and that of its default.
+fn write_ports(
+    ports: &[Port],
+    registers: impl Iterator<Item = (Obj, Option<Obj>)>,
+) -> Vec<wire::Port<'_>> {
+    let ports = ports.iter().zip(registers).map(|(port, (register, default))| wire::Port {
+        name: port.name(),
+        ty: port.checked.store(),
+        register: register.0,
+        default: default.map(|register| register.0),
+    });
+    ports.collect()
+}
+
+fn read_ports(ports: Vec<wire::Port<'_>>) -> Result<Vec<Port>, Problem> {
+    let read = |port: wire::Port<'_>| {
+        Ok(Port::new(port.name, ValueType::restore(port.ty)?, port.default.is_some()))
+    };
+    ports.into_iter().map(read).collect()
+}
