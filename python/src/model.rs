@@ -1,6 +1,7 @@
 //! A compiled model, and one call of it.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -102,6 +103,20 @@ impl Model {
         }
     }
 
+    /// Each name and value of a call, by [`Model::input`].
+    fn named_inputs<'a>(
+        &self,
+        given: &'a [(Bound<'_, PyAny>, Bound<'_, PyAny>)],
+        converted: &mut bool,
+    ) -> PyResult<Vec<(&'a str, Value)>> {
+        let mut named = Vec::with_capacity(given.len());
+        for (name, value) in given {
+            let name = name.cast::<PyString>()?.to_str()?;
+            named.push((name, self.input(name, value, converted)?));
+        }
+        Ok(named)
+    }
+
     /// Sets `converted` if the value was not ready to borrow.
     fn input(&self, name: &str, value: &Bound<'_, PyAny>, converted: &mut bool) -> PyResult<Value> {
         // The runtime words the errors for an unknown name and a misplaced `None`.
@@ -152,11 +167,7 @@ impl Model {
         // Converting a value runs Python code, during which another thread may change the dict.
         let given: Vec<_> = inputs.iter().collect();
         let mut converted = false;
-        let mut named = Vec::with_capacity(given.len());
-        for (name, value) in &given {
-            let name = name.cast::<PyString>()?.to_str()?;
-            named.push((name, self.input(name, value, &mut converted)?));
-        }
+        let named = self.named_inputs(&given, &mut converted)?;
 
         let mut options = interrupt::interruptible();
         let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -181,6 +192,27 @@ impl Model {
             return arrays::helpers(py)?.call_method1(intern!(py, "mirror"), (inputs, outputs));
         }
         Ok(outputs)
+    }
+
+    /// Times many runs, and gives the JSON of `tensmith profile --json`.
+    fn profile(
+        &self,
+        inputs: &Bound<'_, PyDict>,
+        runs: Option<NonZeroUsize>,
+        statistic: &str,
+    ) -> PyResult<String> {
+        let model = self.runnable()?;
+        let given: Vec<_> = inputs.iter().collect();
+        let named = self.named_inputs(&given, &mut false)?;
+        let options = interrupt::interruptible();
+        // As in `run`, the arrays are let go of here.
+        let json = inputs.py().detach(|| {
+            let inputs = named.iter().map(|(name, value)| ((*name).to_owned(), value.clone()));
+            guarded(|| {
+                tensmith::cli::profile_as_json(model, inputs.collect(), options, runs, statistic)
+            })
+        });
+        json.map_err(|error| interrupt::take_raised().unwrap_or(error))
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {

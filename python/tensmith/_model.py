@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import operator
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from . import _native
+from . import _forks, _native
 from ._errors import InputError
 
 if TYPE_CHECKING:
@@ -104,6 +105,30 @@ class Model:
             raise ValueError(f"timeout must be at least 0 seconds, not {timeout}")
         outputs = self._native.run(as_dict(inputs), True, timeout, None)
         return dict(zip(self._output_names, outputs))  # noqa: B905
+
+    def profile(
+        self,
+        /,
+        *args: Any,
+        runs: int | None = None,
+        statistic: Literal["median", "min"] = "median",
+        **kwargs: Any,
+    ) -> dict[str, Any]:
+        """Times each kernel over many calls with these arguments, as `tensmith profile --json` does.
+
+        It makes `runs` calls after warming up, or else as many as take about a second.
+        """
+        if runs is not None and operator.index(runs) < 1:
+            raise ValueError(f"runs must be at least 1, not {runs}")
+        if statistic not in ("median", "min"):
+            raise ValueError(f"statistic must be 'median' or 'min', not {statistic!r}")
+        inputs = None if self._structure is None else self._structure.inputs(args, kwargs)
+        if inputs is None:
+            inputs = self._named(args, kwargs)
+        # The machine's limits are measured by kernels that are compiled on the spot.
+        with _forks.held_back():
+            report: dict[str, Any] = json.loads(self._native.profile(inputs, runs, statistic))
+        return report
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.tsm` artifact. If this fails, a file already at `path` is left as it was."""

@@ -22,6 +22,7 @@ use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::{Error, Result};
 use args::{Cli, Command};
+pub use profile::profile_as_json;
 
 /// Runs the command with these words, its own name first, and gives the exit status: 0 for
 /// success, 1 for an error and 2 for wrong usage.

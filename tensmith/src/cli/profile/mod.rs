@@ -1,16 +1,22 @@
-//! `tensmith profile`.
+//! `tensmith profile`, and the same report for the Python package.
 
 mod page;
 mod roofline;
 mod samples;
 mod trace;
 
+use std::borrow::Borrow;
+use std::num::NonZeroUsize;
+
+use clap::ValueEnum;
 use serde::Serialize;
+use tensmith_runtime::LaunchRecord;
 
 use super::args::{Profile, Statistic};
 use super::bench::{milliseconds, time_calls};
+use super::inputs::Feed;
 use super::{session, text};
-use crate::{Error, Result, RunOptions, Value, files, machine};
+use crate::{Error, Model, Result, RunOptions, Value, files, machine};
 use samples::{Row, Samples};
 
 /// The most characters of a row's source nodes or types in the table. JSON has them all.
@@ -42,37 +48,27 @@ pub(super) fn profile(args: &Profile) -> Result<String> {
         return Err(Error::file(path, "cannot be both the page and the trace; name two files"));
     }
     let (model, feed) = session::prepare(&args.bench.call)?;
-    let threads = model.threads();
-    let mut samples = Samples::default();
-    let options = RunOptions::default().profile(true);
-    time_calls(&model, &feed, &options, args.bench.runs, |time, outputs| {
-        samples.add(time, outputs.profile());
-    })?;
-    let mut kernels = samples.rows(model.program().code(), args.statistic, threads);
-    drop(model);
-    if !args.in_order {
-        kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
-    }
-    let describe = |(name, value): (&String, &Value)| match value {
-        Value::Tensor(tensor) => format!("{name}: {}{:?}", tensor.dtype(), tensor.shape()),
-        _ => name.clone(),
-    };
-    let report = Report {
-        inputs: feed.iter().map(describe).collect(),
-        threads,
-        runs: samples.calls.len(),
-        statistic: args.statistic,
-        peak_gflops: machine::peak_gflops(threads)?,
-        peak_gb_per_s: machine::peak_gb_per_s(threads)?,
-        call_ms: milliseconds(args.statistic.of(&mut samples.calls)),
-        kernels_ms: kernels.iter().fold(0.0, |sum, row| sum + row.ms),
-        outside_kernels_ms: milliseconds(args.statistic.of(&mut samples.outside)),
-        kernels,
-    };
-    let trace = args.trace.clone().map(|path| (path, trace::chrome(&samples.fastest, threads)));
+    let Profile { statistic, in_order, .. } = *args;
+    let (report, fastest) =
+        Report::measure(model, &feed, RunOptions::default(), args.bench.runs, statistic, in_order)?;
+    let trace = args.trace.clone().map(|path| (path, trace::chrome(&fastest, report.threads)));
     let page = args.html.clone().map(|path| (path, page::render(source, &report)));
     files::replace_all(trace.into_iter().chain(page).map(|(path, text)| (path, text.into())))?;
     Ok(if args.bench.json { text::json(&report) } else { report.to_text() })
+}
+
+/// What `tensmith profile --json` prints, for a model that a binding has loaded. `statistic` is a
+/// value of `--statistic`, and `options` say when to stop.
+pub fn profile_as_json(
+    model: &Model,
+    inputs: Vec<(String, Value)>,
+    options: RunOptions,
+    runs: Option<NonZeroUsize>,
+    statistic: &str,
+) -> Result<String> {
+    let statistic = Statistic::from_str(statistic, false).map_err(Error::Options)?;
+    let feed = inputs.into_iter().collect();
+    Ok(text::json(&Report::measure(model, &feed, options, runs, statistic, false)?.0))
 }
 
 fn percent(part: f64, whole: f64) -> String {
@@ -87,6 +83,45 @@ fn shortened(text: &str) -> String {
 }
 
 impl Report {
+    /// Times calls of `model`. Also gives the launches of the fastest call.
+    fn measure(
+        model: impl Borrow<Model>,
+        feed: &Feed,
+        options: RunOptions,
+        runs: Option<NonZeroUsize>,
+        statistic: Statistic,
+        in_order: bool,
+    ) -> Result<(Self, Vec<LaunchRecord>)> {
+        let threads = model.borrow().threads();
+        let mut samples = Samples::default();
+        time_calls(model.borrow(), feed, &options.profile(true), runs, |time, outputs| {
+            samples.add(time, outputs.profile());
+        })?;
+        let mut kernels = samples.rows(model.borrow().program().code(), statistic, threads);
+        // The probes below take much memory, so a model that is ours goes first.
+        drop(model);
+        if !in_order {
+            kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+        }
+        let describe = |(name, value): (&String, &Value)| match value {
+            Value::Tensor(tensor) => format!("{name}: {}{:?}", tensor.dtype(), tensor.shape()),
+            _ => name.clone(),
+        };
+        let report = Self {
+            inputs: feed.iter().map(describe).collect(),
+            threads,
+            runs: samples.calls.len(),
+            statistic,
+            peak_gflops: machine::peak_gflops(threads)?,
+            peak_gb_per_s: machine::peak_gb_per_s(threads)?,
+            call_ms: milliseconds(statistic.of(&mut samples.calls)),
+            kernels_ms: kernels.iter().fold(0.0, |sum, row| sum + row.ms),
+            outside_kernels_ms: milliseconds(statistic.of(&mut samples.outside)),
+            kernels,
+        };
+        Ok((report, samples.fastest))
+    }
+
     /// The row's part of a call, from 0 to 1.
     fn share(&self, row: &Row) -> f64 {
         row.ms / (self.kernels_ms + self.outside_kernels_ms).max(f64::MIN_POSITIVE)
