@@ -17,17 +17,19 @@ use crate::{Function, Value};
 const MAX_LINE_CHARS: usize = 72;
 const MAX_LINES: usize = 20;
 
+/// The most elements of a constant that are shown.
+const MAX_DRAWN_ELEMENTS: usize = 4;
+
 const PORT: &str = r#"style="filled,rounded", fillcolor=lightyellow"#;
 const CONSTANT: &str = "color=gray60, fontcolor=gray40";
-const SOURCE: &str = "shape=plain";
-const KERNEL: &str = r#"style=filled; color=steelblue; fillcolor=aliceblue"#;
+const KERNEL: &str = "style=filled; color=steelblue; fillcolor=aliceblue";
 const REGION: &str = "style=dashed; color=gray40";
 
 /// **Unstable.** The function as a graph in Graphviz's language, for `dot -Tsvg`.
 pub fn dot(function: &Function) -> impl Display {
     fmt::from_fn(move |f| {
         let (printer, boxes) =
-            (Printer::new(function, true), vec![Vec::new(); function.value_count()]);
+            (Printer::new(function, MAX_DRAWN_ELEMENTS), vec![Vec::new(); function.value_count()]);
         Drawing { f, printer, boxes, edges: Vec::new(), ids: 0 }.function(function)
     })
 }
@@ -47,7 +49,7 @@ struct Drawing<'d, 'w, 'f> {
 
 impl<'f> Drawing<'_, '_, 'f> {
     fn function(mut self, function: &'f Function) -> fmt::Result {
-        writeln!(self.f, "digraph {{\ncompound=true; labelloc=t; labeljust=l; fontname=monospace")?;
+        writeln!(self.f, "digraph {{\nlabelloc=t; labeljust=l; fontname=monospace")?;
         writeln!(self.f, "label={}", label([literal::name(&function.name)]))?;
         writeln!(self.f, "node [shape=box, style=filled, fillcolor=white, fontname=monospace]")?;
         for input in &function.inputs {
@@ -57,7 +59,7 @@ impl<'f> Drawing<'_, '_, 'f> {
         self.nodes(&function.body)?;
         for (name, value) in function.outputs() {
             let id = self.draw([format!("return {}", literal::name(name))], PORT)?;
-            self.connect(&[value], id, "");
+            self.connect(&[value], id);
         }
         self.edges.iter().try_for_each(|edge| writeln!(self.f, "{edge}"))?;
         writeln!(self.f, "}}")
@@ -82,16 +84,16 @@ impl<'f> Drawing<'_, '_, 'f> {
         self.edges.push(format!("n{from} -> n{to}{look}"));
     }
 
-    fn connect(&mut self, values: &[Value], to: Id, look: &str) {
+    fn connect(&mut self, values: &[Value], to: Id) {
         let sources = values.iter().flat_map(|value| &self.boxes[value.index()]).copied();
-        sources.collect::<BTreeSet<Id>>().into_iter().for_each(|from| self.edge(from, to, look));
+        sources.collect::<BTreeSet<Id>>().into_iter().for_each(|from| self.edge(from, to, ""));
     }
 
     fn cluster<T>(
         &mut self,
         title: String,
         look: &str,
-        inside: impl FnOnce(&mut Self, Id) -> Result<T, fmt::Error>,
+        inside: impl FnOnce(&mut Self) -> Result<T, fmt::Error>,
     ) -> Result<T, fmt::Error> {
         let id = self.new_id();
         writeln!(
@@ -99,7 +101,7 @@ impl<'f> Drawing<'_, '_, 'f> {
             "subgraph cluster_{id} {{\nlabel={}; {look}",
             label(title.lines().map(Into::into))
         )?;
-        let result = inside(self, id)?;
+        let result = inside(self)?;
         writeln!(self.f, "}}").map(|()| result)
     }
 
@@ -136,7 +138,7 @@ impl<'f> Drawing<'_, '_, 'f> {
         let look = if matches!(node.kind, NodeKind::Constant(_)) { CONSTANT } else { "" };
         let id =
             self.draw(heading(&node.source).into_iter().chain(text.lines().map(Into::into)), look)?;
-        self.connect(&node.inputs, id, "");
+        self.connect(&node.inputs, id);
         Ok(id)
     }
 
@@ -148,7 +150,7 @@ impl<'f> Drawing<'_, '_, 'f> {
         let mut writers: Vec<Vec<Id>> =
             node.inputs.iter().map(|input| self.boxes[input.index()].clone()).collect();
         writers.resize(group.tensors.len(), Vec::new());
-        self.cluster(format!("fused{rows}\n{plan}"), KERNEL, |this, _| {
+        self.cluster(format!("fused{rows}\n{plan}"), KERNEL, |this| {
             for stage in &group.stages {
                 let result = format!("{}: {}", names[stage.output], group.tensors[stage.output].ty);
                 let lines = heading(&stage.origin.source).into_iter();
@@ -167,7 +169,7 @@ impl<'f> Drawing<'_, '_, 'f> {
         Ok(())
     }
 
-    /// A kernel's own graph is gone, so its cluster lists the source nodes above its results.
+    /// A kernel's own graph is gone, so its one box lists the source nodes above the results.
     fn launch(
         &mut self,
         node: &Node,
@@ -175,17 +177,10 @@ impl<'f> Drawing<'_, '_, 'f> {
         results: String,
     ) -> Result<Id, fmt::Error> {
         let title = format!("{} {}", self.printer.kernel_name(kernel), kernel.name);
-        self.cluster(title, KERNEL, |this, cluster| {
-            let sources: Vec<&str> = node.source.split(" + ").filter(|it| !it.is_empty()).collect();
-            let list = match sources.is_empty() {
-                true => None,
-                false => Some(this.draw(sources.into_iter().map(Into::into), SOURCE)?),
-            };
-            let id = this.draw([results], "")?;
-            list.into_iter().for_each(|list| this.edge(list, id, "style=invis"));
-            this.connect(&node.inputs, list.unwrap_or(id), &format!("lhead=cluster_{cluster}"));
-            Ok(id)
-        })
+        let lines = node.source.split(" + ").filter_map(heading).chain([results]);
+        let id = self.cluster(title, KERNEL, |this| this.draw(lines, ""))?;
+        self.connect(&node.inputs, id);
+        Ok(id)
     }
 
     /// A cluster for each region, and after them a box that takes what they yield.
@@ -193,7 +188,7 @@ impl<'f> Drawing<'_, '_, 'f> {
         let titles = [self.operation(node)?, "else".to_owned()];
         let mut yields = Vec::new();
         for (region, title) in node.regions.iter().zip(titles) {
-            yields.push(self.cluster(title, REGION, |this, _| this.region(node, region))?);
+            yields.push(self.cluster(title, REGION, |this| this.region(node, region))?);
         }
         let id = self.draw(heading(&node.source).into_iter().chain([results]), "")?;
         yields.into_iter().for_each(|from| self.edge(from, id, ""));
@@ -204,12 +199,12 @@ impl<'f> Drawing<'_, '_, 'f> {
     fn region(&mut self, node: &Node, region: &'f Region) -> Result<Id, fmt::Error> {
         for (&param, &initial) in region.params.iter().zip(&node.inputs) {
             let id = self.draw([self.printer.typed(param)], PORT)?;
-            self.connect(&[initial], id, "");
+            self.connect(&[initial], id);
             self.boxes[param.index()].push(id);
         }
         self.nodes(region)?;
         let id = self.draw([self.printer.yielding(node, region)], PORT)?;
-        self.connect(&region.results, id, "");
+        self.connect(&region.results, id);
         for param in &region.params {
             self.edge(id, self.boxes[param.index()][0], "style=dashed, constraint=false");
         }
@@ -224,10 +219,7 @@ fn heading(source: &str) -> Option<String> {
 
 /// A string that Graphviz shows as these lines, flush left, whatever they hold.
 fn label(lines: impl IntoIterator<Item = String>) -> String {
-    let mut rows = lines.into_iter().flat_map(|line| {
-        let chars: Vec<char> = line.chars().collect();
-        chars.chunks(MAX_LINE_CHARS).map(<[char]>::to_vec).collect::<Vec<_>>()
-    });
+    let mut rows = lines.into_iter().flat_map(|line| wrapped(&line));
     let mut label = String::from('"');
     for row in rows.by_ref().take(MAX_LINES) {
         for c in row {
@@ -245,4 +237,18 @@ fn label(lines: impl IntoIterator<Item = String>) -> String {
         label += "\\l";
     }
     label + if rows.next().is_some() { "...\\l\"" } else { "\"" }
+}
+
+/// The rows of a line, which is broken after a blank where it has one.
+fn wrapped(line: &str) -> Vec<Vec<char>> {
+    let (chars, mut rows) = (line.chars().collect::<Vec<char>>(), Vec::new());
+    let mut rest = &chars[..];
+    while rest.len() > MAX_LINE_CHARS {
+        let blank = rest[..MAX_LINE_CHARS].iter().rposition(|&c| c == ' ');
+        let (row, after) = rest.split_at(blank.map_or(MAX_LINE_CHARS, |at| at + 1));
+        rows.push(row.to_vec());
+        rest = after;
+    }
+    rows.push(rest.to_vec());
+    rows
 }

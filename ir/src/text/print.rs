@@ -23,13 +23,14 @@ const MAX_SHOWN_ELEMENTS: usize = 16;
 /// The text form. `{:#}` leaves out the elements of large constants, and then cannot be parsed.
 impl Display for Function {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        Printer::new(self, f.alternate()).function(f)
+        Printer::new(self, if f.alternate() { MAX_SHOWN_ELEMENTS } else { usize::MAX }).function(f)
     }
 }
 
 pub(super) struct Printer<'f> {
     function: &'f Function,
-    omits_weights: bool,
+    /// The elements of a larger constant are left out.
+    most_elements: usize,
     names: Vec<String>,
     next_value: usize,
     /// The names of the symbols that are printed as they are.
@@ -44,7 +45,7 @@ pub(super) struct Printer<'f> {
 }
 
 impl<'f> Printer<'f> {
-    pub(super) fn new(function: &'f Function, omits_weights: bool) -> Self {
+    pub(super) fn new(function: &'f Function, most_elements: usize) -> Self {
         let mut kept_names: FxHashSet<_> = function.body.binds.iter().map(|it| it.name()).collect();
         let mut has_groups = false;
         function.body.walk(&mut |node| {
@@ -58,7 +59,7 @@ impl<'f> Printer<'f> {
         }
         let mut printer = Self {
             function,
-            omits_weights,
+            most_elements,
             names: vec!["%?".to_owned(); function.value_count()],
             next_value: 0,
             kept_names,
@@ -346,7 +347,7 @@ impl<'f> Printer<'f> {
 
     fn constant(&self, f: &mut dyn Write, tensor: &Tensor) -> fmt::Result {
         write!(f, "constant {}[{}] ", tensor.dtype(), list(tensor.shape()))?;
-        if self.omits_weights && tensor.len() > MAX_SHOWN_ELEMENTS {
+        if tensor.len() > self.most_elements {
             return f.write_str("{..}");
         }
         if tensor.len() <= MAX_LISTED_ELEMENTS {
