@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use tensmith::ir::Attr;
+use tensmith::ir::schema::{AttrSchema, OpSchema};
+
 use crate::support::repository;
 
 const OPERATORS_INTRODUCTION: &str = "\
@@ -12,6 +15,21 @@ that lists them all; `tensmith inspect MODEL` shows it without compiling. An att
 importer does not understand is an error too, never ignored.
 
 This page is generated from the importers' tables by `cargo xtask docs`.
+";
+
+const IR_OPERATORS_INTRODUCTION: &str = "\
+# The IR's operators
+
+These are the operators of the [text form](ir.md), as in `%y = softmax(%x, axis=1)`, and the structs of
+the crate `tensmith-ops`. Importers build a model from them, out of [each format's own](operators.md).
+Their names, attributes and meanings [stay as they are](compatibility.md).
+
+Operators on single elements broadcast their inputs as NumPy does, and never promote a dtype.
+
+An attribute must be given unless it may be absent or has a default. A list is written `[1, 2]`, and an
+absent item in one `?`. Where an attribute is a size, it may be an expression such as `n + 1`.
+
+This page is generated from the operators' declarations by `cargo xtask docs`.
 ";
 
 fn onnx_section() -> String {
@@ -52,6 +70,64 @@ fn torch_section() -> String {
     })
 }
 
+/// A doc comment as one line. A link to an operator's struct becomes that operator's name.
+fn one_line(doc: &str) -> String {
+    let doc = doc.split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut pieces = doc.split("[`");
+    let mut line = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (item, rest) = piece.split_once("`]").expect("a link is closed");
+        let after_path = rest.strip_prefix('(').and_then(|path| Some(path.split_once(')')?.1));
+        let is_meant = |name: &&str| name.replace('_', "").eq_ignore_ascii_case(item);
+        let name = tensmith_ops::registry().names().find(is_meant);
+        line += &format!("`{}`{}", name.unwrap_or(item), after_path.unwrap_or(rest));
+    }
+    line
+}
+
+fn table_row(cells: &[&str]) -> String {
+    let cells: Vec<String> = cells.iter().map(|cell| one_line(cell).replace('|', "\\|")).collect();
+    format!("| {} |\n", cells.join(" | "))
+}
+
+fn attr_text(attr: &Attr) -> String {
+    match attr {
+        Attr::Int(value) => value.to_string(),
+        Attr::Float(bits) => format!("{:?}", f64::from_bits(*bits)),
+        Attr::Word(word) => word.clone(),
+        Attr::List(items) => {
+            format!("[{}]", items.iter().map(attr_text).collect::<Vec<_>>().join(", "))
+        }
+        _ => "?".to_owned(),
+    }
+}
+
+fn attr_row(attr: &AttrSchema) -> String {
+    let default = (attr.default)().map(|value| format!("; `{}` by default", attr_text(&value)));
+    let values = (attr.kind)() + &default.unwrap_or_default();
+    table_row(&[&format!("`{}`", attr.name), &values, attr.doc])
+}
+
+fn ir_operator_sections() -> String {
+    let registry = tensmith_ops::registry();
+    let mut ops: Vec<&OpSchema> = registry.schemas().collect();
+    assert_eq!(ops.len(), registry.names().count(), "an operator was added without its schema");
+    ops.sort_by_key(|op| op.name);
+    let mut plain = "\n## Without attributes\n\n| Operator | Meaning |\n|---|---|\n".to_owned();
+    let mut others = "\n## With attributes\n".to_owned();
+    for op in ops {
+        assert!(!op.doc.is_empty(), "`{}` needs a doc comment", op.name);
+        if op.attrs.is_empty() {
+            plain += &table_row(&[&format!("`{}`", op.name), op.doc]);
+            continue;
+        }
+        others += &format!("\n### `{}`\n\n{}\n\n", op.name, one_line(op.doc));
+        others += "| Attribute | Values | Meaning |\n|---|---|---|\n";
+        others.extend(op.attrs.iter().map(attr_row));
+    }
+    plain + &others
+}
+
 fn assert_current(page: &str, contents: &str) {
     let path = repository(page);
     if std::env::var_os("TENSMITH_UPDATE_DOCS").is_some() {
@@ -66,4 +142,10 @@ fn the_list_of_operators_is_current() {
     let sections =
         [OPERATORS_INTRODUCTION, &onnx_section(), &torch_section(), &tensorflow_section()];
     assert_current("docs/operators.md", &sections.concat());
+}
+
+#[test]
+fn the_list_of_the_irs_operators_is_current() {
+    let page = IR_OPERATORS_INTRODUCTION.to_owned() + &ir_operator_sections();
+    assert_current("docs/ir-operators.md", &page);
 }
