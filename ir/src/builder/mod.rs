@@ -222,8 +222,8 @@ impl Builder {
         self.push(kind, &[], Vec::new()).map(drop)
     }
 
-    /// Calls a function of the runtime. Symbols in `types` that are not yet bound are bound by it.
-    #[doc(hidden)]
+    /// **Unstable.** Calls a [builtin](tensmith_runtime::builtins) on `inputs` and `ints`. Its
+    /// results are checked against `types` when it runs, and bind the symbols there that are new.
     pub fn builtin(
         &mut self,
         name: &str,

@@ -68,6 +68,14 @@ fn attributes_that_are_left_out_have_their_defaults_and_are_not_written() {
         let NodeKind::Op(op) = function.body().nodes()[0].kind() else { panic!("{function}") };
         assert_eq!(op.written_attrs().iter().map(|(name, _)| *name).collect::<Vec<_>>(), written);
         assert_eq!(op.attrs().len(), 3);
+
+        let printed = function.to_string();
+        assert_eq!(printed.contains("offset"), written.contains(&"offset"), "{printed}");
+        let again = tensmith_ir::parse(&printed, &registry_of::<Scale>()).unwrap();
+        assert_eq!(
+            tensmith_ir::interpret(&again, &[floats(&[60.0])]).unwrap(),
+            [floats(&[result])]
+        );
     }
 }
 
