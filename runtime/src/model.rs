@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use crate::memory::lock_briefly;
 use crate::program::Program;
 use crate::vm::{Executable, Frame};
-use crate::{Outputs, Result, RunOptions, Signature, Value};
+use crate::{Error, Outputs, Result, RunOptions, Signature, Value};
 
 /// A compiled model. Any number of threads may run it at once.
 pub struct Model {
@@ -27,19 +27,29 @@ impl Model {
     ///
     /// Of an artifact with several entries, this is the first.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_program(Program::load(path)?)
+        Self::link(Program::load(path)?)
     }
 
     /// As [`Model::load`], but copies the artifact into memory and checks its weights too. Nothing
     /// that then happens to the file affects the model.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_program(Program::read(path)?)
+        Self::link(Program::read(path)?)
     }
 
     /// **Unstable.** Makes a compiler's output runnable, without copying its weights.
     ///
     /// The program is native code, and is trusted as an artifact is.
     pub fn from_program(program: Program) -> Result<Self> {
+        match program.is_closed() {
+            true => Self::link(program),
+            false => {
+                Err(Error::Link("its bytecode refers to something that it does not have".into()))
+            }
+        }
+    }
+
+    /// For a program that is known to be closed, as one that was just read is.
+    fn link(program: Program) -> Result<Self> {
         let output_names = program.signature().outputs().iter().map(|port| port.name.clone());
         let output_names = output_names.collect();
         Ok(Self {

@@ -31,12 +31,8 @@ pub(crate) struct Executable {
 }
 
 impl Executable {
+    /// The program must be [closed](Program::is_closed).
     pub(crate) fn link(program: Program) -> Result<Self> {
-        if !program.is_closed() {
-            return Err(Error::Link(
-                "its bytecode refers to something that it does not have".into(),
-            ));
-        }
         program.cpu().map_or(Ok(()), Cpu::check_host)?;
         let code = Code::load(program.object_code())?;
         let kernels = program.kernels().iter().map(|entry| code.kernel(&entry.symbol));

@@ -132,7 +132,6 @@ fn missing_and_repeated_parts_are_refused() {
         })
     };
     assert_fails(changing_weights(|all| all.truncate(1)), "a weight is missing");
-    assert_fails(changing_weights(|all| all[1].0 = all[0].0.clone()), "one name");
     assert_fails(changing_weights(|all| all[1].3 = 4), "not aligned");
     assert_fails(changing_weights(|all| all[1].3 = 1 << 20), "beyond the end");
     assert_fails(changing_weights(|all| all[1].3 = usize::MAX - 63), "malformed");

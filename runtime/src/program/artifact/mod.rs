@@ -13,7 +13,6 @@ use std::path::Path;
 
 pub use file::{FORMAT_VERSION, HEADER_SIZE, is_artifact, verify_artifact};
 pub use weights::Weight;
-use weights::Weights;
 
 use super::Program;
 use crate::error::invalid;
@@ -41,7 +40,7 @@ const ONLY_ENTRY: &str = "main";
 pub struct Artifact {
     /// There is at least one.
     entries: Vec<Entry>,
-    weights: Weights,
+    weights: Vec<Weight>,
 }
 
 /// One of an artifact's programs.
@@ -53,6 +52,21 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// An entry that was read. Its program gets the weights at these `positions` as its constants.
+    fn with_weights(
+        name: &str,
+        mut program: Program,
+        positions: Vec<usize>,
+        all: &[Weight],
+    ) -> Result<Self, Problem> {
+        for &position in &positions {
+            let weight = all.get(position).ok_or_else(|| malformed("a weight is missing"))?;
+            program.constant_names.push(weight.name.clone());
+            program.constants.push(weight.tensor.clone());
+        }
+        Ok(Self { name: name.to_owned(), program, weights: positions })
+    }
+
     /// A name that no other entry of the artifact has.
     pub fn name(&self) -> &str {
         &self.name
@@ -72,7 +86,7 @@ impl Entry {
 impl Artifact {
     /// An artifact with one entry.
     pub fn new(name: &str, program: Program) -> Self {
-        let mut artifact = Self { entries: Vec::new(), weights: Weights::default() };
+        let mut artifact = Self { entries: Vec::new(), weights: Vec::new() };
         artifact.push(name, program);
         artifact
     }
@@ -90,7 +104,7 @@ impl Artifact {
     }
 
     fn push(&mut self, name: &str, mut program: Program) {
-        let weights = self.weights.adopt(&mut program);
+        let weights = weights::adopt(&mut self.weights, &mut program);
         self.entries.push(Entry { name: name.to_owned(), program, weights });
     }
 
@@ -130,7 +144,7 @@ impl Artifact {
 
     /// The weights of all the entries.
     pub fn weights(&self) -> &[Weight] {
-        self.weights.all()
+        &self.weights
     }
 
     /// Makes an entry runnable. No weight is copied, and the model may outlive the artifact. Saving

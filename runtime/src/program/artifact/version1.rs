@@ -7,8 +7,8 @@
 use serde::Deserialize;
 
 use super::file::{WeightBytes, padded_size};
-use super::{Artifact, ONLY_ENTRY, Problem, malformed};
-use crate::program::{self as now, Int, Obj, Program, UNNAMED_CONSTANT};
+use super::{Artifact, Entry, ONLY_ENTRY, Problem, Weight, malformed};
+use crate::program::{self as now, Int, Obj, Program};
 
 #[derive(Deserialize)]
 struct Index {
@@ -118,7 +118,7 @@ enum Instr {
     JumpUnless(u32, u32),
 }
 
-pub(super) fn read(body: &[u8], weights: &WeightBytes<'_>) -> Result<Artifact, Problem> {
+pub(super) fn read(body: &[u8], bytes: &WeightBytes<'_>) -> Result<Artifact, Problem> {
     let ((index, body), mut rest): ((Index, Body), _) =
         postcard::take_from_bytes(body).map_err(malformed)?;
     let mut program = body.convert()?;
@@ -126,14 +126,14 @@ pub(super) fn read(body: &[u8], weights: &WeightBytes<'_>) -> Result<Artifact, P
         let object = rest.split_off(..size).ok_or_else(|| malformed("an object is cut short"))?;
         program.object_code.push(object.to_vec());
     }
-    let mut offset = 0;
-    for (dtype, shape) in index.constants {
-        let constant = weights.window(dtype.convert()?, &shape, offset)?;
-        offset += padded_size(&constant);
-        program.constants.push(constant);
+    let (mut weights, mut offset) = (Vec::new(), 0);
+    for (position, (dtype, shape)) in index.constants.into_iter().enumerate() {
+        let tensor = bytes.window(dtype.convert()?, &shape, offset)?;
+        offset += padded_size(&tensor);
+        weights.push(Weight { name: format!("c{position}").into(), tensor });
     }
-    program.constant_names = vec![UNNAMED_CONSTANT.into(); program.constants.len()];
-    Ok(Artifact::new(ONLY_ENTRY, program))
+    let entry = Entry::with_weights(ONLY_ENTRY, program, (0..weights.len()).collect(), &weights)?;
+    Ok(Artifact { entries: vec![entry], weights })
 }
 
 impl Body {
@@ -144,13 +144,17 @@ impl Body {
         let (inputs, outputs) = (ports(self.input_ports)?, ports(self.output_ports)?);
         let input = |(register, default): (u32, Option<u32>)| (Obj(register), default.map(Obj));
         let kernel = |(symbol, messages)| now::KernelEntry { symbol, messages };
+        let mut code = Vec::with_capacity(self.code.len());
+        for instr in self.code {
+            code.push(instr.convert()?);
+        }
         Ok(Program {
             signature: crate::Signature { inputs, outputs },
             inputs: self.inputs.into_iter().map(input).collect(),
             outputs: self.outputs.into_iter().map(Obj).collect(),
             ints: self.ints,
             objects: self.objects,
-            code: self.code.into_iter().map(Instr::convert).collect::<Result<_, _>>()?,
+            code,
             sources: self.sources,
             kernels: self.kernels.into_iter().map(kernel).collect(),
             cpu: self.cpu.map(|(architecture, features)| now::Cpu { architecture, features }),

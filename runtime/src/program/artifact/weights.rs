@@ -1,9 +1,8 @@
 //! An artifact's weights: giving them unique names, and sharing equal ones between entries.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Problem, malformed};
 use crate::Tensor;
 use crate::program::Program;
 
@@ -27,56 +26,40 @@ impl Weight {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Weights(Vec<Weight>);
-
-impl Weights {
-    /// The weights that a file lists.
-    pub(super) fn listed(weights: Vec<Weight>) -> Result<Self, Problem> {
-        let mut names = HashSet::with_capacity(weights.len());
-        match weights.iter().all(|weight| names.insert(weight.name())) {
-            true => Ok(Self(weights)),
-            false => Err(malformed("two weights have one name")),
+/// Makes each of a program's constants one of the `weights`, and gives their positions.
+pub(super) fn adopt(weights: &mut Vec<Weight>, program: &mut Program) -> Vec<usize> {
+    let equals = find_equals(weights, &program.constants);
+    let mut names = Names::besides(weights);
+    let mut positions = Vec::new();
+    for (constant, equal) in equals.into_iter().enumerate() {
+        let (name, tensor) =
+            (&mut program.constant_names[constant], &mut program.constants[constant]);
+        let position = equal.unwrap_or(weights.len());
+        if equal.is_none() {
+            weights.push(Weight { name: names.unique(name), tensor: tensor.clone() });
         }
+        Weight { name: *name, tensor: *tensor } = weights[position].clone();
+        positions.push(position);
     }
+    positions
+}
 
-    pub(super) fn all(&self) -> &[Weight] {
-        &self.0
+/// For each tensor, the position of a weight that equals it.
+fn find_equals(weights: &[Weight], tensors: &[Tensor]) -> Vec<Option<usize>> {
+    // A first entry has nothing to share, and its weights are not read.
+    if weights.is_empty() {
+        return vec![None; tensors.len()];
     }
-
-    /// Makes each of a program's constants one of the weights, and gives their positions.
-    pub(super) fn adopt(&mut self, program: &mut Program) -> Vec<usize> {
-        let equals = self.find_equals(&program.constants);
-        let mut names = Names::besides(&self.0);
-        let constants = program.constant_names.iter_mut().zip(&mut program.constants);
-        let adopt = |((name, tensor), equal): ((&mut Arc<str>, &mut Tensor), Option<usize>)| {
-            let position = equal.unwrap_or_else(|| {
-                self.0.push(Weight { name: names.unique(name), tensor: tensor.clone() });
-                self.0.len() - 1
-            });
-            Weight { name: *name, tensor: *tensor } = self.0[position].clone();
-            position
-        };
-        constants.zip(equals).map(adopt).collect()
+    let checksum = |tensor: &Tensor| crc32fast::hash(tensor.bytes());
+    let mut by_checksum = HashMap::<u32, Vec<usize>>::new();
+    for (position, weight) in weights.iter().enumerate() {
+        by_checksum.entry(checksum(&weight.tensor)).or_default().push(position);
     }
-
-    /// For each tensor, the position of a weight that equals it.
-    fn find_equals(&self, tensors: &[Tensor]) -> Vec<Option<usize>> {
-        // A first entry has nothing to share, and its weights are not read.
-        if self.0.is_empty() {
-            return vec![None; tensors.len()];
-        }
-        let checksum = |tensor: &Tensor| crc32fast::hash(tensor.bytes());
-        let mut by_checksum = HashMap::<u32, Vec<usize>>::new();
-        for (position, weight) in self.0.iter().enumerate() {
-            by_checksum.entry(checksum(&weight.tensor)).or_default().push(position);
-        }
-        let find = |tensor: &Tensor| {
-            let candidates = by_checksum.get(&checksum(tensor))?;
-            candidates.iter().copied().find(|&position| self.0[position].tensor == *tensor)
-        };
-        tensors.iter().map(find).collect()
-    }
+    let find = |tensor: &Tensor| {
+        let candidates = by_checksum.get(&checksum(tensor))?;
+        candidates.iter().copied().find(|&position| weights[position].tensor == *tensor)
+    };
+    tensors.iter().map(find).collect()
 }
 
 /// Each name that is taken, with the last number that was tried after it.

@@ -11,11 +11,10 @@ mod wire;
 use std::collections::HashSet;
 
 use sections::{NewSection, Sections, Tag, encode};
-use steps::Step;
 use wire::StoredAs;
 
 use super::file::{WeightBytes, padded_size};
-use super::{Artifact, Entry, Problem, Weight, Weights, malformed};
+use super::{Artifact, Entry, Problem, Weight, malformed};
 use crate::program::{Cpu, Obj, Program};
 use crate::{DType, Port, Signature, ValueType};
 
@@ -55,9 +54,9 @@ pub(super) fn read(body: &[u8], bytes: &WeightBytes<'_>) -> Result<Artifact, Pro
         })
     };
     let weights = sections.get::<Vec<_>>(WEIGHTS)?.into_iter().map(read_weight);
-    let weights = Weights::listed(weights.collect::<Result<_, Problem>>()?)?;
+    let weights: Vec<Weight> = weights.collect::<Result<_, Problem>>()?;
 
-    let entries = sections.all(ENTRY).map(|entry| read_entry(entry, weights.all()));
+    let entries = sections.all(ENTRY).map(|entry| read_entry(entry, &weights));
     let entries: Vec<Entry> = entries.collect::<Result<_, _>>()?;
     let mut names = HashSet::new();
     if entries.is_empty() || !entries.iter().all(|entry| names.insert(entry.name())) {
@@ -94,7 +93,7 @@ fn write_entry(entry: &Entry) -> Vec<NewSection> {
         NAME.holding(&entry.name),
         SIGNATURE.holding(&signature),
         REGISTERS.holding(&wire::Registers { ints, objects, constants }),
-        BYTECODE.holding(&code.iter().map(steps::store).collect::<Vec<_>>()),
+        BYTECODE.holding(&steps::records(code)),
         KERNELS.holding::<Vec<wire::Kernel<'_>>>(&kernels.store()),
         SOURCES.holding::<Vec<wire::Source>>(sources),
     ];
@@ -116,14 +115,13 @@ fn read_entry(bytes: &[u8], all_weights: &[Weight]) -> Result<Entry, Problem> {
     let sections = Sections::read(bytes, IN_ENTRY)?;
     let wire::Signature { inputs, outputs } = sections.get(SIGNATURE)?;
     let wire::Registers { ints, objects, constants } = sections.get(REGISTERS)?;
-    let code = sections.get::<Vec<Step<'_, &[u8]>>>(BYTECODE)?.into_iter().map(steps::restore);
     let mut program = Program {
         inputs: inputs.iter().map(|port| (Obj(port.register), port.default.map(Obj))).collect(),
         outputs: outputs.iter().map(|port| Obj(port.register)).collect(),
         signature: Signature { inputs: read_ports(inputs)?, outputs: read_ports(outputs)? },
         ints,
         objects,
-        code: code.collect::<Result<_, _>>()?,
+        code: steps::read(sections.contents(BYTECODE)?)?,
         sources: sections.find::<Vec<wire::Source>>(SOURCES)?.unwrap_or_default(),
         kernels: Vec::restore(sections.get::<Vec<wire::Kernel<'_>>>(KERNELS)?)?,
         poisons: sections.find::<()>(POISONS)?.is_some(),
@@ -133,12 +131,7 @@ fn read_entry(bytes: &[u8], all_weights: &[Weight]) -> Result<Entry, Problem> {
         let cpu = Cpu { architecture: architecture.to_owned(), features: Vec::restore(features)? };
         program.set_object_code(cpu, objects.into_iter().map(<[u8]>::to_vec).collect());
     }
-    for &position in &constants {
-        let weight = all_weights.get(position).ok_or_else(|| malformed("a weight is missing"))?;
-        program.constant_names.push(weight.name.clone());
-        program.constants.push(weight.tensor.clone());
-    }
-    Ok(Entry { name: sections.get(NAME)?, program, weights: constants })
+    Entry::with_weights(sections.get(NAME)?, program, constants, all_weights)
 }
 
 /// `registers` has each port's register, and that of its default.

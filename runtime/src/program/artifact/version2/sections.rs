@@ -68,18 +68,27 @@ impl<'a> Sections<'a> {
             .map(|section| section.contents)
     }
 
-    /// The record of a section that may be absent.
-    pub(super) fn find<T: Deserialize<'a>>(&self, tag: Tag) -> Result<Option<T>, Problem> {
+    fn find_contents(&self, tag: Tag) -> Result<Option<&'a [u8]>, Problem> {
         let mut all = self.all(tag);
         match (all.next(), all.next()) {
-            (first, None) => first.map(decode).transpose(),
+            (first, None) => Ok(first),
             _ => Err(malformed(format_args!("it has the section `{}` twice", tag.name))),
         }
     }
 
+    /// The contents of a section that must be there.
+    pub(super) fn contents(&self, tag: Tag) -> Result<&'a [u8], Problem> {
+        let lacking = || malformed(format_args!("it lacks the section `{}`", tag.name));
+        self.find_contents(tag)?.ok_or_else(lacking)
+    }
+
     /// The record of a section that must be there.
     pub(super) fn get<T: Deserialize<'a>>(&self, tag: Tag) -> Result<T, Problem> {
-        self.find(tag)?
-            .ok_or_else(|| malformed(format_args!("it lacks the section `{}`", tag.name)))
+        decode(self.contents(tag)?)
+    }
+
+    /// The record of a section that may be absent.
+    pub(super) fn find<T: Deserialize<'a>>(&self, tag: Tag) -> Result<Option<T>, Problem> {
+        self.find_contents(tag)?.map(decode).transpose()
     }
 }

@@ -188,7 +188,11 @@ impl<'a, Wire, T: StoredAs<'a, Wire>> StoredAs<'a, Vec<Wire>> for Vec<T> {
     }
 
     fn restore(wire: Vec<Wire>) -> Result<Self, Problem> {
-        wire.into_iter().map(T::restore).collect()
+        let mut items = Vec::with_capacity(wire.len());
+        for item in wire {
+            items.push(T::restore(item)?);
+        }
+        Ok(items)
     }
 }
 
