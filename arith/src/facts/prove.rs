@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Facts;
 use crate::node::Kind;
 use crate::poly::Poly;
-use crate::{Expr, Range};
+use crate::{Expr, Range, Sym};
 
 /// The steps that one proof may take. A count, not a clock, keeps answers reproducible.
 const FUEL: u32 = 64;
@@ -72,6 +72,42 @@ impl Goal {
     }
 }
 
+/// An atom's place in the order of elimination: the least goes first, by these fields in turn.
+///
+/// The search never goes back to try another atom, so this order is the prover's strategy.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// Atoms with a loop variable go first: their bounds bring in sizes, which may cancel with the rest.
+    is_invariant: bool,
+    step: Step,
+    /// A known inequality ties an atom to others, so its bound can cancel where a range's cannot.
+    has_no_inequality: bool,
+    /// The larger expression goes first, as its bound may mention the smaller.
+    weight: Reverse<u32>,
+}
+
+/// The ways to eliminate an atom, in the order in which they are taken.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    /// A loop variable that no other atom depends on can reach its first or last value, so putting
+    /// that in loses nothing.
+    BoundVariable,
+    /// A select, or a minimum or maximum whose two sides must both be proved. Splitting into cases
+    /// loses nothing either, so it comes before choosing a bound.
+    SplitCases,
+    /// A remainder may be rewritten as `x - d * (x / d)`, which cancels with a quotient only while
+    /// that is still in the sum.
+    BoundRemainder,
+    /// A quotient, a condition, or a minimum or maximum of which one side will do. Its bound may
+    /// bring in the symbols within it.
+    BoundOther,
+    /// A symbol that is no loop variable waits for the bounds of the atoms above to cancel with it.
+    BoundSize,
+    /// A symbol that another atom depends on goes last: to bound it first would treat the two as
+    /// unrelated.
+    BoundNeededSymbol,
+}
+
 struct Search<'a> {
     facts: &'a Facts,
     fuel: u32,
@@ -109,34 +145,50 @@ impl Search<'_> {
 
     /// The atoms in the order of elimination: each before those that its bounds may cancel with.
     fn ranked_atoms(&self, sum: &Poly) -> SmallVec<[Expr; 8]> {
-        let entry = |atom: Expr| self.facts.table.get(atom);
-        let extent = |atom: Expr| entry(atom).and_then(|entry| entry.extent);
         let atoms = sum.atoms();
         let mut ranked = atoms.clone();
         ranked.sort_by_cached_key(|&atom| {
-            let varies = atom.symbols().iter().any(|&sym| extent(sym.into()).is_some());
-            let is_needed = |sym| {
-                let mentions = |other: Expr| {
-                    let mut extents = other.symbols().iter().filter_map(|&it| extent(it.into()));
-                    other.uses(sym) || extents.any(|extent| extent.uses(sym))
-                };
-                atoms.iter().any(|&other| other != atom && mentions(other))
-            };
-            let sign = sum.terms().iter().find(|term| term.factors.contains(&atom));
-            let sign = sign.map_or(1, |term| term.coefficient.signum());
-            let class = match (atom.kind(), sign) {
-                (&Kind::Sym(sym), _) if is_needed(sym) => 5,
-                (Kind::Sym(_), _) if varies => 0,
-                // Splitting into cases loses nothing, so it comes before choosing a bound.
-                (Kind::Min(..), 1) | (Kind::Max(..), -1) | (Kind::Select(..), _) => 1,
-                (Kind::Sym(_), _) => 4,
-                (Kind::Mod(..), _) => 2,
-                _ => 3,
-            };
-            let unrelated = entry(atom).is_none_or(|entry| entry.inequalities.is_empty());
-            (!varies, class, unrelated, Reverse(atom.0.weight))
+            let entry = self.facts.table.get(atom);
+            Rank {
+                is_invariant: !self.varies(atom),
+                step: self.step_for(atom, sum, &atoms),
+                has_no_inequality: entry.is_none_or(|entry| entry.inequalities.is_empty()),
+                weight: Reverse(atom.0.weight),
+            }
         });
         ranked
+    }
+
+    /// What eliminating `atom`, one of the `atoms` of `sum`, would take.
+    fn step_for(&self, atom: Expr, sum: &Poly, atoms: &[Expr]) -> Step {
+        let first_term = sum.terms().iter().find(|term| term.factors.contains(&atom));
+        let sign = first_term.map_or(1, |term| term.coefficient.signum());
+        let is_needed =
+            |sym| atoms.iter().any(|&other| other != atom && self.depends_on(other, sym));
+        match (atom.kind(), sign) {
+            (&Kind::Sym(sym), _) if is_needed(sym) => Step::BoundNeededSymbol,
+            (Kind::Sym(_), _) if self.varies(atom) => Step::BoundVariable,
+            (Kind::Sym(_), _) => Step::BoundSize,
+            (Kind::Min(..), 1) | (Kind::Max(..), -1) | (Kind::Select(..), _) => Step::SplitCases,
+            (Kind::Mod(..), _) => Step::BoundRemainder,
+            _ => Step::BoundOther,
+        }
+    }
+
+    /// What a loop variable stays below. Other symbols have no extent.
+    fn extent(&self, sym: Sym) -> Option<Expr> {
+        self.facts.table.get(sym.into()).and_then(|entry| entry.extent)
+    }
+
+    /// Whether `atom` mentions a loop variable.
+    fn varies(&self, atom: Expr) -> bool {
+        atom.symbols().iter().any(|&sym| self.extent(sym).is_some())
+    }
+
+    /// Whether `atom` mentions `sym`, itself or in the extent of one of its variables.
+    fn depends_on(&self, atom: Expr, sym: Sym) -> bool {
+        let mut extents = atom.symbols().iter().filter_map(|&it| self.extent(it));
+        atom.uses(sym) || extents.any(|extent| extent.uses(sym))
     }
 
     fn isolate(&mut self, sum: &Poly, atom: Expr) -> Option<Goal> {
