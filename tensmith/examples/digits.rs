@@ -56,6 +56,12 @@ fn demo(out: &mut impl Write) -> Result<(), Box<dyn Error>> {
     writeln!(out, "loaded in {load_time:.0?}")?;
     let (count, median) = (images.len(), times[TIMED_RUNS / 2]);
     writeln!(out, "classified {count} digits in {median:.0?} (the median of {TIMED_RUNS} calls)")?;
+    if cfg!(debug_assertions) {
+        writeln!(
+            out,
+            "\nThese are the times of a debug build of Tensmith. A release build is faster."
+        )?;
+    }
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::shell::{Result, build, built, root, run};
+use crate::shell::{Result, build, build_workspace, built, root, run};
 use crate::{revision, setup};
 
 /// What to compile, and with which builds.
@@ -57,7 +57,6 @@ fn compiler(binary_or_revision: &str) -> Result<PathBuf> {
 
 fn working_tree_compiler() -> Result<PathBuf> {
     setup::llvm()?;
-    // An example turns on the features that only the tests need, so their build is reused.
-    build("--bin tensmith --example digits")?;
+    build_workspace()?;
     built("debug/tensmith")
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod capi;
+mod compat;
 mod fuzz;
 mod fuzz_parsers;
 mod kernels;
@@ -18,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use shell::{Result, cargo, run};
+use shell::{Result, build, built, cargo, command, run};
 
 /// Tensmith's chores. Each task first finds or installs what it needs.
 #[derive(Parser)]
@@ -58,6 +59,8 @@ enum Task {
     FuzzParsers(fuzz_parsers::Options),
     /// Compile models with two builds, and list the kernels that differ
     Kernels(kernels::Options),
+    /// Check that programs written against the last release still work
+    Compat(compat::Options),
     /// Write the generated pages under docs/
     Docs,
 }
@@ -72,7 +75,10 @@ impl Task {
         match self {
             Task::Capi { aarch64 } => capi::build(aarch64),
             Task::Setup => Ok(()),
-            Task::Demo => run(&mut cargo("run --release --package tensmith --example digits")),
+            Task::Demo => {
+                build("--example digits")?;
+                run(&mut command(built("debug/examples/digits")?, ""))
+            }
             Task::Test { all, filter } => {
                 let rust = run(cargo("test --workspace --no-fail-fast --")
                     .args(&filter)
@@ -88,8 +94,9 @@ impl Task {
             Task::Fuzz(options) => fuzz::fuzz(&options),
             Task::FuzzParsers(options) => fuzz_parsers::fuzz(&options),
             Task::Kernels(options) => kernels::compare(&options),
+            Task::Compat(options) => compat::check(&options),
             // The tests that compare the pages with the code also write them, when asked.
-            Task::Docs => run(cargo("test --package tensmith --test tensmith generated_docs")
+            Task::Docs => run(cargo("test --workspace --test tensmith generated_docs")
                 .env("TENSMITH_UPDATE_DOCS", "1")),
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::setup;
-use crate::shell::{Result, ask, built, cargo, command, failed, root, run, spell};
+use crate::shell::{Result, ask, build_workspace, built, command, failed, root, run, spell};
 
 const TOOLS: &str = ".ci/requirements.txt";
 const FRAMEWORKS: &str = "python/tests/full/requirements.txt";
@@ -83,8 +83,7 @@ pub fn link_extension(profile: &str) -> Result {
 
 /// Runs the quick tests on the package in the source tree, with a debug build of the extension.
 pub fn test(filter: Option<&str>) -> Result {
-    // With `--tests`, dependencies get the features that `cargo test` built them with.
-    run(&mut cargo("build --workspace --lib --tests"))?;
+    build_workspace()?;
     link_extension("debug")?;
     let mut command = Environment::tools()?.module("pytest", "--quiet");
     pytest(command.env("PYTHONPATH", root().join("python")), filter)

@@ -17,15 +17,15 @@ fn commit(revision: &str) -> Result<String> {
 /// Replaces `folder` with the files of a revision.
 pub fn export(revision: &str, folder: &Path) -> Result {
     let commit = commit(revision)?;
-    if folder.exists() {
-        fs::remove_dir_all(folder).map_err(failed(folder))?;
+    let (archive, staged) = (folder.with_extension("tar"), folder.with_extension("staged"));
+    for old in [folder, &staged].into_iter().filter(|old| old.exists()) {
+        fs::remove_dir_all(old).map_err(failed(old))?;
     }
-    fs::create_dir_all(folder).map_err(failed(folder))?;
-    let archive = folder.with_extension("tar");
+    fs::create_dir_all(&staged).map_err(failed(&staged))?;
     run(command("git", "archive --output").arg(&archive).arg(commit))?;
     // With the commit's date on the files, Cargo would take another revision's build for theirs.
-    run(command("tar", "--extract --touch --file").arg(&archive).arg("--directory").arg(folder))?;
-    fs::remove_file(&archive).map_err(failed(&archive))
+    run(command("tar", "--extract --touch --file").arg(&archive).arg("--directory").arg(&staged))?;
+    fs::remove_file(&archive).and_then(|()| fs::rename(&staged, folder)).map_err(failed(folder))
 }
 
 /// Builds a revision's `tensmith` command, the first time, and gives its path.

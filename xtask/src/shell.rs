@@ -43,6 +43,12 @@ pub fn build(targets: &str) -> Result {
     run(&mut cargo(&format!("build --workspace {targets}")))
 }
 
+/// Builds the command, the Python extension and the C library, just as the tests do.
+pub fn build_workspace() -> Result {
+    // An example turns on the features of dependencies that only tests need.
+    build("--lib --bin tensmith --example digits")
+}
+
 /// The path of a file that Cargo builds, such as `release/tensmith`.
 pub fn built(file: &str) -> Result<PathBuf> {
     let xtask = std::env::current_exe().map_err(failed("xtask"))?;
