@@ -22,6 +22,8 @@ mod data;
 mod files;
 mod graph;
 mod half;
+#[doc(hidden)]
+pub mod header;
 mod import;
 mod inputs;
 mod item;

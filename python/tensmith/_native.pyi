@@ -33,31 +33,19 @@ class _Options(TypedDict):
     records: _Path | None
     cache: bool
 
-class _Entry(TypedDict):
-    key: str
-    value: str
-
-class _Tensor(TypedDict):
-    name: str
-    external_data: list[_Entry]
-
-class _GraphHeader(TypedDict):
-    name: str
-    doc_string: str
-    input: list[_ValueInfo]
-    output: list[_ValueInfo]
-    initializer: list[_Tensor]
-    sparse_initializer: list[_Tensor]
-
-# Its text arrives as bytes, which `_onnx_file.py` decodes before anything reads it.
 class _Header(TypedDict):
     ir_version: int
     producer_name: str
     domain: str
     model_version: int | None
-    doc_string: str
-    graph: _GraphHeader
-    metadata_props: list[_Entry]
+    description: str
+    graph_name: str
+    graph_description: str
+    metadata: list[tuple[str, str]]
+    inputs: list[_ValueInfo]
+    outputs: list[_ValueInfo]
+    initializers: list[str]
+    external_files: list[str]
 
 @final
 class CancelFlag:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import _native
 from ._errors import FileError
@@ -28,17 +28,14 @@ class OnnxFile:
 
     def __init__(self, source: str | bytes) -> None:
         self.source = source
-        self.header: _native._Header = _decoded(_native.onnx_header(source))
-        graph = self.header["graph"]
-        stored = graph["initializer"] + graph["sparse_initializer"]
-        names = {tensor["name"] for tensor in stored}
-        inputs = [Declared(*fields) for fields in graph["input"]]
+        self.header = _native.onnx_header(source)
+        names = set(self.header["initializers"])
+        inputs = [Declared(*fields) for fields in self.header["inputs"]]
         self.inputs = [x for x in inputs if x.name not in names]
         has_defaults = self.header["ir_version"] >= _FIRST_IR_WITH_DEFAULTS
         self.overridable = [x for x in inputs if x.name in names and has_defaults]
-        self.outputs = [Declared(*fields) for fields in graph["output"]]
-        entries = (entry for tensor in stored for entry in tensor["external_data"])
-        self._external = {entry["value"] for entry in entries if entry["key"] == "location"}
+        self.outputs = [Declared(*fields) for fields in self.header["outputs"]]
+        self._external = set(self.header["external_files"])
 
 
 class Reread:
@@ -72,12 +69,3 @@ def _state(path: Path) -> tuple[int, ...] | None:
     except (OSError, ValueError):
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _decoded(value: Any) -> Any:
-    """With text for all bytes. Those that are not UTF-8 are escaped, as the importer does."""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, dict):
-        return {key: _decoded(item) for key, item in value.items()}
-    return type(value)(map(_decoded, value)) if isinstance(value, list | tuple) else value

@@ -145,12 +145,12 @@ class InferenceSession:
         header = self._header
         return ModelMetadata(
             producer_name=header["producer_name"],
-            graph_name=header["graph"]["name"],
-            graph_description=header["graph"]["doc_string"],
+            graph_name=header["graph_name"],
+            graph_description=header["graph_description"],
             domain=header["domain"],
-            description=header["doc_string"],
+            description=header["description"],
             version=_NO_VERSION if header["model_version"] is None else header["model_version"],
-            custom_metadata_map={x["key"]: x["value"] for x in header["metadata_props"]},
+            custom_metadata_map=dict(header["metadata"]),
         )
 
     def get_session_options(self) -> SessionOptions:
