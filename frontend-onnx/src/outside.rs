@@ -1,12 +1,13 @@
 //! Shows a node to an operator from outside.
 
 use tensmith_frontend::operators::{Attribute, Call, Operator};
-use tensmith_ir::{Builder, Result};
+use tensmith_ir::{Builder, Error, Result, Value};
 
 use crate::graph::Scope;
 use crate::item::Item;
 use crate::node::is_note;
-use crate::proto::{AttributeProto, NodeProto, attribute_kind as kind};
+use crate::proto::{AttributeProto, NodeProto, TypeProto, attribute_kind as kind};
+use crate::tensor;
 
 /// Builds `node` by `operator`, which gets each input in the dtype that the model means.
 pub(crate) fn build<'a>(
@@ -26,7 +27,24 @@ pub(crate) fn build<'a>(
     }
     let named = node.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     let call = Call::new(inputs, attributes.into_iter().collect(), named);
-    Ok(operator.build(b, &call)?.into_iter().map(Item::Plain).collect())
+    let results = operator.build(b, &call)?;
+    for (name, &result) in node.output.iter().zip(&results) {
+        check_dtype(b, name, scope.hint(name), result)?;
+    }
+    Ok(results.into_iter().map(Item::Plain).collect())
+}
+
+/// Refuses a tensor of another dtype than the file declares. Declared dims are only hints.
+fn check_dtype(b: &Builder, name: &str, declared: Option<&TypeProto>, result: Value) -> Result<()> {
+    let declared = declared.and_then(|ty| tensor::dtype(ty.tensor.as_ref()?.elem_type.into()).ok());
+    match declared.zip(b.dtype(result).ok()) {
+        Some((declared, given)) if declared != given => {
+            let cause =
+                format!("the model declares {name:?} as {declared}, but it is given {given}");
+            Err(Error::invalid(cause).at(b.source()).with_remedy("return it in that dtype"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn value<'a>(b: &mut Builder, scope: &Scope<'_>, a: &'a AttributeProto) -> Result<Attribute<'a>> {

@@ -174,7 +174,12 @@ impl<'p> Scope<'_, 'p> {
             self.state.operators.find(call.operator()).ok_or_else(Unsupported::reached)?;
         let results = outside::build(b, operator, call, given, names.len())?;
         for (name, value) in names.iter().zip(results) {
-            let defined = name.map(|name| self.define(b, name, Output::Fresh(value))).transpose();
+            let Some(name) = *name else { continue };
+            let output = match self.graph.tensor_values.contains_key(name) {
+                true => Ok(Output::Fresh(value)),
+                false => Number::item(b, value).map(|number| Output::Existing(Arg::Number(number))),
+            };
+            let defined = output.and_then(|output| self.define(b, name, output));
             let remedy = "let the operator give what PyTorch's does";
             defined.map_err(|error| error.at(b.source()).with_remedy(remedy))?;
         }

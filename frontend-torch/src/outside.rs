@@ -5,7 +5,7 @@ use tensmith_ir::{Builder, Error, Result, Value};
 
 use crate::argument::{Arg, FromArg};
 use crate::number::Number;
-use crate::program;
+use crate::program::{self, Argument};
 
 /// Builds `node` by `operator`. `given` has the value of each of the node's arguments.
 pub(crate) fn build(
@@ -17,7 +17,7 @@ pub(crate) fn build(
 ) -> Result<Vec<Value>> {
     // The file does not have the operator's schema. These are the signs that it leaves.
     let is_named_in_place = node.operator().rsplit('.').nth(1).is_some_and(|n| n.ends_with('_'));
-    if is_named_in_place || node.outputs.iter().all(|output| output.names() == [None]) {
+    if is_named_in_place || node.outputs.iter().all(|output| matches!(output, Argument::None(_))) {
         return Err(changes_in_place(node.operator()));
     }
     let (mut inputs, mut attributes) = (Vec::new(), Vec::new());

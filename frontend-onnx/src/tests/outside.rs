@@ -104,3 +104,11 @@ fn a_name_must_be_that_of_a_missing_operator() {
     assert_mentions(refusal("Neg"), &["own.tsir", "has itself"]);
     assert_mentions(model.refusal(), &["--operator acme.Shift=FILE.tsir"]);
 }
+
+#[test]
+fn a_result_must_have_the_dtype_that_the_file_declares() {
+    let mut main = graph("", [shift("x", "y")], "y").input("x", F32, "1,1");
+    main.output[0].ty = Some(tensor_type(I64, "1,1"));
+    let error = main.model().import_with(&defining("acme.Shift", SHIFT)).unwrap_err();
+    assert_mentions(error, &["Shift \"y\" (own.tsir)", "as i64, but it is given f32"]);
+}

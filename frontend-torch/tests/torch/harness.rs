@@ -94,6 +94,11 @@ pub fn run_on(name: &str, shapes: &[&[usize]]) -> Result<()> {
 
 /// Imports a fixture after `edit` has seen each entry's name and contents.
 pub fn edited(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> Result<Function> {
+    import_bytes(edited_file(name, edit), &Options::default())
+}
+
+/// A fixture's file after `edit` has seen each entry's name and contents.
+pub fn edited_file(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> Vec<u8> {
     let mut old = ZipArchive::new(std::fs::File::open(path(name)).unwrap()).unwrap();
     let mut new = ZipWriter::new(Cursor::new(Vec::new()));
     for index in 0..old.len() {
@@ -104,5 +109,5 @@ pub fn edited(name: &str, edit: impl Fn(&mut String, &mut Vec<u8>)) -> Result<Fu
         new.start_file(name, SimpleFileOptions::default()).unwrap();
         new.write_all(&bytes).unwrap();
     }
-    import_bytes(new.finish().unwrap().into_inner(), &Options::default())
+    new.finish().unwrap().into_inner()
 }

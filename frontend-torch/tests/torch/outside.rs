@@ -1,8 +1,8 @@
 //! Custom operators, which `fixtures/custom.py` has in PyTorch.
 
-use tensmith_frontend_torch::{Options, import};
+use tensmith_frontend_torch::{Options, import, import_bytes};
 
-use crate::harness::{assert_mentions, check_function, path};
+use crate::harness::{assert_mentions, check_function, edited_file, path};
 
 const SWISH: &str = "func swish(
   %x: f32[n, m],
@@ -24,8 +24,11 @@ const CUT: &str = "func cut(
   return %corner, %sums
 }";
 
+const HALF: &str = "func half(%x: f32[n, m]) { %half = ints i64[] {n / 2} return %half }";
+
 fn defining(swish: &str, cut: &str) -> Options {
     let options = Options::default().with_definition("mylib::swish", "swish.tsir", swish);
+    let options = options.with_definition("mylib.half", "half.tsir", HALF);
     options.with_definition("mylib.cut.default", "cut.tsir", cut)
 }
 
@@ -53,4 +56,22 @@ fn an_operator_that_changes_an_argument_is_refused() {
         let error = import(&path(name), &options).unwrap_err();
         assert_mentions(error, &["mylib.bump.default changes an argument in place"]);
     }
+}
+
+#[test]
+fn an_operator_in_a_branch_is_needed_only_if_that_may_be_taken() {
+    // The program negates `x` unless it has more than 4 rows.
+    let file = edited_file("cond_on_shape", |entry, bytes| {
+        if entry.ends_with("model.json") {
+            *bytes = String::from_utf8_lossy(bytes).replace("aten.neg.", "aten.flop.").into_bytes();
+        }
+    });
+    let with_rows =
+        |rows| import_bytes(file.clone(), &Options::default().with_shape("x", [rows, 3]));
+    with_rows(5).unwrap();
+    assert_eq!(with_rows(4).unwrap_err().operators(), ["aten.flop.default"]);
+
+    let negating = "func flop(%x: f32[n, m]) { %y = neg(%x) return %y }";
+    let options = Options::default().with_definition("aten::flop", "flop.tsir", negating);
+    check_function("cond_on_shape", &import_bytes(file, &options).unwrap());
 }

@@ -105,7 +105,7 @@ fn bind_inputs(
         let (message, shown) = match declared.substitute(&lookup) {
             expected if expected == given => ("a size cannot be {}".to_owned(), vec![given]),
             _ if declared.symbols().is_empty() => {
-                (format!("{declared} is given {{}}"), vec![given])
+                (format!("a size must be {declared}, but is {{}}"), vec![given])
             }
             expected => (format!("`{declared}` is {{}}, but is given {{}}"), vec![expected, given]),
         };
@@ -156,5 +156,5 @@ fn solve(sizes: &[Size<'_>]) -> FxHashMap<Sym, Expr> {
 
 fn mismatch(input: &Input, declared: &Type, given: &Type) -> Error {
     Error::invalid(format!("the parameter `%{}: {declared}` is given {given}", input.name()))
-        .with_remedy("give the parameter that dtype and rank")
+        .with_remedy("give the parameter that dtype and rank; a function takes only one of each")
 }
