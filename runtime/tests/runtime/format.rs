@@ -3,7 +3,7 @@
 use std::fs;
 
 use tensmith_runtime::program::Program;
-use tensmith_runtime::{DType, Model, Result, ValueType};
+use tensmith_runtime::{DType, Dim, Model, Result, ValueType};
 
 use crate::assert_fails;
 use crate::programs::{exp_plus, exp_plus_of_zeros, floats, vector};
@@ -178,6 +178,20 @@ fn every_kind_of_type_is_kept() {
         program.input("y", optional(content), None);
         assert_eq!(loaded(&saved(&program)).unwrap().signature(), program.signature());
     }
+}
+
+#[test]
+fn dims_of_one_name_keep_their_own_sizes() {
+    let mut program = Program::default();
+    for (input, dim) in [("a", "n"), ("b", "n'1"), ("c", "n'1")] {
+        program.input(input, floats(&[Dim::Named(dim.into())]), None);
+    }
+    let model = Model::from_program(loaded(&saved(&program)).unwrap()).unwrap();
+    let run = |lengths: [usize; 3]| {
+        model.run(["a", "b", "c"].into_iter().zip(lengths.map(|n| vector(&vec![0.0; n]))))
+    };
+    run([1, 2, 2]).unwrap();
+    assert_fails(run([1, 2, 1]), "`n` is 1 here but 2 in `b`");
 }
 
 #[test]
