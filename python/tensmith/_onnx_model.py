@@ -25,7 +25,7 @@ _Forms = tuple[tuple[str, int | tuple[int, ...]], ...]
 class OnnxModel:
     def __init__(self, file: OnnxFile, options: _native._Options, threads: int | None) -> None:
         thread_count(threads)
-        self._file, self._options, self._threads = file, options, threads
+        self._file, self._options, self.threads = file, options, threads
         pinned = dict(options["shapes"])
         tensors = (x for x in file.inputs if x.type.startswith("tensor") and x.name not in pinned)
         self._any_shape = [x for x in tensors if not x.dims]
@@ -101,5 +101,5 @@ class OnnxModel:
 
     def _compile(self, source: str | bytes, options: _native._Options) -> Model:
         model = Model(compile_source(source, options))
-        model.threads = self._threads
+        model.threads = self.threads
         return model
