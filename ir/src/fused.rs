@@ -138,7 +138,9 @@ impl Group {
         free
     }
 
-    pub(crate) fn substitute(&self, lookup: &dyn Fn(Sym) -> Option<Expr>) -> Self {
+    /// This group with every symbol of the graph that `lookup` knows replaced.
+    #[must_use]
+    pub fn substitute(&self, lookup: &dyn Fn(Sym) -> Option<Expr>) -> Self {
         let change = |e: Expr| e.substitute(lookup);
         let mut group = self.clone();
         group.rows = self.rows.map(change);

@@ -294,6 +294,11 @@ impl Function {
         self.types.len()
     }
 
+    /// **Unstable.** Every value, in the order of [`Value::index`].
+    pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
+        (0..self.types.len() as u32).map(Value)
+    }
+
     /// What the checks outside branches and loops make sure of, in every run that succeeds.
     #[doc(hidden)]
     pub fn checked_facts(&self) -> Facts {

@@ -1,14 +1,16 @@
 //! The choices that shape kernels, as data that can be listed, stored and searched.
 //!
-//! Wherever a pass has several right ways to go on, it asks [`Tuning::choose`] with its own default.
-//! Any of the candidates gives the same results, up to rounding.
+//! Wherever a pass or a plan has several right ways to go on, it asks [`Tuning::choose`] with its own
+//! default. Any of the candidates gives the same results, up to rounding.
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use tensmith_ir::{Expr, Sym};
+
 tensmith_ir::word_enum! {
-    /// Something that can be chosen.
+    /// **Unstable.** Something that can be chosen.
     pub enum Knob {
         /// 1 if matrix products of one value are done as one.
         MergeSiblings = "merge-siblings",
@@ -33,7 +35,7 @@ tensmith_ir::word_enum! {
     }
 }
 
-/// A choice that a compilation made.
+/// **Unstable.** A choice that a compilation made.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Choice {
@@ -49,7 +51,7 @@ pub struct Choice {
     pub default: i64,
 }
 
-/// Values that stand in for the defaults. Clones share one list of the choices made.
+/// **Unstable.** Values that stand in for the defaults. Clones share one list of the choices made.
 #[derive(Clone, Debug, Default)]
 pub struct Tuning {
     values: BTreeMap<(String, &'static str), i64>,
@@ -73,7 +75,8 @@ impl Tuning {
         std::mem::take(&mut self.made.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub(crate) fn choose(&self, site: &Site, knob: Knob, candidates: &[i64], default: i64) -> i64 {
+    /// The value of a knob at a site: `default`, unless another of the candidates was set.
+    pub fn choose(&self, site: &Site, knob: Knob, candidates: &[i64], default: i64) -> i64 {
         let mut candidates = [candidates, &[default]].concat();
         candidates.sort_unstable();
         candidates.dedup();
@@ -96,16 +99,17 @@ impl Tuning {
     }
 }
 
-/// Where a choice is made.
-pub(crate) struct Site {
+/// **Unstable.** Where a choice is made.
+#[derive(Clone, Debug)]
+pub struct Site {
     sizes: String,
     source: String,
 }
 
 impl Site {
-    /// A computation of some `kind` with these lists of sizes.
-    pub fn new(kind: &str, lists: &[&[tensmith_ir::Expr]], source: &str) -> Self {
-        let list = |sizes: &&[tensmith_ir::Expr]| {
+    /// A computation of some `kind` with these lists of sizes, from the model's nodes `source`.
+    pub fn new(kind: &str, lists: &[&[Expr]], source: &str) -> Self {
+        let list = |sizes: &&[Expr]| {
             sizes
                 .iter()
                 .map(|size| size.substitute(&spelled_as_recorded).to_string())
@@ -118,11 +122,11 @@ impl Site {
 }
 
 /// Records spell a dim such as `n1`, a letter and a number, as `n1_`.
-fn spelled_as_recorded(symbol: tensmith_ir::Sym) -> Option<tensmith_ir::Expr> {
+fn spelled_as_recorded(symbol: Sym) -> Option<Expr> {
     let (letter, digits) = symbol.name().trim_end_matches('_').as_bytes().split_first()?;
     let is_escaped = letter.is_ascii_lowercase()
         && !b"su".contains(letter)
         && !digits.is_empty()
         && digits.iter().all(u8::is_ascii_digit);
-    is_escaped.then(|| tensmith_ir::Sym::size(&format!("{}_", symbol.name())).into())
+    is_escaped.then(|| Sym::size(&format!("{}_", symbol.name())).into())
 }

@@ -17,6 +17,9 @@
 //!
 //! A [`Compiler`] takes options. A program that only loads and runs artifacts should depend on
 //! `tensmith-runtime`, which has the same [`Model`] and needs no LLVM.
+//!
+//! An item whose description starts with **Unstable** is for extending the compiler, and may change
+//! between releases, as may all that is inside it. Everything else that is shown here stays.
 
 #![deny(unsafe_code)]
 
@@ -41,9 +44,11 @@ mod verify;
 
 pub use compiler::{Compiler, Progress};
 pub use error::{Error, Result};
+pub use pipeline::cpu;
 pub use reference::{interpret, signature};
 pub use tensmith_frontend::operators;
 pub use tensmith_ir as ir;
+pub use tensmith_passes as passes;
 pub use tensmith_runtime as runtime;
 pub use tensmith_runtime::{DType, Model, Outputs, RunOptions, Signature, Tensor, Value};
 pub use tune::{TuneReport, Tuner};

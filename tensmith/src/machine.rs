@@ -138,8 +138,9 @@ impl Probe {
         let x = b.input("x", Type::Tensor(TensorType::of(&inputs[0])))?;
         let y = b.launch(Arc::new(kernel), &[x], vec![Type::tensor(dtype, [output_len])])?[0];
         let function = b.finish([("y".to_owned(), y)])?;
-        let model =
-            Model::from_program(pipeline::assemble(&function, &Options::new(target), &|_| {})?)?;
+        let model = Model::from_program(
+            pipeline::Compilation::new(Options::new(target)).assemble(&function)?,
+        )?;
         model.set_threads(threads);
 
         let (began, mut best) = (Instant::now(), Duration::MAX);

@@ -1,47 +1,20 @@
-//! The steps from an imported function to a program, in order.
+//! One compilation: the passes of `tensmith-passes`, with LLVM as the CPU's code generator.
 
 use std::sync::Arc;
 
-use tensmith_ir::{Arch, Function, Target, Tensor};
-use tensmith_passes::emit::{Emitted, emit};
-use tensmith_passes::{Options, run_pass};
+use tensmith_ir::{Function, Target, Tensor};
+use tensmith_passes::cpu::Cpu;
+use tensmith_passes::{CodeError, Options, Pass, Pipeline};
 use tensmith_runtime::Model;
-use tensmith_runtime::program::{Cpu, Program};
+use tensmith_runtime::program::Program;
 
-use crate::{Progress, Result};
+use crate::{Error, Progress, Result};
 
 /// The step before the passes.
 pub(crate) const IMPORT: &str = "import";
 
-/// The passes. They leave a function of kernel launches, builtin calls and control flow.
-pub(crate) const PASSES: &[&str] = &[
-    // Simplify.
-    "canonicalize-bindings",
-    "fold-constants",
-    "flatten-tuples",
-    "promote-sizes",
-    "hoist-invariants",
-    "eliminate-common-subexpressions",
-    "eliminate-dead-code",
-    // Rewrite named operators.
-    "merge-siblings",
-    "recognize-quantized",
-    "winograd",
-    // Lower to structured computations.
-    "lower-ops",
-    "eliminate-common-subexpressions",
-    "eliminate-dead-code",
-    "split-reductions",
-    "inline-producers",
-    "choose-layouts",
-    "pack-operands",
-    "hoist-invariants",
-    "eliminate-common-subexpressions",
-    "prepare-weights",
-    "eliminate-dead-code",
-    // Make kernels.
-    "fuse-and-schedule",
-];
+/// The name that stands for every pass, in order.
+pub(crate) const ALL_PASSES: &str = "all";
 
 /// No more than it takes to make kernels, for a build to check the optimised one against.
 #[cfg(feature = "cli")]
@@ -51,67 +24,77 @@ pub(crate) const PLAIN_PASSES: &[&str] =
 /// The part of a typical compilation that comes before LLVM, for reports of progress.
 const PASSES_SHARE: f64 = 0.5;
 
-/// What every step needs to know.
-pub(crate) struct Pipeline {
+/// **Unstable.** The default back end: the CPU's, with LLVM as its code generator.
+pub fn cpu() -> Cpu {
+    Cpu::new(|target, kernels, progress| {
+        Ok(tensmith_codegen_llvm::compile(kernels, target, progress)?)
+    })
+}
+
+/// What every step of a compilation needs to know.
+#[derive(Clone)]
+pub(crate) struct Compilation {
+    pub pipeline: Pipeline,
     pub options: Options,
     pub observer: Observer,
 }
 
-impl Pipeline {
+impl Compilation {
+    /// With the default back end, and nobody to follow it.
+    pub fn new(options: Options) -> Self {
+        Self { pipeline: Pipeline::new(cpu()), options, observer: Observer::default() }
+    }
+
     /// Takes an imported function all the way.
     pub fn compile(&self, function: Function) -> Result<Program> {
-        self.compile_with(function, PASSES)
+        self.assemble(&self.run_passes(function, &[ALL_PASSES])?)
     }
 
-    /// As [`Pipeline::compile`], with other passes.
-    pub fn compile_with(&self, function: Function, passes: &[&str]) -> Result<Program> {
-        let lowered = self.run_passes(function, passes)?;
-        assemble(&lowered, &self.options, &|done| {
-            self.observer.begin("generate code", PASSES_SHARE + (1.0 - PASSES_SHARE) * done);
-        })
-    }
-
-    pub fn run_passes(&self, mut function: Function, passes: &[&str]) -> Result<Function> {
+    pub fn run_passes(&self, mut function: Function, names: &[&str]) -> Result<Function> {
+        tensmith_passes::Estimates::check(&function, &self.options)?;
         let mut options = self.options.clone();
         if options.target.is_optimized {
             options.evaluate = evaluate_natively;
         }
+        let mut passes: Vec<&Pass> = Vec::new();
+        for &name in names {
+            match name {
+                ALL_PASSES => passes.extend(self.pipeline.passes()),
+                name => passes.push(self.pipeline.find(name)?),
+            }
+        }
         for (done, pass) in passes.iter().enumerate() {
-            self.observer.begin(pass, PASSES_SHARE * done as f64 / passes.len() as f64);
-            function = run_pass(pass, function, &options)?;
-            self.observer.show(pass, &function);
+            self.observer.begin(pass.name(), PASSES_SHARE * done as f64 / passes.len() as f64);
+            function = pass.run(function, &options, &|name, f| self.observer.show(name, f))?;
         }
         Ok(function)
     }
+
+    /// Turns a function of kernels into bytecode and object code, which `Model::from_program` runs.
+    pub fn assemble(&self, function: &Function) -> Result<Program> {
+        let report = |done: f64| {
+            self.observer.begin("generate code", PASSES_SHARE + (1.0 - PASSES_SHARE) * done);
+        };
+        self.pipeline.assemble(function, &self.options, &report).map_err(typed)
+    }
+}
+
+/// Gives our own errors their types back. Another back end's is known only by its text.
+fn typed(error: CodeError) -> Error {
+    let as_ours = error.downcast().map(|ours| Error::Compile(*ours));
+    let as_llvms = as_ours.or_else(|other| other.downcast().map(|llvms| Error::Codegen(*llvms)));
+    as_llvms.unwrap_or_else(|other| {
+        tensmith_ir::Error::unsupported(format!("the back end failed: {other}")).into()
+    })
 }
 
 /// Compiles the function that prepares the weights for this machine, and runs it.
 fn evaluate_natively(function: Function) -> tensmith_ir::Result<Vec<Tensor>> {
-    let options = Options::new(Target::host()?);
-    let function = run_pass("fuse-and-schedule", function, &options)?;
-    let program = assemble(&function, &options, &|_| ()).map_err(tensmith_ir::Error::internal)?;
+    let host = Compilation::new(Options::new(Target::host()?));
+    let function = tensmith_passes::run_pass("fuse-and-schedule", function, &host.options)?;
+    let program = host.assemble(&function).map_err(tensmith_ir::Error::internal)?;
     let outputs = Model::from_program(program)?.run::<&str, Tensor>([])?;
     outputs.into_values().into_iter().map(|value| Ok(value.into_tensor()?)).collect()
-}
-
-/// Turns a fully lowered function into bytecode and object code, which `Model::from_program` runs.
-/// `progress` is given the fraction of the kernels that are done.
-pub(crate) fn assemble(
-    function: &Function,
-    options: &Options,
-    progress: &(dyn Fn(f64) + Sync),
-) -> Result<Program> {
-    progress(0.0);
-    let Emitted { mut program, kernels } = emit(function, options.checked)?;
-    let symbols = program.kernels().iter().map(|entry| entry.symbol.clone());
-    let kernels: Vec<_> = symbols.zip(kernels.into_iter().map(|kernel| kernel.code)).collect();
-    let target = &options.target;
-    let report = |done: usize| progress(done as f64 / kernels.len() as f64);
-    let objects = tensmith_codegen_llvm::compile(&kernels, target, &report)?;
-    let architecture = if target.arch == Arch::AArch64 { "aarch64" } else { "x86_64" }.to_owned();
-    let features = target.features.iter().map(|&feature| feature.to_owned()).collect();
-    program.set_object_code(Cpu { architecture, features }, objects);
-    Ok(program)
 }
 
 type OnProgress = dyn Fn(Progress<'_>) + Send + Sync;

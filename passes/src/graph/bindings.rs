@@ -5,7 +5,7 @@
 
 use tensmith_ir::{Builder, Function, Node, NodeKind, Result, Rewriter, Type, Visit};
 
-use crate::Options;
+use crate::options::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
     function.rewrite(false, |rewriter, b, node| match node.kind() {

@@ -8,7 +8,7 @@ use tensmith_ir::{
     Attr, Compute, Expr, Function, Node, NodeKind, Region, Result, Sym, Type, Value, Visit, symbols,
 };
 
-use crate::Options;
+use crate::options::Options;
 
 /// Larger constants are equal only if they share their storage, so that weights are never read.
 const MAX_COMPARED_BYTES: usize = 1024;

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{Function, Node, NodeKind, Region, Result, Sym, Type, Value, Visit};
 
-use crate::Options;
+use crate::options::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
     let mut needs = Needs { function, edges: FxHashMap::default() };

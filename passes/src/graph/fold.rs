@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tensmith_ir::{Function, NodeKind, Result, Value, Visit};
 
 use super::bindings::resolve_cast;
-use crate::Options;
+use crate::options::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
     let mut reshaped: FxHashMap<Value, Value> = FxHashMap::default();

@@ -8,8 +8,8 @@ use tensmith_ir::{
     Builder, Function, Node, NodeKind, Region, Result, Rewriter, Sym, Type, Value, Visit,
 };
 
-use super::constants::{constant_values, symbols};
-use crate::Options;
+use crate::analysis::constants::{constant_values, symbols};
+use crate::options::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
     if function.body().nodes().iter().all(|node| node.regions().is_empty()) {

@@ -1,12 +1,21 @@
 //! `lower-ops`: replaces every named operator by its definition.
+//!
+//! It also forgets what was recorded of contractions. A record may have come from text, or be for
+//! another target, and kernels trust it.
 
-use tensmith_ir::{Function, Result, Visit};
+use tensmith_ir::{Function, NodeKind, Result, Visit};
 
-use crate::Options;
+use crate::options::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
-    function.rewrite(false, |_, b, _| {
+    function.rewrite(false, |rewriter, b, node| {
         b.set_keeping_names(false);
-        Ok(Visit::Keep)
+        match rewriter.kind(node)? {
+            NodeKind::Compute(compute) if compute.contraction().is_some() => {
+                let plain = (*compute).clone().with_contraction(None);
+                Ok(Visit::Replace(vec![b.structured(plain, &rewriter.values(node.inputs())?)?]))
+            }
+            _ => Ok(Visit::Keep),
+        }
     })
 }

@@ -2,7 +2,6 @@
 
 pub(crate) mod bindings;
 pub(crate) mod common;
-pub(crate) mod constants;
 pub(crate) mod dead;
 pub(crate) mod fold;
 pub(crate) mod hoist;

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashSet;
 use tensmith_ir::{Function, NodeKind, Region, Result, Sym, Type, Visit};
 
-use crate::Options;
+use crate::options::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
     let mut promoted = FxHashSet::default();

@@ -2,7 +2,7 @@
 
 use tensmith_ir::{Builder, Function, NodeKind, Result, Type, Value, Visit};
 
-use crate::Options;
+use crate::options::Options;
 
 pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
     let is_tuple = |&value: &Value| matches!(function.ty(value), Type::Tuple(_));

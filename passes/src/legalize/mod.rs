@@ -9,12 +9,25 @@ mod power;
 #[cfg(test)]
 mod tests;
 
+use tensmith_ir::fused::Stage;
 use tensmith_ir::scalar::{BinaryOp, Body, Inst, InstId, UnaryOp};
 use tensmith_ir::{DType, Expr, Result, Scalar, Scope, Sym, Target};
 
-/// `body` with only the instructions that the back end takes for `target`, and with multiplications
-/// fused into the additions that alone use them.
-pub(crate) fn legalize(body: &Body, target: &Target) -> Result<Body> {
+/// The stages with each of their formulas legalised.
+pub(crate) fn legalize_stages(stages: &[Stage], target: &Target) -> Result<Vec<Stage>> {
+    let mut stages = stages.to_vec();
+    for stage in &mut stages {
+        stage.element = legalize(&stage.element, target)?;
+        if let Some(reduce) = &mut stage.reduce {
+            reduce.term = legalize(&reduce.term, target)?;
+        }
+    }
+    Ok(stages)
+}
+
+/// **Unstable.** `body` with functions such as `exp`, and narrow floats, as plain arithmetic that
+/// `target` has, and with multiplications fused into the additions that alone use them.
+pub fn legalize(body: &Body, target: &Target) -> Result<Body> {
     let mut uses = vec![0_usize; body.insts().len()];
     for (inst, _) in body.insts() {
         inst.operands().into_iter().for_each(|operand| uses[operand] += 1);

@@ -1,74 +1,238 @@
-//! Recognises contractions by their structure.
+//! Finds contractions by their structure, and records their roles.
+//!
+//! A contraction is a sum of products whose factors fall into two sides. The right side has an axis,
+//! the columns, that the left does not use. It is worth knowing if the right side can be reused: by
+//! several rows, or from call to call because it is constant.
+//!
+//! The sides are those of the body's last multiplication, if they will do. Otherwise the product is
+//! taken apart and its factors are sorted again, so `x * w * c` and `w * x` find `x * (w * c)` and
+//! `x * w`.
 
-use tensmith_ir::scalar::{BinaryOp, Body, Inst, InstId};
-use tensmith_ir::{Compute, DType, Expr, Reduction, Sym};
+use tensmith_ir::scalar::{BinaryOp, Body, Inst, InstId, UnaryOp};
+use tensmith_ir::{Compute, Contraction, DType, Function, NodeKind, Reduction, Result, Scalar};
+use tensmith_ir::{Scope, Sym, Visit, symbols};
+
+use super::operands::{copy_part, reduction_of};
+use crate::analysis::dataflow::Dataflow;
 
 /// Fewer columns than this leave most of a vector idle.
 const MIN_COLUMNS: i64 = 4;
 
-/// A sum of products in which the left factor is the same for every column.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Contraction {
-    pub left: InstId,
-    pub right: InstId,
-    /// The position of the axis along which only the right factor changes.
-    pub column: usize,
+/// A longer product is left as it is. With shared parts, taking one apart could take very long.
+const MAX_FACTORS: usize = 8;
+
+/// Marks each contraction of `function`, with its sides as the operands of its body's result.
+pub(super) fn record(function: &Function) -> Result<Function> {
+    let flow = Dataflow::new(function);
+    function.rewrite(false, |rewriter, b, node| {
+        let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
+        let Some(sides) = Sides::of(&compute, &|input| flow.is_constant(node.inputs()[input]))
+        else {
+            return Ok(Visit::Keep);
+        };
+        let body = match sides.is_as_written {
+            true => compute.body().clone(),
+            false => sides.product(compute.body())?,
+        };
+        let marked = Compute::new(compute.dims().to_vec(), reduction_of(&compute), body)
+            .with_contraction(Some(Contraction { column: sides.column, packing: None }));
+        Ok(Visit::Replace(vec![b.structured(marked, &rewriter.values(node.inputs())?)?]))
+    })
 }
 
-impl Contraction {
-    /// `compute` as a contraction, if it is one and the right factor is worth packing: several
-    /// rows share it, or `is_constant` holds for each of its inputs.
-    pub fn recognize(compute: &Compute, is_constant: &dyn Fn(usize) -> bool) -> Option<Self> {
+/// One part of a product.
+#[derive(Clone, Copy)]
+enum Factor {
+    Times(InstId),
+    Over(InstId),
+    MinusOne,
+}
+
+impl Factor {
+    fn operand(self) -> Option<InstId> {
+        match self {
+            Self::Times(id) | Self::Over(id) => Some(id),
+            Self::MinusOne => None,
+        }
+    }
+}
+
+/// The factors of a contraction, by side. Each side starts with a [`Factor::Times`].
+pub(super) struct Sides {
+    left: Vec<Factor>,
+    right: Vec<Factor>,
+    column: usize,
+    is_as_written: bool,
+}
+
+impl Sides {
+    /// The sides of `compute`, if it is a contraction. `is_constant` is asked of its inputs.
+    pub fn of(compute: &Compute, is_constant: &dyn Fn(usize) -> bool) -> Option<Self> {
         let body = compute.body();
-        let (Inst::Binary(BinaryOp::Mul, left, right), dtype) = body.insts()[body.result()] else {
+        let is_plain_sum = compute.reduction() == Some(Reduction::Sum)
+            && matches!(body.dtype(), DType::F32 | DType::F64 | DType::I32)
+            && body.bound_symbols().next().is_none()
+            && !body.is_fallible();
+        let product = is_plain_sum.then_some(Product { compute, body, is_constant })?;
+        match product.as_written() {
+            // In `w * x` the sides will do, but would pack `x` on every call and transpose the result.
+            Some(written)
+                if written.column + 1 < compute.dims().len()
+                    && !product.are_constant(&written.right) =>
+            {
+                product
+                    .sorted()
+                    .filter(|sorted| product.are_constant(&sorted.right))
+                    .or(Some(written))
+            }
+            written => written.or_else(|| product.sorted()),
+        }
+    }
+
+    /// The instructions that the left side needs.
+    pub fn left_insts(&self, body: &Body) -> Vec<InstId> {
+        let operands = self.left.iter().filter_map(|factor| factor.operand());
+        operands.flat_map(|id| body.needed_by(id)).collect()
+    }
+
+    /// `body` as `left * right`.
+    fn product(&self, body: &Body) -> Result<Body> {
+        let scope = Scope::default();
+        let copy = |id: InstId| copy_part(&scope, body, id, &|e| e, &mut |_, _| None);
+        let side = |factors: &[Factor]| -> Scalar<'_> {
+            let one = scope.constant(body.dtype(), 1.0);
+            factors.iter().fold(one, |so_far, factor| match *factor {
+                Factor::Times(id) => so_far * copy(id),
+                Factor::Over(id) => so_far / copy(id),
+                Factor::MinusOne => -so_far,
+            })
+        };
+        scope.finish(side(&self.left) * side(&self.right))
+    }
+}
+
+/// The term of a sum, as a product.
+struct Product<'a> {
+    compute: &'a Compute,
+    body: &'a Body,
+    is_constant: &'a dyn Fn(usize) -> bool,
+}
+
+impl Product<'_> {
+    fn as_written(&self) -> Option<Sides> {
+        let Inst::Binary(BinaryOp::Mul, left, right) = self.body.insts()[self.body.result()].0
+        else {
             return None;
         };
-        let has_data_index = body.bound_symbols().next().is_some();
-        if compute.reduction() != Some(Reduction::Sum)
-            || !matches!(dtype, DType::F32 | DType::F64 | DType::I32)
-            || has_data_index
-            || body.is_fallible()
-        {
-            return None;
+        let (left, right) = (vec![Factor::Times(left)], vec![Factor::Times(right)]);
+        let column = self.own_axes(&right, &left, MIN_COLUMNS).pop()?;
+        Some(Sides { left, right, column, is_as_written: true })
+            .filter(|sides| self.reuses_right(sides))
+    }
+
+    /// The best sides that the factors can be sorted into: with a constant right side if there are
+    /// such, and then with the last axis that can be the columns.
+    fn sorted(&self) -> Option<Sides> {
+        let mut factors = Vec::new();
+        self.take_apart(self.body.result(), &mut factors)?;
+        let found =
+            (0..self.compute.dims().len()).filter_map(|column| self.sorted_by(&factors, column));
+        found.max_by_key(|sides| self.are_constant(&sides.right))
+    }
+
+    fn take_apart(&self, id: InstId, factors: &mut Vec<Factor>) -> Option<()> {
+        let mut pending = vec![id];
+        while let Some(id) = pending.pop() {
+            match self.body.insts()[id] {
+                (Inst::Binary(BinaryOp::Mul, a, b), _) => pending.extend([b, a]),
+                // An integer division rounds, so it cannot move.
+                (Inst::Binary(BinaryOp::Div, a, b), dtype) if dtype.is_float() => {
+                    pending.push(a);
+                    factors.push(Factor::Over(b));
+                }
+                (Inst::Unary(UnaryOp::Neg, a), _) => {
+                    pending.push(a);
+                    factors.push(Factor::MinusOne);
+                }
+                _ => factors.push(Factor::Times(id)),
+            }
+            if factors.len() + pending.len() > MAX_FACTORS {
+                return None;
+            }
         }
-        let axes = compute.axes();
-        let parallel = &axes[..compute.dims().len()];
-        let (of_left, of_right) = (symbols_of(body, left), symbols_of(body, right));
-        let only = |n: usize, one: &[Sym], other: &[Sym], least: i64| {
-            let (axis, extent) = parallel[n];
-            one.contains(&axis)
-                && !other.contains(&axis)
+        factors.sort_by_key(|factor| !matches!(factor, Factor::Times(_)));
+        Some(())
+    }
+
+    fn sorted_by(&self, factors: &[Factor], column: usize) -> Option<Sides> {
+        let by_column: Vec<Factor> = factors
+            .iter()
+            .copied()
+            .filter(|&f| self.symbols(&[f]).contains(&symbols::axis(column)))
+            .collect();
+        // A scale goes to the right too, where it is applied once, unless it would add an axis to
+        // that side or turn constants into work for every call.
+        let is_constant = self.are_constant(&by_column);
+        let goes_right = |factor: &Factor| {
+            let adds_axis = !self.own_axes(&[*factor], &by_column, 0).is_empty();
+            !adds_axis && (!is_constant || self.are_constant(&[*factor]))
+        };
+        let (right, left): (Vec<Factor>, Vec<Factor>) =
+            factors.iter().copied().partition(goes_right);
+        let sides = Sides { left, right, column, is_as_written: false };
+
+        // Two factors that change at run time keep the sides that they were written with.
+        let is_worth_copying = is_constant
+            || (factors.len() > 2 && !self.are_constant(&sides.left) && !self.has_windows(&sides));
+        let is_valid = self.own_axes(&sides.right, &sides.left, MIN_COLUMNS).contains(&column)
+            && [&sides.left, &sides.right].iter().all(|side| self.reads_a_tensor(side));
+        (is_valid && is_worth_copying && self.reuses_right(&sides)).then_some(sides)
+    }
+
+    /// Whether a side multiplies by something that is read, and so is more than a scale.
+    fn reads_a_tensor(&self, side: &[Factor]) -> bool {
+        side.iter().any(|factor| match *factor {
+            Factor::Times(id) => self.body.loads_of(id).next().is_some(),
+            _ => false,
+        })
+    }
+
+    /// Whether the right side's columns overlap, as a convolution's input does along its width.
+    /// A copy of it would be as many times larger as there are taps.
+    fn has_windows(&self, sides: &Sides) -> bool {
+        let column = symbols::axis(sides.column);
+        let mut loads =
+            sides.right.iter().filter_map(|f| f.operand()).flat_map(|id| self.body.loads_of(id));
+        loads.any(|load| {
+            load.indices.iter().any(|&index| index.uses(column) && index != column.into())
+        })
+    }
+
+    fn reuses_right(&self, sides: &Sides) -> bool {
+        let has_rows = !self.own_axes(&sides.left, &sides.right, 2).is_empty();
+        has_rows || self.are_constant(&sides.right)
+    }
+
+    /// The positions of the parallel axes that `side` uses and `other` does not, and that may have
+    /// at least `least` points.
+    fn own_axes(&self, side: &[Factor], other: &[Factor], least: i64) -> Vec<usize> {
+        let (own, others) = (self.symbols(side), self.symbols(other));
+        let is_own = |&n: &usize| {
+            let (axis, extent) = (symbols::axis(n), self.compute.dims()[n]);
+            own.contains(&axis)
+                && !others.contains(&axis)
                 && extent.as_const().is_none_or(|n| n >= least)
         };
-        let column =
-            (0..parallel.len()).rev().find(|&n| only(n, &of_right, &of_left, MIN_COLUMNS))?;
-        let has_rows = (0..parallel.len()).any(|n| only(n, &of_left, &of_right, 2));
-        let is_weight = cone(body, right).into_iter().all(|id| match body.insts()[id].0 {
-            Inst::Load { input, .. } => is_constant(input),
-            _ => true,
-        });
-        (has_rows || is_weight).then_some(Self { left, right, column })
+        (0..self.compute.dims().len()).filter(is_own).collect()
     }
-}
 
-/// The instructions that `root` needs, itself included, in order.
-pub(crate) fn cone(body: &Body, root: InstId) -> Vec<InstId> {
-    let mut needed = vec![false; root + 1];
-    needed[root] = true;
-    for id in (0..=root).rev() {
-        if needed[id] {
-            body.insts()[id].0.operands().into_iter().for_each(|operand| needed[operand] = true);
-        }
+    fn symbols(&self, side: &[Factor]) -> Vec<Sym> {
+        side.iter().filter_map(|f| f.operand()).flat_map(|id| self.body.symbols_of(id)).collect()
     }
-    (0..=root).filter(|&id| needed[id]).collect()
-}
 
-/// The integer expressions that `root` needs.
-pub(crate) fn exprs_of(body: &Body, root: InstId) -> Vec<Expr> {
-    cone(body, root).into_iter().flat_map(|id| body.insts()[id].0.exprs()).collect()
-}
-
-/// The symbols on which `root` depends.
-pub(crate) fn symbols_of(body: &Body, root: InstId) -> Vec<Sym> {
-    exprs_of(body, root).iter().flat_map(|expr| expr.symbols()).copied().collect()
+    fn are_constant(&self, side: &[Factor]) -> bool {
+        let mut loads =
+            side.iter().filter_map(|f| f.operand()).flat_map(|id| self.body.loads_of(id));
+        loads.all(|load| (self.is_constant)(load.input))
+    }
 }

@@ -1,46 +1,272 @@
-//! Chooses the order in which each computation stores its axes.
+//! `choose-layouts`: chooses the order in which each computation stores its axes.
 //!
 //! A contraction puts its columns last, which for a convolution is "channels last". Anything else
-//! follows its largest input, so the order carries through maps, pools and concatenations. Values
-//! that something other than a computation needs keep their own order.
+//! follows its largest input, so the order carries through maps, pools and concatenations. For each
+//! computation, in order, the pass
+//!
+//! 1. chooses the order of its result;
+//! 2. copies those inputs that it would read badly;
+//! 3. builds it again on its inputs as they are now stored; and
+//! 4. copies the result back to its own order, if anything but a computation needs it.
 
 use rustc_hash::FxHashMap;
-use tensmith_ir::scalar::{Access, Inst};
-use tensmith_ir::{Builder, Compute, Expr, Function, Node, NodeKind, Result, Rewriter, Scope};
-use tensmith_ir::{Sym, Value, Visit, symbols};
+use tensmith_ir::axes::{linearize, lookup};
+use tensmith_ir::scalar::Access;
+use tensmith_ir::{
+    Builder, Compute, Contraction, Expr, Function, Node, NodeKind, Result, Rewriter,
+};
+use tensmith_ir::{Scope, Sym, Value, Visit, symbols};
 
-use super::axes::{linearize, lookup};
-use super::contraction::{Contraction, cone};
-use super::dataflow::Dataflow;
-use super::estimate::{Estimates, stride};
-use super::{Operands, reduction_of};
+use super::operands::{Operands, reduction_of};
+use crate::analysis::dataflow::Dataflow;
+use crate::analysis::estimates::Estimates;
+use crate::analysis::strides::stride;
+use crate::options::Options;
+
+/// The shortest innermost loop of a contraction for which its left factor is copied to be consecutive.
+const MIN_INNER_STEPS: i64 = 16;
+
+/// A map that has this many loads of one input combines neighbours, and gives more than it reads.
+const MIN_TRANSFORM_LOADS: usize = 4;
 
 /// For each stored axis, the original axis that it is.
 type Order = Vec<usize>;
 
-/// The shortest inner loop of a contraction for which its left factor is copied to be contiguous.
-const MIN_COPIED_RUN: i64 = 16;
+/// A value of the new function that holds an old one, with its axes in some order.
+#[derive(Clone)]
+struct Stored {
+    value: Value,
+    order: Order,
+}
 
-/// A map that reads an input at this many places is a transform of its tiles.
-const MIN_REREADS: usize = 4;
+/// An input of a computation, and the one of its original dims that should be stored last.
+#[derive(Clone, Copy)]
+struct Wish {
+    input: usize,
+    dim: usize,
+}
 
 struct Layouts<'f> {
     flow: Dataflow<'f>,
     estimates: Estimates,
-    /// The values that are stored in another order than their own, with the new value.
-    stored: FxHashMap<Value, (Value, Order)>,
+    /// The values that are stored in another order than their own.
+    reordered: FxHashMap<Value, Stored>,
 }
 
-pub(crate) fn run(function: &Function, _: &crate::Options) -> Result<Function> {
+pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let mut layouts = Layouts {
         flow: Dataflow::new(function),
-        estimates: Estimates::new(function),
-        stored: FxHashMap::default(),
+        estimates: Estimates::new(function, options),
+        reordered: FxHashMap::default(),
     };
     function.rewrite(false, |rewriter, b, node| match rewriter.kind(node)? {
-        NodeKind::Compute(compute) => layouts.place(rewriter, b, node, &compute),
+        NodeKind::Compute(compute) => layouts.visit(rewriter, b, node, &compute),
         _ => Ok(Visit::Keep),
     })
+}
+
+impl Layouts<'_> {
+    fn visit(
+        &mut self,
+        rewriter: &Rewriter<'_>,
+        b: &mut Builder,
+        node: &Node,
+        compute: &Compute,
+    ) -> Result<Visit> {
+        let output = node.outputs()[0];
+        // A loop's body may be built more than once.
+        self.reordered.remove(&output);
+        let inputs = node.inputs().iter().map(|&input| self.stored(rewriter, input));
+        let mut inputs: Vec<Stored> = inputs.collect::<Result<_>>()?;
+        let strides = self.strides_in_largest_input(b, node, compute, &inputs)?;
+        let transform = self.transform_wish(node, compute);
+
+        let order = match transform {
+            Some(_) => unchanged(compute.dims().len()),
+            None => self.result_order(output, compute, &strides),
+        };
+        for wish in self.wishes(node, compute, &strides).into_iter().chain(transform) {
+            inputs[wish.input] = with_dim_last(b, &inputs[wish.input], wish.dim)?;
+        }
+        let value = rebuild(b, compute, &inputs, &order)?;
+        if order.is_sorted() {
+            return Ok(Visit::Replace(vec![value]));
+        }
+        let visit = match self.flow.is_pinned(output) {
+            true => Visit::Replace(vec![transposed(b, value, &inverse(&order))?]),
+            false => Visit::Drop,
+        };
+        self.reordered.insert(output, Stored { value, order });
+        Ok(visit)
+    }
+
+    fn stored(&self, rewriter: &Rewriter<'_>, old: Value) -> Result<Stored> {
+        match self.reordered.get(&old) {
+            Some(stored) => Ok(stored.clone()),
+            None => Ok(Stored {
+                value: rewriter.value(old)?,
+                order: unchanged(self.flow.dims(old).len()),
+            }),
+        }
+    }
+
+    fn result_order(&self, output: Value, compute: &Compute, strides: &[f64]) -> Order {
+        let rank = compute.dims().len();
+        if let Some(contraction) = compute.contraction() {
+            return with_last(rank, contraction.column);
+        }
+        // A map that must end in its own order can be the copy back itself. Constants are put in
+        // order by those who read them.
+        let is_the_copy_back = self.flow.is_pinned(output) && compute.reduction().is_none();
+        if is_the_copy_back || self.flow.is_constant(output) {
+            return unchanged(rank);
+        }
+        let order = following(compute, strides);
+        let moves_only_unit_axes = order.iter().filter(|&&n| !compute.dims()[n].is(1)).is_sorted();
+        if moves_only_unit_axes { unchanged(rank) } else { order }
+    }
+
+    /// How far each axis steps through the input that matters most.
+    fn strides_in_largest_input(
+        &self,
+        b: &Builder,
+        node: &Node,
+        compute: &Compute,
+        inputs: &[Stored],
+    ) -> Result<Vec<f64>> {
+        let axes = compute.axes();
+        // Weights can be copied for nothing. Between equals, a reduction's result goes first, since
+        // a map in its order can be its epilogue.
+        let importance = |load: &Access<'_>| {
+            let input = node.inputs()[load.input];
+            let producer = self.flow.producer(input).and_then(|at| self.flow.compute(at));
+            let is_reduced = producer.is_some_and(|producer| producer.reduction().is_some());
+            let elements = self.estimates.product(self.flow.dims(input));
+            (
+                !self.flow.is_constant(input),
+                elements,
+                is_reduced,
+                self.reordered.contains_key(&input),
+            )
+        };
+        let Some(load) = compute.body().loads().max_by_key(importance) else {
+            return Ok(vec![0.0; axes.len()]);
+        };
+        let Stored { value, order } = &inputs[load.input];
+        let offset = linearize(&permuted(load.indices, order), b.tensor(*value)?.dims());
+        Ok(axes.iter().map(|&(axis, _)| stride(offset, axis, &axes)).collect())
+    }
+
+    /// The inputs that are worth a copy in another order.
+    fn wishes(&self, node: &Node, compute: &Compute, strides: &[f64]) -> Vec<Wish> {
+        let (body, mut axes) = (compute.body(), compute.axes());
+        // A contraction's innermost loop should walk through its left factor.
+        if let Some((left, _)) = compute.factors() {
+            let is_long = |&(_, extent): &(Sym, Expr)| self.estimates.of(extent) >= MIN_INNER_STEPS;
+            let Some((innermost, _)) = axes.pop().filter(is_long) else { return Vec::new() };
+            return body.loads_of(left).filter_map(|load| wish(load, innermost)).collect();
+        }
+        // Weights should lie as the data does. Their copy is made at compile time.
+        let along_data = (0..axes.len()).rfind(|&n| strides[n] == 1.0 && !axes[n].1.is(1));
+        let Some(n) = along_data.filter(|_| !self.flow.is_constant(node.outputs()[0])) else {
+            return Vec::new();
+        };
+        let weights = body.loads().filter(|load| self.flow.is_constant(node.inputs()[load.input]));
+        weights.filter_map(|load| wish(load, axes[n].0)).collect()
+    }
+
+    /// If the node transforms tiles of an input for contractions, as Winograd's method does: the
+    /// wish to have that input in the node's order. The contractions need the result in that order,
+    /// and the input is the smaller of the two to copy.
+    fn transform_wish(&self, node: &Node, compute: &Compute) -> Option<Wish> {
+        let (output, body) = (node.outputs()[0], compute.body());
+        let contracts =
+            |&at: &usize| self.flow.compute(at).and_then(Compute::contraction).is_some();
+        let feeds_contractions = self.flow.consumers(output).iter().all(contracts);
+        if compute.reduction().is_some() || self.flow.is_constant(output) || !feeds_contractions {
+            return None;
+        }
+        let loads_of = |input: usize| body.loads().filter(|load| load.input == input).count();
+        let load = body.loads().find(|load| loads_of(load.input) >= MIN_TRANSFORM_LOADS)?;
+        wish(load, compute.axes().pop()?.0)
+    }
+}
+
+/// The wish that a load be consecutive along `axis`, if that axis is one of its indices.
+fn wish(load: Access<'_>, axis: Sym) -> Option<Wish> {
+    let dim = load.indices.iter().position(|index| index.as_sym() == Some(axis))?;
+    Some(Wish { input: load.input, dim })
+}
+
+/// The parallel axes in the order in which they step through the largest input.
+fn following(compute: &Compute, strides: &[f64]) -> Order {
+    let mut order = unchanged(compute.dims().len());
+    let is_proper = |n: usize| !compute.dims()[n].is(1);
+    // Axes that move through indices from data show no stride, but are no axes for vectors either.
+    let consecutive = (0..order.len()).find(|&n| strides[n] == 1.0 && is_proper(n));
+    if let Some(last) = consecutive.filter(|_| compute.body().bound_symbols().next().is_some()) {
+        return with_last(order.len(), last);
+    }
+    // The axes that move are sorted among themselves, and the others keep their positions.
+    let moving: Order = (0..order.len()).filter(|&n| strides[n] > 0.0 && is_proper(n)).collect();
+    let mut sorted = moving.clone();
+    sorted.sort_by(|&x, &y| strides[y].total_cmp(&strides[x]));
+    moving.into_iter().zip(sorted).for_each(|(position, axis)| order[position] = axis);
+    order
+}
+
+/// `stored`, or a copy of it in which its original `dim` is consecutive.
+fn with_dim_last(b: &mut Builder, stored: &Stored, dim: usize) -> Result<Stored> {
+    let position = inverse(&stored.order)[dim];
+    if b.tensor(stored.value)?.dims()[position + 1..].iter().all(|later| later.is(1)) {
+        return Ok(stored.clone());
+    }
+    let change = with_last(stored.order.len(), position);
+    Ok(Stored {
+        value: transposed(b, stored.value, &change)?,
+        order: permuted(&stored.order, &change),
+    })
+}
+
+/// `compute` with its axes in `order`, on inputs that are stored in their own orders.
+fn rebuild(
+    b: &mut Builder,
+    compute: &Compute,
+    inputs: &[Stored],
+    order: &[usize],
+) -> Result<Value> {
+    let new_position = inverse(order);
+    let renamed = |(old, &new): (usize, &usize)| (symbols::axis(old), symbols::axis(new).into());
+    let renamed: Vec<(Sym, Expr)> = new_position.iter().enumerate().map(renamed).collect();
+    let (scope, operands) = (Scope::default(), Operands::default());
+    let result = scope.splice(compute.body(), &lookup(&renamed), &|e| e, &mut |load| {
+        let Stored { value, order } = &inputs[load.input];
+        operands.read(&scope, *value, Access { indices: &permuted(load.indices, order), ..load })
+    });
+    let contraction = compute
+        .contraction()
+        .map(|old| Contraction { column: new_position[old.column], packing: None });
+    operands.emit(
+        b,
+        permuted(compute.dims(), order),
+        reduction_of(compute),
+        scope.finish(result)?,
+        contraction,
+    )
+}
+
+/// A copy of `value` whose axis `n` is its axis `order[n]`.
+fn transposed(b: &mut Builder, value: Value, order: &[usize]) -> Result<Value> {
+    let dims = permuted(b.tensor(value)?.dims(), order);
+    b.compute_unchecked(&dims, |k, i| k.load(value, &permuted(i, &inverse(order))))
+}
+
+fn unchanged(rank: usize) -> Order {
+    (0..rank).collect()
+}
+
+fn with_last(rank: usize, last: usize) -> Order {
+    (0..rank).filter(|&n| n != last).chain([last]).collect()
 }
 
 fn permuted<T: Copy>(items: &[T], order: &[usize]) -> Vec<T> {
@@ -51,199 +277,4 @@ fn inverse(order: &[usize]) -> Order {
     let mut inverse = vec![0; order.len()];
     order.iter().enumerate().for_each(|(stored, &own)| inverse[own] = stored);
     inverse
-}
-
-fn with_last(rank: usize, last: usize) -> Order {
-    (0..rank).filter(|&n| n != last).chain([last]).collect()
-}
-
-/// A copy of `value` whose axis `n` is its axis `order[n]`.
-fn transposed(b: &mut Builder, value: Value, order: &[usize]) -> Result<Value> {
-    let dims = permuted(b.tensor(value)?.dims(), order);
-    b.compute_unchecked(&dims, |k, i| k.load(value, &permuted(i, &inverse(order))))
-}
-
-impl Layouts<'_> {
-    fn place(
-        &mut self,
-        rewriter: &Rewriter<'_>,
-        b: &mut Builder,
-        node: &Node,
-        compute: &Compute,
-    ) -> Result<Visit> {
-        let output = node.outputs()[0];
-        self.stored.remove(&output);
-        let mut inputs = Vec::new();
-        for &input in node.inputs() {
-            inputs.push(match self.stored.get(&input) {
-                Some(stored) => stored.clone(),
-                None => (rewriter.value(input)?, (0..self.flow.dims(input).len()).collect()),
-            });
-        }
-        let own: Order = (0..compute.dims().len()).collect();
-        let is_pinned = self.flow.is_pinned(output);
-        let contraction =
-            Contraction::recognize(compute, &|n| self.flow.is_constant(node.inputs()[n]));
-        let strides = self.strides(b, node, compute, &inputs)?;
-        let transformed = self.transformed_input(node, compute);
-        let mut order = match contraction {
-            Some(contraction) => with_last(own.len(), contraction.column),
-            None if (is_pinned && compute.reduction().is_none())
-                || self.flow.is_constant(output) =>
-            {
-                own.clone()
-            }
-            None if transformed.is_some() => own.clone(),
-            None => following(compute, &strides),
-        };
-        if order.iter().filter(|&&n| !compute.dims()[n].is(1)).is_sorted() && contraction.is_none()
-        {
-            order = own.clone();
-        }
-        for (input, dim) in self
-            .wanted_innermost(node, compute, contraction, &strides)
-            .into_iter()
-            .chain(transformed)
-        {
-            let (value, stored) = &inputs[input];
-            let dims = b.tensor(*value)?.dims();
-            let position = inverse(stored)[dim];
-            if !dims[position + 1..].iter().all(|dim| dim.is(1)) {
-                let change = with_last(stored.len(), position);
-                inputs[input] = (transposed(b, *value, &change)?, permuted(stored, &change));
-            }
-        }
-        let value = rebuild(b, compute, &inputs, &order)?;
-        if order == own {
-            return Ok(Visit::Replace(vec![value]));
-        }
-        let in_own_order =
-            if is_pinned { Some(transposed(b, value, &inverse(&order))?) } else { None };
-        self.stored.insert(output, (value, order));
-        Ok(in_own_order.map_or(Visit::Drop, |value| Visit::Replace(vec![value])))
-    }
-
-    /// If the node is a map that reads one input many times for a contraction, that input and its
-    /// dim along the map's last axis. One copy of the input is then cheaper than one of the result.
-    fn transformed_input(&self, node: &Node, compute: &Compute) -> Option<(usize, usize)> {
-        let reduces = |&at: &usize| {
-            self.flow.compute(at).and_then(|user| Contraction::recognize(user, &|_| true)).is_some()
-        };
-        let output = node.outputs()[0];
-        if compute.reduction().is_some()
-            || self.flow.is_constant(output)
-            || !self.flow.consumers(output).iter().all(reduces)
-        {
-            return None;
-        }
-        let (last, _) = compute.axes().pop()?;
-        let load = compute.body().loads().find(|load| {
-            compute.body().loads().filter(|other| other.input == load.input).count() >= MIN_REREADS
-        })?;
-        Some((load.input, load.indices.iter().position(|index| index.as_sym() == Some(last))?))
-    }
-
-    /// How far each axis steps through the largest input.
-    fn strides(
-        &self,
-        b: &Builder,
-        node: &Node,
-        compute: &Compute,
-        inputs: &[(Value, Order)],
-    ) -> Result<Vec<f64>> {
-        let axes = compute.axes();
-        let weight = |load: &Access<'_>| {
-            let input = node.inputs()[load.input];
-            let producer = self.flow.producer(input).and_then(|at| self.flow.compute(at));
-            let is_reduced = producer.is_some_and(|producer| producer.reduction().is_some());
-            let elements = self.estimates.product(self.flow.dims(input));
-            (!self.flow.is_constant(input), elements, is_reduced, self.stored.contains_key(&input))
-        };
-        let Some(load) = compute.body().loads().max_by_key(weight) else {
-            return Ok(vec![0.0; axes.len()]);
-        };
-        let (value, stored) = &inputs[load.input];
-        let offset = linearize(&permuted(load.indices, stored), b.tensor(*value)?.dims());
-        Ok(axes.iter().map(|&(axis, _)| stride(offset, axis, &axes)).collect())
-    }
-
-    /// The inputs that are worth a copy to have a certain dim last, with that dim: a contraction's
-    /// left factor, and weights, whose copy costs nothing at run time.
-    fn wanted_innermost(
-        &self,
-        node: &Node,
-        compute: &Compute,
-        contraction: Option<Contraction>,
-        strides: &[f64],
-    ) -> Vec<(usize, usize)> {
-        let body = compute.body();
-        let dim_of =
-            |indices: &[Expr], axis: Sym| indices.iter().position(|i| i.as_sym() == Some(axis));
-        if let Some(contraction) = contraction {
-            let inner = compute
-                .axes()
-                .pop()
-                .filter(|&(_, extent)| self.estimates.of(extent) >= MIN_COPIED_RUN);
-            let loads = cone(body, contraction.left).into_iter().filter_map(|id| {
-                match &body.insts()[id].0 {
-                    Inst::Load { input, indices, .. } => Some((*input, dim_of(indices, inner?.0)?)),
-                    _ => None,
-                }
-            });
-            return loads.collect();
-        }
-        let is_weight = |input: usize| self.flow.is_constant(node.inputs()[input]);
-        let axes = compute.axes();
-        let mut along_data = axes
-            .iter()
-            .zip(strides)
-            .filter(|&(&(_, extent), &stride)| stride == 1.0 && !extent.is(1));
-        let Some((&(axis, _), _)) =
-            along_data.next_back().filter(|_| !self.flow.is_constant(node.outputs()[0]))
-        else {
-            return Vec::new();
-        };
-        let weights = body.loads().filter(|load| is_weight(load.input));
-        weights.filter_map(|load| Some((load.input, dim_of(load.indices, axis)?))).collect()
-    }
-}
-
-/// The parallel axes in the order in which they step through the largest input.
-fn following(compute: &Compute, strides: &[f64]) -> Order {
-    let mut order: Order = (0..compute.dims().len()).collect();
-    // Axes that move through indices from data show no stride, but are no axes for vectors either.
-    let consecutive = (0..order.len()).find(|&n| strides[n] == 1.0 && !compute.dims()[n].is(1));
-    if let Some(last) = consecutive.filter(|_| compute.body().bound_symbols().next().is_some()) {
-        return with_last(order.len(), last);
-    }
-    let slots: Order =
-        order.iter().copied().filter(|&n| strides[n] > 0.0 && !compute.dims()[n].is(1)).collect();
-    let mut sorted = slots.clone();
-    sorted.sort_by(|&x, &y| strides[y].total_cmp(&strides[x]));
-    slots.into_iter().zip(sorted).for_each(|(slot, axis)| order[slot] = axis);
-    order
-}
-
-/// `compute` with its axes in `order`, on inputs that are stored in their own orders.
-fn rebuild(
-    b: &mut Builder,
-    compute: &Compute,
-    inputs: &[(Value, Order)],
-    order: &[usize],
-) -> Result<Value> {
-    let renamed = order
-        .iter()
-        .enumerate()
-        .map(|(stored, &own)| (symbols::axis(own), symbols::axis(stored).into()));
-    let renamed: Vec<(Sym, Expr)> = renamed.collect();
-    let (scope, operands) = (Scope::default(), Operands::default());
-    let result = scope.splice(compute.body(), &lookup(&renamed), &|e| e, &mut |access| {
-        let (value, stored) = &inputs[access.input];
-        operands.read(
-            &scope,
-            *value,
-            Access { indices: &permuted(access.indices, stored), ..access },
-        )
-    });
-    operands.emit(b, permuted(compute.dims(), order), reduction_of(compute), scope.finish(result)?)
 }

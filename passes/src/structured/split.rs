@@ -3,9 +3,9 @@
 
 use tensmith_ir::{Compute, Expr, Function, NodeKind, Result, Sym, Visit, symbols};
 
-use super::axes::lookup;
-use super::estimate::Estimates;
-use crate::Options;
+use crate::analysis::estimates::Estimates;
+use crate::options::Options;
+use tensmith_ir::axes::lookup;
 
 /// With this many results, the threads have enough to share.
 const ENOUGH_RESULTS: i64 = 4;
@@ -16,8 +16,8 @@ const MIN_TERMS: i64 = 16 << 10;
 /// A shorter row spends its time combining lanes.
 const MIN_ROW: i64 = 128;
 
-pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
-    let estimates = Estimates::new(function);
+pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
+    let estimates = Estimates::new(function, options);
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
         let (dims, extents) = (compute.dims(), compute.reduced_extents());

@@ -1,107 +1,154 @@
-//! Does the work that depends only on weights once, at compile time.
+//! `prepare-weights`: does the work that depends only on constants once, at compile time.
 //!
 //! That work is ordinary IR. It is lifted into a function without inputs, which the caller's
-//! evaluator runs, and its results replace it as constants.
+//! evaluator runs, and its results replace it as constants. Two kinds of work are left to the run:
+//!
+//! - a result that is much larger than the constants that it comes from, such as dequantised
+//!   weights, since reading it would cost more than computing it; and
+//! - a computation that is out of all proportion to them, since only a run can be cancelled.
 
-use rustc_hash::FxHashMap;
-use tensmith_ir::{Builder, Error, Function, NodeKind, Result, Tensor, Value, Visit};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensmith_ir::{Builder, Compute, Error, Function, NodeKind, Result, Tensor, Value, Visit};
 
-use super::dataflow::Dataflow;
-use super::pack::packing_of;
+use crate::analysis::dataflow::Dataflow;
+use crate::options::Options;
 
 /// A constant up to this size is stored however small its inputs are.
-pub(super) const SMALL_BYTES: i64 = 64 << 10;
+const SMALL_BYTES: i64 = 64 << 10;
 
-/// The most that packing and transforms may enlarge weights.
+/// The most that packing and transforms may enlarge weights: a panel of 16 for one column.
 const MAX_PACKED_GROWTH: i64 = 16;
 
-/// A computation is left to the run, which has a deadline, if it has more terms or its result more
-/// bytes than this, beyond so many for each byte of the constants that it comes from.
-const SPARE_COST: i64 = 1 << 30;
-const MAX_TERMS_PER_BYTE: i64 = 1 << 16;
-const MAX_BYTES_PER_BYTE: i64 = 1 << 8;
+/// Any computation may have this many terms and give this many bytes.
+const FREE_ALLOWANCE: i64 = 1 << 30;
 
-pub(crate) fn run(function: &Function, options: &crate::Options) -> Result<Function> {
+/// Each byte of the constants that it comes from allows it this many more terms, and bytes.
+const TERMS_PER_SOURCE_BYTE: i64 = 1 << 16;
+const BYTES_PER_SOURCE_BYTE: i64 = 1 << 8;
+
+/// Whether a result of so many `bytes` is better computed from `source_bytes` than stored.
+pub(super) fn is_much_larger(bytes: i64, source_bytes: i64) -> bool {
+    bytes > source_bytes.saturating_add(source_bytes / 2).max(SMALL_BYTES)
+}
+
+/// A node whose result could be computed now.
+struct Known<'f> {
+    at: usize,
+    value: Value,
+    /// The fewest bytes from which its result can be had: its own, or those of its inputs.
+    source_bytes: i64,
+    /// What the model calls the largest constant that it comes from.
+    name: &'f str,
+}
+
+pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let flow = Dataflow::new(function);
-    let (stored, lifted) = choose(&flow);
+    let known = affordable(&flow);
+    let stored = worth_storing(&flow, &known);
     if stored.is_empty() {
         return Ok(function.clone());
     }
-    let mut b = Builder::new("weights");
-    b.set_folding(false);
-    let mut values: FxHashMap<Value, Value> = FxHashMap::default();
-    for node in flow.nodes.iter().zip(&lifted).filter_map(|(node, lifted)| lifted.then_some(node)) {
-        let inputs: Vec<Value> = node.inputs().iter().map(|input| values[input]).collect();
-        b.set_source(node.source());
-        let output = node.outputs()[0];
-        values.insert(
-            output,
-            match node.kind() {
-                NodeKind::Constant(tensor) => b.constant(tensor.clone())?,
-                NodeKind::Compute(compute) => b.structured((**compute).clone(), &inputs)?,
-                _ => b.reinterpret(inputs[0], flow.dims(output))?,
-            },
-        );
-    }
-    let outputs = stored.iter().enumerate().map(|(n, value)| (n.to_string(), values[value]));
-    let tensors = (options.evaluate)(b.finish(outputs)?)?;
+    let tensors = (options.evaluate)(lifted(&flow, &known, &stored)?)?;
     if tensors.len() != stored.len() {
         return Err(Error::internal("the weights' function gave the wrong number of results"));
     }
-    let tensors: FxHashMap<Value, Tensor> = stored.into_iter().zip(tensors).collect();
+    let prepared: FxHashMap<Value, (&str, Tensor)> = stored
+        .iter()
+        .zip(tensors)
+        .map(|(node, tensor)| (node.value, (node.name, tensor)))
+        .collect();
     function.rewrite(false, |_, b, node| {
-        Ok(match node.outputs().first().and_then(|output| tensors.get(output)) {
-            Some(tensor) => Visit::Replace(vec![b.constant(tensor.clone())?]),
-            None => Visit::Keep,
-        })
+        let Some((name, tensor)) = node.outputs().first().and_then(|value| prepared.get(value))
+        else {
+            return Ok(Visit::Keep);
+        };
+        b.set_source(name);
+        Ok(Visit::Replace(vec![b.constant(tensor.clone())?]))
     })
 }
 
-/// The values to store, and for each node whether it is needed to compute them.
-fn choose(flow: &Dataflow<'_>) -> (Vec<Value>, Vec<bool>) {
-    let bytes = |value: Value| flow.bytes(value).as_const().unwrap_or(i64::MAX);
-    let constants =
-        (0..flow.nodes.len()).filter_map(|at| Some((at, *flow.nodes[at].outputs().first()?)));
-    let mut constants: Vec<(usize, Value)> =
-        constants.filter(|&(_, value)| flow.is_constant(value)).collect();
-    let mut origin = vec![0; flow.function.value_count()];
-    let mut is_affordable = vec![true; flow.function.value_count()];
-    for &(at, value) in &constants {
-        let inputs = flow.nodes[at].inputs().iter().map(|input| input.index());
-        let sources = match flow.nodes[at].kind() {
-            NodeKind::Constant(_) => bytes(value),
-            _ => inputs.clone().map(|input| origin[input]).fold(0, i64::saturating_add),
+fn bytes(flow: &Dataflow<'_>, value: Value) -> i64 {
+    flow.bytes(value).as_const().unwrap_or(i64::MAX)
+}
+
+/// The nodes, in order, that follow from constants alone at a reasonable cost.
+fn affordable<'f>(flow: &Dataflow<'f>) -> Vec<Known<'f>> {
+    let mut known: Vec<Known<'f>> = Vec::new();
+    let mut position_of: FxHashMap<Value, usize> = FxHashMap::default();
+    for (at, &node) in flow.nodes.iter().enumerate() {
+        let Some(&value) = node.outputs().first().filter(|&&value| flow.is_constant(value)) else {
+            continue;
         };
-        origin[value.index()] = sources.min(bytes(value));
-        let axes = flow.compute(at).map(|compute| compute.axes()).unwrap_or_default();
+        let inputs = node.inputs().iter().map(|input| Some(&known[*position_of.get(input)?]));
+        let Some(inputs) = inputs.collect::<Option<Vec<&Known<'f>>>>() else { continue };
+        let own_bytes = bytes(flow, value);
+        let input_bytes = match node.kind() {
+            NodeKind::Constant(_) => own_bytes,
+            _ => inputs.iter().map(|input| input.source_bytes).fold(0, i64::saturating_add),
+        };
+        let axes = flow.compute(at).map(Compute::axes).unwrap_or_default();
         let extents = axes.iter().map(|(_, extent)| extent.as_const().unwrap_or(i64::MAX));
-        let fits = |cost: i64, per_byte| cost - SPARE_COST <= sources.saturating_mul(per_byte);
-        is_affordable[value.index()] =
-            fits(extents.fold(1, i64::saturating_mul), MAX_TERMS_PER_BYTE)
-                && fits(bytes(value), MAX_BYTES_PER_BYTE)
-                && inputs.into_iter().all(|input| is_affordable[input]);
+        let allowance =
+            |per_byte: i64| input_bytes.saturating_mul(per_byte).saturating_add(FREE_ALLOWANCE);
+        if extents.fold(1, i64::saturating_mul) <= allowance(TERMS_PER_SOURCE_BYTE)
+            && own_bytes <= allowance(BYTES_PER_SOURCE_BYTE)
+        {
+            let largest = inputs.iter().max_by_key(|input| input.source_bytes);
+            let name = largest.map_or(node.source(), |input| input.name);
+            position_of.insert(value, known.len());
+            known.push(Known { at, value, source_bytes: input_bytes.min(own_bytes), name });
+        }
     }
-    constants.retain(|(_, value)| is_affordable[value.index()]);
-    let is_packed_for = |at: usize| {
-        let dims = |n: usize| flow.dims(flow.nodes[at].inputs()[n]).to_vec();
-        flow.compute(at).is_some_and(|compute| packing_of(compute, &dims).is_some())
+    known
+}
+
+/// The results that a run needs and that are not too large, in order. Where one is too large, the
+/// run computes it, and so needs its inputs: the nodes are therefore visited last to first.
+fn worth_storing<'k, 'f>(flow: &Dataflow<'_>, known: &'k [Known<'f>]) -> Vec<&'k Known<'f>> {
+    let is_packed_contraction = |&at: &usize| {
+        flow.compute(at).and_then(Compute::contraction).is_some_and(|c| c.packing.is_some())
     };
-    let (mut runs, mut lifted) = (vec![true; flow.nodes.len()], vec![false; flow.nodes.len()]);
+    let mut is_in_run = vec![true; flow.nodes.len()];
     let mut stored = Vec::new();
-    for &(at, value) in constants.iter().rev() {
-        let consumers = flow.consumers(value);
-        let is_used = flow.leaves_region(value) || consumers.iter().any(|&n| runs[n]);
-        let growth =
-            if consumers.iter().any(|&n| is_packed_for(n)) { MAX_PACKED_GROWTH } else { 1 };
-        let allowed = origin[value.index()].saturating_mul(growth);
-        let is_computed = !matches!(flow.nodes[at].kind(), NodeKind::Constant(_));
-        let is_stored = is_used
-            && is_computed
-            && bytes(value) <= allowed.saturating_add(allowed / 2).max(SMALL_BYTES);
-        runs[at] = is_used && !is_stored;
-        lifted[at] = is_stored || consumers.iter().any(|&n| lifted[n]);
-        stored.extend(is_stored.then_some(value));
+    for node in known.iter().rev() {
+        let users = flow.consumers(node.value);
+        let is_needed = flow.leaves_region(node.value) || users.iter().any(|&at| is_in_run[at]);
+        let is_computed = !matches!(flow.nodes[node.at].kind(), NodeKind::Constant(_));
+        let growth = if users.iter().any(is_packed_contraction) { MAX_PACKED_GROWTH } else { 1 };
+        let is_too_large =
+            is_much_larger(bytes(flow, node.value), node.source_bytes.saturating_mul(growth));
+        let is_stored = is_needed && is_computed && !is_too_large;
+        is_in_run[node.at] = is_needed && !is_stored;
+        stored.extend(is_stored.then_some(node));
     }
     stored.reverse();
-    (stored, lifted)
+    stored
+}
+
+/// The function, without inputs, that gives the `stored` results.
+fn lifted(flow: &Dataflow<'_>, known: &[Known<'_>], stored: &[&Known<'_>]) -> Result<Function> {
+    let mut needed: FxHashSet<Value> = stored.iter().map(|node| node.value).collect();
+    for node in known.iter().rev() {
+        if needed.contains(&node.value) {
+            needed.extend(flow.nodes[node.at].inputs());
+        }
+    }
+    let mut b = Builder::new("weights");
+    b.set_folding(false);
+    let mut copies: FxHashMap<Value, Value> = FxHashMap::default();
+    for &Known { at, value, .. } in known.iter().filter(|node| needed.contains(&node.value)) {
+        let node = flow.nodes[at];
+        let inputs: Vec<Value> = node.inputs().iter().map(|input| copies[input]).collect();
+        b.set_source(node.source());
+        let copy = match node.kind() {
+            NodeKind::Constant(tensor) => b.constant(tensor.clone())?,
+            // It runs on this machine, whatever target a record may be for.
+            NodeKind::Compute(compute) => {
+                b.structured((**compute).clone().with_contraction(None), &inputs)?
+            }
+            _ => b.reinterpret(inputs[0], flow.dims(value))?,
+        };
+        copies.insert(value, copy);
+    }
+    b.finish(stored.iter().enumerate().map(|(n, node)| (n.to_string(), copies[&node.value])))
 }

@@ -5,11 +5,11 @@ use std::io::{self, IsTerminal};
 use clap::Args;
 use tensmith_ir::{ErrorKind, Function};
 
-use super::args::{ALL_PASSES, Build, Source, pass_or};
+use super::args::{Build, Source, pass_or};
 use super::session;
 use crate::compiler::on_large_stack;
 use crate::format::Format;
-use crate::{Error, Result, pipeline};
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub(super) struct Opt {
@@ -44,13 +44,7 @@ pub(super) fn opt(args: &Opt) -> Result<String> {
 }
 
 fn function(args: &Opt) -> Result<Function> {
-    let mut passes = Vec::new();
-    for name in &args.passes {
-        match name.as_str() {
-            ALL_PASSES => passes.extend(pipeline::PASSES),
-            name => passes.push(name),
-        }
-    }
+    let passes: Vec<&str> = args.passes.iter().map(String::as_str).collect();
     let (compiler, path) = (session::compiler(&args.source, &args.build), &args.source.model);
     match compiler.import(path) {
         // Text that has kernels may be shown. No pass may see it, since passes run parts of it.

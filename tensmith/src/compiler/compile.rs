@@ -45,18 +45,14 @@ impl Compiler {
         artifact: impl AsRef<Path>,
     ) -> Result<()> {
         let (path, artifact) = (path.as_ref(), artifact.as_ref());
-        files::check_destination(artifact)?;
+        self.check_destination(artifact)?;
         if files::are_same(path, artifact) {
             return Err(Error::file(artifact, "is the model itself; name another output file"));
         }
-        if self.records.as_ref().is_some_and(|records| files::are_same(records, artifact)) {
-            return Err(Error::file(artifact, "holds the records; name another output file"));
-        }
-        self.check_output_is_no_operator(artifact)?;
         let program = self.freeing_expressions(|compiler| {
-            let pipeline = compiler.pipeline()?;
+            let compilation = compiler.compilation()?;
             let function = compiler.import(path)?;
-            on_large_stack(|| pipeline.compile(function))
+            on_large_stack(|| compilation.compile(function))
         })?;
         Ok(program.save(artifact)?)
     }
@@ -66,14 +62,37 @@ impl Compiler {
     /// The caller may hold its expressions, so those made for it are never freed: some hundreds of
     /// kilobytes for each distinct function. Compiling a file or bytes leaves nothing behind.
     pub fn compile_function(&self, function: Function) -> Result<Model> {
-        let pipeline = self.pipeline()?;
-        // A program can carry a value or a size out of the branch that made it.
-        let compile = || {
+        Ok(Model::from_program(detached(self.program_of_function(function)?)?)?)
+    }
+
+    /// **Unstable.** Compiles a function to an artifact, which may be for another kind of CPU. If
+    /// this fails, a file already at `artifact` is left as it was.
+    pub fn compile_function_to_file(
+        &self,
+        function: Function,
+        artifact: impl AsRef<Path>,
+    ) -> Result<()> {
+        self.check_destination(artifact.as_ref())?;
+        Ok(self.program_of_function(function)?.save(artifact.as_ref())?)
+    }
+
+    fn program_of_function(&self, function: Function) -> Result<Program> {
+        let compilation = self.compilation()?;
+        on_large_stack(|| {
+            // A program can carry a value or a size out of the branch that made it.
             tensmith_ir::verify(&function)
                 .map_err(|error| tensmith_ir::Error::invalid(error.cause()))?;
-            pipeline.compile(function)
-        };
-        Ok(Model::from_program(detached(on_large_stack(compile)?)?)?)
+            compilation.compile(function)
+        })
+    }
+
+    /// Refuses a place for an artifact that cannot be written, or that holds one of the options.
+    fn check_destination(&self, artifact: &Path) -> Result<()> {
+        files::check_destination(artifact)?;
+        if self.records.as_ref().is_some_and(|records| files::are_same(records, artifact)) {
+            return Err(Error::file(artifact, "holds the records; name another output file"));
+        }
+        self.check_output_is_no_operator(artifact)
     }
 
     /// [`Compiler::compile_function`] with these choices. The schedules are the target's and the
@@ -85,13 +104,13 @@ impl Compiler {
         tuning: Tuning,
         machine: Target,
     ) -> Result<Model> {
-        let mut pipeline = self.untuned_pipeline()?;
-        pipeline.options.tuning = tuning;
-        pipeline.options.target.is_optimized = machine.is_optimized;
+        let mut compilation = self.untuned_compilation()?;
+        compilation.options.tuning = tuning;
+        compilation.options.target.is_optimized = machine.is_optimized;
         Ok(Model::from_program(on_large_stack(|| {
-            let lowered = pipeline.run_passes(function, pipeline::PASSES)?;
-            pipeline.options.target = machine;
-            pipeline::assemble(&lowered, &pipeline.options, &|_| ())
+            let lowered = compilation.run_passes(function, &[pipeline::ALL_PASSES])?;
+            compilation.options.target = machine;
+            compilation.assemble(&lowered)
         })?)?)
     }
 
@@ -100,10 +119,10 @@ impl Compiler {
         self.import_source(Source::Path(path.as_ref()), &self.import_options()?)
     }
 
-    /// Runs the named passes on a function, in this order.
+    /// Runs the named passes on a function, in this order. The name `all` stands for them all.
     pub fn run_passes(&self, function: Function, passes: &[&str]) -> Result<Function> {
-        let pipeline = self.pipeline()?;
-        on_large_stack(|| pipeline.run_passes(function, passes))
+        let compilation = self.compilation()?;
+        on_large_stack(|| compilation.run_passes(function, passes))
     }
 
     fn import_source(&self, source: Source<'_>, options: &Options) -> Result<Function> {
@@ -138,13 +157,12 @@ impl Compiler {
         source: Source<'_>,
         preview: &mut dyn FnMut(&Function) -> Result<()>,
     ) -> Result<Program> {
-        let pipeline = self.pipeline()?;
+        let compilation = self.compilation()?;
         let import = self.import_options()?;
         // Whoever asks to see the passes wants them run, and no key could stand for outside code.
-        let caches =
-            self.caches && self.observer.after_pass.is_none() && !import.runs_outside_code();
+        let caches = self.caches && !self.runs_outside_code();
         let cache = if caches { Cache::of_user()? } else { None };
-        let options = format!("{import:?} {}", pipeline.options.fingerprint());
+        let options = format!("{import:?} {}", compilation.options.fingerprint());
         let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
         if let Some(program) = entry.as_ref().and_then(|entry| entry.find()) {
             return Ok(program);
@@ -152,7 +170,7 @@ impl Compiler {
         let files = Files::default();
         let function = self.import_source(source, &import.with_files(files.clone()))?;
         preview(&function)?;
-        let program = on_large_stack(|| pipeline.compile(function))?;
+        let program = on_large_stack(|| compilation.compile(function))?;
         entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| detached(program), Ok)
     }
 }
@@ -163,15 +181,18 @@ impl Compiler {
     pub(crate) fn compile_plainly(&self, function: Function) -> Result<Model> {
         let mut options = tensmith_passes::Options::new(Target::host()?);
         options.fuses = false;
-        let observer = pipeline::Observer { after_pass: None, ..self.observer.clone() };
-        let pipeline = pipeline::Pipeline { options, observer };
-        let program = on_large_stack(|| pipeline.compile_with(function, pipeline::PLAIN_PASSES))?;
+        let mut plain = pipeline::Compilation::new(options);
+        plain.observer.progress = self.observer.progress.clone();
+        let program = on_large_stack(|| {
+            plain.assemble(&plain.run_passes(function, pipeline::PLAIN_PASSES)?)
+        })?;
         Ok(Model::from_program(program)?)
     }
 
     /// Refuses options that are wrong, or whose code would not run on this machine.
     pub(crate) fn check_runnable(&self) -> Result<()> {
-        let quiet = Self { observer: pipeline::Observer::default(), ..self.clone() };
+        let mut quiet = Self { observer: pipeline::Observer::default(), ..self.clone() };
+        quiet.typical.clear();
         quiet.compile_function(tensmith_ir::Builder::new("empty").finish([])?).map(drop)
     }
 }

@@ -1,17 +1,20 @@
 //! The compiler's options.
 
 mod compile;
+mod extend;
 mod operators;
 mod stack;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tensmith_ir::{DType, Function, Target};
+use tensmith_passes::Pipeline;
 
 use crate::Result;
-use crate::pipeline::{Observer, Pipeline};
+use crate::pipeline::{Compilation, Observer};
 use crate::tune::Records;
 pub(crate) use stack::on_large_stack;
 
@@ -31,10 +34,13 @@ pub struct Compiler {
     operators: Vec<(String, PathBuf)>,
     target: Option<String>,
     weights: Option<DType>,
+    typical: BTreeMap<String, usize>,
     checked: bool,
     records: Option<PathBuf>,
     caches: bool,
     observer: Observer,
+    /// Set once a pass or a back end is added.
+    pipeline: Option<Pipeline>,
 }
 
 /// How far a compilation has come.
@@ -99,6 +105,13 @@ impl Compiler {
         self
     }
 
+    /// Says what size a dynamic dim of the inputs usually has, by its name in the signature. The
+    /// model still takes any size; kernels are fused and planned to be fastest near this one.
+    pub fn typical(mut self, dim: impl Into<String>, size: usize) -> Self {
+        self.typical.insert(dim.into(), size);
+        self
+    }
+
     /// Looks for faults of the compiler itself, at a cost in speed: the IR is verified after each
     /// pass, kernels check every memory access, and unwritten memory holds NaNs.
     pub fn checked(mut self, checked: bool) -> Self {
@@ -133,19 +146,20 @@ impl Compiler {
         self
     }
 
-    fn pipeline(&self) -> Result<Pipeline> {
-        let mut pipeline = self.untuned_pipeline()?;
-        let options = &mut pipeline.options;
+    fn compilation(&self) -> Result<Compilation> {
+        let mut compilation = self.untuned_compilation()?;
+        let options = &mut compilation.options;
         if let Some(path) = &self.records {
             Records::read(path, &options.target)?.set_confirmed(&mut options.tuning);
         }
-        Ok(pipeline)
+        Ok(compilation)
     }
 
-    pub(crate) fn untuned_pipeline(&self) -> Result<Pipeline> {
+    pub(crate) fn untuned_compilation(&self) -> Result<Compilation> {
         let target = Target::named(self.target.as_deref().unwrap_or("host"))?;
         let mut options = tensmith_passes::Options::new(target);
         options.checked = self.checked;
+        options.typical = self.typical.clone();
         options.weights = match self.weights {
             None | Some(DType::F32) => None,
             Some(DType::F16 | DType::BF16) => self.weights,
@@ -155,7 +169,7 @@ impl Compiler {
                 return Err(error.with_remedy("choose f32, f16 or bf16").into());
             }
         };
-        Ok(Pipeline { options, observer: self.observer.clone() })
+        Ok(Compilation { pipeline: self.pipeline(), options, observer: self.observer.clone() })
     }
 }
 
@@ -166,6 +180,7 @@ impl fmt::Debug for Compiler {
             .field("operators", &self.operators)
             .field("target", &self.target)
             .field("weights", &self.weights)
+            .field("typical", &self.typical)
             .field("checked", &self.checked)
             .field("records", &self.records)
             .field("cache", &self.caches)

@@ -46,7 +46,7 @@ impl Compiler {
         compile: impl FnOnce(&Self) -> Result<Program>,
     ) -> Result<Program> {
         // Whoever is shown the functions, or helps to build them, may keep their expressions.
-        if self.observer.after_pass.is_some() || self.import.runs_outside_code() {
+        if self.runs_outside_code() {
             return compile(self);
         }
         let mut compiler = self.clone();
@@ -54,8 +54,8 @@ impl Compiler {
             let report = move |progress: Progress<'_>| with_permanent_table(|| report(progress));
             compiler.observer.progress = Some(Arc::new(report));
         }
-        // SAFETY: programs and errors hold no expressions, importers use only the library's own
-        // operators, and the user's callback has the permanent table and is shown none. A logger
+        // SAFETY: programs and errors hold no expressions, only the library's own operators and
+        // passes run, and the user's callback has the permanent table and is shown none. A logger
         // or a tracing subscriber is shown none either, and is trusted not to make and keep its own.
         unsafe { with_temporary_table(|| compile(&compiler)) }
     }

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tensmith_ir::Function;
-use tensmith_passes::{Choice, Options, Tuning};
+use tensmith_passes::{Choice, Tuning};
 
 use crate::agreement;
 use crate::compiler::on_large_stack;
-use crate::pipeline::{Observer, Pipeline};
+use crate::pipeline::{Compilation, Observer};
 use crate::{Compiler, Error, Model, Result, Value, files};
 use measure::Bench;
 pub(crate) use records::Records;
@@ -102,7 +102,9 @@ impl Tuner {
         inputs: impl IntoIterator<Item = (N, V)>,
     ) -> Result<TuneReport> {
         let began = Instant::now();
-        let Pipeline { options, observer } = self.compiler.untuned_pipeline()?;
+        let mut compilation = self.compiler.untuned_compilation()?;
+        let observer = std::mem::take(&mut compilation.observer);
+        let options = &compilation.options;
         files::check_destination(&self.records)?;
         let records = match self.records.exists() {
             true => Records::read(&self.records, &options.target)?,
@@ -111,8 +113,18 @@ impl Tuner {
         let inputs = inputs.into_iter().map(|(name, v)| (name.as_ref().to_owned(), v.into()));
         let bench = Bench::new(inputs.collect());
         let (expected, report) = Default::default();
-        Search { tuner: self, function, options, observer, bench, expected, records, report, began }
-            .run()
+        Search {
+            tuner: self,
+            function,
+            compilation,
+            observer,
+            bench,
+            expected,
+            records,
+            report,
+            began,
+        }
+        .run()
     }
 }
 
@@ -125,7 +137,7 @@ struct Build {
 struct Search<'a> {
     tuner: &'a Tuner,
     function: &'a Function,
-    options: Options,
+    compilation: Compilation,
     observer: Observer,
     bench: Bench,
     /// The outputs of the untuned model.
@@ -257,13 +269,12 @@ impl Search<'_> {
     }
 
     fn build(&self, tuning: Tuning) -> Result<Build> {
-        let mut pipeline =
-            Pipeline { options: self.options.clone(), observer: Observer::default() };
-        pipeline.options.tuning = tuning;
+        let mut compilation = self.compilation.clone();
+        compilation.options.tuning = tuning;
         let model =
-            Model::from_program(on_large_stack(|| pipeline.compile(self.function.clone()))?)?;
+            Model::from_program(on_large_stack(|| compilation.compile(self.function.clone()))?)?;
         model.set_threads(self.tuner.threads);
-        Ok(Build { model, choices: pipeline.options.tuning.take_choices() })
+        Ok(Build { model, choices: compilation.options.tuning.take_choices() })
     }
 
     /// The model with these choices, if it compiles and gives the untuned model's outputs.

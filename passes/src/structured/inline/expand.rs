@@ -1,61 +1,56 @@
-//! Builds a root's body, with the producers that the plan inlines spliced into it.
+//! Builds a root's body, with the producers that are inlined spliced into it.
 
 use std::cell::RefCell;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
+use tensmith_ir::axes::lookup;
 use tensmith_ir::scalar::{Access, Inst, InstId};
 use tensmith_ir::{Builder, Expr, Facts, NodeKind, Result, Rewriter, Scalar, Scope, Tensor, Value};
 
-use super::{Plan, axis_values, is_view};
-use crate::structured::axes::lookup;
-use crate::structured::{Operands, joined_sources, reduction_of};
+use super::graph::{Graph, axis_values, is_view};
+use crate::analysis::sources::joined_sources;
+use crate::structured::operands::{Operands, reduction_of};
 
-impl Plan<'_> {
-    pub(super) fn build(
-        &self,
-        rewriter: &Rewriter<'_>,
-        b: &mut Builder,
-        at: usize,
-    ) -> Result<Value> {
-        let node = self.flow.nodes[at];
-        let NodeKind::Compute(compute) = rewriter.kind(node)? else {
-            return Err(tensmith_ir::Error::internal("a root is no computation"));
-        };
-        let scope = Scope::default();
-        let expansion = Expansion {
-            plan: self,
-            rewriter,
-            scope: &scope,
-            facts: compute.facts(b.facts()),
-            operands: Operands::default(),
-            seen: RefCell::default(),
-            nodes: RefCell::new(IndexSet::from([at])),
-            error: RefCell::default(),
-        };
-        let result = scope.splice(
-            compute.body(),
-            &|_| None,
-            &|e| expansion.facts.simplify(e),
-            &mut |access| expansion.read(node.inputs()[access.input], access),
-        );
-        if let Some(error) = expansion.error.take() {
-            return Err(error);
-        }
-        // An error at run time should lead with the node that can fail.
-        let mut nodes: Vec<usize> = expansion.nodes.take().into_iter().collect();
-        nodes.sort_by_key(|&n| {
-            (!self.computes[n].as_ref().is_some_and(|c| c.body().is_fallible()), n)
-        });
-        nodes.retain(|&n| n == at || !self.computes[n].as_deref().is_some_and(is_view));
-        b.set_source(&joined_sources(nodes.iter().map(|&n| self.flow.nodes[n].source())));
-        expansion.operands.emit(
-            b,
-            compute.dims().to_vec(),
-            reduction_of(&compute),
-            scope.finish(result)?,
-        )
+/// Adds the root at `at` to the new function. `is_inlined` has an entry for each node.
+pub(super) fn root(
+    graph: &Graph<'_>,
+    is_inlined: &[bool],
+    rewriter: &Rewriter<'_>,
+    b: &mut Builder,
+    at: usize,
+) -> Result<Value> {
+    let node = graph.flow.nodes[at];
+    let NodeKind::Compute(compute) = rewriter.kind(node)? else {
+        return Err(tensmith_ir::Error::internal("a root is no computation"));
+    };
+    let scope = Scope::default();
+    let expansion = Expansion {
+        graph,
+        is_inlined,
+        region: graph.flow.regions[at],
+        rewriter,
+        scope: &scope,
+        facts: compute.facts(b.facts()),
+        operands: Operands::default(),
+        seen: RefCell::default(),
+        nodes: RefCell::new(IndexSet::from([at])),
+        error: RefCell::default(),
+    };
+    let simplify = |e: Expr| expansion.facts.simplify(e);
+    let result = scope.splice(compute.body(), &|_| None, &simplify, &mut |load| {
+        expansion.read(node.inputs()[load.input], load)
+    });
+    if let Some(error) = expansion.error.take() {
+        return Err(error);
     }
+    // An error at run time should lead with the node that can fail.
+    let mut nodes: Vec<usize> = expansion.nodes.take().into_iter().collect();
+    nodes.sort_by_key(|&n| (!graph.compute(n).is_some_and(|c| c.body().is_fallible()), n));
+    nodes.retain(|&n| n == at || !graph.compute(n).is_some_and(is_view));
+    b.set_source(&joined_sources(nodes.iter().map(|&n| graph.flow.nodes[n].source())));
+    let (dims, body) = (compute.dims().to_vec(), scope.finish(result)?);
+    expansion.operands.emit(b, dims, reduction_of(&compute), body, None)
 }
 
 /// A value, an index into it, and a guard.
@@ -63,7 +58,9 @@ type Element = (Value, Vec<Expr>, Expr);
 
 /// The body of one root, as its inlined producers are spliced into it.
 struct Expansion<'a, 's> {
-    plan: &'a Plan<'a>,
+    graph: &'a Graph<'a>,
+    is_inlined: &'a [bool],
+    region: usize,
     rewriter: &'a Rewriter<'a>,
     scope: &'s Scope<'s>,
     facts: Facts,
@@ -75,20 +72,17 @@ struct Expansion<'a, 's> {
 
 impl<'s> Expansion<'_, 's> {
     fn read(&self, value: Value, access: Access<'_>) -> Scalar<'s> {
-        if let Some(bits) = self.plan.flow.tensor(value).and_then(round_number) {
+        if let Some(bits) = self.graph.flow.tensor(value).and_then(round_number) {
             return self
                 .scope
                 .condition(access.guard)
                 .select(self.scope.add(Inst::Const(bits), access.dtype), 0);
         }
-        let inlined = self.plan.flow.producer(value).filter(|&at| self.plan.inlined[at]);
         // A view that another region reads is stored for it.
-        let inlined = inlined.filter(|&at| {
-            self.plan.flow.regions[at] == self.plan.flow.regions[self.nodes.borrow()[0]]
-        });
-        let Some((at, compute)) =
-            inlined.and_then(|at| Some((at, self.plan.computes[at].as_ref()?)))
-        else {
+        let is_inlined_here =
+            |&at: &usize| self.is_inlined[at] && self.graph.flow.regions[at] == self.region;
+        let inlined = self.graph.flow.producer(value).filter(is_inlined_here);
+        let Some((at, compute)) = inlined.and_then(|at| Some((at, self.graph.compute(at)?))) else {
             return match self.rewriter.value(value) {
                 Ok(stored) => self.operands.read(self.scope, stored, access),
                 Err(error) => {
@@ -105,7 +99,7 @@ impl<'s> Expansion<'_, 's> {
         let pairs = axis_values(access.indices);
         let symbols =
             |symbol| lookup(&pairs)(symbol).or_else(|| Some(self.rewriter.expr(symbol.into())));
-        let inputs = self.plan.flow.nodes[at].inputs();
+        let inputs = self.graph.flow.nodes[at].inputs();
         let mut result = self.scope.splice(
             compute.body(),
             &symbols,
@@ -117,6 +111,7 @@ impl<'s> Expansion<'_, 's> {
                 )
             },
         );
+        // A guarded load is zero already, but a formula of it need not be.
         if !matches!(compute.body().insts(), [(Inst::Load { .. }, _)]) {
             result = self.scope.condition(access.guard).select(result, 0);
         }
@@ -130,6 +125,7 @@ impl<'s> Expansion<'_, 's> {
 fn round_number(tensor: &Tensor) -> Option<u64> {
     let bits = (tensor.len() == 1).then(|| tensor.bits(0))?;
     let number = tensor.dtype().decode(bits);
+    // Such a float has 9 significant bits at most, as 0.125 and 6 do and a learnt number does not.
     let is_round =
         if tensor.dtype().is_float() { number.to_bits() << 20 == 0 } else { number.abs() <= 2.0 };
     is_round.then_some(bits)

@@ -3,8 +3,8 @@
 use tensmith_ir::scalar::Access;
 use tensmith_ir::{Compute, Expr, Result, Scope, Value, symbols};
 
-use crate::structured::axes::{delinearize, linearize};
-use crate::structured::dataflow::Dataflow;
+use crate::analysis::dataflow::Dataflow;
+use tensmith_ir::axes::{delinearize, linearize};
 
 /// A reshape as a view. Dims that both shapes have at their ends keep their own index.
 pub(super) fn reshape_as_map(

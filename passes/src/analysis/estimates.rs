@@ -1,0 +1,123 @@
+//! What dynamic sizes are taken to be. That steers choices, and never decides a result.
+
+use indexmap::IndexSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tensmith_ir::runtime::Dim;
+use tensmith_ir::{Error, Expr, Function, Node, NodeKind, Result, Sym};
+
+use crate::options::Options;
+
+/// What a dynamic dim is taken to be if nothing is known of it: a short text, or a small picture.
+pub(crate) const TYPICAL_LENGTH: i64 = 128;
+
+/// What a batch is taken to be: most calls on a CPU serve one request.
+const TYPICAL_BATCH: i64 = 1;
+
+/// The largest size that a user may call typical.
+const MAX_TYPICAL: usize = u32::MAX as usize;
+
+/// What stands for a size too large to work out.
+pub(crate) const HUGE: i64 = 1 << 50;
+
+/// **Unstable.** The typical value of each dynamic size. Every pass and plan asks here.
+///
+/// A dim has the size that the user gave. Otherwise it is taken for a batch of one if it leads an
+/// input and the model's work is proportional to it, and else for a length of 128.
+#[derive(Clone, Debug)]
+pub struct Estimates {
+    /// The symbols that are not taken for lengths.
+    typical: FxHashMap<Sym, i64>,
+}
+
+impl Estimates {
+    /// The estimates for `function`.
+    pub fn new(function: &Function, options: &Options) -> Self {
+        let mut typical: FxHashMap<Sym, i64> =
+            batches(function).into_iter().map(|batch| (batch, TYPICAL_BATCH)).collect();
+        for &dim in function.body().binds() {
+            if let Some(&size) = options.typical.get(&shown_name(dim)) {
+                typical.insert(dim, size as i64);
+            }
+        }
+        Self { typical }
+    }
+
+    /// Refuses typical sizes that are for no dim of `function`, or that no dim could have.
+    pub fn check(function: &Function, options: &Options) -> Result<()> {
+        let dims: IndexSet<String> =
+            function.body().binds().iter().copied().map(shown_name).collect();
+        for (name, &size) in &options.typical {
+            if !dims.contains(name) {
+                let remedy = match Vec::from_iter(dims).join(", ") {
+                    names if names.is_empty() => "leave it out, as no dim is dynamic".to_owned(),
+                    names => format!("choose from {names}"),
+                };
+                let cause = format!(
+                    "a typical size is given for `{name}`, which is no dynamic dim of an input"
+                );
+                return Err(Error::invalid(cause).with_remedy(remedy));
+            }
+            if !(1..=MAX_TYPICAL).contains(&size) {
+                return Err(Error::invalid(format!("`{name}` cannot typically be {size}"))
+                    .with_remedy(format!("give a size from 1 to {MAX_TYPICAL}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The typical value of a size.
+    pub fn of(&self, size: Expr) -> i64 {
+        let typical = |symbol| Some(self.typical.get(&symbol).copied().unwrap_or(TYPICAL_LENGTH));
+        size.eval(&typical).unwrap_or(HUGE).clamp(0, HUGE)
+    }
+
+    /// The typical product of sizes.
+    pub fn product<'a>(&self, sizes: impl IntoIterator<Item = &'a Expr>) -> i64 {
+        sizes.into_iter().fold(1, |product, &size| product.saturating_mul(self.of(size)).min(HUGE))
+    }
+}
+
+/// What the signature calls a dim. Dims of one name may be several symbols.
+fn shown_name(dim: Sym) -> String {
+    Dim::unnumbered(dim.name()).to_owned()
+}
+
+/// The inputs' leading dims, without those that are multiplied by themselves or by each other. The
+/// samples of a batch never meet, but each token of attention on `[s, 64]` meets all the others.
+fn batches(function: &Function) -> FxHashSet<Sym> {
+    let leading = function.inputs().iter().filter_map(|input| {
+        match function.ty(input.value()).as_tensor()?.dims() {
+            [first, _, ..] => first.as_sym(),
+            _ => None,
+        }
+    });
+    let leading: FxHashSet<Sym> = leading.collect();
+    let mut batches = leading.clone();
+    function.body().walk(&mut |node| {
+        for factors in amounts(function, node) {
+            let at = |size: i64| {
+                let value =
+                    |symbol| Some(if leading.contains(&symbol) { size } else { TYPICAL_LENGTH });
+                factors.iter().map(|e| e.eval(&value).unwrap_or(HUGE) as f64).product::<f64>()
+            };
+            // Twice the batch is twice the work, and twice the tokens four times as much.
+            if at(2 * TYPICAL_LENGTH) > 3.0 * at(TYPICAL_LENGTH) {
+                batches.retain(|&symbol| !factors.iter().any(|factor| factor.uses(symbol)));
+            }
+        }
+    });
+    batches
+}
+
+/// How much a node computes and gives, each as a list of factors.
+fn amounts(function: &Function, node: &Node) -> Vec<Vec<Expr>> {
+    match node.kind() {
+        NodeKind::Compute(compute) => vec![[compute.dims(), compute.reduced_extents()].concat()],
+        NodeKind::Fused(group) => group.stages.iter().map(|stage| vec![stage.points()]).collect(),
+        NodeKind::Launch(kernel) => vec![vec![kernel.flops]],
+        _ => {
+            let tensors = node.outputs().iter().filter_map(|&value| function.ty(value).as_tensor());
+            tensors.map(|ty| ty.dims().to_vec()).collect()
+        }
+    }
+}

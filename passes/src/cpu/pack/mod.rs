@@ -1,0 +1,137 @@
+//! `pack-operands`: stores the right factor of each contraction in the order in which its register
+//! tiles read it, and records that as its [`Packing`].
+//!
+//! For `y[m, n] = sum over k of x[m, k] * w[k, n]` and panels of 16 columns:
+//!
+//! ```text
+//! packed[p, k, j] = w[k, 16 * p + j], or 0 past the last column
+//! y[m, n] = sum over k of x[m, k] * packed[n / 16, k, n % 16]
+//! ```
+//!
+//! The copy is an ordinary computation, so `prepare-weights` makes it at compile time if it can.
+
+mod depth_order;
+mod dot_product;
+mod panels;
+
+use tensmith_ir::scalar::{Access, Body, Inst, InstId};
+use tensmith_ir::{
+    Builder, Compute, Contraction, DType, Function, NodeKind, Packing, Result, Scope,
+};
+use tensmith_ir::{Tensor, Value, Visit, symbols};
+
+use super::registers::{PANEL_VECTORS, panel_vectors};
+use crate::analysis::dataflow::Dataflow;
+use crate::options::Options;
+use crate::structured::operands::{Operands, copy_part, reduction_of};
+use crate::tuning::{Knob, Site};
+use panels::Panels;
+
+pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
+    let flow = Dataflow::new(function);
+    function.rewrite(false, |rewriter, b, node| {
+        let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
+        let is_ready =
+            |c: &Contraction| c.packing.is_none() && c.column + 1 == compute.dims().len();
+        let (Some(contraction), Some((left, right))) =
+            (compute.contraction().filter(is_ready), compute.factors())
+        else {
+            return Ok(Visit::Keep);
+        };
+        // It runs once, at compile time.
+        if flow.is_constant(node.outputs()[0]) {
+            return Ok(Visit::Keep);
+        }
+        let inputs = rewriter.values(node.inputs())?;
+        let known = |input: usize| flow.tensor(node.inputs()[input]);
+        let compute = depth_order::ordered(b, &compute, left, &inputs);
+        let body = compute.body();
+
+        let dot = dot_product::choose(b, &options.target, &compute, &inputs, &known);
+        let width = panel_width(options, &compute, node.source());
+        let packing = Packing { width, terms_per_lane: dot.map_or(1, |dot| dot.product.terms) };
+        let widened_left = dot.map(|dot| dot.widen_left(b, &inputs)).transpose()?.flatten();
+
+        let weights = body.load(right).and_then(|load| known(load.input));
+        let stored_as = options.weights.filter(|&dtype| weights.is_some_and(|w| fits_in(w, dtype)));
+        let is_constant = |input: usize| flow.is_constant(node.inputs()[input]);
+        let mut packed = Vec::new();
+        for part in parts_to_pack(body, right, contraction.column, &is_constant) {
+            packed.push(Panels::pack(b, &compute, &inputs, part, packing, stored_as)?);
+        }
+        let record = Contraction { packing: Some(packing), ..contraction };
+        Ok(Visit::Replace(vec![contract(b, &compute, &inputs, &packed, widened_left, record)?]))
+    })
+}
+
+fn panel_width(options: &Options, compute: &Compute, source: &str) -> i64 {
+    let (target, dtype, dims) = (&options.target, compute.body().dtype(), compute.dims());
+    let site = Site::new("contraction", &[dims, compute.reduced_extents()], source);
+    let usual = panel_vectors(target, dtype, dims[dims.len() - 1]);
+    options.tuning.choose(&site, Knob::PanelVectors, &PANEL_VECTORS, usual) * target.lanes(dtype)
+}
+
+/// Whether `weights` are `f32`s of which none overflows `narrow`.
+fn fits_in(weights: &Tensor, narrow: DType) -> bool {
+    let largest =
+        |all: &[f32]| all.iter().filter(|w| w.is_finite()).fold(0.0, |most, w| w.abs().max(most));
+    weights
+        .as_slice::<f32>()
+        .is_ok_and(|all| narrow.decode(narrow.encode(largest(all).into())).is_finite())
+}
+
+/// The instructions whose results are packed: the whole right factor, unless that would store it
+/// wider than it is. Narrow weights are widened and scaled in registers.
+fn parts_to_pack(
+    body: &Body,
+    right: InstId,
+    column: usize,
+    is_constant: &dyn Fn(usize) -> bool,
+) -> Vec<InstId> {
+    let (insts, column) = (body.insts(), symbols::axis(column));
+    let is_narrow = |id: InstId| insts[id].1.size() < body.dtype().size();
+    if let Inst::Cast(operand) = insts[right].0
+        && is_narrow(operand)
+    {
+        return vec![operand];
+    }
+    // Quantised weights are codes and scales, and each is packed by itself.
+    let mut leaves = body.needed_by(right);
+    leaves.retain(|&id| insts[id].0.exprs().iter().any(|e| e.uses(column)));
+    let is_weight = |&id: &InstId| body.load(id).is_some_and(|load| is_constant(load.input));
+    let is_quantized = leaves.iter().all(is_weight) && leaves.iter().any(|&id| is_narrow(id));
+    if is_quantized { leaves } else { vec![right] }
+}
+
+/// The contraction on its packed factor, and on a widened copy of its left one if there is one.
+fn contract(
+    b: &mut Builder,
+    compute: &Compute,
+    inputs: &[Value],
+    packed: &[Panels],
+    widened_left: Option<Value>,
+    record: Contraction,
+) -> Result<Value> {
+    let body = compute.body();
+    let (scope, operands) = (Scope::default(), Operands::default());
+    let read = |value: Value, indices: &[_], guard| {
+        let access = Access { input: 0, indices, guard, dtype: b.dtype(value).ok()? };
+        Some(operands.read(&scope, value, access))
+    };
+    let term = copy_part(&scope, body, body.result(), &|e| e, &mut |id, _| {
+        if let Some(panels) = packed.iter().find(|panels| panels.part == id) {
+            return Some(
+                read(panels.value, &panels.indices, true.into())?.cast(body.insts()[id].1),
+            );
+        }
+        let load = body.load(id)?;
+        read(widened_left.unwrap_or(inputs[load.input]), load.indices, load.guard)
+    });
+    operands.emit(
+        b,
+        compute.dims().to_vec(),
+        reduction_of(compute),
+        scope.finish(term)?,
+        Some(record),
+    )
+}

@@ -1,0 +1,4 @@
+//! The passes that know operators by name, and suit every back end.
+
+pub(crate) mod quantized;
+pub(crate) mod siblings;

@@ -1,0 +1,185 @@
+//! The passes in order, for one back end.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use tensmith_ir::runtime::program::{Cpu as CpuNeeds, Program};
+use tensmith_ir::{Arch, Error, Function, Result, Target};
+
+use crate::backend::{Backend, CodeError, NamedCode};
+use crate::cpu::Cpu;
+use crate::emit::{Emitted, emit};
+use crate::options::Options;
+use crate::pass::{Pass, Phase};
+use crate::{fuse, graph, kernels, operators, structured};
+
+/// One line of the pipeline.
+#[derive(Clone, Debug)]
+enum Step {
+    Run(Pass),
+    /// Where the passes that a program adds for this phase go.
+    Added(Phase),
+}
+
+fn steps<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Step> {
+    let run = |name, rule: fn(&Function, &Options) -> Result<Function>| {
+        vec![Step::Run(Pass::own(name, rule))]
+    };
+    let added = |phase| vec![Step::Added(phase)];
+    let of_backend = |phase| backend.passes(phase).into_iter().map(Step::Run).collect();
+    let with_backend = |name, rule: fn(&Function, &Options, &B) -> Result<Function>| {
+        let backend = Arc::clone(backend);
+        Pass::own(name, move |function, options| rule(function, options, &backend))
+    };
+    let hoist = || run("hoist-invariants", graph::hoist::run);
+    let merge_equal = || run("eliminate-common-subexpressions", graph::common::run);
+    let drop_dead = || run("eliminate-dead-code", graph::dead::run);
+    let make_kernels = vec![
+        with_backend("fuse", fuse::run),
+        with_backend("plan-kernels", kernels::plan),
+        with_backend("write-kernels", kernels::write),
+    ];
+    [
+        // Simplify.
+        run("canonicalize-bindings", graph::bindings::run),
+        run("fold-constants", graph::fold::run),
+        run("flatten-tuples", graph::tuples::run),
+        run("promote-sizes", graph::sizes::run),
+        hoist(),
+        merge_equal(),
+        drop_dead(),
+        // Rewrite named operators.
+        added(Phase::Operators),
+        run("merge-siblings", operators::siblings::run),
+        run("recognize-quantized", operators::quantized::run),
+        of_backend(Phase::Operators),
+        // From here on no pass knows an operator by name.
+        run("lower-ops", graph::lower::run),
+        merge_equal(),
+        drop_dead(),
+        added(Phase::Computations),
+        run("split-reductions", structured::split::run),
+        of_backend(Phase::Computations),
+        vec![Step::Run(with_backend("inline-producers", structured::inline::run))],
+        run("choose-layouts", structured::layout::run),
+        added(Phase::Layouts),
+        of_backend(Phase::Layouts),
+        // Do the work on weights now.
+        hoist(),
+        merge_equal(),
+        run("prepare-weights", structured::weights::run),
+        drop_dead(),
+        // Make kernels.
+        vec![Step::Run(Pass::sequence("fuse-and-schedule", make_kernels, is_own))],
+    ]
+    .concat()
+}
+
+type Generate = dyn Fn(&Target, &[NamedCode], &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<u8>>, CodeError>
+    + Send
+    + Sync;
+
+/// **Unstable.** The steps from an imported function to a program, for one back end.
+#[derive(Clone)]
+pub struct Pipeline {
+    steps: Vec<Step>,
+    added: Vec<(Phase, Pass)>,
+    generate: Arc<Generate>,
+}
+
+impl Pipeline {
+    /// The pipeline for a CPU.
+    pub fn new(cpu: Cpu) -> Self {
+        Self::for_backend(cpu, true)
+    }
+
+    fn for_backend(backend: impl Backend, is_own: bool) -> Self {
+        let backend = Arc::new(backend);
+        let steps = steps(&backend, is_own);
+        let generate: Arc<Generate> =
+            Arc::new(move |target, kernels, progress| backend.generate(target, kernels, progress));
+        Self { steps, added: Vec::new(), generate }
+    }
+
+    /// The same pipeline for another back end. The passes that were added stay.
+    #[must_use]
+    pub fn with_backend(self, backend: impl Backend) -> Self {
+        Self { added: self.added, ..Self::for_backend(backend, false) }
+    }
+
+    /// The same pipeline with `pass` at the start of `phase`, after any that were added before.
+    #[must_use]
+    pub fn with_pass(mut self, phase: Phase, pass: Pass) -> Self {
+        self.added.push((phase, pass));
+        self
+    }
+
+    /// The passes in order. They leave a function of kernel launches, builtin calls and control flow.
+    pub fn passes(&self) -> Vec<&Pass> {
+        let mut passes = Vec::new();
+        for step in &self.steps {
+            match step {
+                Step::Run(pass) => passes.push(pass),
+                Step::Added(phase) => {
+                    let added = self.added.iter().filter(|(own, _)| own == phase);
+                    passes.extend(added.map(|(_, pass)| pass));
+                }
+            }
+        }
+        passes
+    }
+
+    fn by_name(&self) -> IndexMap<&'static str, &Pass> {
+        let all = self.passes().into_iter().flat_map(|pass| pass.parts().iter().chain([pass]));
+        all.map(|pass| (pass.name(), pass)).collect()
+    }
+
+    /// The pass called `name`.
+    pub fn find(&self, name: &str) -> Result<&Pass> {
+        let known = self.by_name();
+        known.get(name).copied().ok_or_else(|| {
+            let names: Vec<&str> = known.keys().copied().collect();
+            Error::invalid(format!("there is no pass `{name}`"))
+                .with_remedy(format!("choose from {}", names.join(", ")))
+        })
+    }
+
+    /// Turns a function that has been through all passes into bytecode and object code. `progress`
+    /// is given the fraction of the kernels that are done.
+    pub fn assemble(
+        &self,
+        function: &Function,
+        options: &Options,
+        progress: &(dyn Fn(f64) + Sync),
+    ) -> Result<Program, CodeError> {
+        progress(0.0);
+        let Emitted { mut program, kernels } = emit(function, options.checked)?;
+        let names = program.kernels().iter().map(|entry| entry.symbol.clone());
+        let kernels: Vec<NamedCode> = names.zip(kernels.into_iter().map(|k| k.code)).collect();
+        let target = &options.target;
+        let report = |done: usize| progress(done as f64 / kernels.len() as f64);
+        let objects = (self.generate)(target, &kernels, &report)?;
+        let architecture = if target.arch == Arch::AArch64 { "aarch64" } else { "x86_64" };
+        let features = target.features.iter().map(|&feature| feature.to_owned()).collect();
+        program.set_object_code(CpuNeeds { architecture: architecture.into(), features }, objects);
+        Ok(program)
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.passes()).finish()
+    }
+}
+
+/// The names that [`run_pass`] takes.
+pub fn pass_names() -> impl Iterator<Item = &'static str> {
+    let names: Vec<&str> = Pipeline::new(Cpu::default()).by_name().into_keys().collect();
+    names.into_iter()
+}
+
+/// Runs the pass called `name`.
+pub fn run_pass(name: &str, function: Function, options: &Options) -> Result<Function> {
+    Pipeline::new(Cpu::default()).find(name)?.run(function, options, &|_, _| ())
+}
