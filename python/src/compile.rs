@@ -35,6 +35,7 @@ pub struct Options {
     operator_texts: BTreeMap<String, String>,
     target: Option<String>,
     weights: Option<String>,
+    typical: BTreeMap<String, usize>,
     records: Option<PathBuf>,
     cache: bool,
 }
@@ -53,6 +54,9 @@ impl Options {
         }
         for (name, text) in self.operator_texts {
             compiler = compiler.operator_text(&name, &text);
+        }
+        for (dim, size) in self.typical {
+            compiler = compiler.typical(dim, size);
         }
         let weights = self.weights.map(|name| name.parse()).transpose().map_err(exception)?;
         compiler = weights.into_iter().fold(compiler, Compiler::weights);

@@ -38,6 +38,7 @@ def compile(
     operators: Mapping[str, str | os.PathLike[str]] | None = None,
     target: str | None = None,
     weights: Literal["f32", "f16", "bf16"] | None = None,
+    typical: Mapping[str, int] | None = None,
     records: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     cache: bool = True,
@@ -58,12 +59,16 @@ def compile(
         target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`. The default is this one. A
             model that this CPU cannot run can still be saved.
         weights: The type that the weights of matrix products and convolutions are stored in.
+        typical: The size that each dynamic dim usually has, by name. The model takes any size, and
+            is made to be fastest near these.
         records: A file of schedules from `tensmith tune`.
         threads: How many threads share a kernel. The default is one per available core.
         cache: Whether to use the compile cache on disk.
     """
     thread_count(threads)
-    options = options_of(shapes, fetch, feed, signature, target, weights, records, cache, operators)
+    options = options_of(
+        shapes, fetch, feed, signature, target, weights, records, cache, operators, typical
+    )
     if _is_instance(model, "torch.nn", "Module") or _is_instance(
         model, "torch.export", "ExportedProgram"
     ):
@@ -90,6 +95,7 @@ def options_of(
     records: str | os.PathLike[str] | None = None,
     cache: bool = True,
     operators: _operators.Operators | None = None,
+    typical: Mapping[str, int] | None = None,
 ) -> _native._Options:
     """These arguments of `compile`, as the extension takes them."""
     operator_files, operator_texts = _operators.files_and_texts(operators)
@@ -103,6 +109,7 @@ def options_of(
         "operator_texts": operator_texts,
         "target": target,
         "weights": weights,
+        "typical": {dim: _typical_size(dim, size) for dim, size in (typical or {}).items()},
         "records": records,
         "cache": bool(cache),
     }
@@ -139,8 +146,18 @@ def _is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def _is_size(size: Any) -> bool:
+    return hasattr(size, "__index__") and bool(0 <= size < 2**63)
+
+
+def _typical_size(dim: str, size: int) -> int:
+    if not _is_size(size):
+        raise ValueError(f"the typical size of `{dim}` must be a positive integer, not {size!r}")
+    return size
+
+
 def _sizes(name: str, dims: Sequence[int]) -> list[int]:
-    if not all(hasattr(size, "__index__") and 0 <= size < 2**63 for size in dims):
+    if not all(map(_is_size, dims)):
         raise ValueError(f"the shape of `{name}` must hold integers of at least 0, not {dims!r}")
     return list(dims)
 

@@ -30,6 +30,7 @@ class _Options(TypedDict):
     operator_texts: dict[str, str]
     target: str | None
     weights: str | None
+    typical: dict[str, int]
     records: _Path | None
     cache: bool
 

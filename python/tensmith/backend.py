@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 # The runner passes its own settings, such as tolerances, in the same keywords.
-_COMPILE_OPTIONS = ("shapes", "feed", "operators", "weights", "records", "cache")
+_COMPILE_OPTIONS = ("shapes", "feed", "operators", "weights", "typical", "records", "cache")
 
 
 class BackendRep(base.BackendRep):

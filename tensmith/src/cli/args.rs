@@ -186,6 +186,9 @@ pub(super) struct Build {
     #[arg(long, value_name = "DTYPE")]
     #[arg(value_parser = PossibleValuesParser::new(["f32", "f16", "bf16"]).try_map(|name| name.parse::<tensmith_ir::DType>()))]
     pub weights: Option<tensmith_ir::DType>,
+    /// The size that a dynamic dim usually has; any other still runs
+    #[arg(long, value_name = "NAME=SIZE", value_parser = named_size)]
+    pub typical: Vec<(String, u32)>,
     /// Verify the IR after each pass, and every memory access at run time (slow)
     #[arg(long)]
     pub checked: bool,
@@ -234,12 +237,9 @@ pub(super) struct Inputs {
     pub seed: u64,
 }
 
-/// Stands for every pass of the pipeline.
-pub(super) const ALL_PASSES: &str = "all";
-
 pub(super) fn pass_or(others: &'static [&'static str]) -> PossibleValuesParser {
     PossibleValuesParser::new(
-        others.iter().copied().chain(tensmith_passes::pass_names()).chain([ALL_PASSES]),
+        others.iter().copied().chain(tensmith_passes::pass_names()).chain([pipeline::ALL_PASSES]),
     )
 }
 

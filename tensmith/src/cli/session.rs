@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::args::{ALL_PASSES, Build, Call, Source};
+use super::args::{Build, Call, Source};
 use super::inputs::{self, Feed};
 use super::note;
 use crate::format::Format;
+use crate::pipeline::ALL_PASSES;
 use crate::{Compiler, Error, Model, Result};
 
 const BAR_STEPS: u64 = 1000;
@@ -29,11 +30,16 @@ pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
     let compiler =
         build.target.iter().fold(importer(source), Compiler::target).checked(build.checked);
     let compiler = build.weights.into_iter().fold(compiler, Compiler::weights);
-    let compiler = build.records.iter().fold(compiler, Compiler::records);
+    let mut compiler = build.records.iter().fold(compiler, Compiler::records);
+    for (dim, size) in &build.typical {
+        compiler = compiler.typical(dim, *size as usize);
+    }
     let dumped = build.dump_after.clone();
     if !dumped.is_empty() {
         compiler.after_pass(move |pass, function| {
-            if dumped.iter().any(|name| name == pass || name == ALL_PASSES) {
+            // That name stands for several passes, the last of which has just been shown.
+            let is_repeat = pass == "fuse-and-schedule";
+            if dumped.iter().any(|name| name == pass || (name == ALL_PASSES && !is_repeat)) {
                 note(format_args!("# after {pass}\n{function:#}"));
             }
         })
@@ -73,6 +79,7 @@ pub(super) fn is_artifact(source: &Source, build: Option<&Build>) -> Result<bool
         ("--operator", !source.operator.is_empty()),
         ("--target", build.is_some_and(|build| build.target.is_some())),
         ("--weights", build.is_some_and(|build| build.weights.is_some())),
+        ("--typical", build.is_some_and(|build| !build.typical.is_empty())),
         ("--checked", build.is_some_and(|build| build.checked)),
         ("--records", build.is_some_and(|build| build.records.is_some())),
         ("--dump-after", build.is_some_and(|build| !build.dump_after.is_empty())),

@@ -26,5 +26,6 @@ mod seeing;
 mod support;
 mod targets;
 mod tuning;
+mod typical_sizes;
 mod user_files;
 mod verify;
