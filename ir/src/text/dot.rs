@@ -47,8 +47,8 @@ struct Drawing<'d, 'w, 'f> {
     ids: usize,
 }
 
-impl<'f> Drawing<'_, '_, 'f> {
-    fn function(mut self, function: &'f Function) -> fmt::Result {
+impl Drawing<'_, '_, '_> {
+    fn function(mut self, function: &Function) -> fmt::Result {
         writeln!(self.f, "digraph {{\nlabelloc=t; labeljust=l; fontname=monospace")?;
         writeln!(self.f, "label={}", label([literal::name(&function.name)]))?;
         writeln!(self.f, "node [shape=box, style=filled, fillcolor=white, fontname=monospace]")?;
@@ -105,7 +105,7 @@ impl<'f> Drawing<'_, '_, 'f> {
         writeln!(self.f, "}}").map(|()| result)
     }
 
-    fn nodes(&mut self, region: &'f Region) -> fmt::Result {
+    fn nodes(&mut self, region: &Region) -> fmt::Result {
         for node in &region.nodes {
             let results = self.printer.results(node);
             let id = match &node.kind {
@@ -123,12 +123,12 @@ impl<'f> Drawing<'_, '_, 'f> {
         Ok(())
     }
 
-    fn operation(&mut self, node: &'f Node) -> Result<String, fmt::Error> {
+    fn operation(&mut self, node: &Node) -> Result<String, fmt::Error> {
         let mut text = String::new();
         self.printer.operation(&mut text, node, "").map(|()| text)
     }
 
-    fn plain(&mut self, node: &'f Node, results: String) -> Result<Id, fmt::Error> {
+    fn plain(&mut self, node: &Node, results: String) -> Result<Id, fmt::Error> {
         let operation = self.operation(node)?;
         let text = match (results.is_empty(), results.len() + operation.len() < MAX_LINE_CHARS) {
             (true, _) => operation,
@@ -170,12 +170,7 @@ impl<'f> Drawing<'_, '_, 'f> {
     }
 
     /// A kernel's own graph is gone, so its one box lists the source nodes above the results.
-    fn launch(
-        &mut self,
-        node: &Node,
-        kernel: &'f Kernel,
-        results: String,
-    ) -> Result<Id, fmt::Error> {
+    fn launch(&mut self, node: &Node, kernel: &Kernel, results: String) -> Result<Id, fmt::Error> {
         let title = format!("{} {}", self.printer.kernel_name(kernel), kernel.name);
         let lines = node.source.split(" + ").filter_map(heading).chain([results]);
         let id = self.cluster(title, KERNEL, |this| this.draw(lines, ""))?;
@@ -184,7 +179,7 @@ impl<'f> Drawing<'_, '_, 'f> {
     }
 
     /// A cluster for each region, and after them a box that takes what they yield.
-    fn control(&mut self, node: &'f Node, results: String) -> Result<Id, fmt::Error> {
+    fn control(&mut self, node: &Node, results: String) -> Result<Id, fmt::Error> {
         let titles = [self.operation(node)?, "else".to_owned()];
         let mut yields = Vec::new();
         for (region, title) in node.regions.iter().zip(titles) {
@@ -196,7 +191,7 @@ impl<'f> Drawing<'_, '_, 'f> {
     }
 
     /// Gives the box of the region's `yield`.
-    fn region(&mut self, node: &Node, region: &'f Region) -> Result<Id, fmt::Error> {
+    fn region(&mut self, node: &Node, region: &Region) -> Result<Id, fmt::Error> {
         for (&param, &initial) in region.params.iter().zip(&node.inputs) {
             let id = self.draw([self.printer.typed(param)], PORT)?;
             self.connect(&[initial], id);

@@ -41,7 +41,7 @@ pub(super) struct Printer<'f> {
     next_symbol: usize,
     /// The text of each distinct kernel, from after its name.
     kernels: IndexSet<String, FxBuildHasher>,
-    kernel_numbers: FxHashMap<&'f Code, usize>,
+    kernel_numbers: FxHashMap<*const Code, usize>,
 }
 
 impl<'f> Printer<'f> {
@@ -168,7 +168,7 @@ impl<'f> Printer<'f> {
         list(node.outputs.iter().map(|&value| self.define(value, with_type)))
     }
 
-    fn node(&mut self, f: &mut dyn Write, node: &'f Node, indent: &str) -> fmt::Result {
+    fn node(&mut self, f: &mut dyn Write, node: &Node, indent: &str) -> fmt::Result {
         let results = self.results(node);
         write!(f, "{indent}{results}{}", if results.is_empty() { "" } else { " = " })?;
         self.operation(f, node, indent)?;
@@ -197,7 +197,7 @@ impl<'f> Printer<'f> {
     pub(super) fn operation(
         &mut self,
         f: &mut dyn Write,
-        node: &'f Node,
+        node: &Node,
         indent: &str,
     ) -> fmt::Result {
         use NodeKind::*;
@@ -248,14 +248,14 @@ impl<'f> Printer<'f> {
     }
 
     /// Kernels that read the same share a name.
-    pub(super) fn kernel_name(&mut self, kernel: &'f Kernel) -> String {
-        let number = self.kernel_numbers.entry(&kernel.code).or_insert_with(|| {
+    pub(super) fn kernel_name(&mut self, kernel: &Kernel) -> String {
+        let number = self.kernel_numbers.entry(&*kernel.code).or_insert_with(|| {
             self.kernels.insert_full(print_kernel::Nameless(&kernel.code).to_string()).0
         });
         format!("k{number}")
     }
 
-    fn launch(&mut self, f: &mut dyn Write, kernel: &'f Kernel, inputs: &str) -> fmt::Result {
+    fn launch(&mut self, f: &mut dyn Write, kernel: &Kernel, inputs: &str) -> fmt::Result {
         write!(
             f,
             "launch {} {} ({inputs})",

@@ -67,6 +67,11 @@ fn a_drawing_has_a_cluster_for_each_kernel() {
     let drawing = shell.prints("opt digits.onnx --passes all --dot");
     assert!(launches > 1 && drawing.starts_with("digraph {") && drawing.contains("Conv"));
     assert_eq!(drawing.matches("subgraph cluster").count(), launches);
+    let groups =
+        shell.prints("opt digits.onnx --passes lower-ops,fuse").matches("= fused ").count();
+    let drawing = shell.prints("opt digits.onnx --passes lower-ops,fuse --dot");
+    assert!(groups > 1 && drawing.contains("total = sum"));
+    assert_eq!(drawing.matches("subgraph cluster").count(), groups);
     assert!(!shell.prints("opt digits.onnx --dot").contains("subgraph"));
 }
 
