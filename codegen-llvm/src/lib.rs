@@ -2,7 +2,7 @@
 //! or linker. Its functions are unstable, as the loop IR is.
 //!
 //! The translation is one to one: loops are neither vectorised nor unrolled. Each kernel becomes a
-//! C function, whose convention `docs/loop-ir.md` gives. It calls only C's maths and memory
+//! C function, whose convention `docs/artifact.md` gives. It calls only C's maths and memory
 //! functions, and the runtime for its stop flag. Accesses are not checked, and arithmetic on storage
 //! types such as `bf16` has no translation.
 //!
