@@ -8,10 +8,13 @@ use crate::shell::{Result, ask, cargo, root, run};
 
 const PACKAGE: &str = "python/tensmith";
 
-/// Checks every crate with rustfmt and clippy.
+/// Checks every crate with rustfmt and clippy, and the links in its documentation.
 pub fn rust() -> Result {
     run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo("clippy --workspace --all-targets -- --deny warnings"))?;
+    let clippy = "clippy --workspace --all-targets -- --deny warnings";
+    run(&mut cargo(clippy))?;
+    crate::extension::lint(clippy)?;
+    run(cargo("doc --workspace --lib --no-deps").env("RUSTDOCFLAGS", "--deny warnings"))?;
     crate::fuzz_parsers::lint()
 }
 

@@ -4,6 +4,7 @@
 
 mod capi;
 mod compat;
+mod extension;
 mod fuzz;
 mod fuzz_parsers;
 mod kernels;
@@ -84,7 +85,8 @@ impl Task {
                     .args(&filter)
                     .args(all.then_some("--include-ignored")));
                 let python = if all { python::test_all } else { python::test };
-                rust.and(python(filter.as_deref()))
+                let extension = if all { extension::test_alone } else { extension::test };
+                rust.and(extension(filter.as_deref())).and(python(filter.as_deref()))
             }
             Task::Lint => lint::rust().and_then(|()| lint::python()),
             Task::Wheel => python::wheel().map(|wheel| println!("{}", wheel.display())),

@@ -26,8 +26,7 @@ pub fn check(release: &Path) -> Result {
     let new = document(root(), &libraries, &root().join(FOLDER).join("target"))?;
     all_of(libraries.iter().map(|library| {
         let file = library.replace('-', "_") + ".json";
-        check_library(&old.join(&file), &new.join(&file))
-            .map_err(|problem| format!("{library}: {problem}"))
+        check_library(library, &old.join(&file), &new.join(&file))
     }))
 }
 
@@ -51,7 +50,7 @@ fn document(workspace: &Path, libraries: &[String], target: &Path) -> Result<Pat
     Ok(target.join("doc"))
 }
 
-fn check_library(old_file: &Path, new_file: &Path) -> Result {
+fn check_library(library: &str, old_file: &Path, new_file: &Path) -> Result {
     let ((old, old_file), (new, new_file)) = (stable_part(old_file)?, stable_part(new_file)?);
     // The version is 0.x and may be unchanged, so the tool is told that nothing may break.
     let mut semver_checks = cargo("semver-checks --release-type minor --baseline-rustdoc");
@@ -62,7 +61,9 @@ fn check_library(old_file: &Path, new_file: &Path) -> Result {
     let mut lost = old.public_paths();
     lost.retain(|path, &mut is_foreign| is_foreign && !names.contains_key(path));
     let lost = lost.keys().map(|path| Err(format!("`{path}` is no longer a stable re-export")));
-    all_of(lost.chain([own_items.map_err(|_| "cargo-semver-checks failed; see above".into())]))
+    all_of(lost.chain([
+        own_items.map_err(|_| format!("cargo-semver-checks fails on {library}; see above")),
+    ]))
 }
 
 /// Reads a crate's description, and writes a copy beside it in which unstable items are hidden.
