@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use tensmith_frontend::inlining::{check_depth, check_size};
-use tensmith_frontend::operators::{Operator, Operators, Unsupported};
+use tensmith_frontend::operators::{Operator, Operators, Support, Unsupported};
 use tensmith_frontend::versions::Versions;
 use tensmith_ir::{Error, Result, Value};
 
@@ -64,8 +64,8 @@ impl<'a> Model<'a> {
 
     /// What `node` calls, if it is supported. It stands in the function `within`, if in any.
     pub fn callee(&self, node: &NodeProto, within: Option<&FunctionProto>) -> Option<Callee<'a>> {
-        let outside = || self.operators.find(&node.operator()).map(Callee::Outside);
-        self.row(node, within).or_else(outside).or_else(|| {
+        let outside = self.operators.find(&node.operator()).map(Callee::Outside);
+        outside.or_else(|| self.row(node, within)).or_else(|| {
             let key = (domain(&node.domain), &*node.op_type, &*node.overload);
             Some(Callee::Function(self.functions.get(&key)?))
         })
@@ -94,7 +94,10 @@ impl<'a> Model<'a> {
         }
         let functions = self.functions.values().map(|&function| (&function.node, Some(function)));
         let all = functions.chain([(&graph.node, None)]).flat_map(|(nodes, within)| {
-            with_inner(nodes).map(move |node| (node.operator(), self.row(node, within).is_some()))
+            with_inner(nodes).map(move |node| match self.row(node, within) {
+                Some(_) => (node.operator(), Support::Replaceable),
+                None => (node.operator(), Support::Missing),
+            })
         });
         self.operators.check_names(all)?;
 

@@ -24,7 +24,7 @@ impl<'a> Library<'a> {
     ) -> Result<Self> {
         let functions = &graph.library.function;
         let nodes = graph.node.iter().chain(functions.iter().flat_map(|function| &function.node));
-        operators.check_names(nodes.map(|node| (&node.op, ops::is_known(&node.op))))?;
+        operators.check_names(nodes.map(|node| (&node.op, ops::support(&node.op))))?;
         Ok(Self {
             functions: functions.iter().map(|f| (&*f.signature.name, f)).collect(),
             operators,

@@ -123,7 +123,8 @@ impl<'p> Scope<'_, 'p> {
             given.push((input.name.as_str(), self.argument(b, &input.arg)?));
         }
         let names: Vec<Option<&str>> = call.outputs.iter().flat_map(Argument::names).collect();
-        let outputs = match support::find(call.operator()) {
+        let is_from_outside = self.state.operators.find(call.operator()).is_some();
+        let outputs = match support::find(call.operator()).filter(|_| !is_from_outside) {
             Some(Target::Aten { name, row, variant, schema }) => {
                 let meta = |name: &Option<&str>| self.graph.tensor_values.get((*name)?);
                 let recorded: Vec<_> = names.iter().map(meta).collect();

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use tensmith_frontend::operators::{Operators, Unsupported};
+use tensmith_frontend::operators::{Operators, Support, Unsupported};
 use tensmith_ir::Result;
 
 use crate::ops::{self, Row, Variant};
 use crate::program::{Call, Graph};
-use crate::schema::SCHEMAS;
+use crate::schema::{self, SCHEMAS};
 use crate::{control, number, outside};
 
 /// What rows and schemas put before the name of an operator of `prims`. ATen's have no prefix.
@@ -41,6 +41,17 @@ pub(crate) fn find(operator: &str) -> Option<Target> {
     number::FUNCTIONS.split(' ').any(|name| name == operator).then_some(Target::Python)
 }
 
+fn support(operator: &str) -> Support {
+    let writes = |schema| schema::parameters(schema).any(|parameter| parameter.is_destination);
+    match find(operator) {
+        None => Support::Missing,
+        Some(Target::Aten { row, schema, .. }) if row.gives_new_tensors() && !writes(schema) => {
+            Support::Replaceable
+        }
+        Some(_) => Support::Irreplaceable,
+    }
+}
+
 /// Makes sure that each operator from outside has an effect. Gives the unsupported operators.
 pub(crate) fn check(graph: &Graph, operators: &Operators<'_>) -> Result<Unsupported> {
     let calls = || graph.with_inner().flat_map(|graph| &graph.nodes);
@@ -49,8 +60,7 @@ pub(crate) fn check(graph: &Graph, operators: &Operators<'_>) -> Result<Unsuppor
             return Err(outside::changes_in_place(wrapped).at(&call.label()));
         }
     }
-    operators
-        .check_names(calls().map(|call| (call.operator(), find(call.operator()).is_some())))?;
+    operators.check_names(calls().map(|call| (call.operator(), support(call.operator()))))?;
 
     let mut missing: BTreeMap<&str, (&Call, usize)> = BTreeMap::new();
     for call in calls() {

@@ -46,7 +46,7 @@ impl Source<'_> {
                 options.check_only_shapes(format.name())?;
                 options.check_no_shapes(format.name())?;
                 // Its nodes are the IR's own, so none can be defined from outside.
-                Operators::new(options)?.check_names(std::iter::empty::<(&str, bool)>())?;
+                Operators::new(options)?.check_names(std::iter::empty::<(&str, _)>())?;
                 let contents = self.contents(options)?;
                 tensmith_ir::parse(as_text(self.name(), &contents)?, &options.registry()?)?
             }

@@ -96,12 +96,11 @@ fn a_binding_reads_a_tensor_attribute() {
 }
 
 #[test]
-fn a_name_must_be_that_of_a_missing_operator() {
+fn a_name_must_be_that_of_a_node() {
     let model =
         graph("", [node("Neg", "x", "a"), shift("a", "y")], "y").input("x", F32, "1,1").model();
     let refusal = |name| model.import_with(&defining(name, SHIFT)).unwrap_err();
     assert_mentions(refusal("Shift"), &["own.tsir", "no node", "\"acme.Shift\""]);
-    assert_mentions(refusal("Neg"), &["own.tsir", "has itself"]);
     assert_mentions(model.refusal(), &["--operator acme.Shift=FILE.tsir"]);
 }
 
@@ -111,4 +110,12 @@ fn a_result_must_have_the_dtype_that_the_file_declares() {
     main.output[0].ty = Some(tensor_type(I64, "1,1"));
     let error = main.model().import_with(&defining("acme.Shift", SHIFT)).unwrap_err();
     assert_mentions(error, &["Shift \"y\" (own.tsir)", "as i64, but it is given f32"]);
+}
+
+#[test]
+fn a_definition_goes_before_the_importers_own_operator() {
+    let model = graph("", [node("Neg", "x", "y")], "y").input("x", F32, "1,1").model();
+    let own = "func f(%x: f32[a, b]) {\n %y = abs(%x)\n return %y\n}";
+    let imported = model.import_with(&defining("Neg", own)).unwrap().to_string();
+    assert!(imported.contains("abs(") && !imported.contains("neg("), "{imported}");
 }

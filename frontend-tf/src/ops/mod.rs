@@ -30,6 +30,7 @@ mod window;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use tensmith_frontend::operators::Support;
 use tensmith_ir::{Builder, DType, Error, Expr, Op, Result, Value};
 use tensmith_ops::check::{dims_of, require_dims};
 use tensmith_ops::lists::replaced;
@@ -140,6 +141,15 @@ pub(crate) fn find_assignment(op: &str) -> Option<&'static Row> {
 pub(crate) fn is_known(op: &str) -> bool {
     let is_structural = STRUCTURAL.contains(&op.strip_prefix("Ref").unwrap_or(op));
     is_structural || find(op).or_else(|| find_assignment(op)).is_some()
+}
+
+/// Whether an operator from outside can stand for `op`.
+pub(crate) fn support(op: &str) -> Support {
+    match find(op).map(|row| &row.build) {
+        Some(Build::Tensor(_) | Build::Tensors(_)) => Support::Replaceable,
+        _ if is_known(op) => Support::Irreplaceable,
+        _ => Support::Missing,
+    }
 }
 
 /// The names of an op's output arguments, if it has more than one.

@@ -177,6 +177,11 @@ pub(crate) fn find(operator: &str) -> Option<(&'static str, &'static Row, Varian
 }
 
 impl Row {
+    /// Whether its results are tensors that share their elements with no other.
+    pub fn gives_new_tensors(&self) -> bool {
+        matches!(self.kind, Kind::One(_) | Kind::Many(_))
+    }
+
     pub fn build<'p>(
         &self,
         b: &mut Builder,

@@ -103,31 +103,35 @@ impl<'o> Operators<'o> {
         self.by_name.get(name).or_else(|| self.by_name.get(without_overload()?.0))
     }
 
-    /// Refuses an operator that would have no effect: one that the importer has itself, and a
-    /// definition that matches no node. A binding need not match, as it may be one of a library.
+    /// Refuses an operator that cannot stand in for the importer's own, and a definition that
+    /// matches no node. A binding need not match, as it may be one of a library.
     ///
-    /// `nodes` has the name of every node in the file, and whether the importer has a row for it.
+    /// `nodes` has the name of every node in the file, and what the importer has for it.
     pub fn check_names(
         &self,
-        nodes: impl IntoIterator<Item = (impl AsRef<str>, bool)>,
+        nodes: impl IntoIterator<Item = (impl AsRef<str>, Support)>,
     ) -> Result<()> {
         if self.by_name.is_empty() {
             return Ok(());
         }
         let (mut used, mut built_in, mut missing) =
             (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-        for (name, has_row) in nodes {
-            match (self.find(name.as_ref()), has_row) {
-                (Some(operator), false) => _ = used.insert(operator.name),
-                (Some(operator), true) => _ = built_in.insert(operator.name),
-                (None, false) => _ = missing.insert(name.as_ref().to_owned()),
-                (None, true) => {}
+        for (name, support) in nodes {
+            match (self.find(name.as_ref()), support) {
+                (Some(operator), Support::Irreplaceable) => _ = built_in.insert(operator.name),
+                (Some(operator), _) => _ = used.insert(operator.name),
+                (None, Support::Missing) => _ = missing.insert(name.as_ref().to_owned()),
+                (None, _) => {}
             }
         }
+        used.retain(|name| !built_in.contains(name));
         for operator in self.by_name.values().filter(|operator| !used.contains(operator.name)) {
             let (name, origin) = (operator.name, operator.origin());
             if built_in.contains(name) {
-                let cause = format!("{origin} is given for {name:?}, which Tensmith has itself");
+                let cause = format!(
+                    "{origin} is given for {name:?}, which Tensmith has itself, and which does more \
+                     than compute new tensors"
+                );
                 return Err(Error::invalid(cause).with_remedy("leave it out"));
             }
             if matches!(operator.body, Body::Definition(_)) {
@@ -191,4 +195,16 @@ impl Operator<'_> {
         }
         results.into_iter().map(|result| b.name_long_dims(result)).collect()
     }
+}
+
+/// What an importer has for a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    /// Nothing.
+    Missing,
+    /// A function of tensors. One from outside goes before it, so that a definition keeps its
+    /// meaning when a later release gains the operator.
+    Replaceable,
+    /// Something that no function could stand for, such as a view, a write or control flow.
+    Irreplaceable,
 }
