@@ -14,7 +14,7 @@ use crate::options::Options;
 use crate::pass::{Pass, Phase};
 use crate::{fuse, graph, kernels, operators, structured};
 
-/// One line of the pipeline.
+/// One entry of the pipeline.
 #[derive(Clone, Debug)]
 enum Step {
     Run(Pass),
@@ -154,7 +154,7 @@ impl Pipeline {
         progress: &(dyn Fn(f64) + Sync),
     ) -> Result<Program, CodeError> {
         progress(0.0);
-        let Emitted { mut program, kernels } = emit(function, options.checked)?;
+        let Emitted { mut program, kernels } = emit(function, options)?;
         let names = program.kernels().iter().map(|entry| entry.symbol.clone());
         let kernels: Vec<NamedCode> = names.zip(kernels.into_iter().map(|k| k.code)).collect();
         let target = &options.target;

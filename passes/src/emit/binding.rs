@@ -4,9 +4,9 @@ use tensmith_ir::arith::MAX_SIZE;
 use tensmith_ir::runtime::program::{Buffer, Instr, Int, IntOp, Obj};
 use tensmith_ir::{DType, Error, Expr, Result, Sym, Type, Value};
 
-use super::Emitter;
+use super::emitter::{Emitter, Place};
 use super::lifetimes::is_sizes;
-use super::places::{Place, stored_type};
+use super::places::stored_type;
 
 /// A number found at run time, beside what a type says that it is.
 pub(super) struct Observation<'f> {

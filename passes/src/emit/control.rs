@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 use tensmith_ir::runtime::program::{Argument, Instr, IntOp, Obj};
 use tensmith_ir::{Error, Expr, Node, Result, Sym, Value};
 
-use super::Emitter;
 use super::binding::Trust;
+use super::emitter::Emitter;
 use super::lifetimes::Dying;
 
 /// The register that an argument is taken from.

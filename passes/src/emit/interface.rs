@@ -8,8 +8,8 @@ use tensmith_ir::{
     Value,
 };
 
-use super::Emitter;
 use super::binding::Trust;
+use super::emitter::Emitter;
 use super::places::stored_type;
 
 /// A type as callers see it. Sizes that depend on more than the inputs' `symbols` go unnamed.

@@ -6,6 +6,7 @@
 mod assembler;
 mod binding;
 mod control;
+mod emitter;
 mod interface;
 mod lifetimes;
 mod nodes;
@@ -14,18 +15,18 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use tensmith_ir::runtime::program::{Argument, Obj, Program};
-use tensmith_ir::tir::{Code, Kernel};
-use tensmith_ir::{Function, Node, NodeKind, Region, Result, Sym, Value};
+use tensmith_ir::tir::Kernel;
+use tensmith_ir::{Function, Node, NodeKind, Region, Result, Value};
 
+use crate::analysis::estimates::Estimates;
+use crate::options::Options;
 use assembler::Assembler;
+use emitter::Emitter;
 pub use interface::signature;
 use lifetimes::{Aliases, Dying, Lifetimes};
-use places::{Constants, Place};
 
 /// A program that lacks only its object code.
 #[derive(Debug)]
@@ -40,11 +41,13 @@ pub struct Emitted {
 /// Emits a function that holds no computations, named operators or tuples.
 ///
 /// A `checked` program fills fresh and dead memory with NaNs, so that a wrong read shows.
-pub fn emit(function: &Function, checked: bool) -> Result<Emitted> {
+pub fn emit(function: &Function, options: &Options) -> Result<Emitted> {
+    let checked = options.checked;
     let _span = tracing::info_span!("emit").entered();
     let mut emitter = Emitter {
         function,
         checked,
+        estimates: Estimates::new(function, options),
         aliases: Aliases::of(function),
         asm: Assembler::default(),
         places: vec![None; function.value_count()],
@@ -61,24 +64,12 @@ pub fn emit(function: &Function, checked: bool) -> Result<Emitted> {
     Ok(Emitted { program, kernels: emitter.kernels.into_values().collect() })
 }
 
-struct Emitter<'f> {
-    function: &'f Function,
-    checked: bool,
-    aliases: Aliases,
-    asm: Assembler<'f>,
-    /// Where each value that owns storage keeps it, by [`Value::index`].
-    places: Vec<Option<Place>>,
-    constants: Constants<'f>,
-    kernels: IndexMap<Arc<Code>, Kernel>,
-    /// The first code's names for each list of sizes, by which of them cannot be negative.
-    size_names: FxHashMap<Vec<bool>, Vec<Sym>>,
-}
-
 impl<'f> Emitter<'f> {
     /// Emits a region that also owns the `inherited` objects, and hands over its results.
     fn region(&mut self, region: &'f Region, inherited: &[Value]) -> Result<Vec<Argument>> {
         let mut lifetimes = Lifetimes::of(region, inherited, &self.aliases);
-        let segments = plan::segments(self.function, region, &self.aliases, &lifetimes);
+        let segments =
+            plan::segments(self.function, region, &self.aliases, &lifetimes, &self.estimates);
         let mut unopened = segments.iter().peekable();
         let mut closing = FxHashMap::<usize, Vec<Obj>>::default();
 

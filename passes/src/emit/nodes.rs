@@ -7,8 +7,8 @@ use tensmith_ir::scalar::Fault;
 use tensmith_ir::tir::Kernel;
 use tensmith_ir::{Error, Expr, Node, NodeKind, Result, Type, Value};
 
-use super::Emitter;
 use super::binding::{Observation, Trust};
+use super::emitter::Emitter;
 use super::lifetimes::{Dying, is_sizes};
 use super::plan::byte_size;
 

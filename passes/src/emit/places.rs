@@ -1,30 +1,14 @@
 //! Where values are at run time: giving them storage, handing it over and releasing it.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
 use tensmith_ir::runtime::program::{Argument, Buffer, Instr, Int, IntOp, Obj};
 use tensmith_ir::{DType, Error, Expr, Result, Tensor, TensorType, Type, Value};
 
-use super::Emitter;
+use super::emitter::{Emitter, Place};
 use super::lifetimes::{Dying, is_sizes};
 use super::plan::{Segment, Tenant, byte_size};
 
 const SLOT_ALIGNMENT: i64 = 64;
-
-/// The register and shape of each stored constant, by where its bytes are.
-pub(super) type Constants<'f> = FxHashMap<(*const [u8], DType), (Obj, &'f [usize])>;
-
-#[derive(Clone, Copy)]
-pub(super) enum Place {
-    /// A register that holds a reference until the value's last use.
-    Counted(Obj),
-    /// A constant, which may have been stored under another shape.
-    Constant {
-        register: Obj,
-        has_shape: bool,
-    },
-    Arena(Buffer),
-}
 
 /// The tensor that stands for a shape or a scalar where one crosses a region's boundary.
 pub(super) fn stored_type(ty: &Type) -> Option<TensorType> {

@@ -10,15 +10,14 @@ use rustc_hash::FxHashMap;
 use tensmith_ir::{Expr, Function, NodeKind, Region, Sym, TensorType, Value};
 
 use super::lifetimes::{Aliases, Lifetimes};
-
-/// What a symbol counts as when sizes are put in order.
-const TYPICAL_SIZE: i64 = 64;
+use crate::analysis::estimates::Estimates;
 
 /// A tensor in the arena. It is live from its first step to its last, both included.
 #[derive(Clone, Copy)]
 pub(super) struct Tenant {
     pub(super) value: Value,
     pub(super) bytes: Expr,
+    typical_bytes: i64,
     first_step: usize,
     last_step: usize,
 }
@@ -44,6 +43,7 @@ pub(super) fn segments(
     region: &Region,
     aliases: &Aliases,
     lifetimes: &Lifetimes,
+    estimates: &Estimates,
 ) -> Vec<Segment> {
     let mut bound_at = FxHashMap::<Sym, usize>::default();
     let mut groups = BTreeMap::<Option<usize>, Vec<Tenant>>::new();
@@ -56,7 +56,13 @@ pub(super) fn segments(
             let Some(bytes) = function.ty(value).as_tensor().map(byte_size) else { continue };
             let known_after = bytes.symbols().iter().filter_map(|s| bound_at.get(s).copied()).max();
             let last_step = lifetimes.last_step(value).unwrap_or(step);
-            let tenant = Tenant { value, bytes, first_step: step, last_step };
+            let tenant = Tenant {
+                value,
+                bytes,
+                typical_bytes: estimates.of(bytes),
+                first_step: step,
+                last_step,
+            };
             groups.entry(known_after).or_default().push(tenant);
         }
     }
@@ -72,8 +78,7 @@ fn pack(mut tenants: Vec<Tenant>) -> Segment {
     let mut steps: Vec<usize> = tenants.iter().flat_map(|t| [t.first_step, t.last_step]).collect();
     steps.sort_unstable();
     steps.dedup();
-    let estimate = |tenant: &Tenant| tenant.bytes.eval(&|_| Some(TYPICAL_SIZE)).unwrap_or(i64::MAX);
-    tenants.sort_by_cached_key(|tenant| Reverse(estimate(tenant)));
+    tenants.sort_by_key(|tenant| Reverse(tenant.typical_bytes));
 
     let mut vacancies = Vacancies::new(steps.len());
     let mut slots: Vec<Vec<Tenant>> = Vec::new();
@@ -159,6 +164,7 @@ mod tests {
         let tenant = |(first_step, last_step, bytes): (_, _, i64)| Tenant {
             value,
             bytes: bytes.into(),
+            typical_bytes: bytes,
             first_step,
             last_step,
         };

@@ -10,7 +10,12 @@ use tensmith_ir::{
     Value,
 };
 
-use super::{emit, signature};
+use super::{Emitted, signature};
+use crate::options::Options;
+
+fn emit(function: &Function, checked: bool) -> Result<Emitted> {
+    super::emit(function, &Options { checked, ..Options::new(tensmith_ir::Target::host()?) })
+}
 
 fn build(body: impl FnOnce(&mut Builder) -> Result<Vec<Value>>) -> Function {
     let mut b = Builder::new("test");
