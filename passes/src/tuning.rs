@@ -130,3 +130,15 @@ fn spelled_as_recorded(symbol: Sym) -> Option<Expr> {
         && digits.iter().all(u8::is_ascii_digit);
     is_escaped.then(|| Sym::size(&format!("{}_", symbol.name())).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_site_spells_its_dims_as_released_records_do() {
+        let dims = ["n", "n1", "x0_", "s0", "u3", "batch2"].map(|name| Sym::size(name).into());
+        let site = Site::new("map", &[&dims, &[4.into()]], "");
+        assert_eq!(site.sizes, "map [n, n1_, x0__, s0, u3, batch2] [4]");
+    }
+}

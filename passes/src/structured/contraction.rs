@@ -181,9 +181,14 @@ impl Product<'_> {
             factors.iter().copied().partition(goes_right);
         let sides = Sides { left, right, column, is_as_written: false };
 
-        // Two factors that change at run time keep the sides that they were written with.
+        // A right side that changes is copied on every call, which takes several rows to repay. Just
+        // two such factors keep the sides that they were written with.
+        let has_many_rows = !self.own_axes(&sides.left, &sides.right, MIN_COLUMNS).is_empty();
         let is_worth_copying = is_constant
-            || (factors.len() > 2 && !self.are_constant(&sides.left) && !self.has_windows(&sides));
+            || (factors.len() > 2
+                && has_many_rows
+                && !self.are_constant(&sides.left)
+                && !self.has_windows(&sides));
         let is_valid = self.own_axes(&sides.right, &sides.left, MIN_COLUMNS).contains(&column)
             && [&sides.left, &sides.right].iter().all(|side| self.reads_a_tensor(side));
         (is_valid && is_worth_copying && self.reuses_right(&sides)).then_some(sides)

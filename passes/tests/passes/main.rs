@@ -1,7 +1,10 @@
 //! Tests of the passes, on the text form.
 
 mod bindings;
+mod contractions;
 mod graph;
+mod modules;
+mod plans;
 mod quantized;
 
 use tensmith_ir::{Function, Result, Target};

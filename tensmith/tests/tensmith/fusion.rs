@@ -147,3 +147,63 @@ fn saturation_moves_a_division_through_a_minimum() {
     );
     insta::assert_snapshot!(kernel);
 }
+
+#[test]
+fn a_product_gets_the_fast_kernel_however_it_is_spelled() {
+    let (x, w) = ("%x[i0, r0]", "%w[r0, i1]");
+    let spellings = [
+        format!("{x} * ({w} * 0.125)"),
+        format!("{x} * {w} * 0.125"),
+        format!("0.125 * ({w} * {x})"),
+        format!("{w} * {x}"),
+        format!("{x} * {w} / 3.0"),
+        format!("-({x} * {w})"),
+        format!("{x} * {w} * %by_column[i1]"),
+        format!("{w} * %by_term[r0] * {x} / %by_column[i1]"),
+        format!("{x} * {w} * %by_row[i0]"),
+    ];
+    for term in spellings {
+        let product = compiled(&format!(
+            "func f(%x: f32[n, 12], %by_row: f32[n]) {{
+               %w = weights f32[12, 20]
+               %by_column = weights f32[20]
+               %by_term = weights f32[12]
+               %y = compute f32[n, 20] sum [12] {{ {term} }}
+               return y = %y
+             }}"
+        ));
+        assert_eq!(product.kernels, ["contraction"], "{term}");
+        [1, 7].into_iter().for_each(|n| product.assert_agrees(&[("n", n)]));
+    }
+}
+
+#[test]
+fn a_scaled_product_of_two_inputs_is_a_contraction_as_operators_too() {
+    let scores = compiled(
+        "func f(%q: f32[n, 1, 12], %k: f32[1, m, 12], %scale: f32[]) {
+           %products = mul(%q, %k)
+           %scaled = mul(%products, %scale)
+           %y = reduce(%scaled, kind=sum, reduced=[0, 0, 1], keep_dims=false)
+           return y = %y
+         }",
+    );
+    // The map packs the keys.
+    assert_eq!(scores.kernels, ["map", "contraction"]);
+    scores.assert_agrees(&[("n", 7), ("m", 19)]);
+}
+
+#[test]
+fn a_dim_may_be_called_as_the_compiler_calls_its_own_symbols() {
+    for name in ["n1", "d0", "j0", "k0", "l8", "p0", "t0", "v1"] {
+        let layer = compiled(&format!(
+            "func f(%x: f32[{name}, 12]) {{
+               %w = weights f32[12, 20]
+               %scores = matmul(%x, %w)
+               %y = softmax(%scores, axis=1)
+               return y = %y
+             }}"
+        ));
+        assert_eq!(layer.model.signature().outputs()[0].to_string(), format!("y: f32[{name}, 20]"));
+        layer.assert_agrees(&[(name, 9)]);
+    }
+}

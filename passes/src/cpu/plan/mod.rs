@@ -4,6 +4,7 @@
 //! family's file has its type, the numbers that steer it with their reasons, and how it prints.
 //! `tensmith opt MODEL --dump-after plan-kernels --passes all` shows the plans of a model.
 
+mod check;
 mod contraction;
 mod map;
 mod reduction;
@@ -79,6 +80,28 @@ impl StagePlan {
         })
     }
 
+    /// `single_row` is the number of panels that the tasks give to a single row.
+    fn check(&self, stage: &Stage, group: &Group, single_row: Option<i64>) -> Result<()> {
+        let is_contraction = matches!(self, Self::Contraction(_));
+        check::require(
+            is_contraction || stage.packing().is_none(),
+            "the stage is a packed contraction",
+        )?;
+        match self {
+            Self::Map(plan) => check::map(plan, group),
+            Self::Stencil(plan) => check::counts([plan.points]).and(check::map(&plan.map, group)),
+            Self::RowReduction(plan) => {
+                check::require(!stage.reduced_axes().is_empty(), "the stage has no reduced axis")?;
+                check::counts([plan.lanes, plan.vectors]).and(check::loops(plan.loops))
+            }
+            Self::Contraction(plan) => {
+                let agrees = plan.single_row_panels == single_row;
+                check::require(agrees, "a single row must read the panels that its task has")?;
+                check::contraction(plan, stage, group)
+            }
+        }
+    }
+
     /// The name of its family.
     pub fn name(&self) -> &'static str {
         match self {
@@ -92,6 +115,33 @@ impl StagePlan {
 }
 
 impl KernelPlan {
+    /// Makes sure that the writers can follow it for `group`.
+    pub(super) fn check(&self, group: &Group) -> Result<()> {
+        match (self, group.rows) {
+            (Self::SideBySide(plans), None) if plans.len() == group.stages.len() => {
+                group.stages.iter().zip(plans).try_for_each(|(stage, (tasks, plan))| {
+                    plan.check(stage, group, tasks.single_row_panels())?;
+                    let step = if let StagePlan::Map(map) = plan {
+                        Some(map.lanes * map.vectors)
+                    } else {
+                        None
+                    };
+                    check::tasks(tasks, stage, step)
+                })
+            }
+            (Self::Chain(tasks, plans), Some(_)) if plans.len() == group.stages.len() => {
+                check::blocks(tasks.blocks).and(check::counts([tasks.strip_rows]))?;
+                check::require(tasks.blocks.tile_rows == 1, "a chain's blocks are not rounded up")?;
+                group
+                    .stages
+                    .iter()
+                    .zip(plans)
+                    .try_for_each(|(stage, plan)| plan.check(stage, group, None))
+            }
+            _ => check::require(false, "it is that of another group"),
+        }
+    }
+
     /// What a profile calls the kernel, such as `reduce+reduce+map`.
     pub fn name(&self) -> String {
         match self {

@@ -12,7 +12,7 @@ mod tile;
 
 use tensmith_ir::fused::{Group, Stage};
 use tensmith_ir::tir::Kernel;
-use tensmith_ir::{DType, Error, Result, Target};
+use tensmith_ir::{DType, Result, Target};
 
 use super::plan::KernelPlan;
 use crate::write::{Effort, Writer};
@@ -24,15 +24,14 @@ pub(super) fn kernel(
     stages: &[Stage],
     plan: &KernelPlan,
 ) -> Result<Kernel> {
+    plan.check(group)?;
     let mut w = Writer::new(group);
-    let tasks = match (plan, group.rows) {
-        (KernelPlan::SideBySide(plans), None) if plans.len() == stages.len() => {
-            tasks::write_side_by_side(&mut w, target, stages, plans)
-        }
-        (KernelPlan::Chain(tasks, plans), Some(rows)) if plans.len() == stages.len() => {
+    let tasks = match plan {
+        KernelPlan::SideBySide(plans) => tasks::write_side_by_side(&mut w, target, stages, plans),
+        KernelPlan::Chain(tasks, plans) => {
+            let rows = group.rows.unwrap_or(1.into());
             tasks::write_chain(&mut w, target, stages, rows, tasks, plans)
         }
-        _ => return Err(Error::invalid("the plan is that of another group")),
     };
     let operations_per_cycle = target.vector_units as i64 * target.lanes(DType::F32);
     w.finish(plan.name(), tasks, Effort::of(group, operations_per_cycle))

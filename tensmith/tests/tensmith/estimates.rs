@@ -1,0 +1,55 @@
+//! What dynamic dims are taken to be, and how a user says otherwise.
+
+use tensmith::Compiler;
+
+use crate::programs::{compiled, compiled_by, program};
+
+const FUSED: &str = "contraction+reduce+map+reduce+map+contraction";
+
+fn attention(queries: &str, keys: &str) -> String {
+    format!(
+        "func f(%q: f32[{queries}, 16], %k: f32[{keys}, 16], %v: f32[{keys}, 16]) {{
+           %keys = transpose(%k, perm=[1, 0])
+           %scores = matmul(%q, %keys)
+           %weights = softmax(%scores, axis=1)
+           %y = matmul(%weights, %v)
+           return y = %y
+         }}"
+    )
+}
+
+#[test]
+fn a_leading_dim_that_meets_itself_or_another_is_a_length() {
+    for (queries, keys) in [("s", "s"), ("s", "t")] {
+        let attention = compiled(&attention(queries, keys));
+        assert_eq!(attention.kernels, ["map", "map", FUSED]);
+        [1, 23].into_iter().for_each(|s| attention.assert_agrees(&[("s", s), ("t", 9)]));
+    }
+}
+
+#[test]
+fn a_typical_size_changes_the_kernels_and_not_the_results() {
+    // Against fixed keys, nothing shows that the queries are not a batch of one.
+    let text = attention("s", "40");
+    let (by_default, told) =
+        (compiled(&text), compiled_by(Compiler::new().typical("s", 500), &text));
+    assert!(!by_default.kernels.iter().any(|kernel| kernel == FUSED), "{:?}", by_default.kernels);
+    assert_eq!(told.kernels, ["map", "map", FUSED]);
+    for s in [0, 1, 50] {
+        [&by_default, &told].iter().for_each(|model| model.assert_agrees(&[("s", s)]));
+    }
+}
+
+#[test]
+fn a_typical_size_that_could_be_a_slip_is_refused() {
+    let refusal = |compiler: Compiler| {
+        compiler.compile_function(program(&attention("s", "t"))).unwrap_err().to_string()
+    };
+    let misnamed = refusal(Compiler::new().typical("seq", 500));
+    assert!(misnamed.contains("`seq`") && misnamed.contains("choose from s, t"), "{misnamed}");
+    for size in [0, usize::MAX] {
+        assert!(refusal(Compiler::new().typical("s", size)).contains("give a size from 1 to"));
+    }
+    let largest = Compiler::new().typical("s", u32::MAX as usize).typical("t", u32::MAX as usize);
+    compiled_by(largest, &attention("s", "t")).assert_agrees(&[("s", 3), ("t", 5)]);
+}
