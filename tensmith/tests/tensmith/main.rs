@@ -1,5 +1,6 @@
 //! The library and the command, as their users meet them.
 
+mod architecture;
 mod arrays;
 mod builtins;
 mod cache;
@@ -8,6 +9,8 @@ mod control_flow;
 mod custom_operators;
 mod data_sizes;
 mod entries;
+mod estimates;
+mod extending;
 mod faults;
 mod fusion;
 mod generated_docs;
