@@ -129,6 +129,13 @@ fn prints_every_part_of_a_group() {
 }
 
 #[test]
+fn a_condition_is_kept_in_the_form_that_a_pass_gave_it() {
+    let condition = "holds(select(n >= 3, 1, i0 < 1))";
+    let text = format!("func f(%x: f32[n]) {{ %y = compute bool[n] {{ {condition} }} return %y }}");
+    assert!(function(&text).to_string().contains(condition));
+}
+
+#[test]
 fn draws_groups_kernels_and_regions_as_clusters() {
     assert_snapshot!(format!("{}{}", dot(&function(GROUPS)), dot(&function(LAUNCHES))));
 }

@@ -72,6 +72,11 @@ impl Parser<'_> {
         scope.finish(result)
     }
 
+    /// Passes leave conditions such as `select(a, 1, b)`, which trusted text keeps as they are.
+    fn condition(&mut self) -> Result<Expr> {
+        self.expr().map(|expr| if self.is_trusted { expr } else { expr.differs(0) })
+    }
+
     /// Such as `[i0, i1 - 1 | i1 > 0]`: the indices and the guard.
     pub(super) fn element_at(&mut self) -> Result<(Vec<Expr>, Expr)> {
         self.cursor.expect("[")?;
@@ -82,7 +87,7 @@ impl Parser<'_> {
             }
             indices.push(self.expr()?);
         }
-        let guard = if self.cursor.eat("|") { self.expr()?.differs(0) } else { true.into() };
+        let guard = if self.cursor.eat("|") { self.condition()? } else { true.into() };
         self.cursor.expect("]").map(|()| (indices, guard))
     }
 
@@ -302,7 +307,7 @@ impl<'s, 't> BodyParser<'_, 's, 't> {
         }
         let result = match name {
             "index" => self.scope.index(self.parser.expr()?),
-            "holds" => self.scope.condition(self.parser.expr()?.differs(0)),
+            "holds" => self.scope.condition(self.parser.condition()?),
             "mul_add" => {
                 let terms = [self.argument(",")?, self.argument(",")?, self.term(0)?];
                 self.alike(terms).map(|[a, b, c]| a.mul_add(b, c))?
