@@ -11,7 +11,7 @@ use tensmith_ir::{DType, Expr, Result, Scope, Sym};
 
 use crate::analysis::strides::{is_consecutive, transposed_axis};
 
-/// The most copies of a formula that unrolled axes may make: those of an 8x8 Winograd tile.
+/// The most copies of a formula that unrolled axes may make, which bounds the code.
 const MAX_COPIES: i64 = 64;
 
 /// The longest axis that is unrolled.

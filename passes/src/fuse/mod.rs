@@ -107,15 +107,16 @@ fn finish(
     let inputs: Vec<usize> = read.difference(&written).copied().collect();
     let outputs: Vec<usize> = written.iter().copied().filter(is_needed_outside).collect();
 
-    let mut numbered: IndexSet<usize> =
+    let numbered: IndexSet<usize> =
         inputs.iter().chain(&outputs).chain(&written).copied().collect();
+    // The one input that is no tensor is a reduction's total.
+    let renumbered = |old: usize| numbered.get_index_of(&old).unwrap_or(TOTAL);
     for stage in &mut stages {
         loops::simplify(stage, rows);
-        let mut number = |old: usize| if old == TOTAL { old } else { numbered.insert_full(old).0 };
-        stage.output = number(stage.output);
-        stage.element = stage.element.map_inputs(&mut number);
+        stage.output = renumbered(stage.output);
+        stage.element = stage.element.map_inputs(renumbered);
         if let Some(reduce) = &mut stage.reduce {
-            reduce.term = reduce.term.map_inputs(&mut number);
+            reduce.term = reduce.term.map_inputs(renumbered);
         }
     }
     let group = Group {

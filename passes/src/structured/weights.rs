@@ -16,7 +16,7 @@ use crate::options::Options;
 /// A constant up to this size is stored however small its inputs are.
 const SMALL_BYTES: i64 = 64 << 10;
 
-/// The most that packing and transforms may enlarge weights: a panel of 16 for one column.
+/// The most that packing and transforms may enlarge weights, as a wide panel does a few columns.
 const MAX_PACKED_GROWTH: i64 = 16;
 
 /// Any computation may have this many terms and give this many bytes.

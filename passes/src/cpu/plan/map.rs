@@ -97,7 +97,7 @@ fn window_points(extent: Expr) -> i64 {
     let time = |points: i64| {
         // A set costs about two for each point, and one for the loads at its edge.
         let time = extent.ceil_div(points).as_const()? * (2 * points + 1);
-        // Each point also takes a register from the window's weights, at about 3%.
+        // Each point also takes a register, so a larger set must save a little more to win.
         Some(time + time * points / 32)
     };
     WINDOW_POINTS.into_iter().min_by_key(|&points| time(points)).unwrap_or(WINDOW_POINTS[0])

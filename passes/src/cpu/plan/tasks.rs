@@ -16,8 +16,7 @@ use crate::cpu::grid::{BlockCount, Blocks, Grid};
 use crate::cpu::rows::{chain_rows_per_batch, inner_rows, rows_per_batch};
 use crate::tuning::Knob;
 
-/// About how many terms a task of maps and reductions has: some microseconds, against the tenth of
-/// one that starting it takes.
+/// About how many terms a task of maps and reductions has: enough to make up for starting it.
 const TASK_TERMS: i64 = 8192;
 
 /// What an element of a factor is taken to weigh, whatever its dtype.

@@ -11,8 +11,8 @@
 //!         for each tile that is one row shorter: the tile
 //! ```
 //!
-//! With two heights, 20 rows are 6 + 5 + 5 + 4 and not 6 + 6 + 6 + 2. A tile of two rows would load
-//! as much of the panel as one of six, for a third of the arithmetic.
+//! With two heights, 21 rows are 6 + 5 + 5 + 5 and not 6 + 6 + 6 + 3. A tile of three rows would load
+//! as much of the panel as one of six, for half the arithmetic.
 //!
 //! A convolution is the same loops. Its taps are reduced axes, and its padding is a guarded load;
 //! see [`Writer::guarded`]. So a tile may hold pixels from two rows of an image, or two images.
