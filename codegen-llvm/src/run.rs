@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tensmith_ir::runtime::program::{self, Cpu, Instr, KernelEntry, Launch, Program};
+use tensmith_ir::runtime::program::{self, Instr, KernelEntry, Launch, Program};
 use tensmith_ir::runtime::{Dim, Model, ValueType};
 use tensmith_ir::scalar::Fault;
 use tensmith_ir::tir::{Code, Storage};
-use tensmith_ir::{Arch, Error, Expr, Result, Target, Tensor};
+use tensmith_ir::{Error, Expr, Result, Target, Tensor};
 
 const SYMBOL: &str = "kernel";
 
@@ -28,9 +28,7 @@ pub fn run(
     let objects = crate::compile(&kernels, target, &|_| {}).map_err(Error::unsupported)?;
 
     let mut program = Program::default();
-    let architecture = if target.arch == Arch::AArch64 { "aarch64" } else { "x86_64" }.to_owned();
-    let features = target.features.iter().map(|&feature| feature.to_owned()).collect();
-    program.set_object_code(Cpu { architecture, features }, objects);
+    program.set_object_code(target.needs(), objects);
     let messages = Fault::ALL.iter().map(|fault| fault.message().to_owned()).collect();
     let zero = program.literal(0);
     let (mut buffers, mut inputs) = (Vec::new(), Vec::new());

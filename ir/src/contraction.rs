@@ -3,7 +3,7 @@
 use tensmith_arith::{Expr, Sym};
 
 use crate::scalar::{BinaryOp, Inst, InstId};
-use crate::{Compute, Reduction, symbols};
+use crate::{Compute, DType, Reduction, symbols};
 
 /// **Unstable.** Marks a computation as a sum of `left * right`, as a matrix product and a
 /// convolution are. The two factors are the operands of its body's result.
@@ -42,12 +42,15 @@ impl Compute {
         let (body, axis) = (self.body(), symbols::axis(column));
         let is_contraction = self.reduction() == Some(Reduction::Sum)
             && column < self.dims().len()
+            && matches!(body.dtype(), DType::F32 | DType::F64 | DType::I32)
+            && body.symbols_of(right).contains(&axis)
             && !body.symbols_of(left).contains(&axis)
             && body.bound_symbols().next().is_none()
             && !body.is_fallible();
         let Some(packing) = packing.filter(|_| is_contraction) else { return is_contraction };
         let mut needed = body.needed_by(right).into_iter().map(|id| &body.insts()[id].0);
         column + 1 == self.dims().len()
+            && !self.dims()[column].is(1)
             && packing.width.min(packing.terms_per_lane) >= 1
             && needed.all(|inst| match inst {
                 _ if !inst.exprs().iter().any(|e| e.uses(axis)) => true,

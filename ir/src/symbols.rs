@@ -98,6 +98,19 @@ pub fn is_uniform(expr: Expr) -> bool {
     !expr.symbols().iter().any(|&symbol| is_kernel_local(symbol))
 }
 
+/// How the first release spelled a model's dim: `n1`, a letter and a number, as `n1_`. Tuning
+/// records and users' commands have that spelling.
+#[doc(hidden)]
+pub fn first_spelling(name: &str) -> String {
+    let is_escaped = match name.trim_end_matches('_').as_bytes() {
+        [] | [_] | [b's' | b'u', ..] => false,
+        [letter, digits @ ..] => {
+            letter.is_ascii_lowercase() && digits.iter().all(u8::is_ascii_digit)
+        }
+    };
+    if is_escaped { format!("{name}_") } else { name.to_owned() }
+}
+
 /// Whether `name` is of the kind that a builder makes up for a size, which printing numbers anew.
 pub(crate) fn is_fresh(name: &str) -> bool {
     Role::Size.spells(name)

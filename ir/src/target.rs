@@ -1,6 +1,6 @@
 //! The machine that code is made for, as plain data.
 
-use tensmith_runtime::program::host_has_feature;
+use tensmith_runtime::program::{Cpu, host_has_feature};
 
 use crate::{DType, Error, Result};
 
@@ -177,6 +177,16 @@ impl Target {
     /// artifact.
     pub fn runs_here(&self) -> bool {
         self.features.iter().all(|name| host_has_feature(name))
+    }
+
+    /// **Unstable.** What a program for it needs of the machine that runs it.
+    pub fn needs(&self) -> Cpu {
+        let architecture = match self.arch {
+            Arch::X86_64 => "x86_64",
+            Arch::AArch64 => "aarch64",
+        };
+        let features = self.features.iter().map(|&feature| feature.to_owned()).collect();
+        Cpu { architecture: architecture.to_owned(), features }
     }
 
     /// **Unstable.** Whether code may use the extension that LLVM calls `feature`.

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use tensmith_ir::runtime::program::{Cpu as CpuNeeds, Program};
-use tensmith_ir::{Arch, Error, Function, Result, Target};
+use tensmith_ir::runtime::program::Program;
+use tensmith_ir::{Error, Function, Result, Target};
 
 use crate::backend::{Backend, CodeError, NamedCode};
 use crate::cpu::Cpu;
@@ -160,9 +160,7 @@ impl Pipeline {
         let target = &options.target;
         let report = |done: usize| progress(done as f64 / kernels.len() as f64);
         let objects = (self.generate)(target, &kernels, &report)?;
-        let architecture = if target.arch == Arch::AArch64 { "aarch64" } else { "x86_64" };
-        let features = target.features.iter().map(|&feature| feature.to_owned()).collect();
-        program.set_object_code(CpuNeeds { architecture: architecture.into(), features }, objects);
+        program.set_object_code(target.needs(), objects);
         Ok(program)
     }
 }

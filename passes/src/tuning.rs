@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use tensmith_ir::symbols::first_spelling;
 use tensmith_ir::{Expr, Sym};
 
 tensmith_ir::word_enum! {
@@ -32,6 +33,12 @@ tensmith_ir::word_enum! {
         PrefetchRows = "prefetch-rows",
         /// How many neighbouring points of a stencil share their loads.
         StencilPoints = "stencil-points",
+        /// The rows of a contraction's register tile.
+        TileRows = "tile-rows",
+        /// How many vectors a reduction takes side by side.
+        ReducedVectors = "reduced-vectors",
+        /// How many rows pass together through a chain's maps and reductions.
+        StripRows = "strip-rows",
     }
 }
 
@@ -121,14 +128,9 @@ impl Site {
     }
 }
 
-/// Records spell a dim such as `n1`, a letter and a number, as `n1_`.
 fn spelled_as_recorded(symbol: Sym) -> Option<Expr> {
-    let (letter, digits) = symbol.name().trim_end_matches('_').as_bytes().split_first()?;
-    let is_escaped = letter.is_ascii_lowercase()
-        && !b"su".contains(letter)
-        && !digits.is_empty()
-        && digits.iter().all(u8::is_ascii_digit);
-    is_escaped.then(|| Sym::size(&format!("{}_", symbol.name())).into())
+    let name = first_spelling(symbol.name());
+    (name != symbol.name()).then(|| Sym::size(&name).into())
 }
 
 #[cfg(test)]

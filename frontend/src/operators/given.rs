@@ -44,8 +44,8 @@ impl fmt::Debug for SharedBinding {
 }
 
 impl Options {
-    /// **Unstable.** Has `build` make the results of each node whose operator is `name`, which the
-    /// importer must lack. [`operators`](crate::operators) has the names and an example.
+    /// **Unstable.** Has `build` make the results of each node whose operator is `name`.
+    /// [`operators`](crate::operators) has the names and an example.
     ///
     /// `build` may be called several times for one node, as an importer tries ranks and sizes.
     pub fn with_binding(
@@ -58,8 +58,8 @@ impl Options {
         self
     }
 
-    /// **Unstable.** Defines the operator `name`, which the importer must lack, by the `.tsir`
-    /// function in `text`. Errors call the text `origin`. Some node must have that operator.
+    /// **Unstable.** Defines the operator `name` by the `.tsir` function in `text`. Errors
+    /// call the text `origin`. Some node must have that operator.
     pub fn with_definition(
         mut self,
         name: impl Into<String>,

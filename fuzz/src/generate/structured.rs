@@ -130,10 +130,28 @@ fn folded(m: &mut Maker, b: &mut Builder) -> Result<Value> {
         let term = element(m, k, x, &own, &axes);
         let Some(weight) = weight else { return term };
         let place = [r, column].concat();
-        term * if m.one_in(4) {
-            element(m, k, weight, &place, &axes)
-        } else {
-            k.load(weight, &place)
-        }
+        let weight =
+            if m.one_in(4) { element(m, k, weight, &place, &axes) } else { k.load(weight, &place) };
+        spelled_product(m, k, [term, weight], &[i, r].concat())
     })
+}
+
+/// The product of `factors`, now and then in another order, negated, or with a scale that is a
+/// number or changes along one of the `axes`.
+fn spelled_product<'s>(
+    m: &mut Maker,
+    k: &'s Scope<'s>,
+    [left, right]: [Scalar<'s>; 2],
+    axes: &[Expr],
+) -> Scalar<'s> {
+    let [left, right] = if m.one_in(4) { [right, left] } else { [left, right] };
+    let along = if m.flag() { m.choose(axes) } else { 1.into() };
+    let scale = k.index(along % 3 + 1).cast(DType::I32).cast(left.dtype());
+    match m.random.u8(..10) {
+        0 => left * right * scale,
+        1 => scale * (left * right),
+        2 => left * right / scale,
+        3 => -(left * scale * right),
+        _ => left * right,
+    }
 }

@@ -3,15 +3,13 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::runtime::Dim;
-use tensmith_ir::{Error, Expr, Function, Node, NodeKind, Result, Sym};
+use tensmith_ir::{Error, Expr, Function, NodeKind, Result, Sym};
 
 use crate::options::Options;
 
-/// What a dynamic dim is taken to be if nothing is known of it: a short text, or a small picture.
-pub(crate) const TYPICAL_LENGTH: i64 = 128;
-
-/// What a batch is taken to be: most calls on a CPU serve one request.
-const TYPICAL_BATCH: i64 = 1;
+/// A tensor this many times smaller than the largest says nothing of the model: a table of
+/// similarities at its end does not make its pictures tokens.
+const NEGLIGIBLE_SHARE: f64 = 16.0;
 
 /// The largest size that a user may call typical.
 const MAX_TYPICAL: usize = u32::MAX as usize;
@@ -22,7 +20,7 @@ pub(crate) const HUGE: i64 = 1 << 50;
 /// **Unstable.** The typical value of each dynamic size. Every pass and plan asks here.
 ///
 /// A dim has the size that the user gave. Otherwise it is taken for a batch of one if it leads an
-/// input and the model's work is proportional to it, and else for a length of 128.
+/// input and the model's tensors are proportional to it, and else for a length of 128.
 #[derive(Clone, Debug)]
 pub struct Estimates {
     /// The symbols that are not taken for lengths.
@@ -30,10 +28,16 @@ pub struct Estimates {
 }
 
 impl Estimates {
+    /// What a batch is taken to be: most calls on a CPU serve one request.
+    pub const BATCH: i64 = 1;
+
+    /// What any other dynamic dim is taken to be: a short text, or a small picture.
+    pub const LENGTH: i64 = 128;
+
     /// The estimates for `function`.
     pub fn new(function: &Function, options: &Options) -> Self {
         let mut typical: FxHashMap<Sym, i64> =
-            batches(function).into_iter().map(|batch| (batch, TYPICAL_BATCH)).collect();
+            batches(function).into_iter().map(|batch| (batch, Self::BATCH)).collect();
         for &dim in function.body().binds() {
             if let Some(&size) = options.typical.get(&shown_name(dim)) {
                 typical.insert(dim, size as i64);
@@ -67,7 +71,8 @@ impl Estimates {
 
     /// The typical value of a size.
     pub fn of(&self, size: Expr) -> i64 {
-        let typical = |symbol| Some(self.typical.get(&symbol).copied().unwrap_or(TYPICAL_LENGTH));
+        let typical =
+            |symbol| Some(self.typical.get(&symbol).copied().unwrap_or(Estimates::LENGTH));
         size.eval(&typical).unwrap_or(HUGE).clamp(0, HUGE)
     }
 
@@ -82,8 +87,9 @@ fn shown_name(dim: Sym) -> String {
     Dim::unnumbered(dim.name()).to_owned()
 }
 
-/// The inputs' leading dims, without those that are multiplied by themselves or by each other. The
-/// samples of a batch never meet, but each token of attention on `[s, 64]` meets all the others.
+/// The inputs' leading dims, without those that are multiplied by themselves or by each other in a
+/// tensor that matters. The samples of a batch never meet, but each token of attention on `[s, 64]`
+/// meets all the others.
 fn batches(function: &Function) -> FxHashSet<Sym> {
     let leading = function.inputs().iter().filter_map(|input| {
         match function.ty(input.value()).as_tensor()?.dims() {
@@ -91,33 +97,35 @@ fn batches(function: &Function) -> FxHashSet<Sym> {
             _ => None,
         }
     });
-    let leading: FxHashSet<Sym> = leading.collect();
-    let mut batches = leading.clone();
-    function.body().walk(&mut |node| {
-        for factors in amounts(function, node) {
-            let at = |size: i64| {
-                let value =
-                    |symbol| Some(if leading.contains(&symbol) { size } else { TYPICAL_LENGTH });
-                factors.iter().map(|e| e.eval(&value).unwrap_or(HUGE) as f64).product::<f64>()
-            };
-            // Twice the batch is twice the work, and twice the tokens four times as much.
-            if at(2 * TYPICAL_LENGTH) > 3.0 * at(TYPICAL_LENGTH) {
-                batches.retain(|&symbol| !factors.iter().any(|factor| factor.uses(symbol)));
-            }
-        }
+    let mut batches: FxHashSet<Sym> = leading.collect();
+    let elements = |dims: &[Expr], leading_size: i64| -> f64 {
+        let value =
+            |symbol| Some(if batches.contains(&symbol) { leading_size } else { Estimates::LENGTH });
+        dims.iter().map(|dim| dim.eval(&value).unwrap_or(HUGE) as f64).product()
+    };
+    let has_batch =
+        |dims: &&[Expr]| dims.iter().flat_map(|dim| dim.symbols()).any(|s| batches.contains(s));
+    let mut shapes: Vec<&[Expr]> = shapes(function).into_iter().filter(has_batch).collect();
+    let largest = shapes.iter().map(|dims| elements(dims, Estimates::LENGTH)).fold(0.0, f64::max);
+    shapes.retain(|dims| {
+        // Twice the batch is twice the elements, and twice the tokens four times as many.
+        let (once, twice) =
+            (elements(dims, Estimates::LENGTH), elements(dims, 2 * Estimates::LENGTH));
+        twice > 3.0 * once && once * NEGLIGIBLE_SHARE >= largest
     });
+    batches.retain(|&symbol| !shapes.iter().copied().flatten().any(|dim| dim.uses(symbol)));
     batches
 }
 
-/// How much a node computes and gives, each as a list of factors.
-fn amounts(function: &Function, node: &Node) -> Vec<Vec<Expr>> {
-    match node.kind() {
-        NodeKind::Compute(compute) => vec![[compute.dims(), compute.reduced_extents()].concat()],
-        NodeKind::Fused(group) => group.stages.iter().map(|stage| vec![stage.points()]).collect(),
-        NodeKind::Launch(kernel) => vec![vec![kernel.flops]],
-        _ => {
-            let tensors = node.outputs().iter().filter_map(|&value| function.ty(value).as_tensor());
-            tensors.map(|ty| ty.dims().to_vec()).collect()
+/// The dims of every tensor that is computed, inside fused groups too.
+fn shapes(function: &Function) -> FxHashSet<&[Expr]> {
+    let mut shapes = FxHashSet::default();
+    function.body().walk(&mut |node| {
+        let results = node.outputs().iter().filter_map(|&value| function.ty(value).as_tensor());
+        shapes.extend(results.map(|ty| ty.dims()));
+        if let NodeKind::Fused(group) = node.kind() {
+            shapes.extend(group.tensors.iter().map(|tensor| tensor.ty.dims()));
         }
-    }
+    });
+    shapes
 }

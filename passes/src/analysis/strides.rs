@@ -4,7 +4,7 @@ use tensmith_ir::axes::Axis;
 use tensmith_ir::fused::Stage;
 use tensmith_ir::{Expr, Sym};
 
-use super::estimates::{HUGE, TYPICAL_LENGTH};
+use super::estimates::{Estimates, HUGE};
 
 /// Over how many steps a stride is averaged, since an index may divide its axis.
 const SAMPLED_STEPS: i64 = 8;
@@ -19,12 +19,12 @@ const MIN_TRANSPOSED_ROW: i64 = 16;
 ///
 /// Strides put axes in order, so every size counts as long here: a batch of one would tie them.
 pub(crate) fn stride(offset: Expr, axis: Sym, axes: &[Axis]) -> f64 {
-    let size = |e: Expr| e.eval(&|_| Some(TYPICAL_LENGTH));
+    let size = |e: Expr| e.eval(&|_| Some(Estimates::LENGTH));
     let at = |position: i64| {
         offset.eval(&|symbol| match symbol {
             _ if symbol == axis => Some(position),
             _ if axes.iter().any(|(other, _)| *other == symbol) => Some(0),
-            _ => Some(TYPICAL_LENGTH),
+            _ => Some(Estimates::LENGTH),
         })
     };
     let extent =

@@ -8,15 +8,20 @@
 //! taken apart and its factors are sorted again, so `x * w * c` and `w * x` find `x * (w * c)` and
 //! `x * w`.
 
-use tensmith_ir::scalar::{BinaryOp, Body, Inst, InstId, UnaryOp};
+use tensmith_ir::scalar::{Access, BinaryOp, Body, Inst, InstId, UnaryOp};
+use tensmith_ir::symbols::{self, Role};
 use tensmith_ir::{Compute, Contraction, DType, Function, NodeKind, Reduction, Result, Scalar};
-use tensmith_ir::{Scope, Sym, Visit, symbols};
+use tensmith_ir::{Expr, Scope, Sym, Visit};
 
 use super::operands::{copy_part, reduction_of};
 use crate::analysis::dataflow::Dataflow;
 
 /// Fewer columns than this leave most of a vector idle.
 const MIN_COLUMNS: i64 = 4;
+
+/// A contraction's innermost loop needs this many steps to make up for what is done to start it,
+/// such as a test for padding or a copy of its left factor.
+pub(super) const MIN_INNER_STEPS: i64 = 16;
 
 /// A longer product is left as it is. With shared parts, taking one apart could take very long.
 const MAX_FACTORS: usize = 8;
@@ -82,7 +87,7 @@ impl Sides {
             {
                 product
                     .sorted()
-                    .filter(|sorted| product.are_constant(&sorted.right))
+                    .filter(|sorted| product.is_copied_once(&sorted.right))
                     .or(Some(written))
             }
             written => written.or_else(|| product.sorted()),
@@ -130,14 +135,14 @@ impl Product<'_> {
             .filter(|sides| self.reuses_right(sides))
     }
 
-    /// The best sides that the factors can be sorted into: with a constant right side if there are
+    /// The best sides that the factors can be sorted into: with weights on the right if there are
     /// such, and then with the last axis that can be the columns.
     fn sorted(&self) -> Option<Sides> {
         let mut factors = Vec::new();
         self.take_apart(self.body.result(), &mut factors)?;
         let found =
             (0..self.compute.dims().len()).filter_map(|column| self.sorted_by(&factors, column));
-        found.max_by_key(|sides| self.are_constant(&sides.right))
+        found.max_by_key(|sides| self.is_copied_once(&sides.right))
     }
 
     fn take_apart(&self, id: InstId, factors: &mut Vec<Factor>) -> Option<()> {
@@ -172,26 +177,56 @@ impl Product<'_> {
             .collect();
         // A scale goes to the right too, where it is applied once, unless it would add an axis to
         // that side or turn constants into work for every call.
-        let is_constant = self.are_constant(&by_column);
+        let (has_weights, axes) = (self.are_constant(&by_column), self.axes(&by_column));
         let goes_right = |factor: &Factor| {
-            let adds_axis = !self.own_axes(&[*factor], &by_column, 0).is_empty();
-            !adds_axis && (!is_constant || self.are_constant(&[*factor]))
+            self.axes(&[*factor]).iter().all(|axis| axes.contains(axis))
+                && (!has_weights || self.are_constant(&[*factor]))
         };
         let (right, left): (Vec<Factor>, Vec<Factor>) =
             factors.iter().copied().partition(goes_right);
         let sides = Sides { left, right, column, is_as_written: false };
-
-        // A right side that changes is copied on every call, which takes several rows to repay. Just
-        // two such factors keep the sides that they were written with.
-        let has_many_rows = !self.own_axes(&sides.left, &sides.right, MIN_COLUMNS).is_empty();
-        let is_worth_copying = is_constant
-            || (factors.len() > 2
-                && has_many_rows
-                && !self.are_constant(&sides.left)
-                && !self.has_windows(&sides));
         let is_valid = self.own_axes(&sides.right, &sides.left, MIN_COLUMNS).contains(&column)
             && [&sides.left, &sides.right].iter().all(|side| self.reads_a_tensor(side));
-        (is_valid && is_worth_copying && self.reuses_right(&sides)).then_some(sides)
+        (is_valid && self.is_worth_sorting(&sides)).then_some(sides)
+    }
+
+    /// Whether sides that nobody wrote will be faster than the plain sum. The right one is copied.
+    fn is_worth_sorting(&self, sides: &Sides) -> bool {
+        let has_rows = |least: i64| !self.own_axes(&sides.left, &sides.right, least).is_empty();
+        let Some(largest) = self.load_of_all_axes(&sides.right) else { return false };
+        if self.is_copied_once(&sides.right) {
+            // A matrix times a vector along its rows is as fast as it lies.
+            let last_index = largest.indices.last().and_then(|index| index.as_sym());
+            return has_rows(2)
+                || last_index.is_none_or(|axis| Role::of(axis) != Role::ReducedAxis);
+        }
+        // A copy on every call takes rows to repay, and more of them if the result must then be
+        // transposed too. It is never right for the data of a layer that has weights.
+        let is_last = sides.column + 1 == self.compute.dims().len();
+        let has_scale = sides.left.len() + sides.right.len() > 2;
+        !self.are_constant(&sides.left)
+            && if is_last { has_rows(2) } else { has_scale && has_rows(MIN_COLUMNS) }
+    }
+
+    /// A load that has an element of its own for each point of the side's axes. Without one, as for
+    /// overlapping windows or a product of two tensors, a copy is many times what it is made from.
+    fn load_of_all_axes(&self, side: &[Factor]) -> Option<Access<'_>> {
+        let axes = self.axes(side);
+        let is_alone_in =
+            |axis: Sym, index: Expr| axes.iter().all(|&any| index.uses(any) == (any == axis));
+        let has_own_index = |load: &Access<'_>, axis: Sym| {
+            load.indices.iter().any(|&index| is_alone_in(axis, index))
+        };
+        self.loads(side).find(|load| axes.iter().all(|&axis| has_own_index(load, axis)))
+    }
+
+    /// Whether a copy of the side can be made at compile time.
+    fn is_copied_once(&self, side: &[Factor]) -> bool {
+        let used = self.symbols(side);
+        let mut extents = self.compute.axes().into_iter().filter(|(axis, _)| used.contains(axis));
+        self.are_constant(side)
+            && used.iter().all(|&symbol| symbols::is_kernel_local(symbol))
+            && extents.all(|(_, extent)| extent.as_const().is_some())
     }
 
     /// Whether a side multiplies by something that is read, and so is more than a scale.
@@ -199,17 +234,6 @@ impl Product<'_> {
         side.iter().any(|factor| match *factor {
             Factor::Times(id) => self.body.loads_of(id).next().is_some(),
             _ => false,
-        })
-    }
-
-    /// Whether the right side's columns overlap, as a convolution's input does along its width.
-    /// A copy of it would be as many times larger as there are taps.
-    fn has_windows(&self, sides: &Sides) -> bool {
-        let column = symbols::axis(sides.column);
-        let mut loads =
-            sides.right.iter().filter_map(|f| f.operand()).flat_map(|id| self.body.loads_of(id));
-        loads.any(|load| {
-            load.indices.iter().any(|&index| index.uses(column) && index != column.into())
         })
     }
 
@@ -235,9 +259,16 @@ impl Product<'_> {
         side.iter().filter_map(|f| f.operand()).flat_map(|id| self.body.symbols_of(id)).collect()
     }
 
+    /// The axes of either kind that a side uses.
+    fn axes(&self, side: &[Factor]) -> Vec<Sym> {
+        self.symbols(side).into_iter().filter(|&symbol| symbols::is_kernel_local(symbol)).collect()
+    }
+
+    fn loads(&self, side: &[Factor]) -> impl Iterator<Item = Access<'_>> {
+        side.iter().filter_map(|factor| factor.operand()).flat_map(|id| self.body.loads_of(id))
+    }
+
     fn are_constant(&self, side: &[Factor]) -> bool {
-        let mut loads =
-            side.iter().filter_map(|f| f.operand()).flat_map(|id| self.body.loads_of(id));
-        loads.all(|load| (self.is_constant)(load.input))
+        self.loads(side).all(|load| (self.is_constant)(load.input))
     }
 }

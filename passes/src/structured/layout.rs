@@ -17,14 +17,12 @@ use tensmith_ir::{
 };
 use tensmith_ir::{Scope, Sym, Value, Visit, symbols};
 
+use super::contraction::MIN_INNER_STEPS;
 use super::operands::{Operands, reduction_of};
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
 use crate::analysis::strides::stride;
 use crate::options::Options;
-
-/// The shortest innermost loop of a contraction for which its left factor is copied to be consecutive.
-const MIN_INNER_STEPS: i64 = 16;
 
 /// A map that has this many loads of one input combines neighbours, and gives more than it reads.
 const MIN_TRANSFORM_LOADS: usize = 4;

@@ -1,17 +1,14 @@
 //! A run's inputs: read from the files that were named, or made up from the signature.
 
 use indexmap::IndexMap;
+use tensmith_ir::symbols::first_spelling;
 use tensmith_ir::{Expr, Sym};
+use tensmith_passes::Estimates;
 use tensmith_runtime::{Dim, Port, ValueType};
 
-use super::args::Inputs;
+use super::args::Call;
 use super::{note, text};
 use crate::{DType, Error, Result, Signature, Tensor, Value, tensor_files};
-
-/// The size of a dynamic dim that first stands as an input's outermost, as a batch does.
-const OUTER_SIZE: i64 = 1;
-/// The size of any other dynamic dim, such as a length.
-const INNER_SIZE: i64 = 128;
 
 /// Values by the names of their inputs.
 pub(super) type Feed = IndexMap<String, Value>;
@@ -21,9 +18,10 @@ pub(super) fn arguments(feed: &Feed) -> impl Iterator<Item = (&str, Value)> {
     feed.iter().map(|(name, value)| (name.as_str(), value.clone()))
 }
 
-pub(super) fn gather(args: &Inputs, signature: &Signature) -> Result<Feed> {
+pub(super) fn gather(call: &Call, signature: &Signature) -> Result<Feed> {
+    let args = &call.inputs;
     if args.file.is_none() && args.input.is_empty() {
-        return seeded(args, signature);
+        return seeded(call, signature);
     }
     let mut feed = Feed::new();
     if let Some(path) = &args.file {
@@ -35,10 +33,11 @@ pub(super) fn gather(args: &Inputs, signature: &Signature) -> Result<Feed> {
     Ok(feed)
 }
 
-fn seeded(args: &Inputs, signature: &Signature) -> Result<Feed> {
+fn seeded(call: &Call, signature: &Signature) -> Result<Feed> {
     let mut maker = Maker {
-        random: fastrand::Rng::with_seed(args.seed),
-        asked: args.dim.iter().map(|(name, size)| (name.as_str(), i64::from(*size))).collect(),
+        random: fastrand::Rng::with_seed(call.inputs.seed),
+        asked: by_name(&call.inputs.dim),
+        typical: by_name(&call.build.typical),
         sizes: IndexMap::new(),
     };
     let mut feed = Feed::new();
@@ -47,7 +46,9 @@ fn seeded(args: &Inputs, signature: &Signature) -> Result<Feed> {
     }
     let chosen = maker.sizes.iter().map(|(name, size)| format!("{name}={size}"));
     let chosen = chosen.collect::<Vec<_>>().join(", ");
-    if let Some(name) = maker.asked.keys().find(|name| !maker.sizes.contains_key(*name)) {
+    if let Some(name) =
+        maker.asked.keys().find(|asked| !maker.sizes.keys().any(|dim| is_name_of(asked, dim)))
+    {
         let known = if chosen.is_empty() { "none" } else { &chosen };
         return Err(Error::Options(format!(
             "the inputs have no dynamic dim `{name}`; they have {known}"
@@ -62,6 +63,15 @@ fn seeded(args: &Inputs, signature: &Signature) -> Result<Feed> {
     Ok(feed)
 }
 
+fn by_name(sizes: &[(String, u32)]) -> IndexMap<&str, i64> {
+    sizes.iter().map(|(name, size)| (name.as_str(), i64::from(*size))).collect()
+}
+
+/// Commands may still spell a dim as the first release showed it.
+fn is_name_of(asked: &str, dim: &str) -> bool {
+    asked == dim || asked == first_spelling(dim)
+}
+
 /// A dim's name is an expression if it is spelled as one prints, and else a symbol: `batch-size`
 /// is no subtraction.
 fn expression_of(name: &str) -> Expr {
@@ -72,6 +82,7 @@ fn expression_of(name: &str) -> Expr {
 struct Maker<'a> {
     random: fastrand::Rng,
     asked: IndexMap<&'a str, i64>,
+    typical: IndexMap<&'a str, i64>,
     /// The size of each symbol met so far.
     sizes: IndexMap<&'a str, i64>,
 }
@@ -94,7 +105,7 @@ impl Maker<'_> {
 
     fn shape(&mut self, dims: &[Dim]) -> Option<Vec<usize>> {
         let mut size = |(axis, dim): (usize, &Dim)| {
-            let default = if axis == 0 { OUTER_SIZE } else { INNER_SIZE };
+            let default = if axis == 0 { Estimates::BATCH } else { Estimates::LENGTH };
             let name = match dim {
                 Dim::Fixed(size) => return Some(*size),
                 Dim::Named(name) => name,
@@ -102,7 +113,10 @@ impl Maker<'_> {
             };
             let size = expression_of(name);
             for name in size.symbols().iter().map(|symbol| symbol.name()) {
-                self.sizes.entry(name).or_insert(*self.asked.get(name).unwrap_or(&default));
+                let asked = self.asked.get(name).or_else(|| self.asked.get(&*first_spelling(name)));
+                self.sizes
+                    .entry(name)
+                    .or_insert(*asked.or(self.typical.get(name)).unwrap_or(&default));
             }
             size.eval(&|symbol| self.sizes.get(symbol.name()).copied())?.try_into().ok()
         };
@@ -126,6 +140,7 @@ mod tests {
         let mut maker = Maker {
             random: fastrand::Rng::with_seed(0),
             asked: [("past", 7)].into(),
+            typical: IndexMap::new(),
             sizes: IndexMap::new(),
         };
         let mut shape = |names: [&str; 3]| maker.shape(&names.map(|name| Dim::Named(name.into())));

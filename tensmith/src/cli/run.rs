@@ -19,7 +19,7 @@ pub(super) fn run(args: &Run) -> Result<String> {
     let (signature, values) = if args.interpret {
         let function = session::importer(&call.source).import(&call.source.model)?;
         let signature = crate::signature(&function)?;
-        let feed = inputs::gather(&call.inputs, &signature)?;
+        let feed = inputs::gather(call, &signature)?;
         save(&feed)?;
         (signature, crate::interpret(&function, feed)?)
     } else {

@@ -98,19 +98,19 @@ pub(super) fn prepare(call: &Call) -> Result<(Model, Feed)> {
     let Call { source, build, .. } = call;
     let (model, feed) = if is_artifact(source, Some(build))? {
         let model = Model::load(&source.model)?;
-        let feed = inputs::gather(&call.inputs, model.signature())?;
+        let feed = inputs::gather(call, model.signature())?;
         (model, feed)
     } else {
         // The inputs come before the passes, so that a mistyped path does not cost a compilation.
         let mut feed = None;
         let mut gather = |function: &_| {
-            feed = Some(inputs::gather(&call.inputs, &crate::signature(function)?)?);
+            feed = Some(inputs::gather(call, &crate::signature(function)?)?);
             Ok(())
         };
         let compiler = compiler(source, build).cache(!call.no_cache);
         let model =
             compiler.compile_source(crate::source::Source::Path(&source.model), &mut gather)?;
-        let feed = feed.map_or_else(|| inputs::gather(&call.inputs, model.signature()), Ok)?;
+        let feed = feed.map_or_else(|| inputs::gather(call, model.signature()), Ok)?;
         (model, feed)
     };
     model.set_threads(call.threads.map_or(0, usize::from));

@@ -9,7 +9,7 @@ pub(super) fn tune(args: &Tune) -> Result<String> {
     let call = &args.call;
     let records = call.build.records.as_ref().expect("the command requires --records");
     let function = session::importer(&call.source).import(&call.source.model)?;
-    let feed = inputs::gather(&call.inputs, &crate::signature(&function)?)?;
+    let feed = inputs::gather(call, &crate::signature(&function)?)?;
     let TuneReport { rounds, tried, rejected, changed, is_complete, before, after } =
         Tuner::new(session::compiler(&call.source, &call.build), records)
             .budget(args.budget)

@@ -10,7 +10,7 @@ pub(super) fn verify(args: &Verify) -> Result<String> {
     let compiler = session::compiler(&call.source, &call.build);
     let function = compiler.import(&call.source.model)?;
     let signature = crate::signature(&function)?;
-    let inputs: Vec<_> = inputs::gather(&call.inputs, &signature)?.into_iter().collect();
+    let inputs: Vec<_> = inputs::gather(call, &signature)?.into_iter().collect();
     // A target that cannot run here is no finding.
     compiler.check_runnable()?;
     let threads = call.threads.map_or(0, usize::from);

@@ -1,8 +1,11 @@
 //! What dynamic dims are taken to be, and how a user says otherwise.
 
 use tensmith::Compiler;
+use tensmith::ir::{Sym, Target};
+use tensmith::passes::{Estimates, Options};
 
 use crate::programs::{compiled, compiled_by, program};
+use crate::support::Shell;
 
 const FUSED: &str = "contraction+reduce+map+reduce+map+contraction";
 
@@ -25,6 +28,31 @@ fn a_leading_dim_that_meets_itself_or_another_is_a_length() {
         assert_eq!(attention.kernels, ["map", "map", FUSED]);
         [1, 23].into_iter().for_each(|s| attention.assert_agrees(&[("s", s), ("t", 9)]));
     }
+}
+
+#[test]
+fn a_small_table_of_similarities_leaves_batches_alone() {
+    let towers = program(
+        "func f(%pictures: f32[a, 4096], %texts: f32[b, 16]) {
+           %w = weights f32[4096, 16]
+           %features = relu(%pictures)
+           %embedded = matmul(%features, %w)
+           %turned = transpose(%texts, perm=[1, 0])
+           %y = matmul(%embedded, %turned)
+           return y = %y
+         }",
+    );
+    let estimates = Estimates::new(&towers, &Options::new(Target::host().unwrap()));
+    assert_eq!(["a", "b"].map(|dim| estimates.of(Sym::size(dim).into())), [1, 1]);
+}
+
+#[test]
+fn seeded_inputs_have_the_typical_size_and_take_a_dims_released_spelling() {
+    let shell = Shell::new();
+    shell.put("m.tsir", attention("s", "n1"));
+    let seeded = |flags: &str| shell.exits(0, &format!("run m.tsir {flags}")).1;
+    assert!(seeded("--typical s=9").contains("s=9, n1=1"));
+    assert!(seeded("--typical s=9 --dim s=2 --dim n1_=5").contains("s=2, n1=5"));
 }
 
 #[test]

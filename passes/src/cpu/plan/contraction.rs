@@ -151,7 +151,8 @@ impl ContractionPlan {
         let (stage, packed) = (planner.stage, Packed::of(planner.stage, planner.target)?);
         let Packed { reduce, packing, column, vectors, .. } = packed;
         let most_rows = Facts::default().range(rows_per_batch(stage, row_axes)).max();
-        let tile_rows = packed.tile_rows.min(most_rows.unwrap_or(i64::MAX).max(1));
+        let tallest = packed.tile_rows.min(most_rows.unwrap_or(i64::MAX).max(1));
+        let tile_rows = planner.choose(Knob::TileRows, &[(tallest - 1).max(1)], tallest);
 
         // A tile of few steps ends before its own rows could come, so it asks for a later one's.
         let steps = volume(&reduce.axes).as_const().unwrap_or(1) / packing.terms_per_lane;

@@ -6,9 +6,10 @@ use tensmith_ir::Expr;
 use tensmith_ir::axes::Axis;
 use tensmith_ir::fused::Stage;
 
-use super::reduction::{REDUCED_VECTORS, ReducedLoops};
+use super::reduction::{REDUCED_VECTORS, ReducedLoops, reduced_vectors};
 use super::shared::{Planner, Prefetch};
 use crate::analysis::cost::cost;
+use crate::cpu::family::Family;
 use crate::cpu::interior::Interior;
 use crate::tuning::Knob;
 
@@ -53,6 +54,7 @@ impl MapPlan {
         // On a dynamic axis, the loop for the vectors that are left would cost what is saved.
         let is_static = stage.axes.last().is_some_and(|(_, extent)| extent.as_const().is_some());
         let vectors = match &stage.reduce {
+            Some(_) if planner.family == Family::Map => reduced_vectors(planner, REDUCED_VECTORS),
             Some(_) => REDUCED_VECTORS,
             None if is_light && is_static => LIGHT_VECTORS,
             None => 1,

@@ -6,6 +6,7 @@ use tensmith_ir::fused::Stage;
 use tensmith_ir::{Expr, Reduction};
 
 use super::shared::Planner;
+use crate::tuning::Knob;
 
 /// How many vectors are reduced side by side. A step's result takes about four cycles to come, in
 /// which the others go ahead.
@@ -19,6 +20,12 @@ const MAX_UNROLLED_INSTS: usize = 16;
 
 /// The steps in one partial sum. Fewer would add work, and more would lose digits.
 const PARTIAL_SUM_STEPS: i64 = 512;
+
+/// The vectors in a step of a reduction. Tasks are cut at multiples of [`REDUCED_VECTORS`], so the
+/// candidates divide that.
+pub(super) fn reduced_vectors(planner: &Planner<'_>, usual: i64) -> i64 {
+    planner.choose(Knob::ReducedVectors, &[2, REDUCED_VECTORS], usual)
+}
 
 /// How the loops over a reduction's axes are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +71,8 @@ impl RowReductionPlan {
     pub(super) fn choose(planner: &Planner<'_>) -> Self {
         let lanes = planner.lanes();
         let row = planner.stage.reduced_axes().last().and_then(|(_, extent)| extent.as_const());
-        let vectors = row.map_or(REDUCED_VECTORS, |row| (row / lanes).clamp(1, REDUCED_VECTORS));
+        let usual = row.map_or(REDUCED_VECTORS, |row| (row / lanes).clamp(1, REDUCED_VECTORS));
+        let vectors = reduced_vectors(planner, usual);
         Self { lanes, vectors, loops: ReducedLoops::choose(planner.stage) }
     }
 }

@@ -213,7 +213,10 @@ impl ChainTasks {
         if FEW_TASKS.contains(&estimate(Grid::of_chain(rows, per_batch, blocks).tasks())) {
             blocks.count = BlockCount::MultipleOf(BALANCED_THREADS);
         }
-        Self { blocks, strip_rows: STRIP_ROWS }
+        let first_in_strips = planners.iter().find(|planner| planner.family != Family::Contraction);
+        let strip_rows = first_in_strips
+            .map_or(STRIP_ROWS, |first| first.choose(Knob::StripRows, &[2, 8], STRIP_ROWS));
+        Self { blocks, strip_rows }
     }
 }
 

@@ -9,6 +9,7 @@ use tensmith_ir::{Compute, Expr, Facts, Value};
 
 use super::graph::{Graph, axis_values, is_view};
 use crate::analysis::cost::body_cost;
+use crate::structured::contraction::MIN_INNER_STEPS;
 use crate::structured::weights::is_much_larger;
 
 /// A map of at most this cost may be computed again at each use.
@@ -16,9 +17,6 @@ const MAX_CHEAP_COST: usize = 3;
 
 /// How often one root may compute a cheap map again.
 const MAX_COPIES: usize = 3;
-
-/// A contraction's innermost loop must have this many steps to make up for what starting it costs.
-const MIN_INNER_STEPS: i64 = 16;
 
 /// Which part of its root a use is in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
