@@ -53,6 +53,12 @@ impl Compute {
         Self { dims, reduction, body, contraction: None }
     }
 
+    /// The same axes and reduction with another body, and no record.
+    #[must_use]
+    pub fn with_body(&self, body: Body) -> Self {
+        Self::new(self.dims.clone(), self.reduction.clone(), body)
+    }
+
     /// The same computation with this record, which the builder makes sure is true of it.
     #[must_use]
     pub fn with_contraction(self, contraction: Option<Contraction>) -> Self {

@@ -98,8 +98,8 @@ pub fn is_uniform(expr: Expr) -> bool {
     !expr.symbols().iter().any(|&symbol| is_kernel_local(symbol))
 }
 
-/// How the first release spelled a model's dim: `n1`, a letter and a number, as `n1_`. Tuning
-/// records and users' commands have that spelling.
+/// How the first release spelled a model's dim: `n1`, a letter and a number, as `n1_`. It kept
+/// such names for kernels, but for `s` and `u`. Tuning records and users' commands have that spelling.
 #[doc(hidden)]
 pub fn first_spelling(name: &str) -> String {
     let is_escaped = match name.trim_end_matches('_').as_bytes() {

@@ -46,6 +46,7 @@ impl Pass {
         Self { name, steps: Steps::One(Arc::new(rule)), is_own: false }
     }
 
+    /// One of this crate's own passes.
     pub(crate) fn own(
         name: &'static str,
         rule: impl Fn(&Function, &Options) -> Result<Function> + Send + Sync + 'static,

@@ -16,25 +16,27 @@ use crate::{fuse, graph, kernels, operators, structured};
 
 /// One entry of the pipeline.
 #[derive(Clone, Debug)]
-enum Step {
-    Run(Pass),
+enum Entry {
+    Pass(Pass),
     /// Where the passes that a program adds for this phase go.
     Added(Phase),
 }
 
-fn steps<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Step> {
-    let run = |name, rule: fn(&Function, &Options) -> Result<Function>| {
-        vec![Step::Run(Pass::own(name, rule))]
+/// The list of passes. `is_own` says that the back end is this crate's, so that its kernels need
+/// not be verified outside tests.
+fn entries<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Entry> {
+    let pass = |name, rule: fn(&Function, &Options) -> Result<Function>| {
+        vec![Entry::Pass(Pass::own(name, rule))]
     };
-    let added = |phase| vec![Step::Added(phase)];
-    let of_backend = |phase| backend.passes(phase).into_iter().map(Step::Run).collect();
+    let added = |phase| vec![Entry::Added(phase)];
+    let of_backend = |phase| backend.passes(phase).into_iter().map(Entry::Pass).collect();
     let with_backend = |name, rule: fn(&Function, &Options, &B) -> Result<Function>| {
         let backend = Arc::clone(backend);
         Pass::own(name, move |function, options| rule(function, options, &backend))
     };
-    let hoist = || run("hoist-invariants", graph::hoist::run);
-    let merge_equal = || run("eliminate-common-subexpressions", graph::common::run);
-    let drop_dead = || run("eliminate-dead-code", graph::dead::run);
+    let hoist = || pass("hoist-invariants", graph::hoist::run);
+    let merge_equal = || pass("eliminate-common-subexpressions", graph::common::run);
+    let drop_dead = || pass("eliminate-dead-code", graph::dead::run);
     let make_kernels = vec![
         with_backend("fuse", fuse::run),
         with_backend("plan-kernels", kernels::plan),
@@ -42,36 +44,36 @@ fn steps<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Step> {
     ];
     [
         // Simplify.
-        run("canonicalize-bindings", graph::bindings::run),
-        run("fold-constants", graph::fold::run),
-        run("flatten-tuples", graph::tuples::run),
-        run("promote-sizes", graph::sizes::run),
+        pass("canonicalize-bindings", graph::bindings::run),
+        pass("fold-constants", graph::fold::run),
+        pass("flatten-tuples", graph::tuples::run),
+        pass("promote-sizes", graph::sizes::run),
         hoist(),
         merge_equal(),
         drop_dead(),
         // Rewrite named operators.
         added(Phase::Operators),
-        run("merge-siblings", operators::siblings::run),
-        run("recognize-quantized", operators::quantized::run),
+        pass("merge-siblings", operators::siblings::run),
+        pass("recognize-quantized", operators::quantized::run),
         of_backend(Phase::Operators),
         // From here on no pass knows an operator by name.
-        run("lower-ops", graph::lower::run),
+        pass("lower-ops", graph::lower::run),
         merge_equal(),
         drop_dead(),
         added(Phase::Computations),
-        run("split-reductions", structured::split::run),
+        pass("split-reductions", structured::split::run),
         of_backend(Phase::Computations),
-        vec![Step::Run(with_backend("inline-producers", structured::inline::run))],
-        run("choose-layouts", structured::layout::run),
+        vec![Entry::Pass(with_backend("inline-producers", structured::inline::run))],
+        pass("choose-layouts", structured::layout::run),
         added(Phase::Layouts),
         of_backend(Phase::Layouts),
         // Do the work on weights now.
         hoist(),
         merge_equal(),
-        run("prepare-weights", structured::weights::run),
+        pass("prepare-weights", structured::weights::run),
         drop_dead(),
         // Make kernels.
-        vec![Step::Run(Pass::sequence("fuse-and-schedule", make_kernels, is_own))],
+        vec![Entry::Pass(Pass::sequence("fuse-and-schedule", make_kernels, is_own))],
     ]
     .concat()
 }
@@ -80,10 +82,10 @@ type Generate = dyn Fn(&Target, &[NamedCode], &(dyn Fn(usize) + Sync)) -> Result
     + Send
     + Sync;
 
-/// **Unstable.** The steps from an imported function to a program, for one back end.
+/// **Unstable.** The way from an imported function to a program, for one back end.
 #[derive(Clone)]
 pub struct Pipeline {
-    steps: Vec<Step>,
+    entries: Vec<Entry>,
     added: Vec<(Phase, Pass)>,
     generate: Arc<Generate>,
 }
@@ -96,10 +98,10 @@ impl Pipeline {
 
     fn for_backend(backend: impl Backend, is_own: bool) -> Self {
         let backend = Arc::new(backend);
-        let steps = steps(&backend, is_own);
+        let entries = entries(&backend, is_own);
         let generate: Arc<Generate> =
             Arc::new(move |target, kernels, progress| backend.generate(target, kernels, progress));
-        Self { steps, added: Vec::new(), generate }
+        Self { entries, added: Vec::new(), generate }
     }
 
     /// The same pipeline for another back end. The passes that were added stay.
@@ -118,10 +120,10 @@ impl Pipeline {
     /// The passes in order. They leave a function of kernel launches, builtin calls and control flow.
     pub fn passes(&self) -> Vec<&Pass> {
         let mut passes = Vec::new();
-        for step in &self.steps {
-            match step {
-                Step::Run(pass) => passes.push(pass),
-                Step::Added(phase) => {
+        for entry in &self.entries {
+            match entry {
+                Entry::Pass(pass) => passes.push(pass),
+                Entry::Added(phase) => {
                     let added = self.added.iter().filter(|(own, _)| own == phase);
                     passes.extend(added.map(|(_, pass)| pass));
                 }

@@ -17,7 +17,7 @@ tensmith_ir::word_enum! {
         MergeSiblings = "merge-siblings",
         /// The outputs along each axis of a Winograd tile; 1 is the direct convolution.
         WinogradTile = "winograd-tile",
-        /// 1 if a block of Winograd tiles passes through all three steps while it is in cache.
+        /// 1 if a block of Winograd tiles passes through all three computations while it is in cache.
         WinogradBlocks = "winograd-blocks",
         /// The vectors in a row of a contraction's register tile.
         PanelVectors = "panel-vectors",

@@ -8,6 +8,7 @@
 
 pub mod builtin;
 pub mod c_backend;
+pub mod formula_pass;
 pub mod loop_ir;
 pub mod operator;
 pub mod other_target;

@@ -118,7 +118,7 @@ pub(super) fn not_taken(b: &Builder, name: &str, attribute: &Attribute<'_>) -> E
         Attribute::Float(_) => add(&"f32[]"),
         Attribute::Ints(values) => add(&Type::tensor(DType::I64, [values.len()])),
         Attribute::Floats(values) => add(&Type::tensor(DType::F32, [values.len()])),
-        Attribute::Text(text) => add(&Type::tensor(DType::U8, [text.len()])) + " for its bytes",
+        Attribute::Text(_) => add(&"u8[length]") + " for its bytes",
         Attribute::Tensor(value) => add(b.ty(*value)),
         Attribute::DType(dtype) => {
             format!("a dtype needs no parameter, but an input or a result must be {dtype}")

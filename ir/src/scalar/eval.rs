@@ -122,12 +122,7 @@ pub fn mul_add(dtype: DType, a: u64, b: u64, c: u64) -> u64 {
     dtype.encode(libm::fma(dtype.decode(a), dtype.decode(b), dtype.decode(c)))
 }
 
-/// Converts a number.
-///
-/// To a boolean, it is whether the number differs from 0. To a float, it rounds to nearest even; to
-/// one narrower than `f32` it goes through `f32`, as the frameworks do. From an integer to an
-/// integer it wraps. From a float to an integer it truncates and saturates, with NaN as 0; to one
-/// narrower than 32 bits it goes through `i32`, and wraps from there.
+/// Converts a number, as [`Scalar::cast`](super::Scalar::cast) describes.
 pub fn cast(from: DType, to: DType, a: u64) -> u64 {
     if from == to {
         a

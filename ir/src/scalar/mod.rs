@@ -12,6 +12,7 @@ mod scope;
 use tensmith_arith::{Expr, Sym};
 use tensmith_runtime::DType;
 
+use crate::axes::lookup;
 pub use operators::{Operand, Scalar};
 pub use scope::{Access, Scope, compute_type};
 
@@ -112,7 +113,7 @@ pub enum Inst {
     MulAdd(InstId, InstId, InstId),
     /// The second operand if the first is true, else the third. Both are evaluated.
     Select(InstId, InstId, InstId),
-    /// A conversion; see [`eval::cast`].
+    /// A conversion; see [`Scalar::cast`].
     Cast(InstId),
     /// The same bits under another dtype of the same size.
     Bitcast(InstId),
@@ -258,6 +259,29 @@ impl Body {
     pub fn symbols_of(&self, root: InstId) -> Vec<Sym> {
         let exprs = self.needed_by(root).into_iter().flat_map(|id| self.insts[id].0.exprs());
         exprs.flat_map(|expr| expr.symbols()).copied().collect()
+    }
+
+    /// A new body in which `rule` has had its say on every instruction, in order. It is shown each
+    /// with operands that are the new scope's, and gives another result, or `None` for a copy.
+    pub fn rewrite(
+        &self,
+        mut rule: impl for<'s> FnMut(&'s Scope<'s>, &Inst) -> Option<Scalar<'s>>,
+    ) -> crate::Result<Self> {
+        let scope = Scope::default();
+        let mut results: Vec<InstId> = Vec::with_capacity(self.insts.len());
+        // The new scope numbers the indices from data afresh.
+        let mut bound: Vec<(Sym, Expr)> = Vec::new();
+        for (inst, dtype) in &self.insts {
+            let inst = inst.map(&mut |id| results[id], &mut |e| e.substitute(&lookup(&bound)));
+            results.push(match inst {
+                Inst::Bind { value, symbol, extent } => {
+                    bound.push((symbol, scope.bind(value, extent)));
+                    value
+                }
+                inst => rule(&scope, &inst).unwrap_or_else(|| scope.add(inst, *dtype)).id(),
+            });
+        }
+        scope.finish(scope.scalar(results[self.result()]))
     }
 
     /// This body with other numbers for its inputs.

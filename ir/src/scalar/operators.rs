@@ -66,8 +66,7 @@ impl<'s> Scalar<'s> {
         self.scope
     }
 
-    /// The instruction that gives it.
-    #[doc(hidden)]
+    /// **Unstable.** The instruction that gives it.
     pub fn id(self) -> InstId {
         self.id
     }
@@ -91,7 +90,12 @@ impl<'s> Scalar<'s> {
         literal.beside(self)
     }
 
-    /// Converted to `dtype`; see [`eval::cast`](super::eval::cast).
+    /// Converted to `dtype`.
+    ///
+    /// To a boolean, it is whether the number differs from 0. To a float, it rounds to nearest even;
+    /// to one narrower than `f32` it goes through `f32`, as the frameworks do. From an integer to an
+    /// integer it wraps. From a float to an integer it truncates and saturates, with NaN as 0; to
+    /// one narrower than 32 bits it goes through `i32`, and wraps from there.
     pub fn cast(self, dtype: DType) -> Self {
         self.scope.add(Inst::Cast(self.id), dtype)
     }

@@ -204,8 +204,7 @@ impl<'t> Scope<'t> {
         symbol.into()
     }
 
-    /// The instruction at `id`, with its dtype.
-    #[doc(hidden)]
+    /// **Unstable.** The instruction at `id`, with its dtype.
     pub fn inst(&self, id: InstId) -> (Inst, DType) {
         self.state.borrow().insts[id].clone()
     }

@@ -41,7 +41,9 @@ impl Display for Blocks {
         write!(f, "blocks of up to {} rows", self.most_rows)?;
         match self.count {
             BlockCount::Fewest => Ok(()),
-            BlockCount::EvenFromRows(rows) => write!(f, ", an even number from {rows} rows on"),
+            BlockCount::EvenFromRows(rows) => {
+                write!(f, ", an even number of them from {rows} rows on")
+            }
             BlockCount::MultipleOf(threads) => write!(f, ", a multiple of {threads} of them"),
         }
     }

@@ -17,34 +17,36 @@ use crate::tuning::{Knob, Site};
 const MAX_MERGED_WORK: i64 = 4 << 20;
 
 /// Each member is read at an offset of its own, and so by a kernel of its own.
-const MAX_FAMILY: usize = 8;
+const MAX_SIBLINGS: usize = 8;
 
 pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let (flow, estimates) = (Dataflow::new(function), Estimates::new(function, options));
-    let mut families = Vec::new();
-    collect(&flow, function.body(), &mut families);
+    let mut sets = Vec::new();
+    collect(&flow, function.body(), &mut sets);
     let weight = |node: &Node| flow.tensor(node.inputs()[1]);
-    families.retain(|family: &Vec<&Node>| {
-        let (left, right) = (flow.dims(family[0].inputs()[0]), flow.dims(family[0].inputs()[1]));
+    sets.retain(|siblings: &Vec<&Node>| {
+        let (left, right) =
+            (flow.dims(siblings[0].inputs()[0]), flow.dims(siblings[0].inputs()[1]));
         let is_small = options.weights.is_none()
             && estimates.product(left.iter().chain(&right[1..])) <= MAX_MERGED_WORK;
-        let site = Site::new("siblings", &[left, right], &source_of(family));
+        let site = Site::new("siblings", &[left, right], &source_of(siblings));
         options.tuning.choose(&site, Knob::MergeSiblings, &[0, 1], is_small.into()) == 1
     });
-    if families.is_empty() {
+    if sets.is_empty() {
         return Ok(function.clone());
     }
-    let members = families
+    let members = sets
         .iter()
-        .flat_map(|family| family.iter().map(move |node| (node.outputs()[0], family)));
-    let family_of: FxHashMap<Value, &Vec<&Node>> = members.collect();
+        .flat_map(|siblings| siblings.iter().map(move |node| (node.outputs()[0], siblings)));
+    let siblings_of: FxHashMap<Value, &Vec<&Node>> = members.collect();
     function.rewrite(false, |rewriter, b, node| {
-        let Some(family) = node.outputs().first().and_then(|output| family_of.get(output)) else {
+        let Some(siblings) = node.outputs().first().and_then(|output| siblings_of.get(output))
+        else {
             return Ok(Visit::Keep);
         };
-        if family[0].outputs() == node.outputs() {
-            b.set_source(&source_of(family));
-            let weights: Vec<&Tensor> = family.iter().filter_map(|node| weight(node)).collect();
+        if siblings[0].outputs() == node.outputs() {
+            b.set_source(&source_of(siblings));
+            let weights: Vec<&Tensor> = siblings.iter().filter_map(|node| weight(node)).collect();
             let parts = weights
                 .iter()
                 .map(|&weight| b.constant(weight.clone()))
@@ -52,7 +54,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
             let merged = b.op(Concat { axis: 1 }, &parts)?;
             let product = b.op(MatMul, &[rewriter.value(node.inputs()[0])?, merged])?;
             let mut start = 0;
-            for (member, weight) in family.iter().zip(weights) {
+            for (member, weight) in siblings.iter().zip(weights) {
                 // A later member's own type may name these sizes by symbols that are not bound yet.
                 let mut dims = b.dims(product)?;
                 dims.pop();
@@ -72,21 +74,21 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     })
 }
 
-fn source_of(family: &[&Node]) -> String {
-    joined_sources(family.iter().map(|node| node.source()))
+fn source_of(siblings: &[&Node]) -> String {
+    joined_sources(siblings.iter().map(|node| node.source()))
 }
 
 /// The sets of two or more products, in one region, of one value and constant matrices.
-fn collect<'f>(flow: &Dataflow<'f>, region: &'f Region, families: &mut Vec<Vec<&'f Node>>) {
+fn collect<'f>(flow: &Dataflow<'f>, region: &'f Region, sets: &mut Vec<Vec<&'f Node>>) {
     let mut by_left: IndexMap<Value, Vec<&Node>> = IndexMap::new();
     for node in region.nodes() {
-        node.regions().iter().for_each(|inner| collect(flow, inner, families));
+        node.regions().iter().for_each(|inner| collect(flow, inner, sets));
         if node.op::<MatMul>().is_some()
             && flow.tensor(node.inputs()[1]).is_some_and(|weight| weight.shape().len() == 2)
         {
             by_left.entry(node.inputs()[0]).or_default().push(node);
         }
     }
-    let parts = by_left.values().flat_map(|family| family.chunks(MAX_FAMILY));
-    families.extend(parts.filter(|family| family.len() > 1).map(<[_]>::to_vec));
+    let parts = by_left.values().flat_map(|siblings| siblings.chunks(MAX_SIBLINGS));
+    sets.extend(parts.filter(|siblings| siblings.len() > 1).map(<[_]>::to_vec));
 }

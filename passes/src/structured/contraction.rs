@@ -13,7 +13,7 @@ use tensmith_ir::symbols::{self, Role};
 use tensmith_ir::{Compute, Contraction, DType, Function, NodeKind, Reduction, Result, Scalar};
 use tensmith_ir::{Expr, Scope, Sym, Visit};
 
-use super::operands::{copy_part, reduction_of};
+use super::operands::copy_part;
 use crate::analysis::dataflow::Dataflow;
 
 /// Fewer columns than this leave most of a vector idle.
@@ -39,7 +39,8 @@ pub(super) fn record(function: &Function) -> Result<Function> {
             true => compute.body().clone(),
             false => sides.product(compute.body())?,
         };
-        let marked = Compute::new(compute.dims().to_vec(), reduction_of(&compute), body)
+        let marked = compute
+            .with_body(body)
             .with_contraction(Some(Contraction { column: sides.column, packing: None }));
         Ok(Visit::Replace(vec![b.structured(marked, &rewriter.values(node.inputs())?)?]))
     })

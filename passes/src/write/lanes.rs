@@ -46,7 +46,7 @@ pub struct Span {
     /// The lanes of a vector.
     pub width: i64,
     /// The vectors in a step.
-    pub unroll: i64,
+    pub vectors: i64,
     /// The elements after the last whole vector.
     pub left: Expr,
 }
@@ -61,10 +61,10 @@ impl Writer<'_> {
         lanes
     }
 
-    /// An axis of `extent` elements in vectors of `width`, `unroll` at a step. What is known here
+    /// An axis of `extent` elements in vectors of `width`, so many `vectors` at a step. What is known here
     /// decides the lanes of its tail, whatever inner branches may learn.
-    pub fn span(&self, extent: Expr, width: i64, unroll: i64) -> Span {
-        Span { extent, width, unroll, left: self.simplify(extent % width) }
+    pub fn span(&self, extent: Expr, width: i64, vectors: i64) -> Span {
+        Span { extent, width, vectors, left: self.simplify(extent % width) }
     }
 
     /// Writes one vector for the `left` elements, fewer than `width`, that end a loop. A known
@@ -84,18 +84,18 @@ impl Writer<'_> {
         });
     }
 
-    /// Covers `start..end` with steps of `unroll` vectors, then single vectors, then a tail.
+    /// Covers `start..end` with steps of several vectors, then single vectors, then a tail.
     /// `write` gets each vector's index. `start` is a multiple of the step, and `end` is too
     /// unless it is `extent`.
     pub fn vector_loop(
         &mut self,
         (start, end): (Expr, Expr),
-        Span { extent, width, unroll, left }: Span,
+        Span { extent, width, vectors, left }: Span,
         write: &mut dyn FnMut(&mut Self, &[Expr], Lanes),
     ) {
-        let step = width * unroll;
+        let step = width * vectors;
         self.repeat(start / step, end / step, |w, n| {
-            w.whole_vectors(n * step, (width, unroll), write)
+            w.whole_vectors(n * step, (width, vectors), write)
         });
         if self.simplify(extent % step).is(0) {
             return;

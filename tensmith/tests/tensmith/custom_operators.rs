@@ -155,7 +155,7 @@ fn a_node_that_does_not_fit_its_definition_is_refused() {
         SCALE,
         &["\"bias\"", "add the parameter `%bias: f32[]`"],
     );
-    assert_refused(&own(&[("mode", r#"s: "fast""#)]), SCALE, &["`%mode: u8[4]`"]);
+    assert_refused(&own(&[("mode", r#"s: "fast""#)]), SCALE, &["`%mode: u8[length]`"]);
     assert_refused(&own(&[("modes", r#"list { s: "a" }"#)]), SCALE, &["from Rust"]);
     assert_refused(&own(&[("out_type", "type: DT_INT64")]), SCALE, &["must be i64"]);
     let counted = "func f(%x: f32[n], %count: u8[]) { return %x }";

@@ -11,6 +11,7 @@ mod listing;
 mod machine_code;
 mod models;
 
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -56,27 +57,27 @@ fn compare(builds: &[Build; 2], model: &Model, target: &str, show_diff: bool) ->
     let (old, new) = match (builds[0].compile(model, target)?, builds[1].compile(model, target)?) {
         (Outcome::Compiled(old), Outcome::Compiled(new)) => (old, new),
         (Outcome::Failed(_), Outcome::Failed(message)) => {
-            println!("skipped  {title}: neither build compiles it: {message}");
+            writeln!(stdout(), "skipped  {title}: neither build compiles it: {message}")?;
             return Ok(Verdict::NeitherCompiles);
         }
         (Outcome::Failed(message), _) => {
-            println!("DIFFERS  {title}: only the new build compiles it: {message}");
+            writeln!(stdout(), "DIFFERS  {title}: only the new build compiles it: {message}")?;
             return Ok(Verdict::Different);
         }
         (_, Outcome::Failed(message)) => {
-            println!("DIFFERS  {title}: only the old build compiles it: {message}");
+            writeln!(stdout(), "DIFFERS  {title}: only the old build compiles it: {message}")?;
             return Ok(Verdict::Different);
         }
     };
     let (old, new) = (Listing::of(&old)?, Listing::of(&new)?);
     let comparison = Comparison::new(&old, &new);
     if comparison.is_same() {
-        println!("same     {title}: {} launches", new.launches.len());
+        writeln!(stdout(), "same     {title}: {} launches", new.launches.len())?;
         return Ok(Verdict::Same);
     }
-    print!("DIFFERS  {title}\n{comparison}");
+    write!(stdout(), "DIFFERS  {title}\n{comparison}")?;
     if show_diff {
-        print!("{}", comparison.diff()?);
+        write!(stdout(), "{}", comparison.diff()?)?;
     }
     Ok(Verdict::Different)
 }
@@ -94,7 +95,7 @@ fn compare_all(options: &Options) -> Result<bool> {
     }
     let [same, different, skipped] = [Verdict::Same, Verdict::Different, Verdict::NeitherCompiles]
         .map(|wanted| verdicts.iter().filter(|&&verdict| verdict == wanted).count());
-    println!("{same} the same, {different} different, {skipped} skipped");
+    writeln!(stdout(), "{same} the same, {different} different, {skipped} skipped")?;
     if same + different == 0 {
         return Err("no model was compared; check the paths, the filter and the targets".into());
     }

@@ -9,7 +9,7 @@ use super::shared::Planner;
 use crate::tuning::Knob;
 
 /// How many vectors are reduced side by side. A step's result takes about four cycles to come, in
-/// which the others go ahead.
+/// which the others go ahead. A map that reduces takes as many.
 pub(super) const REDUCED_VECTORS: i64 = 4;
 
 /// The most steps that are written out: those of a 3x3 window.
@@ -70,8 +70,8 @@ pub struct RowReductionPlan {
 impl RowReductionPlan {
     pub(super) fn choose(planner: &Planner<'_>) -> Self {
         let lanes = planner.lanes();
-        let row = planner.stage.reduced_axes().last().and_then(|(_, extent)| extent.as_const());
-        let usual = row.map_or(REDUCED_VECTORS, |row| (row / lanes).clamp(1, REDUCED_VECTORS));
+        let terms = planner.stage.reduced_axes().last().and_then(|(_, extent)| extent.as_const());
+        let usual = terms.map_or(REDUCED_VECTORS, |n| (n / lanes).clamp(1, REDUCED_VECTORS));
         let vectors = reduced_vectors(planner, usual);
         Self { lanes, vectors, loops: ReducedLoops::choose(planner.stage) }
     }

@@ -225,8 +225,10 @@ impl Display for StageTasks {
         write!(f, "{}", self.blocks)?;
         match self.columns {
             ColumnShare::All => Ok(()),
-            ColumnShare::Elements(count) => write!(f, ", by {count} columns"),
-            ColumnShare::OnePanel | ColumnShare::PanelsIfSingleRow(_) => f.write_str(", by panels"),
+            ColumnShare::Elements(count) => write!(f, ", a task for each {count} columns"),
+            ColumnShare::OnePanel | ColumnShare::PanelsIfSingleRow(_) => {
+                f.write_str(", a task for each panel")
+            }
         }
     }
 }

@@ -23,7 +23,7 @@ use cycles::{fastest_size, tile_sizes};
 use matrices::Algorithm;
 use tiling::Tiling;
 
-/// From this many tiles on, each block of them goes through all three steps while it is in cache.
+/// From this many tiles on, each block of them goes through all three computations while it is in cache.
 const MIN_TILES_FOR_BLOCKS: i64 = 96;
 
 pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {

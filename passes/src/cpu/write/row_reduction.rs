@@ -59,7 +59,7 @@ fn add_last_axis(
             }
         });
     };
-    let (extent, step) = (span.extent, span.width * span.unroll);
+    let (extent, step) = (span.extent, span.width * span.vectors);
     let Some(steps_per_part) = reducer.plan.partial_sums(extent / step) else {
         return add_range(w, (0.into(), extent), totals);
     };
