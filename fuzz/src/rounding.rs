@@ -191,6 +191,19 @@ impl Bounded {
     }
 }
 
+/// `term`, when it is the product of `factors` and they may be grouped in any way.
+pub(crate) fn regrouped(term: Bounded, factors: impl Iterator<Item = f64> + Clone) -> Bounded {
+    // No part of the product is larger than its large factors together, or smaller than its small ones.
+    let sizes = factors.map(f64::abs).filter(|&size| size > 0.0);
+    let large = sizes.clone().filter(|&size| size > 1.0);
+    let small: f64 = sizes.filter(|&size| size < 1.0).product();
+    let finite: f64 = large.clone().filter(|size| size.is_finite()).product();
+    let least = ulp(term.dtype, 0.0);
+    let underflows = ulp(term.dtype, small) == least;
+    let lost = if underflows { least * large.product::<f64>() } else { 0.0 };
+    Bounded { error: term.error + lost, ..term }.unknown_if(finite > largest(term.dtype))
+}
+
 /// The error of `result`, when `terms` may be combined in any order.
 pub(crate) fn reduced(kind: Reduction, result: Bounded, terms: &[Bounded]) -> f64 {
     let errors = terms.iter().map(|term| term.error);

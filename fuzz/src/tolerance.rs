@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tensmith_ir::runtime::Value;
-use tensmith_ir::scalar::{BinaryOp, Inst};
+use tensmith_ir::scalar::{BinaryOp, Inst, InstId, UnaryOp};
 use tensmith_ir::{Compute, DType, Expr, NodeKind, Reduction, Step, Sym, Tensor};
 
 use crate::rounding::{self, Bounded, UNKNOWN};
@@ -98,6 +98,7 @@ impl Tolerances {
         let mut point =
             Point { locals: Vec::new(), results: Vec::new(), inputs, sizes, is_undecided: false };
         let weight_error = if is_contraction(compute) { self.weight_error } else { 0.0 };
+        let factors = movable_factors(compute);
         let (mut terms, mut heaviest) = (Vec::new(), 0.0_f64);
         let errors = (0..result.len()).map(|element| {
             terms.clear();
@@ -107,7 +108,10 @@ impl Tolerances {
                     point.locals.push((axis, flat % extent, true));
                     flat /= extent;
                 }
-                terms.push(point.evaluate(compute));
+                let term = point.evaluate(compute);
+                let values =
+                    factors.iter().map(|&(id, power)| point.results[id].value().powi(power));
+                terms.push(rounding::regrouped(term, values));
             }
             let Some(kind) = compute.reduction() else { return terms[0].error };
             let weight: f64 = terms.iter().map(|term| term.value().abs() + term.error).sum();
@@ -132,6 +136,31 @@ fn is_contraction(compute: &Compute) -> bool {
     compute.reduction() == Some(Reduction::Sum)
         && compute.body().dtype() == DType::F32
         && compute.body().loads().count() >= 2
+}
+
+/// The factors of a sum's term that may be regrouped, each with its power: 1, or -1 for a divisor.
+fn movable_factors(compute: &Compute) -> Vec<(InstId, i32)> {
+    let body = compute.body();
+    let is_sum_of_products = compute.reduction() == Some(Reduction::Sum)
+        && body.dtype().is_float()
+        && body.loads().count() >= 2;
+    if !is_sum_of_products {
+        return Vec::new();
+    }
+    let (mut factors, mut pending) = (Vec::new(), vec![body.result()]);
+    while let Some(id) = pending.pop() {
+        match body.insts()[id].0 {
+            Inst::Binary(BinaryOp::Mul, a, b) => pending.extend([a, b]),
+            Inst::Binary(BinaryOp::Div, a, b) => {
+                pending.push(a);
+                factors.push((b, -1));
+            }
+            Inst::Unary(UnaryOp::Neg, a) => pending.push(a),
+            _ => factors.push((id, 1)),
+        }
+    }
+    // Two factors have only one grouping.
+    if factors.len() > 2 { factors } else { Vec::new() }
 }
 
 fn may_use_winograd(compute: &Compute) -> bool {

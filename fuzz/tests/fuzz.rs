@@ -68,6 +68,25 @@ fn rounding_is_forgiven_but_small_faults_are_not() {
 }
 
 #[test]
+fn regrouped_factors_may_overflow_elsewhere_but_not_change() {
+    let case = |term: &str| -> Case {
+        let runs: String = (0..8).map(|seed| format!("# run: seed={seed} special=1\n")).collect();
+        let program = format!(
+            "func f(%x: f32[6, 2], %w: f32[3, 40]) {{ %y = compute f32[6, 40] sum [3] {{\n\
+             let x = %x[i0, r0 | r0 < 2]\nlet w = %w[r0, i1]\n{term}\n}} return %y }}"
+        );
+        format!("{runs}{program}").parse().unwrap()
+    };
+    for (written, regrouped) in [("x * w * 2.0", "x * (w * 2.0)"), ("x * w / 4.0", "x * (w / 4.0)")]
+    {
+        let tally = compare(&case(written), &case(regrouped)).unwrap();
+        assert!(tally.compared_elements > 4 * tally.unknown_elements, "{tally}");
+    }
+    let fault = compare(&case("x * w * 2.0"), &case("x * (w * 2.0001)")).unwrap_err();
+    assert!(fault.to_string().starts_with("wrong value"), "{fault}");
+}
+
+#[test]
 fn an_error_may_be_lost_only_with_its_element() {
     let case = |result: &str| -> Case {
         let program = format!(
