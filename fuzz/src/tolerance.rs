@@ -132,19 +132,18 @@ impl Tolerances {
     }
 }
 
+fn is_sum_of_products(compute: &Compute) -> bool {
+    compute.reduction() == Some(Reduction::Sum) && compute.body().loads().count() >= 2
+}
+
 fn is_contraction(compute: &Compute) -> bool {
-    compute.reduction() == Some(Reduction::Sum)
-        && compute.body().dtype() == DType::F32
-        && compute.body().loads().count() >= 2
+    is_sum_of_products(compute) && compute.body().dtype() == DType::F32
 }
 
 /// The factors of a sum's term that may be regrouped, each with its power: 1, or -1 for a divisor.
 fn movable_factors(compute: &Compute) -> Vec<(InstId, i32)> {
     let body = compute.body();
-    let is_sum_of_products = compute.reduction() == Some(Reduction::Sum)
-        && body.dtype().is_float()
-        && body.loads().count() >= 2;
-    if !is_sum_of_products {
+    if !is_sum_of_products(compute) || !body.dtype().is_float() {
         return Vec::new();
     }
     let (mut factors, mut pending) = (Vec::new(), vec![body.result()]);

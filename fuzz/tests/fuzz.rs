@@ -42,12 +42,18 @@ fn every_operator_is_generated() {
     panic!("add recipes to fuzz/src/generate for {missing:?}");
 }
 
+/// `program`, run eight times with special values among its inputs.
+fn with_special_values(program: &str, dims: &str) -> Case {
+    let runs: String =
+        (0..8).map(|seed| format!("# run: seed={seed} special=1 {dims}\n")).collect();
+    format!("{runs}{program}").parse().unwrap()
+}
+
 fn case(element: &str) -> Case {
     let program = format!(
         "func f(%x: f32[n]) {{ %y = compute f32[n] {{\nlet x = %x[i0]\n{element}\n}} return %y }}"
     );
-    let runs: String = (0..8).map(|seed| format!("# run: seed={seed} special=1 n=200\n")).collect();
-    format!("{runs}{program}").parse().unwrap()
+    with_special_values(&program, "n=200")
 }
 
 #[test]
@@ -70,12 +76,11 @@ fn rounding_is_forgiven_but_small_faults_are_not() {
 #[test]
 fn regrouped_factors_may_overflow_elsewhere_but_not_change() {
     let case = |term: &str| -> Case {
-        let runs: String = (0..8).map(|seed| format!("# run: seed={seed} special=1\n")).collect();
         let program = format!(
             "func f(%x: f32[6, 2], %w: f32[3, 40]) {{ %y = compute f32[6, 40] sum [3] {{\n\
              let x = %x[i0, r0 | r0 < 2]\nlet w = %w[r0, i1]\n{term}\n}} return %y }}"
         );
-        format!("{runs}{program}").parse().unwrap()
+        with_special_values(&program, "")
     };
     for (written, regrouped) in [("x * w * 2.0", "x * (w * 2.0)"), ("x * w / 4.0", "x * (w / 4.0)")]
     {
