@@ -21,6 +21,7 @@ pub fn registry() -> Registry {
     add!(all: AdaptiveAveragePool, AdaptiveMaxPool, AveragePool, LpPool, MaxPool);
     add!(all: Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd, TopK);
     add!(all: Dequantize, DequantizePacked, IntegerConv, IntegerMatMul, Quantize);
+    add!(all: BlockGather, BlockMatMul);
     add!(all: AffineGrid, Col2Im, CropAndResize, DeformConv, GridSample, MaxRoiPool, RoiAlign);
     add!(all: CosineWindow, Dft, MelWeights, NegativeLogLikelihood, Rotary);
     add!(all: BesselI0, SearchSorted);

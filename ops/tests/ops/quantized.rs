@@ -104,3 +104,37 @@ fn a_packed_block_gives_its_low_nibbles_first() {
     check(apply(op(32)), &bytes, &[f32s(&[32], &expected)]);
     refused(apply(op(64)), &bytes, "number of bytes");
 }
+
+/// Bytes whose every `f16` is a small number.
+fn block_bytes(count: usize) -> Tensor {
+    let byte = |n: usize| (n * n / 7 + 31 * n) as u8 & if n % 2 == 1 { 0xb7 } else { 0xff };
+    Tensor::from_vec(&[count], (0..count).map(byte).collect()).unwrap()
+}
+
+#[test]
+fn block_weights_hold_what_their_format_decodes_to() {
+    use PackedFormat::{Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, Q6K, Q8_0};
+    for format in [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4K, Q5K, Q6K] {
+        let (elements, size) = format.block_sizes();
+        let (bytes, columns) = ([block_bytes(6 * size)], 2 * elements);
+        let op = DequantizePacked { format, dims: exprs([3, columns as i64]), to: F32 };
+        let expected = run(&apply(op), &bytes, 0).unwrap();
+        let decoded = one(|b, x| format.blocks(b, x[0], 3, columns)?.decode(b));
+        check_symbolic(decoded, &bytes, 0, &expected);
+    }
+    let non_linear = one(|b, x| PackedFormat::Iq4Nl.blocks(b, x[0], 1, 32)?.decode(b));
+    refused(non_linear, &[block_bytes(18)], "iq4_nl");
+}
+
+#[test]
+fn quantised_blocks_are_within_a_step_of_their_weights() {
+    let mut weights: Vec<f64> = (0..128).map(|n| f64::from(n * n % 37 - 20) / 16.0).collect();
+    weights[32..64].fill(0.0);
+    for bits in [4, 6, 8] {
+        let round_trip = one(|b, x| quantize_blocks(b, x[0], bits, F32)?.decode(b));
+        let found = run(&round_trip, &[f32s(&[2, 64], &weights)], 0).unwrap()[0].to_f64s();
+        let step = 1.25 / f64::from(1 << (bits - 1));
+        assert!(found.iter().zip(&weights).all(|(x, y)| (x - y).abs() <= step), "{found:?}");
+        assert_eq!(found[32..64], [0.0; 32]);
+    }
+}
