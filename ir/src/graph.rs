@@ -11,7 +11,7 @@ use tensmith_runtime::Tensor;
 
 use crate::fused::Group;
 use crate::tir::Kernel;
-use crate::{Compute, Op, Result, Type};
+use crate::{Compute, Op, Result, State, Type};
 
 /// An immutable value of one [`Function`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -251,6 +251,7 @@ pub struct Function {
     pub(crate) name: String,
     pub(crate) inputs: Vec<Input>,
     pub(crate) output_names: Vec<String>,
+    pub(crate) states: Vec<State>,
     pub(crate) body: Region,
     pub(crate) types: Vec<Type>,
 }
@@ -272,10 +273,11 @@ impl Function {
     }
 
     /// **Unstable.** The same function with other outputs, which must be values of its outermost
-    /// region.
+    /// region. A state stays if its output does.
     #[must_use]
     pub fn with_outputs(mut self, outputs: impl IntoIterator<Item = (String, Value)>) -> Self {
         (self.output_names, self.body.results) = outputs.into_iter().unzip();
+        self.drop_broken_states();
         self
     }
 

@@ -59,7 +59,10 @@ impl Function {
         self.rebuild(false, true, &mut rule)
     }
 
-    fn rebuild(&self, folds: bool, flattens: bool, rule: Rule<'_>) -> Result<Function> {
+    /// The start of a [`Function::rewrite`], for a pass that changes the ports. It declares the
+    /// inputs, calls [`Rewriter::body`], and finishes the builder.
+    #[doc(hidden)]
+    pub fn rewriter(&self, folds: bool) -> (Rewriter<'_>, Builder) {
         let mut b = Builder::new(&self.name);
         b.set_folding(folds);
         self.body.walk(&mut |node| {
@@ -67,14 +70,20 @@ impl Function {
                 node.binds.iter().for_each(|&symbol| b.reserve(symbol));
             }
         });
-        let mut rewriter = Rewriter {
+        let rewriter = Rewriter {
             old: self,
             values: vec![None; self.value_count()],
             symbols: FxHashMap::default(),
             learnt: Vec::new(),
             folds,
-            flattens,
+            flattens: false,
         };
+        (rewriter, b)
+    }
+
+    fn rebuild(&self, folds: bool, flattens: bool, rule: Rule<'_>) -> Result<Function> {
+        let (mut rewriter, mut b) = self.rewriter(folds);
+        rewriter.flattens = flattens;
         let mut params = Vec::new();
         for Input { name, value, default } in &self.inputs {
             for (path, ty) in rewriter.parts(self.ty(*value)) {
@@ -88,7 +97,7 @@ impl Function {
             let parts = rewriter.parts(self.ty(value)).into_iter();
             parts.map(move |(path, _)| format!("{name}{path}"))
         });
-        b.finish(names.zip(results))
+        Ok(Function { states: self.states.clone(), ..b.finish(names.zip(results))? })
     }
 }
 
@@ -96,6 +105,16 @@ impl<'f> Rewriter<'f> {
     /// The function that is being rewritten.
     pub fn old(&self) -> &'f Function {
         self.old
+    }
+
+    /// Lets `rule` have its say on every node; see [`Function::rewriter`].
+    #[doc(hidden)]
+    pub fn body(
+        &mut self,
+        b: &mut Builder,
+        mut rule: impl FnMut(&mut Rewriter<'_>, &mut Builder, &Node) -> Result<Visit>,
+    ) -> Result<()> {
+        self.region(b, &self.old.body, &mut rule)
     }
 
     /// The new value for an old one.

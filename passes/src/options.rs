@@ -16,6 +16,8 @@ pub struct Options {
     pub checked: bool,
     /// The narrow float, `f16` or `bf16`, in which contractions' `f32` weights are stored.
     pub weights: Option<DType>,
+    /// **Unstable.** The narrow float in which caches of wider floats are stored.
+    pub cache_dtype: Option<DType>,
     /// **Unstable.** The sizes that the inputs' dynamic dims usually have, by name.
     pub typical: BTreeMap<String, usize>,
     /// **Unstable.** Choices that stand in for the plans' defaults.
@@ -35,6 +37,7 @@ impl Options {
             target,
             checked: false,
             weights: None,
+            cache_dtype: None,
             typical: BTreeMap::new(),
             tuning: Tuning::default(),
             fuses: true,
@@ -45,8 +48,9 @@ impl Options {
     /// Text that differs for any two options that could give different programs.
     #[doc(hidden)]
     pub fn fingerprint(&self) -> String {
-        let Self { target, checked, weights, typical, tuning, fuses, evaluate: _ } = self;
-        format!("{target:?} {checked} {weights:?} {typical:?} {tuning:?} {fuses}")
+        let Self { target, checked, weights, cache_dtype, typical, tuning, fuses, evaluate: _ } =
+            self;
+        format!("{target:?} {checked} {weights:?} {cache_dtype:?} {typical:?} {tuning:?} {fuses}")
     }
 }
 

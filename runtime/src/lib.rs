@@ -41,6 +41,7 @@ pub mod program;
 #[doc(hidden)]
 pub mod replace;
 mod run;
+mod session;
 mod signature;
 mod tensor;
 #[allow(unsafe_code)]
@@ -54,6 +55,7 @@ pub use error::{Error, Result};
 pub use model::Model;
 pub use program::artifact::verify_artifact;
 pub use run::{LaunchRecord, Outputs, RunOptions, ThreadSpan};
+pub use session::Session;
 pub use signature::{Dim, Port, Signature, ValueType};
 pub use tensor::{Element, MAX_DIM, Tensor};
 pub use value::Value;

@@ -4,15 +4,16 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use crate::error::invalid;
 use crate::memory::lock_briefly;
 use crate::program::Program;
 use crate::vm::{Executable, Frame};
-use crate::{Error, Outputs, Result, RunOptions, Signature, Value};
+use crate::{Error, LaunchRecord, Outputs, Result, RunOptions, Signature, Value};
 
 /// A compiled model. Any number of threads may run it at once.
 pub struct Model {
     executable: Executable,
-    output_names: Arc<[String]>,
+    pub(crate) output_names: Arc<[String]>,
     /// The registers and arenas of finished runs, for the next ones.
     idle_frames: Mutex<Vec<Frame>>,
 }
@@ -69,6 +70,11 @@ impl Model {
         self.program().signature()
     }
 
+    /// The names of each input and of the output that a [`Session`](crate::Session) gives it next.
+    pub fn states(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.program().ties().iter().map(|tie| self.program().tied_names(tie))
+    }
+
     /// **Unstable.** The bytecode, kernels and weights.
     pub fn program(&self) -> &Program {
         &self.executable.program
@@ -87,7 +93,8 @@ impl Model {
         self.executable.threads.count()
     }
 
-    /// Runs the model on named inputs, which are checked against the signature.
+    /// Runs the model on named inputs, which are checked against the signature. States are inputs and
+    /// outputs like any other here; a model with a cache runs only in a [`Session`](crate::Session).
     pub fn run<N: AsRef<str>, V: Into<Value>>(
         &self,
         inputs: impl IntoIterator<Item = (N, V)>,
@@ -101,20 +108,30 @@ impl Model {
         inputs: impl IntoIterator<Item = (N, V)>,
         options: &RunOptions,
     ) -> Result<Outputs> {
+        if self.program().has_caches() {
+            return Err(invalid!(
+                "the model keeps a cache that grows in place, so run it in a session, or compile \
+                 it without state"
+            ));
+        }
         let named = inputs.into_iter().map(|(name, value)| (name, value.into()));
         let inputs = self.signature().bind(named, |index| self.program().default_value(index))?;
-        self.run_checked_inputs(inputs, options)
+        let (values, profile) = self.run_checked_inputs(inputs, options)?;
+        Ok(Outputs { names: self.output_names.clone(), values, profile })
     }
 
-    fn run_checked_inputs(&self, inputs: Vec<Value>, options: &RunOptions) -> Result<Outputs> {
+    pub(crate) fn run_checked_inputs(
+        &self,
+        inputs: Vec<Value>,
+        options: &RunOptions,
+    ) -> Result<(Vec<Value>, Vec<LaunchRecord>)> {
         let idle = lock_briefly(&self.idle_frames).and_then(|mut frames| frames.pop());
         let mut frame = idle.unwrap_or_else(|| Frame::new(self.program(), &self.executable.user));
         let outcome = self.executable.run(&mut frame, inputs, options);
         if let Some(mut frames) = lock_briefly(&self.idle_frames) {
             frames.push(frame);
         }
-        let (values, profile) = outcome?;
-        Ok(Outputs { names: self.output_names.clone(), values, profile })
+        outcome
     }
 }
 

@@ -166,6 +166,16 @@ impl Signature {
         named: impl Iterator<Item = (N, Value)>,
         default: impl Fn(usize) -> Value,
     ) -> Result<Vec<Value>> {
+        self.bind_sizes(named, default, &mut NamedSizes::default())
+    }
+
+    /// As [`Signature::bind`], and notes the size of each named dim.
+    pub(crate) fn bind_sizes<'a, N: AsRef<str>>(
+        &'a self,
+        named: impl Iterator<Item = (N, Value)>,
+        default: impl Fn(usize) -> Value,
+        sizes: &mut NamedSizes<'a>,
+    ) -> Result<Vec<Value>> {
         let mut given = vec![None; self.inputs.len()];
         let mut next = 0;
         for (name, value) in named {
@@ -179,9 +189,7 @@ impl Signature {
             }
             next = index + 1;
         }
-        let mut sizes = NamedSizes::default();
-        let complete = |(index, (port, value)): (usize, (_, Option<Value>))| {
-            let port: &Port = port;
+        let complete = |(index, (port, value)): (usize, (&'a Port, Option<Value>))| {
             let value = match value {
                 Some(value) => value,
                 None if !port.is_required() => default(index),
@@ -203,7 +211,7 @@ impl Signature {
 
 /// Each dimension name met so far, with its size and the input that gave it.
 #[derive(Default)]
-struct NamedSizes<'a> {
+pub(crate) struct NamedSizes<'a> {
     /// Most models have only a few names, and a call then allocates nothing for them.
     first: SmallVec<[(&'a str, (usize, &'a Port)); 8]>,
     rest: HashMap<&'a str, (usize, &'a Port)>,
@@ -220,6 +228,13 @@ impl<'a> NamedSizes<'a> {
         }
         self.first.push((name, found));
         found
+    }
+
+    /// The size of the dim `name`, or else of one that the model calls the same.
+    pub(crate) fn size_like(&self, name: &str) -> Option<usize> {
+        let all = || self.first.iter().copied().chain(self.rest.iter().map(|(k, v)| (*k, *v)));
+        let alike = all().filter(|(known, _)| Dim::unnumbered(known) == Dim::unnumbered(name));
+        alike.min_by_key(|&(known, _)| (known != name, known)).map(|(_, (size, _))| size)
     }
 
     fn check(&mut self, port: &'a Port, ty: &'a ValueType, value: &Value) -> Result<()> {
@@ -246,11 +261,21 @@ impl<'a> NamedSizes<'a> {
         dims: Option<&'a [Dim]>,
         tensor: &Tensor,
     ) -> Result<()> {
-        let shape = tensor.shape();
+        self.check_shape(port, dtype, dims, tensor.dtype(), tensor.shape())
+    }
+
+    pub(crate) fn check_shape(
+        &mut self,
+        port: &'a Port,
+        dtype: DType,
+        dims: Option<&'a [Dim]>,
+        found: DType,
+        shape: &[usize],
+    ) -> Result<()> {
         let mismatch = |why: String| {
-            Err(port.error(format!("expected {}, got {}{shape:?}: {why}", port.ty, tensor.dtype())))
+            Err(port.error(format!("expected {}, got {found}{shape:?}: {why}", port.ty)))
         };
-        if tensor.dtype() != dtype {
+        if found != dtype {
             return mismatch(format!("the dtype must be {dtype}"));
         }
         let Some(dims) = dims else { return Ok(()) };

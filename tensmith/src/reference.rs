@@ -10,11 +10,15 @@ use crate::{Result, Signature, Value};
 
 /// Runs a function in the reference interpreter, which is slow and defines the right answer. The
 /// inputs are named and checked as a compiled model's are, and the outputs come in its order.
+/// States are plain inputs and outputs here, and so are the stores and shapes of caches.
 pub fn interpret<N: AsRef<str>, V: Into<Value>>(
     function: &Function,
     inputs: impl IntoIterator<Item = (N, V)>,
 ) -> Result<Vec<Value>> {
-    let flat = without_tuples(function)?;
+    let mut flat = without_tuples(function)?;
+    if flat.states().iter().any(|state| state.cache().is_some()) {
+        flat = Cow::Owned(flat.into_owned().with_states(Vec::new())?);
+    }
     let named = inputs.into_iter().map(|(name, value)| (name, value.into()));
     let default = |index: usize| flat.inputs()[index].default().cloned().map(Value::from);
     let inputs = emit::signature(&flat)?.bind(named, |index| default(index).unwrap_or_default())?;

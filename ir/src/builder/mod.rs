@@ -148,7 +148,7 @@ impl Builder {
         let (output_names, results) = outputs.into_iter().unzip();
         self.frame.region.results = results;
         let Self { name, inputs, types, frame, .. } = self;
-        Ok(Function { name, inputs, output_names, body: frame.region, types })
+        Ok(Function { name, inputs, output_names, states: Vec::new(), body: frame.region, types })
     }
 
     /// A value's type.

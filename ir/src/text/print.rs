@@ -12,7 +12,7 @@ use crate::fused::Group;
 use crate::graph::{Node, NodeKind, Region};
 use crate::symbols::Role;
 use crate::tir::{Code, Kernel};
-use crate::{Attr, Compute, Function, Type, Value, symbols};
+use crate::{Attr, Cache, Compute, Function, State, Type, Value, symbols};
 
 /// The most elements of a constant that are written as numbers.
 const MAX_LISTED_ELEMENTS: usize = 64;
@@ -86,7 +86,16 @@ impl<'f> Printer<'f> {
                 self.constant(f, default)?;
             }
         }
-        f.write_str(") {\n")?;
+        f.write_str(")")?;
+        for State { input, output, cache } in &function.states {
+            write!(f, "\n  state {} = {}", literal::name(input), literal::name(output))?;
+            if let Some(Cache { dtype, layout, shape_input, shape_output }) = cache {
+                let last = if layout.positions_last { " last" } else { "" };
+                let [input, output] = [shape_input, shape_output].map(|name| literal::name(name));
+                write!(f, " cache {dtype} along {}{last} shape {input} = {output}", layout.axis)?;
+            }
+        }
+        f.write_str(if function.states.is_empty() { " {\n" } else { "\n{\n" })?;
         function.body.nodes.iter().try_for_each(|node| self.node(f, node, "  "))?;
         let outputs = function
             .outputs()

@@ -26,7 +26,8 @@ pub fn verify(function: &Function) -> Result<()> {
     ensure(function.output_names.len() == function.body.results.len(), || {
         "an output has no name".into()
     })?;
-    verifier.region(&function.body, &[], true.into())
+    verifier.region(&function.body, &[], true.into())?;
+    function.check_states()
 }
 
 fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<()> {

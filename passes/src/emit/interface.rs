@@ -11,6 +11,7 @@ use tensmith_ir::{
 use super::binding::Trust;
 use super::emitter::Emitter;
 use super::places::stored_type;
+use super::states::{self, Shown};
 
 /// A type as callers see it. Sizes that depend on more than the inputs' `symbols` go unnamed.
 fn value_type(ty: &Type, symbols: &FxHashSet<Sym>) -> Result<ValueType> {
@@ -50,12 +51,16 @@ fn value_type(ty: &Type, symbols: &FxHashSet<Sym>) -> Result<ValueType> {
 /// Declares a function's inputs, and gives their registers.
 fn declare_inputs(function: &Function, program: &mut Program) -> Result<Vec<Obj>> {
     let symbols = function.body().binds().iter().copied().collect();
-    let declare = |input: &Input| {
-        let ty = value_type(function.ty(input.value()), &symbols);
+    let declare = |(input, shown): (&Input, Shown)| {
+        let ty = match shown {
+            Shown::AsItIs => value_type(function.ty(input.value()), &symbols),
+            Shown::Store(dense) => value_type(&dense, &symbols),
+            Shown::Hidden => return Ok(program.object()),
+        };
         let ty = ty.map_err(|error| error.at(&format!("input `{}`", input.name())))?;
         Ok(program.input(input.name(), ty, input.default().cloned()))
     };
-    function.inputs().iter().map(declare).collect()
+    function.inputs().iter().zip(states::inputs(function)).map(declare).collect()
 }
 
 pub(super) fn declare_outputs(
@@ -69,9 +74,14 @@ pub(super) fn declare_outputs(
     };
     let symbols = function.body().binds().iter().copied().map(unnumbered).collect();
     let producers = function.producers();
-    for ((name, value), &register) in function.outputs().zip(registers) {
-        let ty =
-            function.ty(value).map(&mut |size| size.substitute(&|s| Some(unnumbered(s).into())));
+    let ports = function.outputs().zip(states::outputs(function));
+    for (((name, value), shown), &register) in ports.zip(registers) {
+        let ty = match &shown {
+            Shown::AsItIs => function.ty(value),
+            Shown::Store(dense) => dense,
+            Shown::Hidden => continue,
+        };
+        let ty = ty.map(&mut |size| size.substitute(&|s| Some(unnumbered(s).into())));
         let ty = match &ty {
             Type::Optional(content)
                 if *content.dims() == PartialDims::Any
@@ -112,14 +122,27 @@ pub fn signature(function: &Function) -> Result<Signature> {
 }
 
 impl Emitter<'_> {
-    /// Declares the inputs, and binds and checks the symbols of their types.
-    pub(super) fn enter(&mut self) -> Result<()> {
+    /// Declares the inputs, binds and checks the symbols of their types, and gives their registers.
+    pub(super) fn enter(&mut self) -> Result<Vec<Obj>> {
         let registers = declare_inputs(self.function, &mut self.asm.program)?;
-        let mut observations = Vec::new();
-        for (input, register) in self.function.inputs().iter().zip(registers) {
+        let inputs = self.function.inputs().iter().zip(&registers);
+        let (mut observations, mut stores) = (Vec::new(), Vec::new());
+        for ((input, &register), shown) in inputs.zip(states::inputs(self.function)) {
             let name = format!("input `{}`", input.name());
-            observations.extend(self.receive(input.value(), register, Trust::Signature, &name));
+            match shown {
+                Shown::Store(_) => stores.push((input.value(), register)),
+                _ => observations.extend(self.receive(
+                    input.value(),
+                    register,
+                    Trust::Signature,
+                    &name,
+                )),
+            }
         }
-        self.unify(observations)
+        self.unify(observations)?;
+        // A session makes each store agree with its shape, which has now been checked.
+        let (stores, their_registers): (Vec<_>, Vec<_>) = stores.into_iter().unzip();
+        self.receive_all(&stores, &their_registers, Trust::Full)?;
+        Ok(registers)
     }
 }

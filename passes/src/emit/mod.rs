@@ -12,6 +12,7 @@ mod lifetimes;
 mod nodes;
 mod places;
 mod plan;
+mod states;
 #[cfg(test)]
 mod tests;
 
@@ -55,11 +56,12 @@ pub fn emit(function: &Function, options: &Options) -> Result<Emitted> {
         kernels: IndexMap::new(),
         size_names: FxHashMap::default(),
     };
-    emitter.enter()?;
+    let inputs = emitter.enter()?;
     let results = emitter.region(function.body(), &[])?;
     let results = results.into_iter().map(control::register_of).collect::<Result<Vec<_>>>()?;
     let mut program = emitter.asm.finish();
     interface::declare_outputs(function, &mut program, &results)?;
+    states::declare(function, &mut program, &inputs, &results);
     program.set_poisons(checked);
     Ok(Emitted { program, kernels: emitter.kernels.into_values().collect() })
 }

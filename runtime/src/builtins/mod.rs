@@ -25,6 +25,7 @@
 
 mod args;
 mod boxes;
+pub(crate) mod cache;
 mod combine;
 mod determinant;
 mod join;
@@ -58,6 +59,7 @@ const FAMILIES: &[Table] = &[
     boxes::TABLE,
     determinant::TABLE,
     random::TABLE,
+    cache::TABLE,
 ];
 
 enum Body {

@@ -61,6 +61,15 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub(crate) fn zeroed(bytes: usize) -> Result<Self> {
+        Self::new(bytes, true)
+    }
+
+    /// A block that will be filled slowly. It has no huge pages, so it takes only what is touched.
+    pub(crate) fn sparse(bytes: usize) -> Result<Self> {
+        Self::new(bytes, false)
+    }
+
+    fn new(bytes: usize, is_dense: bool) -> Result<Self> {
         let refused = || Error::OutOfMemory { bytes };
         let _claim = claim(bytes.saturating_add(OVERHEAD)).map_err(|_| refused())?;
         let layout =
@@ -69,7 +78,7 @@ impl Block {
             // SAFETY: the layout's size is not zero.
             unsafe { alloc::alloc_zeroed(layout) }
         } else {
-            map_pages(layout.size())
+            map_pages(layout.size(), is_dense)
         };
         Ok(Self { start: NonNull::new(start).ok_or_else(refused)?, layout, _claim })
     }
@@ -79,6 +88,22 @@ impl Block {
         let possible = bytes.min(LIMIT.get());
         let step = (possible.next_power_of_two() / 8).max(ALIGNMENT);
         Self::zeroed(possible.next_multiple_of(step).max(bytes)).or_else(|_| Self::zeroed(bytes))
+    }
+
+    /// Gives the block this larger capacity, if the system can do so without copying. It may move.
+    pub(crate) fn try_to_enlarge(&mut self, bytes: usize) {
+        #[cfg(target_os = "linux")]
+        if self.layout.size() >= MAPPED_FROM
+            && let Ok(claim) = claim(bytes.saturating_add(OVERHEAD))
+            && let Ok(layout) = Layout::from_size_align(bytes + ALIGNMENT, ALIGNMENT)
+        {
+            let (old, size) = (self.start.as_ptr().cast(), self.layout.size());
+            // SAFETY: the range is this block's own mapping, which nothing borrows.
+            let start = unsafe { libc::mremap(old, size, layout.size(), libc::MREMAP_MAYMOVE) };
+            if let Some(start) = NonNull::new(start).filter(|_| start != libc::MAP_FAILED) {
+                (self.start, self.layout, self._claim) = (start.cast(), layout, claim);
+            }
+        }
     }
 
     pub(crate) fn start(&self) -> NonNull<u8> {
@@ -97,7 +122,7 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: the bytes are released once, in the way that `zeroed` got them.
+        // SAFETY: the bytes are released once, in the way that `new` got them.
         unsafe {
             if self.layout.size() < MAPPED_FROM {
                 alloc::dealloc(self.start.as_ptr(), self.layout);
@@ -109,7 +134,7 @@ impl Drop for Block {
 }
 
 /// Fresh zero pages, or null.
-fn map_pages(bytes: usize) -> *mut u8 {
+fn map_pages(bytes: usize, is_dense: bool) -> *mut u8 {
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
     // SAFETY: a new anonymous mapping disturbs no existing memory.
     let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
@@ -117,9 +142,10 @@ fn map_pages(bytes: usize) -> *mut u8 {
         return ptr::null_mut();
     }
     #[cfg(target_os = "linux")]
-    if bytes >= HUGE_PAGE {
+    if bytes >= HUGE_PAGE || !is_dense {
+        let advice = if is_dense { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
         // SAFETY: the range is the mapping above, and the advice does not change its contents.
-        unsafe { libc::madvise(start, bytes, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start, bytes, advice) };
     }
     start.cast()
 }

@@ -27,6 +27,7 @@ mod cpu;
 mod disassemble;
 mod instr;
 mod references;
+mod state;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -37,6 +38,7 @@ pub use artifact::{FORMAT_VERSION, HEADER_SIZE, is_artifact};
 pub use code::LoadedCode;
 pub use cpu::{Cpu, host_has_feature};
 pub use instr::{Argument, Buffer, Call, Instr, Int, IntOp, Launch, Obj};
+pub use state::{CACHE_TILE, Cache, CacheLayout, Tie};
 
 use crate::{Port, Result, Signature, Tensor, Value, ValueType};
 
@@ -83,6 +85,9 @@ pub struct Program {
     /// Each input's register, and the constant that is its default value.
     pub(crate) inputs: Vec<(Obj, Option<Obj>)>,
     pub(crate) outputs: Vec<Obj>,
+    ties: Vec<Tie>,
+    /// The registers of each shape before and after a run. They follow the inputs and the outputs.
+    pub(crate) cache_shapes: Vec<(Obj, Obj)>,
     /// For each integer register, its value if it is a literal.
     pub(crate) ints: Vec<Option<i64>>,
     /// For each object register, its index in `constants` if it is one.

@@ -11,6 +11,9 @@ impl Program {
             && self.outputs.len() == self.signature.outputs.len()
             && self.objects.iter().flatten().all(is_constant)
             && self.has_objects(inputs.chain(&self.outputs))
+            && self
+                .has_objects(self.cache_shapes.iter().flat_map(|(before, after)| [before, after]))
+            && self.has_tied_ports()
             && self.code.iter().all(|instr| self.has_operands(instr))
     }
 

@@ -1,6 +1,7 @@
 //! Dense tensors with counted storage.
 
 mod element;
+mod growth;
 #[allow(unsafe_code)]
 mod storage;
 

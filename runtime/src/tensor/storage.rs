@@ -12,10 +12,25 @@ use crate::memory::{Block, POISON};
 pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 enum Owner {
-    Block { _block: Block },
-    Pooled { block: Option<Block>, user: Option<User>, poison_on_drop: bool },
-    Vec { _elements: Box<dyn Send + Sync> },
-    Shared { _owner: SharedBytes },
+    Block {
+        _block: Block,
+    },
+    Pooled {
+        block: Option<Block>,
+        user: Option<User>,
+        poison_on_drop: bool,
+    },
+    Vec {
+        _elements: Box<dyn Send + Sync>,
+    },
+    Shared {
+        _owner: SharedBytes,
+    },
+    /// The start of a block with room to spare. Other storages have the block too if they are
+    /// prefixes, which a session keeps and so never holds alone, or if one is lent.
+    Growing {
+        block: Arc<Block>,
+    },
 }
 
 pub(super) struct Storage {
@@ -76,7 +91,7 @@ impl Storage {
 
     /// `None` if the bytes belong to somebody else.
     pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        if self.is_shared() {
+        if matches!(self.owner, Owner::Shared { .. } | Owner::Growing { .. }) {
             return None;
         }
         // SAFETY: as in `bytes`, and nothing but this storage reaches the owner.
@@ -87,6 +102,59 @@ impl Storage {
         if matches!(self.owner, Owner::Pooled { poison_on_drop: true, .. }) {
             self.bytes_mut().unwrap_or_default().fill(POISON);
         }
+    }
+}
+
+/// What [`Tensor::grow`](super::Tensor::grow) and its kin need.
+impl Storage {
+    fn start_of(block: Arc<Block>, len: usize) -> Self {
+        Self { start: block.start(), len, owner: Owner::Growing { block } }
+    }
+
+    /// `len` bytes that start with `old`, and as much room again if that can be had.
+    pub(super) fn growing(old: &[u8], len: usize) -> Result<Self> {
+        let block = Block::sparse(len.saturating_mul(2)).or_else(|_| Block::sparse(len))?;
+        let mut storage = Self::start_of(Arc::new(block), len);
+        let kept = old.len().min(len);
+        storage.growing_bytes()[..kept].copy_from_slice(&old[..kept]);
+        Ok(storage)
+    }
+
+    /// False if there is no room for so many bytes.
+    pub(super) fn set_len(&mut self, len: usize) -> bool {
+        let fits = matches!(&self.owner, Owner::Growing { block } if len <= block.capacity());
+        if fits {
+            self.len = len;
+        }
+        fits
+    }
+
+    /// Empty unless the storage can grow.
+    pub(super) fn growing_bytes(&mut self) -> &mut [u8] {
+        if !matches!(self.owner, Owner::Growing { .. }) {
+            return &mut [];
+        }
+        // SAFETY: as in `bytes`. Only a lender has the block too, and does not read it meanwhile.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.len) }
+    }
+
+    pub(super) fn prefix(&self, len: usize) -> Result<Self> {
+        match &self.owner {
+            Owner::Growing { block } => Ok(Self::start_of(block.clone(), len.min(self.len))),
+            _ => Self::growing(self.bytes(), len),
+        }
+    }
+
+    /// Another storage of the same bytes, unless there is one already.
+    pub(super) fn lend(&mut self) -> Option<Self> {
+        let Owner::Growing { block } = &mut self.owner else { return None };
+        let own = Arc::get_mut(block)?;
+        // Pages can be moved only now. A run that finds no room copies them, beside these.
+        if own.capacity() - self.len < self.len / 4 {
+            own.try_to_enlarge(self.len.saturating_mul(2));
+            self.start = own.start();
+        }
+        Some(Self::start_of(block.clone(), self.len))
     }
 }
 

@@ -52,7 +52,8 @@ impl Executable {
         })
     }
 
-    /// Runs on inputs that match the signature. The frame is fit for another run in any case.
+    /// Runs on inputs that match the signature. The frame is fit for another run in any case. The
+    /// shapes of the caches follow the inputs, and the outputs too.
     pub(crate) fn run(
         &self,
         frame: &mut Frame,
@@ -60,7 +61,9 @@ impl Executable {
         options: &RunOptions,
     ) -> Result<(Vec<Value>, Vec<LaunchRecord>)> {
         let (_mode, _call) = (StandardFloatMode::enter(), threads::count_call());
-        for (&(register, _), value) in self.program.inputs.iter().zip(inputs) {
+        let shapes = &self.program.cache_shapes;
+        let registers = self.program.inputs.iter().map(|input| input.0);
+        for (register, value) in registers.chain(shapes.iter().map(|shape| shape.0)).zip(inputs) {
             frame.set(register, value);
         }
         let profile_start = options.profile.then(Instant::now);
@@ -73,7 +76,7 @@ impl Executable {
             profile: Vec::new(),
         };
         let outcome = run.execute().map(|()| {
-            let outputs = self.program.outputs.iter();
+            let outputs = self.program.outputs.iter().chain(shapes.iter().map(|shape| &shape.1));
             (outputs.map(|&register| run.frame.value(register).clone()).collect(), run.profile)
         });
         frame.clear(&self.program);

@@ -82,7 +82,7 @@ impl Compiler {
             // A program can carry a value or a size out of the branch that made it.
             tensmith_ir::verify(&function)
                 .map_err(|error| tensmith_ir::Error::invalid(error.cause()))?;
-            compilation.compile(function)
+            compilation.compile(self.tied(function)?)
         })
     }
 
@@ -108,7 +108,7 @@ impl Compiler {
         compilation.options.tuning = tuning;
         compilation.options.target.is_optimized = machine.is_optimized;
         Ok(Model::from_program(on_large_stack(|| {
-            let lowered = compilation.run_passes(function, &[pipeline::ALL_PASSES])?;
+            let lowered = compilation.run_passes(self.tied(function)?, &[pipeline::ALL_PASSES])?;
             compilation.options.target = machine;
             compilation.assemble(&lowered)
         })?)?)
@@ -122,13 +122,13 @@ impl Compiler {
     /// Runs the named passes on a function, in this order. The name `all` stands for them all.
     pub fn run_passes(&self, function: Function, passes: &[&str]) -> Result<Function> {
         let compilation = self.compilation()?;
-        on_large_stack(|| compilation.run_passes(function, passes))
+        on_large_stack(|| compilation.run_passes(self.tied(function)?, passes))
     }
 
     fn import_source(&self, source: Source<'_>, options: &Options) -> Result<Function> {
         on_large_stack(|| {
             self.observer.begin(pipeline::IMPORT, 0.0);
-            let function = source.import(options)?;
+            let function = self.tied(source.import(options)?)?;
             self.observer.show(pipeline::IMPORT, &function);
             Ok(function)
         })
@@ -162,7 +162,7 @@ impl Compiler {
         // Whoever asks to see the passes wants them run, and no key could stand for outside code.
         let caches = self.caches && !self.runs_outside_code();
         let cache = if caches { Cache::of_user()? } else { None };
-        let options = format!("{import:?} {}", compilation.options.fingerprint());
+        let options = format!("{import:?} {:?} {}", self.states, compilation.options.fingerprint());
         let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
         if let Some(program) = entry.as_ref().and_then(|entry| entry.find()) {
             return Ok(program);
@@ -193,6 +193,7 @@ impl Compiler {
     pub(crate) fn check_runnable(&self) -> Result<()> {
         let mut quiet = Self { observer: pipeline::Observer::default(), ..self.clone() };
         quiet.typical.clear();
+        quiet.states.clear();
         quiet.compile_function(tensmith_ir::Builder::new("empty").finish([])?).map(drop)
     }
 }

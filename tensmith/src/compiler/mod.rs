@@ -34,6 +34,9 @@ pub struct Compiler {
     operators: Vec<(String, PathBuf)>,
     target: Option<String>,
     weights: Option<DType>,
+    /// Each input that is tied, with its output.
+    states: Vec<(String, String)>,
+    cache_dtype: Option<DType>,
     typical: BTreeMap<String, usize>,
     checked: bool,
     records: Option<PathBuf>,
@@ -105,6 +108,20 @@ impl Compiler {
         self
     }
 
+    /// Makes `output` the next value of `input` in a [`Session`](crate::Session). If it is the input
+    /// joined with new rows, the state becomes a cache that grows in place.
+    pub fn state(mut self, input: impl Into<String>, output: impl Into<String>) -> Self {
+        self.states.push((input.into(), output.into()));
+        self
+    }
+
+    /// Stores caches of wider floats as `f16` or `bf16`, which rounds each element once. By default,
+    /// and with `f32`, each keeps its own dtype.
+    pub fn cache_dtype(mut self, dtype: DType) -> Self {
+        self.cache_dtype = Some(dtype);
+        self
+    }
+
     /// Says what size a dynamic dim of the inputs usually has, by its name in the signature. The
     /// model still takes any size; kernels are fused and planned to be fastest near this one.
     pub fn typical(mut self, dim: impl Into<String>, size: usize) -> Self {
@@ -146,6 +163,11 @@ impl Compiler {
         self
     }
 
+    /// The function with the states that were asked for, beside its own.
+    pub(crate) fn tied(&self, function: Function) -> Result<Function> {
+        Ok(function.with_tied(self.states.iter().map(|(input, output)| (input, output)))?)
+    }
+
     fn compilation(&self) -> Result<Compilation> {
         let mut compilation = self.untuned_compilation()?;
         let options = &mut compilation.options;
@@ -169,6 +191,15 @@ impl Compiler {
                 return Err(error.with_remedy("choose f32, f16 or bf16").into());
             }
         };
+        options.cache_dtype = match self.cache_dtype {
+            None | Some(DType::F32) => None,
+            Some(DType::F16 | DType::BF16) => self.cache_dtype,
+            Some(other) => {
+                let error =
+                    tensmith_ir::Error::invalid(format!("caches cannot be stored as {other}"));
+                return Err(error.with_remedy("choose f32, f16 or bf16").into());
+            }
+        };
         Ok(Compilation { pipeline: self.pipeline(), options, observer: self.observer.clone() })
     }
 }
@@ -180,6 +211,8 @@ impl fmt::Debug for Compiler {
             .field("operators", &self.operators)
             .field("target", &self.target)
             .field("weights", &self.weights)
+            .field("states", &self.states)
+            .field("cache_dtype", &self.cache_dtype)
             .field("typical", &self.typical)
             .field("checked", &self.checked)
             .field("records", &self.records)

@@ -26,6 +26,7 @@ mod round_trip;
 mod rust_guide;
 mod schedules;
 mod seeing;
+mod state;
 mod support;
 mod targets;
 mod tuning;

@@ -11,6 +11,7 @@ mod group;
 mod kernel;
 mod launch;
 mod node;
+mod state;
 
 use std::str::FromStr;
 
@@ -123,6 +124,7 @@ impl<'t> Parser<'t> {
         for (at, ty) in self.list("(", ")", |this| this.input(&mut b))? {
             self.resolve_type(&ty).map_err(|error| at.locate(error))?;
         }
+        let (states_at, states) = (self.cursor.here(), self.states()?);
         self.cursor.expect("{")?;
         self.nodes(&mut b, "return")?;
         let mut outputs: IndexMap<String, Value> = IndexMap::new();
@@ -137,7 +139,8 @@ impl<'t> Parser<'t> {
                 None => Ok(()),
             }
         })?;
-        let mut function = b.finish(outputs)?;
+        let mut function =
+            b.finish(outputs)?.with_states(states).map_err(|error| states_at.invalid(error))?;
         self.link(&mut function)?;
         self.end().map(|()| function)
     }

@@ -15,7 +15,7 @@ use wire::StoredAs;
 
 use super::file::{WeightBytes, padded_size};
 use super::{Artifact, Entry, Problem, Weight, malformed};
-use crate::program::{Cpu, Obj, Program};
+use crate::program::{Cache, Cpu, Obj, Program, Tie};
 use crate::{DType, Port, Signature, ValueType};
 
 const WEIGHTS: Tag = Tag::required("weights");
@@ -30,8 +30,10 @@ const KERNELS: Tag = Tag::required("kernels");
 const CPU_CODE: Tag = Tag::required("cpu-code");
 const SOURCES: Tag = Tag::optional("sources");
 const POISONS: Tag = Tag::optional("poisons");
+const STATES: Tag = Tag::optional("states");
+const CACHES: Tag = Tag::required("caches");
 const IN_ENTRY: &[Tag] =
-    &[NAME, SIGNATURE, REGISTERS, BYTECODE, KERNELS, CPU_CODE, SOURCES, POISONS];
+    &[NAME, SIGNATURE, REGISTERS, BYTECODE, KERNELS, CPU_CODE, SOURCES, POISONS, STATES, CACHES];
 
 pub(super) fn write(artifact: &Artifact) -> Vec<u8> {
     let (mut weights, mut offset) = (Vec::new(), 0);
@@ -71,6 +73,8 @@ fn write_entry(entry: &Entry) -> Vec<NewSection> {
         signature,
         inputs,
         outputs,
+        ties,
+        cache_shapes,
         ints,
         objects,
         code,
@@ -108,6 +112,15 @@ fn write_entry(entry: &Entry) -> Vec<NewSection> {
     if *poisons {
         sections.push(POISONS.holding(&()));
     }
+    if !ties.is_empty() {
+        let states = ties.iter().map(|tie| (tie.input, tie.output));
+        sections.push(STATES.holding::<Vec<wire::State>>(&states.collect()));
+    }
+    if !cache_shapes.is_empty() {
+        let shapes = cache_shapes.iter().map(|(before, after)| (before.0, after.0)).collect();
+        let stores = ties.iter().map(|tie| tie.cache.as_ref().map(Cache::store)).collect();
+        sections.push(CACHES.holding(&wire::Caches { shapes, stores }));
+    }
     sections
 }
 
@@ -130,6 +143,18 @@ fn read_entry(bytes: &[u8], all_weights: &[Weight]) -> Result<Entry, Problem> {
     if let Some(wire::CpuCode { architecture, features, objects }) = sections.find(CPU_CODE)? {
         let cpu = Cpu { architecture: architecture.to_owned(), features: Vec::restore(features)? };
         program.set_object_code(cpu, objects.into_iter().map(<[u8]>::to_vec).collect());
+    }
+    for (input, output) in sections.find::<Vec<wire::State>>(STATES)?.unwrap_or_default() {
+        program.tie(Tie { input, output, cache: None });
+    }
+    if let Some(wire::Caches { shapes, stores }) = sections.find(CACHES)? {
+        if stores.len() != program.ties.len() {
+            return Err(malformed("its caches are not those of its states"));
+        }
+        program.cache_shapes = shapes.into_iter().map(|(a, b)| (Obj(a), Obj(b))).collect();
+        for (tie, store) in program.ties.iter_mut().zip(stores) {
+            tie.cache = store.map(Cache::restore).transpose()?;
+        }
     }
     Entry::with_weights(sections.get(NAME)?, program, constants, all_weights)
 }

@@ -73,6 +73,29 @@ pub(super) struct Registers {
 /// A position in the bytecode, and the nodes that the steps from there on came from.
 pub(super) type Source = (usize, String);
 
+/// The positions of an input and of the output that is its next value.
+pub(super) type State = (usize, usize);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Caches<'a> {
+    /// The registers of each dense shape, before and after a run.
+    pub shapes: Vec<(u32, u32)>,
+    /// For each state, its store if it is a cache.
+    #[serde(borrow)]
+    pub stores: Vec<Option<Store<'a>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Store<'a> {
+    dtype: &'a str,
+    axis: usize,
+    positions_last: bool,
+    /// The positions in a tile.
+    tile: usize,
+    /// A position in `shapes`.
+    shape: usize,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Kernel<'a> {
     symbol: &'a str,
@@ -214,6 +237,22 @@ impl StoredAs<'_, Argument> for now::Argument {
 
     fn restore(Argument { is_moved, register }: Argument) -> Result<Self, Problem> {
         Ok(if is_moved { Self::Move(Obj(register)) } else { Self::Share(Obj(register)) })
+    }
+}
+
+impl<'a> StoredAs<'a, Store<'a>> for now::Cache {
+    fn store(&'a self) -> Store<'a> {
+        let (now::CacheLayout { axis, positions_last }, shape) = (self.layout, self.shape);
+        Store { dtype: self.dtype.name(), axis, positions_last, tile: now::CACHE_TILE, shape }
+    }
+
+    fn restore(wire: Store<'a>) -> Result<Self, Problem> {
+        let Store { dtype, axis, positions_last, tile, shape } = wire;
+        if tile != now::CACHE_TILE {
+            return Err(unknown("size of a cache's tile", &tile.to_string()));
+        }
+        let layout = now::CacheLayout { axis, positions_last };
+        Ok(Self { dtype: DType::restore(dtype)?, layout, shape })
     }
 }
 

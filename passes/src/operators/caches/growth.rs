@@ -1,0 +1,111 @@
+//! Finds the states that only gain rows, and the order in which each is best stored.
+
+use rustc_hash::FxHashSet;
+use tensmith_ir::runtime::program::CacheLayout;
+use tensmith_ir::{Builder, Expr, Facts, Node, NodeKind, Result, Value};
+use tensmith_ops::{Cast, Concat, MatMul, cast};
+
+use crate::analysis::dataflow::Dataflow;
+
+/// Attention's product lies a few reshapes from its cache. Looking no further keeps the time linear.
+const MAX_FOLLOWED: usize = 64;
+
+/// A node whose result is its first operand with more rows.
+#[derive(Clone, Copy)]
+pub(super) struct Growth<'f> {
+    pub node: &'f Node,
+    pub axis: usize,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    /// The other operands follow the old rows.
+    Append,
+}
+
+impl<'f> Growth<'f> {
+    /// The node that makes `next` from `past`, if there is one.
+    pub fn find(flow: &Dataflow<'f>, past: Value, next: Value) -> Option<Self> {
+        let node = flow.nodes[flow.producer(original(flow, next))?];
+        let (kind, axis) = node.op::<Concat>().map(|concat| (Kind::Append, concat.axis))?;
+        let grows = node.inputs().len() > 1
+            && original(flow, node.inputs()[0]) == past
+            && flow.dims(past)[axis].as_const().is_none();
+        grows.then_some(Self { node, axis, kind })
+    }
+
+    /// Some of the new rows. Their other dims are the cache's.
+    pub fn rows(self) -> Value {
+        self.node.inputs()[1]
+    }
+
+    /// The builtin that does the node's work on a store, and its inputs after the store. `operands`
+    /// are the node's, in the new function.
+    pub fn builtin(
+        self,
+        b: &mut Builder,
+        store: Value,
+        operands: &[Value],
+    ) -> Result<(&'static str, Vec<Value>)> {
+        let dtype = b.dtype(store)?;
+        match (self.kind, &operands[1..]) {
+            (Kind::Append, &[rows]) => Ok(("cache.append", vec![cast(b, rows, dtype)?])),
+            (Kind::Append, pieces) => {
+                let rows = b.op(Concat { axis: self.axis }, pieces)?;
+                Ok(("cache.append", vec![cast(b, rows, dtype)?]))
+            }
+        }
+    }
+
+    /// Whether the old rows are still there afterwards, so that their readers can read the new store.
+    pub fn keeps_old_rows(self) -> bool {
+        matches!(self.kind, Kind::Append)
+    }
+
+    /// Positions go last if they are the columns of a matrix product, as attention's keys' are.
+    pub fn layout(self, flow: &Dataflow<'_>, facts: &Facts) -> CacheLayout {
+        let present = self.node.outputs()[0];
+        let positions = flow.dims(present)[self.axis];
+        // An exporter may spell the positions in another way, but a head's width is a number.
+        let are_columns = |dims: &[Expr]| match *dims {
+            [.., depth, columns] => {
+                (depth.as_const().is_some() && columns.as_const().is_none())
+                    || facts.holds(columns.equals(positions))
+            }
+            _ => false,
+        };
+        let (mut pending, mut seen) = (vec![present], FxHashSet::default());
+        while let Some(value) = pending.pop().filter(|_| seen.len() < MAX_FOLLOWED) {
+            for user in flow.consumers(value).iter().map(|&at| flow.nodes[at]) {
+                if user.op::<MatMul>().is_none() {
+                    pending.extend(user.outputs().iter().filter(|&&output| seen.insert(output)));
+                } else if user.inputs()[1] == value && are_columns(flow.dims(value)) {
+                    return CacheLayout { axis: self.axis, positions_last: true };
+                }
+            }
+        }
+        CacheLayout { axis: self.axis, positions_last: false }
+    }
+}
+
+/// Whether a node gives its operand as it is, perhaps under other names for its dims.
+pub(super) fn is_alias(flow: &Dataflow<'_>, node: &Node) -> bool {
+    let (&[input], &[output]) = (node.inputs(), node.outputs()) else { return false };
+    let (from, to) = (flow.function.ty(input), flow.function.ty(output));
+    match node.kind() {
+        NodeKind::MatchCast => from.same_form(to),
+        NodeKind::Reshape => from == to,
+        _ => node.op::<Cast>().is_some() && from == to,
+    }
+}
+
+/// What `value` is an alias of, or itself.
+fn original(flow: &Dataflow<'_>, mut value: Value) -> Value {
+    while let Some(node) = flow.producer(value).map(|at| flow.nodes[at])
+        && is_alias(flow, node)
+    {
+        value = node.inputs()[0];
+    }
+    value
+}
