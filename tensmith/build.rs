@@ -16,6 +16,7 @@ const CRATES: &[&str] = &[
     "frontend-onnx",
     "frontend-torch",
     "frontend-tf",
+    "frontend-gguf",
     "passes",
     "codegen-llvm",
     "tensmith",

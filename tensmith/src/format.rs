@@ -4,6 +4,7 @@ use std::io::{BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use tensmith_frontend::{downloads, zip_file};
+use tensmith_frontend_gguf::{CONFIG_FILE, has_safetensors};
 
 use crate::{Error, Result, files};
 
@@ -20,6 +21,9 @@ pub(crate) enum Format {
     GraphDef,
     /// With the folder that holds `saved_model.pb`.
     SavedModel(PathBuf),
+    Gguf,
+    /// A folder with `config.json` and safetensors.
+    HuggingFace,
     Tsir,
     Artifact,
 }
@@ -55,6 +59,8 @@ impl Format {
             Self::Pt2 => "PyTorch exported program",
             Self::GraphDef => "TensorFlow GraphDef",
             Self::SavedModel(_) => "TensorFlow SavedModel",
+            Self::Gguf => "GGUF file",
+            Self::HuggingFace => "Hugging Face folder",
             Self::Tsir => "Tensmith IR file",
             Self::Artifact => "Tensmith artifact",
         }
@@ -83,6 +89,9 @@ const KERAS: &str = "is a Keras (HDF5 or .keras) file; load it in Keras, call \
     model.export(\"folder\"), and give that folder";
 const WEIGHTS: &str = "holds tensors only (weights or inputs), with no graph; load the model in \
     its framework and export it as ONNX, .pt2 or a SavedModel";
+const SAFETENSORS: &str = "holds tensors only (weights or inputs), with no graph; for a language \
+    model give the folder that also has its config.json, or else load the model in its framework \
+    and export it as ONNX, .pt2 or a SavedModel";
 const TF_CHECKPOINT: &str = "is a part of a TensorFlow checkpoint; restore it in TensorFlow and \
     export a SavedModel, or give the folder of the SavedModel that it belongs to";
 const PACKED: &str = "is a compressed file or an archive; unpack it and give the model inside";
@@ -93,10 +102,9 @@ const FOREIGN_MARKS: &[(usize, &[u8], &str)] = &[
     (4, b"TFL3", "is a TensorFlow Lite (LiteRT) model; give the SavedModel that it was made from"),
     (4, b"ORTM", "is in onnxruntime's own format; give the .onnx file that it was made from"),
     (4, b"ET12", "is an ExecuTorch program; give the .pt2 file that it was made from"),
-    (0, b"GGUF", WEIGHTS),
     (0, b"\x93NUMPY", WEIGHTS),
     // Safetensors: the upper half of the header's length, and the header's first character.
-    (4, b"\0\0\0\0{", WEIGHTS),
+    (4, b"\0\0\0\0{", SAFETENSORS),
     // The index of a checkpoint: an empty key, and the start of the header under it.
     (0, b"\0\0\x06\x08", TF_CHECKPOINT),
     (0, b"7z\xbc\xaf", PACKED),
@@ -114,6 +122,9 @@ const FOREIGN_MARKS: &[(usize, &[u8], &str)] = &[
 fn file_format(path: &Path, start: &[u8]) -> Result<Format, &'static str> {
     if tensmith_runtime::program::is_artifact(start) {
         return Ok(Format::Artifact);
+    }
+    if start.starts_with(b"GGUF") {
+        return Ok(Format::Gguf);
     }
     if let Some(text) = as_text(start) {
         return text_format(text);
@@ -134,7 +145,7 @@ fn file_format(path: &Path, start: &[u8]) -> Result<Format, &'static str> {
         [0x0a | 0x12 | 0x22, ..] => Ok(Format::GraphDef),
         _ => {
             Err("is not a model, or is damaged at its start; Tensmith reads ONNX, .pt2, GraphDef, \
-                  SavedModel and .tsir")
+                  SavedModel, GGUF and .tsir")
         }
     }
 }
@@ -195,14 +206,25 @@ fn folder_format(folder: &Path) -> Result<Format> {
             None => Ok(Format::SavedModel(folder.to_owned())),
         };
     }
+    let has_config = folder.join(CONFIG_FILE).symlink_metadata().is_ok();
+    if has_config && has_safetensors(folder) {
+        return Ok(Format::HuggingFace);
+    }
     let entries = folder.read_dir().map_err(Error::reading(folder))?;
     let is_model = |path: &PathBuf| {
-        path.extension().is_some_and(|extension| extension == "onnx" || extension == "pt2")
+        path.extension()
+            .is_some_and(|extension| ["onnx", "pt2", "gguf"].iter().any(|own| extension == *own))
             || path.join(SAVED_MODEL_FILE).exists()
     };
     let remedy = match entries.flatten().map(|entry| entry.path()).filter(is_model).min() {
         Some(model) => format!("did you mean {}?", model.display()),
-        None => "give a model's file, or a SavedModel's folder".to_owned(),
+        // Its importer says what is missing.
+        None if has_config || folder.join("adapter_config.json").exists() => {
+            return Ok(Format::HuggingFace);
+        }
+        None => format!(
+            "give a model's file, a SavedModel's folder, or one with {CONFIG_FILE} and safetensors"
+        ),
     };
     Err(Error::file(folder, format!("is a folder with no {SAVED_MODEL_FILE}; {remedy}")))
 }

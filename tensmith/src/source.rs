@@ -7,7 +7,8 @@ use tensmith_frontend::operators::Operators;
 use tensmith_frontend::{Files, Options};
 use tensmith_ir::Function;
 use {
-    tensmith_frontend_onnx as onnx, tensmith_frontend_tf as tf, tensmith_frontend_torch as torch,
+    tensmith_frontend_gguf as gguf, tensmith_frontend_onnx as onnx, tensmith_frontend_tf as tf,
+    tensmith_frontend_torch as torch,
 };
 
 use crate::format::Format;
@@ -41,6 +42,10 @@ impl Source<'_> {
             (Format::SavedModel(folder), Self::Path(_)) => tf::import(folder, options)?,
             (Format::SavedModel(_), Self::Bytes(_)) => {
                 return Err(self.refusal("is one file of a SavedModel; give its folder's path"));
+            }
+            (Format::Gguf | Format::HuggingFace, Self::Path(path)) => gguf::import(path, options)?,
+            (Format::Gguf | Format::HuggingFace, Self::Bytes(bytes)) => {
+                gguf::import_bytes(bytes.clone(), options)?
             }
             (Format::Tsir, _) => {
                 options.check_only_shapes(format.name())?;

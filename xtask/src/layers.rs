@@ -16,9 +16,20 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("frontend-onnx", &["frontend", "ops"]),
     ("frontend-torch", &["frontend", "ops"]),
     ("frontend-tf", &["frontend", "ops"]),
+    ("frontend-gguf", &["frontend", "ops"]),
     ("passes", &["ops"]),
     ("codegen-llvm", &["ir", "inkwell"]),
-    ("tensmith", &["frontend-onnx", "frontend-torch", "frontend-tf", "passes", "codegen-llvm"]),
+    (
+        "tensmith",
+        &[
+            "frontend-onnx",
+            "frontend-torch",
+            "frontend-tf",
+            "frontend-gguf",
+            "passes",
+            "codegen-llvm",
+        ],
+    ),
     // It names `llvm-sys` only to take over the linking, for the wheel.
     ("python", &["tensmith", "llvm-sys"]),
     ("fuzz", &["tensmith"]),

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use blake3::{Hash, Hasher};
 use tensmith_frontend::Files;
+use tensmith_frontend_gguf as gguf;
 use tensmith_runtime::builtins;
 use tensmith_runtime::program::Program;
 
@@ -40,10 +41,16 @@ impl Cache {
             tracing::info!("the cache is not used: the program has registered builtins");
             return None;
         }
+        let mut key = Hasher::new();
         let (contents, main) = match source {
             Source::Bytes(bytes) => (blake3::hash(bytes), None),
             Source::Path(path) => {
-                let path = match source.format().ok()? {
+                let format = source.format().ok()?;
+                if matches!(format, Format::Gguf | Format::HuggingFace) {
+                    key.update(gguf::choice_of_files(path).as_bytes());
+                }
+                let path = match format {
+                    Format::HuggingFace => path.join(gguf::CONFIG_FILE),
                     Format::SavedModel(folder) => folder.join(SAVED_MODEL_FILE),
                     _ => path.to_owned(),
                 };
@@ -51,7 +58,6 @@ impl Cache {
                 (digest, Some((path, stamp)))
             }
         };
-        let mut key = Hasher::new();
         key.update(env!("TENSMITH_BUILD").as_bytes());
         key.update(contents.as_bytes()).update(options.as_bytes());
         Some(Entry { cache: self, key: key.finalize(), main })
