@@ -50,10 +50,13 @@ const EXACT: &[&str] = &[
     "DequantizePacked",
     "EyeLike",
     "FlexAttention",
+    "GatherBlockQuantized",
+    "GroupQueryAttention",
     "If",
     "IsInf",
     "LinearAttention",
     "Loop",
+    "MultiHeadAttention",
     "OneHot",
     "Optional",
     "OptionalGetElement",
@@ -76,8 +79,8 @@ const EXACT: &[&str] = &[
 pub(crate) struct Precision {
     /// How many of the node's first inputs are passed in `f32` if they stand for `f16`.
     wide_inputs: usize,
-    /// How many of its first results stand for `f16` if they are `f32`.
-    wide_results: usize,
+    /// Whether the result at a position stands for `f16` if it is `f32`.
+    is_wide: fn(usize) -> bool,
 }
 
 impl Precision {
@@ -85,22 +88,26 @@ impl Precision {
         let op = node.op_type.as_str();
         let dtype = |item: &Item| item.dtype(b).filter(|dtype| dtype.is_float());
         let is_widened = |item: &Item| matches!(item, Item::Widened(_));
-        // The results have the dtype of the first float operand, but for this one's scale.
-        let mut floats = inputs.iter().flatten().skip(usize::from(op == "RMSNormalization"));
+        // The results have the dtype of the first float operand, but for these two's scale.
+        let follows_scale = matches!(op, "RMSNormalization" | "SimplifiedLayerNormalization");
+        let mut floats = inputs.iter().flatten().skip(usize::from(follows_scale));
         let is_half = floats.find_map(dtype) == Some(DType::F16);
         let any_widened = || inputs.iter().flatten().any(is_widened);
         let is_mixed = || inputs.iter().flatten().filter_map(dtype).any(|own| own != DType::F16);
-        let (wide_inputs, wide_results) = match op {
-            _ if !is_half || EXACT.contains(&op) => (0, 0),
-            _ if MOVING.contains(&op) && !any_widened() => (0, 0),
+        let (wide_inputs, is_wide): (usize, fn(usize) -> bool) = match op {
+            _ if !is_half || EXACT.contains(&op) => (0, |_| false),
+            _ if MOVING.contains(&op) && !any_widened() => (0, |_| false),
             "Cast" | "CastLike" => {
-                (inputs[..1].iter().flatten().filter(|x| is_widened(x)).count(), 0)
+                (inputs[..1].iter().flatten().filter(|x| is_widened(x)).count(), |_| false)
             }
+            // Its scales are weights, which stay as they are stored.
+            "MatMulNBits" => (1, |_| true),
             // Statistics have a dtype of their own.
-            _ if op == "LayerNormalization" || is_mixed() => (usize::MAX, 1),
-            _ => (usize::MAX, usize::MAX),
+            _ if op.ends_with("LayerNormalization") => (usize::MAX, |at| !matches!(at, 1 | 2)),
+            _ if is_mixed() => (usize::MAX, |at| at == 0),
+            _ => (usize::MAX, |_| true),
         };
-        Self { wide_inputs, wide_results }
+        Self { wide_inputs, is_wide }
     }
 
     /// The input of a cast from `f16` to `f16`, which exporters write for `.to(x.dtype)`. That
@@ -131,8 +138,7 @@ impl Precision {
 
     /// What the result at `position` stands for.
     pub fn result(&self, b: &Builder, position: usize, value: Value) -> Item {
-        match position < self.wide_results && b.dtype(value).is_ok_and(|dtype| dtype == DType::F32)
-        {
+        match (self.is_wide)(position) && b.dtype(value).is_ok_and(|dtype| dtype == DType::F32) {
             true => Item::Widened(value),
             false => Item::Plain(value),
         }

@@ -25,5 +25,6 @@ pub fn registry() -> Registry {
     add!(all: AffineGrid, Col2Im, CropAndResize, DeformConv, GridSample, MaxRoiPool, RoiAlign);
     add!(all: CosineWindow, Dft, MelWeights, NegativeLogLikelihood, Rotary);
     add!(all: BesselI0, SearchSorted);
+    add!(all: EvictRows, WriteRows);
     all
 }

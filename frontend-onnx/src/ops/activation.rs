@@ -30,8 +30,8 @@ pub(super) const ROWS: &[Row] = &[
     row("Softmax", 1, |b, n| along_rows(b, n, |b, x, axis| b.op(ops::Softmax { axis }, &[x]))),
     row("Softplus", 1, |b, n| plain(b, n, ops::Softplus)),
     row("Softsign", 1, |b, n| plain(b, n, ops::Softsign)),
-    row("SwiGLU", 28, |b, n| gated(b, n, swish)),
-    row("Swish", 24, |b, n| Ok(vec![swish(b, n, n.input(0)?)?])),
+    row("SwiGLU", 28, |b, n| gated(b, n, |b, n, x| swish(b, x, n.float("alpha", 1.0)?))),
+    row("Swish", 24, |b, n| Ok(vec![swish(b, n.input(0)?, n.float("alpha", 1.0)?)?])),
     row("ThresholdedRelu", 1, |b, n| {
         let alpha = n.float("alpha", 1.0)?;
         Ok(vec![ops::map_wide(b, &[n.input(0)?], |_, x| x[0].gt(alpha).select(x[0], 0))?])
@@ -68,8 +68,8 @@ fn gelu(b: &mut Builder, n: &Node<'_>, x: Value) -> Result<Value> {
     }
 }
 
-fn swish(b: &mut Builder, n: &Node<'_>, x: Value) -> Result<Value> {
-    match n.float("alpha", 1.0)? {
+pub(super) fn swish(b: &mut Builder, x: Value, alpha: f64) -> Result<Value> {
+    match alpha {
         1.0 => b.op(ops::Silu, &[x]),
         alpha => ops::map_wide(b, &[x], |_, x| x[0] / (1.0 + (x[0] * -alpha).exp())),
     }

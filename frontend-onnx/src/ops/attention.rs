@@ -29,7 +29,7 @@ fn heads_first(b: &mut Builder, n: &Node<'_>, position: usize, attribute: &str) 
 }
 
 /// The result of an operator on heads, in the layout and the dtype of the node's first input.
-fn like_input(b: &mut Builder, n: &Node<'_>, y: Value) -> Result<Value> {
+pub(super) fn like_input(b: &mut Builder, n: &Node<'_>, y: Value) -> Result<Value> {
     let y = ops::cast(b, y, b.dtype(n.input(0)?)?)?;
     if b.rank(n.input(0)?)? == 4 {
         return Ok(y);

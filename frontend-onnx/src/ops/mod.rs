@@ -13,6 +13,7 @@ mod image;
 mod layout;
 mod linear;
 mod loss;
+mod microsoft;
 mod norm;
 mod packing;
 mod pool;
@@ -53,6 +54,7 @@ const FAMILIES: &[&[Row]] = &[
     layout::ROWS,
     linear::ROWS,
     loss::ROWS,
+    microsoft::ROWS,
     norm::ROWS,
     packing::ROWS,
     pool::ROWS,

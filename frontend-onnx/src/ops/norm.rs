@@ -99,7 +99,7 @@ fn layer_norm(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 }
 
 /// The result has the scale's dtype.
-fn rms_norm(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+pub(super) fn rms_norm(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [mut x, scale] = n.inputs()?;
     n.ignore("stash_type");
     let (op, dtype) =

@@ -5,6 +5,7 @@ mod graphs;
 mod inputs;
 mod layers;
 mod leniency;
+mod microsoft;
 mod operators;
 mod outside;
 mod ranks;
@@ -122,7 +123,9 @@ impl GraphProto {
     }
 
     fn at_opset(self, version: i64) -> ModelProto {
-        let opset_import = vec![OperatorSetId { domain: String::new(), version }];
+        let mut opset_import = vec![OperatorSetId { domain: String::new(), version }];
+        let own = self.node.iter().find(|node| node.domain == "com.microsoft");
+        opset_import.extend(own.map(|n| OperatorSetId { domain: n.domain.clone(), version: 1 }));
         ModelProto { ir_version: 9, graph: Some(self), opset_import, functions: Vec::new() }
     }
 

@@ -14,6 +14,7 @@ pub(super) const RECIPES: Recipes = &[
     (1, deform_conv),
     (1, col2im),
     (1, rotary),
+    (1, cache),
     (1, loss),
     (2, signal),
 ];
@@ -146,6 +147,21 @@ fn rotary(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     let pairs = [dims[dims.len() - 2], dims[dims.len() - 1] / m.choose(&[2, 2, 4])];
     let inputs = [x, m.weight(b, dtype, &pairs)?, m.weight(b, dtype, &pairs)?];
     m.op(b, "rotary", &inputs, attrs!(interleaved = interleaved))
+}
+
+fn cache(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let new = m.floats(b, 2..=4)?;
+    let (dtype, mut dims) = (b.dtype(new)?, b.dims(new)?);
+    let (axis, held) = (m.random.usize(1..dims.len()), m.dim());
+    let length = std::mem::replace(&mut dims[axis], held) + held;
+    let (past, starts) = (m.operand(b, dtype, &dims)?, m.indices(b, &dims[..1], held + 1)?);
+    let starts = m.op(b, "abs", &[starts], attrs!())?;
+    let cache =
+        m.op(b, "write_rows", &[past, new, starts], attrs!(axis = axis, length = length))?;
+    match m.flag() {
+        true => m.op(b, "evict_rows", &[cache, starts], attrs!(axis = axis, length = held)),
+        false => Ok(cache),
+    }
 }
 
 fn loss(m: &mut Maker, b: &mut Builder) -> Result<Value> {

@@ -43,3 +43,21 @@ fn rotation_pairs_neighbours_or_halves() {
     check(apply(Rotary { interleaved: true }), &inputs, &[f32s(&[1, 5], &[-2, 1, 3, 4, 5])]);
     check(apply(Rotary { interleaved: false }), &inputs, &[f32s(&[1, 5], &[-3, 2, 1, 4, 5])]);
 }
+
+#[test]
+fn new_rows_go_where_each_entry_of_the_batch_ends() {
+    let write = |length: i64| apply(WriteRows { axis: 1, length: length.into() });
+    let past = f32s(&[2, 3], &[1.0, 2.0, 3.0, 4.0, f64::NAN, f64::NAN]);
+    let inputs = |starts| [past.clone(), f32s(&[2, 1], &[7, 8]), i64s(&[2], starts)];
+    check(write(4), &inputs(&[3, 1]), &[f32s(&[2, 4], &[1, 2, 3, 7, 4, 8, 0, 0])]);
+    check(write(3), &inputs(&[2, 0]), &[f32s(&[2, 3], &[1, 2, 7, 8, 0, 0])]);
+    for (length, starts) in [(3, &[3, 1]), (9, &[4, 1]), (4, &[0, -1])] {
+        refused(write(length), &inputs(starts), "out of range");
+    }
+}
+
+#[test]
+fn each_entry_of_the_batch_loses_its_own_first_rows() {
+    let evict = apply(EvictRows { axis: 1, length: 2.into() });
+    check(evict, &[counting(&[2, 3]), i64s(&[2], &[0, 2])], &[f32s(&[2, 2], &[1, 2, 6, 0])]);
+}
