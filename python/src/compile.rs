@@ -68,6 +68,18 @@ impl Options {
 
 #[pyfunction]
 pub fn compile(py: Python<'_>, source: Source, options: Options) -> PyResult<Model> {
+    interruptibly(py, options, |compiler| match source {
+        Source::Path(path) => Model::new(compiler.program(path)?),
+        Source::Bytes(bytes) => Model::new(compiler.program_from_bytes(bytes)?),
+    })
+}
+
+/// Does `work` with a compiler of these options, which Ctrl-C stops.
+pub fn interruptibly<T: Send>(
+    py: Python<'_>,
+    options: Options,
+    work: impl FnOnce(Compiler) -> tensmith::Result<T> + Send,
+) -> PyResult<T> {
     let interrupted = Arc::new(AtomicBool::new(false));
     let heard = interrupted.clone();
     let compiler = options.compiler()?.on_progress(move |_| {
@@ -76,10 +88,7 @@ pub fn compile(py: Python<'_>, source: Source, options: Options) -> PyResult<Mod
             resume_unwind(Box::new("interrupted"));
         }
     });
-    let work = move || match source {
-        Source::Path(path) => guarded(|| Model::new(compiler.program(path)?)),
-        Source::Bytes(bytes) => guarded(|| Model::new(compiler.program_from_bytes(bytes)?)),
-    };
+    let work = move || guarded(|| work(compiler));
     py.detach(|| {
         // The scope waits for the worker even after Ctrl-C: LLVM must not be busy when Python exits.
         thread::scope(|scope| {

@@ -7,6 +7,7 @@ mod checksums;
 mod compile;
 mod errors;
 mod interrupt;
+mod language;
 mod model;
 mod onnx_header;
 
@@ -24,10 +25,14 @@ fn command(py: Python<'_>, words: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<interrupt::CancelFlag>()?;
+    module.add_class::<language::Generation>()?;
+    module.add_class::<language::LanguageModel>()?;
+    module.add_class::<language::Sequence>()?;
     module.add_class::<model::Model>()?;
     module.add_function(wrap_pyfunction!(checksums::checksums, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(compile::compile, module)?)?;
+    module.add_function(wrap_pyfunction!(language::language_model, module)?)?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
     module.add_function(wrap_pyfunction!(onnx_header::onnx_header, module)?)
 }

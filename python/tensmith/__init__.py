@@ -19,6 +19,8 @@ from ._errors import (
     MissingFileError,
     UnsupportedError,
 )
+from ._generation import Generation
+from ._language import LanguageModel, Sequence
 from ._model import Model, Port, load
 from ._native import __version__
 from ._session import InferenceSession, ModelMetadata, NodeArg
@@ -42,15 +44,18 @@ __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
     "FileError",
+    "Generation",
     "GraphOptimizationLevel",
     "InferenceSession",
     "InputError",
+    "LanguageModel",
     "MissingFileError",
     "Model",
     "ModelMetadata",
     "NodeArg",
     "Port",
     "RunOptions",
+    "Sequence",
     "SessionOptions",
     "UnsupportedError",
     "__version__",

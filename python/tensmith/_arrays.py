@@ -66,6 +66,20 @@ def dense(name: str, value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
     return np.asarray(array, dtype if dtype.isnative else dtype.newbyteorder(), order="C")
 
 
+def token_list(value: Any) -> list[int]:
+    """The integers of a 1-d array or a list."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise InputError(f"input `tokens`: {cause}") from cause
+    # An empty list has no dtype of its own.
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        found = "a str" if isinstance(value, str) else f"{array.dtype}{list(array.shape)}"
+        raise InputError(f"input `tokens`: expected a 1-d array or a list of integers, got {found}")
+    tokens: list[int] = array.tolist()
+    return tokens
+
+
 def _from_numbers(value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
     """Rounds to a float type, but refuses to change an integer's or a boolean's value."""
     found = np.asarray(value)

@@ -69,7 +69,7 @@ def compile(
     options = options_of(
         shapes, fetch, feed, signature, target, weights, records, cache, operators, typical
     )
-    if _is_instance(model, "torch.nn", "Module") or _is_instance(
+    if is_instance(model, "torch.nn", "Module") or is_instance(
         model, "torch.export", "ExportedProgram"
     ):
         compiled = _compile_torch(model, example_inputs, dynamic_shapes, options)
@@ -123,7 +123,7 @@ def _compile_torch(
     _torch_versions.check()
     from . import _forward, _key_order, _module, _saving, _structure
 
-    if _is_instance(model, "torch.nn", "Module"):
+    if is_instance(model, "torch.nn", "Module"):
         call = _module.example_call(model, example_inputs)
         program = _module.export(model, call, dynamic_shapes)
         forward = inspect.signature(model.forward)
@@ -141,7 +141,7 @@ def _compile_torch(
     return Model(native, _structure.Structure(program, native, forward, is_ordered=is_ordered))
 
 
-def _is_instance(value: object, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     """Needs no import: whoever holds such a value has imported its module."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
@@ -167,7 +167,7 @@ def path_or_bytes(model: Any) -> str | bytes:
         return os.fsdecode(model)
     if isinstance(model, (bytes, bytearray, memoryview)):
         return bytes(model)
-    if _is_instance(model, "onnx", "ModelProto"):
+    if is_instance(model, "onnx", "ModelProto"):
         from google.protobuf.message import EncodeError
 
         try:

@@ -32,6 +32,8 @@ mod compiler;
 mod error;
 mod files;
 mod format;
+#[cfg(feature = "language")]
+pub mod language;
 #[doc(hidden)]
 pub mod machine;
 mod pipeline;
@@ -44,6 +46,8 @@ mod verify;
 
 pub use compiler::{Compiler, Progress};
 pub use error::{Error, Result};
+#[cfg(feature = "language")]
+pub use language::LanguageModel;
 pub use pipeline::cpu;
 pub use reference::{interpret, signature};
 pub use tensmith_frontend::operators;

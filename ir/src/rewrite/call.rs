@@ -8,7 +8,7 @@ use crate::{Builder, Error, Function, Input, Node, NodeKind, Result, Type, Value
 
 impl Builder {
     /// **Unstable.** Adds the body of `function`, with `arguments` for its inputs, and gives its
-    /// outputs. The nodes get the present source.
+    /// outputs. The nodes get the present source, or keep their own if there is none.
     ///
     /// The function's symbols are its own, whatever they are called. Those in its inputs' types
     /// stand for the arguments' sizes, and a size that the types state twice is checked. An
@@ -28,7 +28,9 @@ impl Builder {
         };
         rewriter.receive(self, function.body().params(), &arguments, &[])?;
         rewriter.region(self, function.body(), &mut |rewriter, b, node| {
-            b.set_source(&source);
+            if !source.is_empty() {
+                b.set_source(&source);
+            }
             if !node.regions().is_empty() {
                 return Ok(Visit::Keep);
             }

@@ -27,6 +27,9 @@ pub(super) enum Command {
     Compile(Compile),
     /// Run a model or an artifact once
     Run(Run),
+    /// Answer a prompt, or chat, with a language model
+    #[cfg(feature = "language")]
+    Generate(super::generate::Generate),
     /// Time whole calls, from inputs to outputs
     Bench(Bench),
     /// Show where the time goes, kernel by kernel
@@ -51,6 +54,14 @@ pub(super) struct Compile {
     /// Where to write the artifact
     #[arg(short, long, value_name = "OUT.tsm")]
     pub output: PathBuf,
+    /// Compile a language model's step, with its tokeniser, for `tensmith generate`
+    #[cfg(feature = "language")]
+    #[arg(long)]
+    pub language: bool,
+    /// A folder or a .gguf file with the tokeniser [default: the model's own]
+    #[cfg(feature = "language")]
+    #[arg(long, value_name = "PATH", requires = "language")]
+    pub tokenizer: Option<PathBuf>,
     #[command(flatten)]
     pub source: Source,
     #[command(flatten)]

@@ -2,6 +2,8 @@
 
 mod args;
 mod bench;
+#[cfg(feature = "language")]
+mod generate;
 mod inputs;
 mod inspect;
 mod opt;
@@ -49,10 +51,18 @@ fn execute(command: Command) -> Result<String> {
     match command {
         Command::Compile(args) => {
             let compiler = session::compiler(&args.source, &args.build);
+            #[cfg(feature = "language")]
+            if args.language {
+                let (model, tokenizer) = (&args.source.model, args.tokenizer.as_deref());
+                compiler.language_model_to_file(model, tokenizer, &args.output)?;
+                return Ok(String::new());
+            }
             compiler.compile_to_file(&args.source.model, &args.output)?;
             Ok(String::new())
         }
         Command::Run(args) => run::run(&args),
+        #[cfg(feature = "language")]
+        Command::Generate(args) => generate::generate(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Profile(args) => profile::profile(&args),
         Command::Tune(args) => tune::tune(&args),

@@ -14,6 +14,10 @@ use crate::cache::Cache;
 use crate::source::Source;
 use crate::{Error, Result, files, pipeline};
 
+/// Turns an imported function into the one to compile, and may suit the options to it. It must keep
+/// no expression.
+type Adapter<'a> = &'a mut dyn FnMut(Function, &mut tensmith_passes::Options) -> Result<Function>;
+
 impl Compiler {
     /// Compiles the model at `path`, ready to run here. Its format is told by its content.
     pub fn compile(&self, path: impl AsRef<Path>) -> Result<Model> {
@@ -45,10 +49,7 @@ impl Compiler {
         artifact: impl AsRef<Path>,
     ) -> Result<()> {
         let (path, artifact) = (path.as_ref(), artifact.as_ref());
-        self.check_destination(artifact)?;
-        if files::are_same(path, artifact) {
-            return Err(Error::file(artifact, "is the model itself; name another output file"));
-        }
+        self.check_output(path, artifact)?;
         let program = self.freeing_expressions(|compiler| {
             let compilation = compiler.compilation()?;
             let function = compiler.import(path)?;
@@ -84,6 +85,15 @@ impl Compiler {
                 .map_err(|error| tensmith_ir::Error::invalid(error.cause()))?;
             compilation.compile(self.tied(function)?)
         })
+    }
+
+    /// Refuses a place for the artifact of the model at `path` where something would be lost.
+    pub(crate) fn check_output(&self, path: &Path, artifact: &Path) -> Result<()> {
+        self.check_destination(artifact)?;
+        match files::are_same(path, artifact) {
+            true => Err(Error::file(artifact, "is the model itself; name another output file")),
+            false => Ok(()),
+        }
     }
 
     /// Refuses a place for an artifact that cannot be written, or that holds one of the options.
@@ -149,27 +159,41 @@ impl Compiler {
         source: Source<'_>,
         preview: &mut dyn FnMut(&Function) -> Result<()>,
     ) -> Result<Program> {
-        self.freeing_expressions(|compiler| compiler.find_or_compile(source, preview))
+        self.program_of_adapted(source, "", &mut |function, _| {
+            preview(&function).map(|()| function)
+        })
+    }
+
+    /// Finds or compiles what `adapt` makes of the model. `name` stands for it in the cache's key.
+    pub(crate) fn program_of_adapted(
+        &self,
+        source: Source<'_>,
+        name: &str,
+        adapt: Adapter<'_>,
+    ) -> Result<Program> {
+        self.freeing_expressions(|compiler| compiler.find_or_compile(source, name, adapt))
     }
 
     fn find_or_compile(
         &self,
         source: Source<'_>,
-        preview: &mut dyn FnMut(&Function) -> Result<()>,
+        name: &str,
+        adapt: Adapter<'_>,
     ) -> Result<Program> {
-        let compilation = self.compilation()?;
+        let mut compilation = self.compilation()?;
         let import = self.import_options()?;
         // Whoever asks to see the passes wants them run, and no key could stand for outside code.
         let caches = self.caches && !self.runs_outside_code();
         let cache = if caches { Cache::of_user()? } else { None };
-        let options = format!("{import:?} {:?} {}", self.states, compilation.options.fingerprint());
+        let (states, passes) = (&self.states, compilation.options.fingerprint());
+        let options = format!("{name} {import:?} {states:?} {passes}");
         let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
         if let Some(program) = entry.as_ref().and_then(|entry| entry.find()) {
             return Ok(program);
         }
         let files = Files::default();
         let function = self.import_source(source, &import.with_files(files.clone()))?;
-        preview(&function)?;
+        let function = adapt(function, &mut compilation.options)?;
         let program = on_large_stack(|| compilation.compile(function))?;
         entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| detached(program), Ok)
     }

@@ -33,10 +33,10 @@ pub struct Compiler {
     /// The operators that files define, by name.
     operators: Vec<(String, PathBuf)>,
     target: Option<String>,
-    weights: Option<DType>,
+    pub(crate) weights: Option<DType>,
     /// Each input that is tied, with its output.
     states: Vec<(String, String)>,
-    cache_dtype: Option<DType>,
+    pub(crate) cache_dtype: Option<DType>,
     typical: BTreeMap<String, usize>,
     checked: bool,
     records: Option<PathBuf>,

@@ -14,6 +14,7 @@ mod extending;
 mod faults;
 mod fusion;
 mod generated_docs;
+mod language;
 mod library;
 mod limits;
 mod onnx;

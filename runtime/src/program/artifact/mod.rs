@@ -9,6 +9,7 @@ mod version1;
 mod version2;
 mod weights;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use file::{FORMAT_VERSION, HEADER_SIZE, is_artifact, verify_artifact};
@@ -41,6 +42,7 @@ pub struct Artifact {
     /// There is at least one.
     entries: Vec<Entry>,
     weights: Vec<Weight>,
+    metadata: BTreeMap<String, Vec<u8>>,
 }
 
 /// One of an artifact's programs.
@@ -86,7 +88,8 @@ impl Entry {
 impl Artifact {
     /// An artifact with one entry.
     pub fn new(name: &str, program: Program) -> Self {
-        let mut artifact = Self { entries: Vec::new(), weights: Vec::new() };
+        let mut artifact =
+            Self { entries: Vec::new(), weights: Vec::new(), metadata: BTreeMap::new() };
         artifact.push(name, program);
         artifact
     }
@@ -145,6 +148,16 @@ impl Artifact {
     /// The weights of all the entries.
     pub fn weights(&self) -> &[Weight] {
         &self.weights
+    }
+
+    /// The bytes that are kept under `name`, such as a language model's tokeniser. No run reads them.
+    pub fn metadata(&self, name: &str) -> Option<&[u8]> {
+        self.metadata.get(name).map(Vec::as_slice)
+    }
+
+    /// Keeps `bytes` under `name`, in place of any that were there.
+    pub fn set_metadata(&mut self, name: &str, bytes: Vec<u8>) {
+        self.metadata.insert(name.to_owned(), bytes);
     }
 
     /// Makes an entry runnable. No weight is copied, and the model may outlive the artifact. Saving

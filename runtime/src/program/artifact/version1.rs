@@ -133,7 +133,7 @@ pub(super) fn read(body: &[u8], bytes: &WeightBytes<'_>) -> Result<Artifact, Pro
         weights.push(Weight { name: format!("c{position}").into(), tensor });
     }
     let entry = Entry::with_weights(ONLY_ENTRY, program, (0..weights.len()).collect(), &weights)?;
-    Ok(Artifact { entries: vec![entry], weights })
+    Ok(Artifact { entries: vec![entry], weights, metadata: Default::default() })
 }
 
 impl Body {

@@ -10,7 +10,7 @@ mod wire;
 
 use std::collections::HashSet;
 
-use sections::{NewSection, Sections, Tag, encode};
+use sections::{NewSection, Sections, Tag, decode, encode};
 use wire::StoredAs;
 
 use super::file::{WeightBytes, padded_size};
@@ -20,7 +20,8 @@ use crate::{DType, Port, Signature, ValueType};
 
 const WEIGHTS: Tag = Tag::required("weights");
 const ENTRY: Tag = Tag::required("entry");
-const IN_BODY: &[Tag] = &[WEIGHTS, ENTRY];
+const METADATA: Tag = Tag::optional("metadata");
+const IN_BODY: &[Tag] = &[WEIGHTS, ENTRY, METADATA];
 
 const NAME: Tag = Tag::required("name");
 const SIGNATURE: Tag = Tag::required("signature");
@@ -44,6 +45,8 @@ pub(super) fn write(artifact: &Artifact) -> Vec<u8> {
     }
     let mut sections = vec![WEIGHTS.holding(&weights)];
     sections.extend(artifact.entries.iter().map(|entry| ENTRY.holding(&write_entry(entry))));
+    let metadata = artifact.metadata.iter().map(|(name, bytes)| wire::Metadata { name, bytes });
+    sections.extend(metadata.map(|record| METADATA.holding(&record)));
     encode(&sections)
 }
 
@@ -64,7 +67,11 @@ pub(super) fn read(body: &[u8], bytes: &WeightBytes<'_>) -> Result<Artifact, Pro
     if entries.is_empty() || !entries.iter().all(|entry| names.insert(entry.name())) {
         return Err(malformed("it has no entry, or two of one name"));
     }
-    Ok(Artifact { entries, weights })
+    let read_metadata = |record| {
+        decode(record).map(|wire::Metadata { name, bytes }| (name.to_owned(), bytes.to_vec()))
+    };
+    let metadata = sections.all(METADATA).map(read_metadata).collect::<Result<_, _>>()?;
+    Ok(Artifact { entries, weights, metadata })
 }
 
 fn write_entry(entry: &Entry) -> Vec<NewSection> {

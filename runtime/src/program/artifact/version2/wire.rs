@@ -26,6 +26,12 @@ pub(super) struct Weight<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
+pub(super) struct Metadata<'a> {
+    pub name: &'a str,
+    pub bytes: &'a [u8],
+}
+
+#[derive(Serialize, Deserialize)]
 pub(super) struct Signature<'a> {
     #[serde(borrow)]
     pub inputs: Vec<Port<'a>>,
