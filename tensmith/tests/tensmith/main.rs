@@ -34,3 +34,4 @@ mod tuning;
 mod typical_sizes;
 mod user_files;
 mod verify;
+mod written_caches;

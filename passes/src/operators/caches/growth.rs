@@ -101,7 +101,7 @@ pub(super) fn is_alias(flow: &Dataflow<'_>, node: &Node) -> bool {
 }
 
 /// What `value` is an alias of, or itself.
-fn original(flow: &Dataflow<'_>, mut value: Value) -> Value {
+pub(super) fn original(flow: &Dataflow<'_>, mut value: Value) -> Value {
     while let Some(node) = flow.producer(value).map(|at| flow.nodes[at])
         && is_alias(flow, node)
     {

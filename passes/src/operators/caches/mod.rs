@@ -6,6 +6,7 @@
 //! that binds the symbols of the old input, and as an output. Those come after all other ports.
 
 mod growth;
+mod writes;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -57,6 +58,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     if function.states().is_empty() || function.states().iter().any(|it| it.cache().is_some()) {
         return Ok(function.clone());
     }
+    let function = &writes::as_concatenations(function)?;
     let flow = Dataflow::new(function);
     let plans = plans(&flow, options);
     if plans.is_empty() {
