@@ -10,8 +10,6 @@ use crate::program::{Call, Graph};
 use crate::schema::{self, SCHEMAS};
 use crate::{control, number, outside};
 
-/// What rows and schemas put before the name of an operator of `prims`. ATen's have no prefix.
-const PRIMS: &str = "prims::";
 /// The operators without a row that `run_decompositions()` turns into ones that have one.
 const DECOMPOSABLE: &str = include_str!("decomposable.txt");
 
@@ -30,10 +28,14 @@ pub(crate) enum Target {
 
 /// What imports an operator such as `aten.add.Tensor`.
 pub(crate) fn find(operator: &str) -> Option<Target> {
-    let prim = operator.strip_prefix("prims.").map(|overload| format!("{PRIMS}{overload}"));
-    if let Some(overload) = operator.strip_prefix("aten.").or(prim.as_deref()) {
+    // Rows and schemas put `namespace::` before a name, except before ATen's.
+    let overload = match operator.split_once('.') {
+        Some(("aten", overload)) => Some(overload.to_owned()),
+        other => other.map(|(namespace, overload)| format!("{namespace}::{overload}")),
+    };
+    if let Some((overload, schema)) = overload.and_then(|name| SCHEMAS.get_key_value(&*name)) {
         let (name, row, variant) = ops::find(overload.split('.').next()?)?;
-        return Some(Target::Aten { name, row, variant, schema: SCHEMAS.get(overload)? });
+        return Some(Target::Aten { name, row, variant, schema });
     }
     if let Some((_, build)) = control::ROWS.iter().find(|(name, _)| *name == operator) {
         return Some(Target::HigherOrder(*build));
@@ -92,7 +94,7 @@ pub(crate) fn detour(unsupported: &Unsupported) -> &'static str {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct SupportedOp {
-    /// `aten`, `prims`, `higher_order`, or the module of a function of Python numbers.
+    /// `aten`, `prims`, `higher_order`, `transformers`, or the module of a function of Python numbers.
     pub namespace: &'static str,
     /// Its name without an overload, such as `conv2d` or `add_`.
     pub name: &'static str,
@@ -101,7 +103,7 @@ pub struct SupportedOp {
 /// Every operator that can be imported, sorted by namespace and name.
 pub fn supported_ops() -> Vec<SupportedOp> {
     let names = SCHEMAS.keys().filter_map(|overload| overload.split('.').next());
-    let aten = names.map(|name| name.strip_prefix(PRIMS).map_or(("aten", name), |n| ("prims", n)));
+    let aten = names.map(|name| name.split_once("::").unwrap_or(("aten", name)));
     let others = control::ROWS.iter().map(|(name, _)| *name).chain(number::FUNCTIONS.split(' '));
     let all = aten.chain(others.filter_map(|name| name.split_once('.')));
     let mut all: Vec<_> = all.map(|(namespace, name)| SupportedOp { namespace, name }).collect();

@@ -1,7 +1,7 @@
 """Write src/schemas.txt: the arguments of every overload that has a row in src/ops.
 
 A .pt2 file leaves out arguments that are at their default, and holds no defaults.
-Run this after adding a row, with a Python that has PyTorch.
+Run this after adding a row, with a Python that has PyTorch and transformers.
 """
 
 import json
@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch._inductor.inductor_prims  # It defines `prims.fma`.
+import transformers.integrations.moe  # noqa: F401  It defines `grouped_mm_fallback`.
 
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 ROW = re.compile(r'\b(one|many|view|views|number|plain|float|exact)!?\(\s*"([\w: ]+)"')

@@ -16,7 +16,7 @@ pub fn registry() -> Registry {
     add!(all: Concat, DepthToSpace, Expand, Pad, Slice, SpaceToDepth, Tile, Transpose, Trilu);
     add!(all: Eye, Fill, Iota, OneHot, Ramp);
     add!(all: ArgMax, ArgMin, LogSoftmax, Reduce, Scan, Softmax, Variance);
-    add!(all: Conv, ConvTranspose, MatMul);
+    add!(all: Conv, ConvTranspose, GroupedMatMul, MatMul);
     add!(all: BatchNorm, GroupNorm, LayerNorm, LpNormalize, Lrn, RmsNorm);
     add!(all: AdaptiveAveragePool, AdaptiveMaxPool, AveragePool, LpPool, MaxPool);
     add!(all: Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd, TopK);

@@ -54,6 +54,7 @@ fn entries<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Entry> {
         // Rewrite named operators.
         added(Phase::Operators),
         pass("grow-caches", operators::caches::run),
+        pass("split-experts", operators::experts::run),
         pass("merge-siblings", operators::siblings::run),
         pass("recognize-quantized", operators::quantized::run),
         of_backend(Phase::Operators),

@@ -19,6 +19,7 @@ pub(super) const ROWS: &[Row] = &[
         let [x, y] = n.first()?.map(|x| ops::cast(b, x, DType::I32));
         b.op(MatMul, &[x?, y?])
     }),
+    one("_grouped_mm transformers::grouped_mm_fallback", grouped_product),
     one("linear", |b, n| ops::linear(b, n.input()?, n.get("weight")?, n.get("bias")?)),
     one("addmm addmv baddbmm", |b, n| {
         let [x, y] = [n.at(1)?, n.at(2)?].map(|x| as_out_dtype(b, n, x));
@@ -132,6 +133,18 @@ fn einsum<'p>(b: &mut Builder, n: &Node<'_, 'p>) -> Result<Vec<Output<'p>>> {
 
 fn as_out_dtype(b: &mut Builder, n: &Node<'_, '_>, x: Value) -> Result<Value> {
     ops::cast(b, x, n.get_or("out_dtype", b.dtype(x)?)?)
+}
+
+/// What a mixture of experts multiplies by: `offs` has the end of each expert's rows.
+fn grouped_product(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
+    let [x, matrices] = n.first()?.map(|x| as_out_dtype(b, n, x));
+    let (x, matrices) = (x?, matrices?);
+    match (b.rank(x)?, b.rank(matrices)?, n.get("offs")?) {
+        (2, 3, Some(ends)) => b.op(ops::GroupedMatMul, &[x, matrices, ends]),
+        (3, 3, None) => b.op(MatMul, &[x, matrices]),
+        _ => Err(Error::unsupported("groups of columns or of the summed dim are not supported")
+            .with_remedy("in the model's source, group the rows of the first operand")),
+    }
 }
 
 /// `beta * input + alpha * x @ y`.

@@ -8,6 +8,7 @@ use super::{Maker, Recipes};
 pub(super) const RECIPES: Recipes = &[
     (16, linear),
     (7, matmul),
+    (1, experts),
     (4, softmax),
     (4, norm),
     (2, spelled_norm),
@@ -71,6 +72,22 @@ fn matmul(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     let other = m.operand(b, b.dtype(x)?, &dims)?;
     let y = m.op(b, "matmul", &if is_left { [x, other] } else { [other, x] }, &[])?;
     epilogue(m, b, y, &[])
+}
+
+/// Rows times matrices that data chooses: for groups of rows, or for each row.
+fn experts(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let (x, count) = (m.floats(b, 2..=2)?, Expr::from(m.random.usize(1..5)));
+    let (dtype, dims, columns) = (b.dtype(x)?, b.dims(x)?, m.width());
+    let matrices = m.weight(b, dtype, &[count, dims[1], columns])?;
+    if m.flag() {
+        let indices = m.indices(b, &dims[..1], count)?;
+        let (x, chosen) = (ops::unsqueeze(b, x, &[1])?, ops::gather(b, matrices, indices, 0)?);
+        return m.op(b, "matmul", &[x, chosen], &[]);
+    }
+    let ends = m.indices(b, &[count], dims[0] + 1)?;
+    let ends = m.op(b, "abs", &[ends], &[])?;
+    let (ends, _) = ops::sort(b, ends, 0, false)?;
+    m.op(b, "grouped_matmul", &[x, matrices, ends], &[])
 }
 
 fn softmax(m: &mut Maker, b: &mut Builder) -> Result<Value> {

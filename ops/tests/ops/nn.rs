@@ -196,3 +196,11 @@ fn a_transposed_convolution_carries_a_nan_only_as_far_as_its_kernel() {
         assert_eq!(format!("{:?}", found.as_slice::<f32>().unwrap()), format!("{expected:?}"));
     }
 }
+
+#[test]
+fn each_group_of_rows_has_its_own_matrix() {
+    let matrices = f32s(&[3, 2, 1], &[1.0, 10.0, f64::NAN, f64::NAN, 100.0, 0.0]);
+    let inputs = |ends| [counting(&[4, 2]), matrices.clone(), i64s(&[3], ends)];
+    check(apply(GroupedMatMul), &inputs(&[1, 1, 3]), &[f32s(&[4, 1], &[21, 300, 500, 0])]);
+    refused(apply(GroupedMatMul), &inputs(&[2, 1, 3]), "not one that the operator accepts");
+}

@@ -10,6 +10,7 @@ mod custom_operators;
 mod data_sizes;
 mod entries;
 mod estimates;
+mod experts;
 mod extending;
 mod faults;
 mod fusion;
