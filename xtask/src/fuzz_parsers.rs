@@ -16,6 +16,7 @@ const TARGETS: &[(&str, &[&str], &[&str])] = &[
     ("pt2", &[".pt2"], &["frontend-torch/src"]),
     ("graph_def", &[".pbtxt"], &["frontend-tf/src"]),
     ("checkpoint", &["saved_model.pb"], &["frontend-tf/src"]),
+    ("gguf", &[".gguf"], &["frontend-gguf/src"]),
     ("artifact", &[".tsm"], &["runtime/src"]),
     ("tensors", &[".npy", ".npz", ".safetensors"], &["tensmith/src/tensor_files"]),
 ];
@@ -85,8 +86,10 @@ fn write(path: &Path, contents: &[u8]) -> Result {
 fn sample_files() -> Result<Vec<PathBuf>> {
     let made = root().join(OUTPUT).join("samples");
     fs::create_dir_all(&made).map_err(|cause| cause.to_string())?;
-    run(cargo("test --quiet --tests -p tensmith-frontend-onnx -p tensmith-frontend-tf")
-        .env("TENSMITH_KEEP_TEST_MODELS", &made))?;
+    let importers = "-p tensmith-frontend-onnx -p tensmith-frontend-tf -p tensmith-frontend-gguf";
+    run(
+        cargo(&format!("test --quiet --tests {importers}")).env("TENSMITH_KEEP_TEST_MODELS", &made)
+    )?;
     for example in ["if_in_loop", "match_cast_tuple"] {
         run(cargo(&format!("run --quiet -p tensmith -- compile examples/{example}.tsir -o"))
             .arg(made.join(format!("{example}.tsm"))))?;

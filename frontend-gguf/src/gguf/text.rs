@@ -25,10 +25,8 @@ type Text<'a> = Cow<'a, str>;
 
 pub(crate) fn describe(bytes: &[u8]) -> Result<Description> {
     let metadata = &Header::read(bytes)?.metadata;
-    let architecture: Text<'_> = metadata.get("general.architecture")?.unwrap_or_default();
-    let context = metadata.get(&format!("{architecture}.context_length"))?;
     let mut description = Description {
-        context: context.filter(|&tokens| tokens > 0),
+        context: context(metadata)?.filter(|&tokens| tokens > 0),
         chat_template: metadata.get::<Text<'_>>("tokenizer.chat_template")?.map(Cow::into_owned),
         ..Description::default()
     };
@@ -44,6 +42,19 @@ pub(crate) fn describe(bytes: &[u8]) -> Result<Description> {
     });
     description.set_tokenizer(tokenizer);
     Ok(description)
+}
+
+fn context(metadata: &Metadata<'_>) -> Result<Option<usize>> {
+    let architecture: Text<'_> = metadata.get("general.architecture")?.unwrap_or_default();
+    let key = |name: &str| format!("{architecture}.{name}");
+    let stated = metadata.get(&key("context_length"))?;
+    if metadata.get::<Text<'_>>(&key("rope.scaling.type"))?.is_none_or(|kind| kind != "yarn") {
+        return Ok(stated);
+    }
+    // As in a folder, the stated length may be the one from before YaRN.
+    let factor = metadata.get::<f64>(&key("rope.scaling.factor"))?;
+    let trained = metadata.get::<f64>(&key("rope.scaling.original_context_length"))?;
+    Ok(stated.max(factor.zip(trained).map(|(factor, trained)| (factor * trained) as usize)))
 }
 
 fn get<'a, T: Setting<'a>>(metadata: &Metadata<'a>, name: &str) -> Result<Option<T>> {

@@ -38,6 +38,14 @@ pub fn model(input: &[u8]) {
     import(write("model", input));
 }
 
+/// A GGUF file: its model, and its tokeniser.
+pub fn gguf(input: &[u8]) {
+    model(input);
+    if let Err(error) = tensmith_frontend_gguf::describe_bytes(input) {
+        assert!(error.kind() != ErrorKind::Internal, "{error}");
+    }
+}
+
 /// A SavedModel with its checkpoint.
 pub fn saved_model(input: &[u8]) {
     let files = split_files(input);

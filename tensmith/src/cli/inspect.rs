@@ -1,7 +1,7 @@
 //! `tensmith inspect`.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use indicatif::DecimalBytes;
 use serde::Serialize;
@@ -128,8 +128,11 @@ fn of_function(function: &Function) -> Result<(Signature, Weights, Body)> {
         .iter()
         .filter_map(|input| input.default())
         .for_each(|tensor| weights.add(tensor));
+    let mut counted = HashSet::new();
     function.body().walk(&mut |node| {
         let name = match node.kind() {
+            // A constant that was reshaped is a second node with the same bytes.
+            NodeKind::Constant(tensor) if !counted.insert(tensor.bytes().as_ptr_range()) => return,
             NodeKind::Constant(tensor) => return weights.add(tensor),
             NodeKind::Op(op) => op.name(),
             NodeKind::Builtin(name, _) => name,

@@ -8,6 +8,7 @@ mod commands;
 mod control_flow;
 mod custom_operators;
 mod data_sizes;
+mod decoder_files;
 mod entries;
 mod estimates;
 mod experts;

@@ -2,6 +2,7 @@
 //! reached. Each target also gets plain changes of bytes.
 
 mod checksums;
+mod gguf;
 mod json;
 mod protobuf;
 mod text;
@@ -14,6 +15,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 pub use checksums::{artifact, saved_model};
+pub use gguf::gguf;
 pub use protobuf::protobuf;
 pub use text::text;
 

@@ -1,0 +1,3 @@
+#![no_main]
+
+tensmith_fuzz_parsers::target!(read::gguf, mutate::gguf);
