@@ -1,9 +1,12 @@
 //! `plan-kernels` and `write-kernels`: the back end's two steps from a fused group to a kernel.
 
 use std::any::Any;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use tensmith_ir::fused::Group;
+use tensmith_ir::tir::Kernel;
 use tensmith_ir::{Error, Function, NodeKind, Result, Visit};
 
 use crate::analysis::estimates::Estimates;
@@ -33,6 +36,8 @@ pub(crate) fn write<B: Backend>(
     options: &Options,
     backend: &B,
 ) -> Result<Function> {
+    // A layer's experts are hundreds of equal groups. A plan can be compared only as text.
+    let mut written: FxHashMap<String, Arc<Kernel>> = FxHashMap::default();
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Fused(group) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
         let plan = group.plan.as_deref().and_then(|plan| (plan as &dyn Any).downcast_ref());
@@ -40,11 +45,17 @@ pub(crate) fn write<B: Backend>(
             Error::invalid("a fused group has no plan of this back end")
                 .with_remedy("run `plan-kernels` before `write-kernels`")
         })?;
-        let mut kernel = backend.write(&options.target, &group, plan)?;
-        if options.checked {
-            kernel.code = Arc::new(check_accesses(&kernel.code));
-        }
+        let kernel = match written.entry(format!("{group:?}")) {
+            Entry::Occupied(known) => Arc::clone(known.get()),
+            Entry::Vacant(place) => {
+                let mut kernel = backend.write(&options.target, &group, plan)?;
+                if options.checked {
+                    kernel.code = Arc::new(check_accesses(&kernel.code));
+                }
+                Arc::clone(place.insert(Arc::new(kernel)))
+            }
+        };
         let types = node.outputs().iter().map(|&output| rewriter.ty(output)).collect();
-        Ok(Visit::Replace(b.launch(Arc::new(kernel), &rewriter.values(node.inputs())?, types)?))
+        Ok(Visit::Replace(b.launch(kernel, &rewriter.values(node.inputs())?, types)?))
     })
 }
