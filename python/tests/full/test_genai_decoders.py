@@ -87,7 +87,15 @@ def test_a_prompt_and_the_steps_after_it(name, tmp_path):
     options.enable_mem_reuse = False
     sessions = tensmith.InferenceSession(path), onnxruntime.InferenceSession(path, options)
     ours, theirs = (decode(session, width, dtype, steps) for session in sessions)
+    sequence = tensmith.LanguageModel(path, cache=False).start()
     # Rounded activations can fall on either side of a tie.
     tolerance = 1e-4 if precision == "fp32" else 3e-2
-    for got, want in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(got, want, atol=tolerance * np.abs(want).max())
+    for step, got, want in zip(steps, ours, theirs, strict=True):
+        margin = tolerance * np.abs(want).max()
+        np.testing.assert_allclose(got, want, atol=margin)
+        np.testing.assert_allclose(sequence.feed(step[0]), want[0, -1], atol=margin)
+    # Even a cache that slides keeps every token here.
+    sequence.truncate(5)
+    again = sequence.feed(steps[1][0])
+    want = list(decode(sessions[1], width, dtype, steps[:2]))[1]
+    np.testing.assert_allclose(again, want[0, -1], atol=margin)

@@ -93,10 +93,19 @@ pub(super) fn wrap(decoder: &Function) -> Result<Function> {
         let length = b.dims(present)?[cache.axis];
         let message = "a cache must keep every token, but has {} of {}; export the model with its \
                        sliding window in the mask";
-        b.require(length.equals(past + count), message, &[length, past + count])?;
+        if !keeps_evicted_rows(decoder, cache) {
+            b.require(length.equals(past + count), message, &[length, past + count])?;
+        }
         outputs.push((cache.output.to_owned(), present));
     }
     b.finish(outputs)?.with_tied(caches.iter().map(|cache| (cache.input, cache.output)))
+}
+
+/// Whether the decoder drops a cache's oldest rows in the one way that a session undoes.
+fn keeps_evicted_rows(decoder: &Function, cache: &Cache) -> bool {
+    let present = &decoder.body().results()[cache.position..=cache.position];
+    let mut nodes = decoder.body().nodes().iter();
+    nodes.any(|node| node.outputs() == present && node.op::<tensmith_ops::EvictRows>().is_some())
 }
 
 /// The input that is named as the tokens are, or else the only one of integers with no known name.
