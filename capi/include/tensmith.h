@@ -25,6 +25,7 @@ extern "C" {
 typedef struct tensmith_error tensmith_error;
 typedef struct tensmith_model tensmith_model;
 typedef struct tensmith_port tensmith_port;
+typedef struct tensmith_session tensmith_session;
 typedef struct tensmith_value tensmith_value;
 typedef struct tensmith_run_options tensmith_run_options;
 
@@ -185,6 +186,46 @@ tensmith_error *tensmith_run_options_set_timeout(tensmith_run_options *options, 
 /* While this is true, runs with these options stop, those under way on other threads too. It only
  * stores a flag, so a signal handler may call it. */
 void tensmith_run_options_set_cancelled(tensmith_run_options *options, bool cancelled);
+
+/* ---- Sessions ---- */
+
+/* A state is an input whose next value is an output. To tensmith_model_run they are ports like any
+ * other, unless a state is a cache that grows in place: such a model runs only in a session. */
+size_t tensmith_model_state_count(const tensmith_model *model);
+/* NULL past the end. */
+const tensmith_port *tensmith_model_state_input(const tensmith_model *model, size_t index);
+const tensmith_port *tensmith_model_state_output(const tensmith_model *model, size_t index);
+
+/* A session keeps the model's states between runs. Each starts as its input's default, or else as
+ * zeros whose dynamic dims are those of the first run's inputs, and otherwise 0. Calls on one
+ * session take turns, and sessions of one model run side by side. The model may be freed first. */
+tensmith_error *tensmith_session_new(const tensmith_model *model, tensmith_session **session);
+/* Another session with the same state. They share its memory until either runs. */
+tensmith_error *tensmith_session_fork(const tensmith_session *session, tensmith_session **fork);
+void tensmith_session_free(tensmith_session *session);
+
+/* The model's ports that are not state. NULL past the end. */
+size_t tensmith_session_input_count(const tensmith_session *session);
+size_t tensmith_session_output_count(const tensmith_session *session);
+const tensmith_port *tensmith_session_input(const tensmith_session *session, size_t index);
+const tensmith_port *tensmith_session_output(const tensmith_session *session, size_t index);
+
+/* As tensmith_model_run, with the session's ports. A run that fails or is stopped leaves the state
+ * as it was. No state points into your data. */
+tensmith_error *tensmith_session_run(tensmith_session *session, const tensmith_run_options *options,
+                                     const char *const *names, const tensmith_value *const *inputs,
+                                     size_t input_count, tensmith_value **outputs,
+                                     size_t output_count);
+
+/* Forgets all state, and frees its memory. */
+tensmith_error *tensmith_session_reset(tensmith_session *session);
+/* Keeps the first `length` positions of every cache. Fails if one is shorter, or there is none. */
+tensmith_error *tensmith_session_truncate(tensmith_session *session, size_t length);
+/* Gives or replaces a state, by its input's name, as a dense tensor that later runs leave alone. */
+tensmith_error *tensmith_session_state(const tensmith_session *session, const char *name,
+                                       tensmith_value **tensor);
+tensmith_error *tensmith_session_set_state(tensmith_session *session, const char *name,
+                                           const tensmith_value *tensor);
 
 #ifdef __cplusplus
 }

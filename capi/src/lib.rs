@@ -8,6 +8,8 @@ mod error;
 mod model;
 mod options;
 mod port;
+mod run;
+mod session;
 mod value;
 
 use std::ffi::c_char;

@@ -3,12 +3,29 @@
 use std::ffi::{CString, c_char};
 use std::ptr::null;
 
-use tensmith_runtime::{Dim, ValueType};
+use tensmith_runtime::{Dim, Signature, ValueType};
 
 use crate::arguments::c_string;
 use crate::value::{Kind, dtype_code};
 
 const UNKNOWN: i64 = -1;
+
+/// The ports of a model or a session.
+pub(crate) struct Ports {
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// As the runtime spells them, which a C string may be unable to.
+    pub input_names: Vec<String>,
+}
+
+impl Ports {
+    pub(crate) fn new(signature: &Signature) -> Self {
+        let [inputs, outputs] = [signature.inputs(), signature.outputs()]
+            .map(|ports| ports.iter().map(Port::new).collect());
+        let input_names = signature.inputs().iter().map(|port| port.name().to_owned()).collect();
+        Self { inputs, outputs, input_names }
+    }
+}
 
 /// A `tensmith_port`.
 pub(crate) struct Port {
@@ -21,7 +38,7 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    pub(crate) fn new(port: &tensmith_runtime::Port) -> Self {
+    fn new(port: &tensmith_runtime::Port) -> Self {
         let mut content = port.ty();
         while let ValueType::Optional(inner) = content {
             content = inner;

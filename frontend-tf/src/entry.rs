@@ -1,6 +1,6 @@
 //! Where a model starts and ends: a GraphDef's placeholders and fetches, or a signature.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use tensmith_frontend::damaged;
 use tensmith_frontend::operators::Unsupported;
@@ -15,6 +15,7 @@ use crate::port::{Port, with_ranks};
 use crate::program::{Phase, Program};
 use crate::proto::{GraphDef, MetaGraph, NodeDef, SavedModel, TensorInfo, TensorProto};
 use crate::scope::{Fate, Scope};
+use crate::state::States;
 use crate::variables::Variables;
 use crate::{Options, init};
 
@@ -168,11 +169,25 @@ impl<'a> Entry<'a> {
         let variables = saved.map(|(_, variables)| variables);
         with_ranks(&self.inputs, options, &|ranks| {
             attempt(&|versions| {
-                let model = Model::new(&serving, variables, versions);
-                let init = init.as_ref().map(|init| Model::new(init, variables, versions));
-                self.build(&model, init.as_ref(), options, ranks)
+                let mut wanted = BTreeSet::new();
+                loop {
+                    let states = States::new(wanted, self.port_names());
+                    let model = Model::new(&serving, variables, versions, states);
+                    let init = (init.as_ref())
+                        .map(|init| Model::new(init, variables, versions, States::default()));
+                    let built = self.build(&model, init.as_ref(), options, ranks);
+                    let Some(more) = model.states.more_wanted() else { return built };
+                    // Versions build a node again, and would repeat its assignments.
+                    versions.turn_off();
+                    wanted = more;
+                }
             })
         })
+    }
+
+    fn port_names(&self) -> HashSet<String> {
+        let inputs = self.inputs.iter().map(|port| port.name);
+        inputs.chain(self.outputs.iter().map(|(name, _)| *name)).map(str::to_owned).collect()
     }
 
     fn build<'m>(
@@ -197,7 +212,7 @@ impl<'a> Entry<'a> {
             Ok(value) => Ok((name.to_string(), value)),
             Err(error) => Err(error.at(&format!("output {name:?}"))),
         };
-        b.finish(self.outputs.iter().zip(results).map(named).collect::<Result<Vec<_>>>()?)
+        model.states.finish(b, self.outputs.iter().zip(results).map(named).collect::<Result<_>>()?)
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) enum Item {
     Opaque(&'static str),
 }
 
-/// What a variable holds. Only the op that initialises the model may change it.
+/// What a variable holds, as the nodes that have been built leave it.
 pub(crate) type Variable = Rc<RefCell<Item>>;
 
 impl Item {

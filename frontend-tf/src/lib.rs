@@ -36,6 +36,7 @@ mod program;
 mod proto;
 mod scope;
 mod slices;
+mod state;
 mod steps;
 mod table;
 mod tensor;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use tensmith_frontend::inlining::{check_depth, check_size};
 use tensmith_frontend::operators::Unsupported;
@@ -10,26 +11,32 @@ use tensmith_ir::{Builder, Error, ErrorKind, Result, Value};
 
 use crate::item::{Item, Variable};
 use crate::node::Node;
+use crate::ops;
 use crate::program::{Phase, Program};
 use crate::proto::NodeDef;
 use crate::scope::{Fate, Scope};
+use crate::state::{Key, States};
 use crate::variables::{self, Identity, Variables};
 
 /// How many nodes may be built for each one in the file, and beyond those.
 const MAX_GROWTH: usize = 64;
 const SPARE_NODES: usize = 500_000;
 
+const BY_ITS_AUTHOR: &str = "only the model's author can change that, by assigning outside it";
+
 pub(crate) struct Model<'a> {
     pub program: &'a Program<'a>,
     pub versions: &'a Versions,
     variables: Option<&'a Variables<'a>>,
     /// The variables that the init op has met, by their [`Identity`].
-    initialised: RefCell<HashMap<[Vec<u8>; 2], Variable>>,
+    initialised: RefCell<HashMap<Key, Variable>>,
+    pub states: States,
     /// The vectors that are known to be `0, 1, 2, ..`.
     pub counting_vectors: RefCell<HashSet<Value>>,
     nodes_built: Cell<usize>,
     depth: Cell<usize>,
-    is_in_region: Cell<bool>,
+    /// In a branch or a loop, the states whose values pass out of it.
+    carried: RefCell<Option<Vec<Variable>>>,
 }
 
 impl<'a> Model<'a> {
@@ -37,16 +44,18 @@ impl<'a> Model<'a> {
         program: &'a Program<'a>,
         variables: Option<&'a Variables<'a>>,
         versions: &'a Versions,
+        states: States,
     ) -> Self {
         Self {
             program,
             versions,
             variables,
             initialised: RefCell::default(),
+            states,
             counting_vectors: RefCell::default(),
             nodes_built: Cell::new(0),
             depth: Cell::new(0),
-            is_in_region: Cell::new(false),
+            carried: RefCell::default(),
         }
     }
 
@@ -66,27 +75,64 @@ impl<'a> Model<'a> {
                 .with_remedy("give the SavedModel, or freeze the graph with its checkpoint"));
         };
         let key = Identity::map(identity, <[u8]>::to_vec);
-        if let Some(variable) = self.initialised.borrow().get(&key) {
-            return Ok(Item::Variable(variable.clone()));
+        if let Some(state) = self.states.find(&key) {
+            return Ok(Item::Variable(state));
         }
-        let variable = variables.restored(b, def)?;
-        // A value that is made in a region ends with it.
-        if self.is_initialising() && !self.is_in_region() {
-            self.initialised.borrow_mut().insert(key, variable.clone());
+        let known = self.initialised.borrow().get(&key).cloned();
+        let mut variable = known.map_or_else(|| variables.restored(b, def), Ok)?;
+        if self.is_initialising() {
+            // A value that is made in a region ends with it.
+            if !self.is_in_region() {
+                self.initialised.borrow_mut().insert(key, variable.clone());
+            }
+        } else if !self.states.is_wanted(&key) {
+            self.states.note_other(key, &variable);
+        } else if self.is_in_region() {
+            let cause = "a call assigns to it, and it is first met in a branch or a loop";
+            return Err(Error::unsupported(cause).with_remedy(BY_ITS_AUTHOR));
+        } else {
+            let held = variable.borrow().clone();
+            variable = self.states.declare(b, def, key, &held)?;
         }
         Ok(Item::Variable(variable))
     }
 
+    pub fn assign(&self, variable: &Variable, value: Item) -> Result<()> {
+        let is_own = |carried: &Vec<_>| carried.iter().any(|known| Rc::ptr_eq(known, variable));
+        if !self.is_initialising() && !self.states.is_state(variable) {
+            self.states.note_assigned(variable);
+        } else if self.carried.borrow().as_ref().is_none_or(is_own) {
+            variable.replace(value);
+        } else if self.is_initialising() {
+            let cause = "the init op assigns to a variable in a branch or a loop";
+            return Err(Error::unsupported(cause));
+        } else {
+            let cause = "it assigns to a variable in a loop's condition, or in a branch or a loop \
+                         of TensorFlow 1";
+            return Err(Error::unsupported(cause).with_remedy(BY_ITS_AUTHOR));
+        }
+        Ok(())
+    }
+
     /// Runs `build`, which adds a branch or a part of a loop.
     pub fn in_region<T>(&self, build: impl FnOnce() -> T) -> T {
-        let outer = self.is_in_region.replace(true);
+        self.carrying(&[], build)
+    }
+
+    /// As [`Model::in_region`], for one that may assign to the `carried` states.
+    pub fn carrying<T>(&self, carried: &[Variable], build: impl FnOnce() -> T) -> T {
+        let mut carried = carried.to_vec();
+        if let Some(outer) = &*self.carried.borrow() {
+            carried.retain(|own| outer.iter().any(|known| Rc::ptr_eq(known, own)));
+        }
+        let outer = self.carried.replace(Some(carried));
         let built = build();
-        self.is_in_region.set(outer);
+        self.carried.replace(outer);
         built
     }
 
-    pub fn is_in_region(&self) -> bool {
-        self.is_in_region.get()
+    fn is_in_region(&self) -> bool {
+        self.carried.borrow().is_some()
     }
 
     /// Runs `build`, which adds a block of so many `nodes`, within the limits on size and depth.
@@ -120,7 +166,7 @@ impl<'a> Model<'a> {
         inputs: Vec<Item>,
         fate: Fate,
     ) -> Result<Vec<Item>> {
-        let Some(row) = self.program.phase.row(&def.op) else {
+        let Some(row) = ops::find(&def.op) else {
             let function = self.program.function(&def.op).map_err(|_| Unsupported::reached())?;
             return Scope::run(b, self, function, &inputs, fate);
         };

@@ -7,21 +7,15 @@ use tensmith_ir::{Error, Result};
 
 use crate::graph::{Graph, Plan, Role};
 use crate::library::Library;
-use crate::ops::{self, Row};
+use crate::ops;
 
 /// When a graph runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
-    /// Once, as the model is loaded. It may assign to variables.
+    /// Once, as the model is loaded.
     Initialising,
     /// On each call.
     Serving,
-}
-
-impl Phase {
-    pub fn row(self, op: &str) -> Option<&'static Row> {
-        ops::find(op).or_else(|| ops::find_assignment(op).filter(|_| self == Self::Initialising))
-    }
 }
 
 pub(crate) struct Program<'a> {
@@ -31,6 +25,8 @@ pub(crate) struct Program<'a> {
     functions: HashMap<&'a str, Plan<'a>>,
     /// How many nodes they all have.
     pub node_count: usize,
+    /// Whether any of them assigns to a variable of TensorFlow 1.
+    pub assigns_to_references: bool,
 }
 
 impl<'a> Program<'a> {
@@ -43,7 +39,7 @@ impl<'a> Program<'a> {
     ) -> Result<Self> {
         let in_function = |name: &str| format!("function {name:?}");
         let mut graphs = BTreeMap::new();
-        let mut pending = survey(phase, &main, library, unsupported);
+        let mut pending = survey(&main, library, unsupported);
         while let Some(name) = pending.pop() {
             if !graphs.contains_key(name) {
                 let graph = Graph::of_function(
@@ -51,17 +47,27 @@ impl<'a> Program<'a> {
                     library,
                 );
                 let graph = graph.map_err(|error| error.at(&in_function(name)))?;
-                pending.extend(survey(phase, &graph, library, unsupported));
+                pending.extend(survey(&graph, library, unsupported));
                 graphs.insert(name, graph);
             }
         }
         let node_count = graphs.values().chain([&main]).map(|graph| graph.vertices.len()).sum();
+        let vertices = || graphs.values().chain([&main]).flat_map(|graph| &graph.vertices);
+        let assigns_to_references =
+            vertices().any(|vertex| matches!(vertex.op(), "Assign" | "AssignAdd" | "AssignSub"));
         let plan = |(name, graph)| match Plan::new(graph) {
             Ok(plan) => Ok((name, plan)),
             Err(error) => Err(error.at(&in_function(name))),
         };
         let functions = graphs.into_iter().map(plan).collect::<Result<_>>()?;
-        Ok(Self { phase, main: Plan::new(main)?, library, functions, node_count })
+        Ok(Self {
+            phase,
+            main: Plan::new(main)?,
+            library,
+            functions,
+            node_count,
+            assigns_to_references,
+        })
     }
 
     pub fn function(&self, name: &str) -> Result<&Plan<'a>> {
@@ -75,7 +81,6 @@ fn absent(function: &str) -> Error {
 
 /// The functions that `graph` calls. Adds each of its ops that is not supported, with one node.
 fn survey<'a>(
-    phase: Phase,
     graph: &Graph<'a>,
     library: &Library<'a>,
     unsupported: &mut Unsupported,
@@ -83,7 +88,7 @@ fn survey<'a>(
     let mut called = Vec::new();
     let ordinary = graph.vertices.iter().filter(|vertex| vertex.role == Role::Op);
     for def in ordinary.filter_map(|vertex| vertex.def) {
-        if phase.row(&def.op).is_some() {
+        if ops::find(&def.op).is_some() {
             called.extend(def.functions());
         } else if library.operators.find(&def.op).is_some() {
             continue;

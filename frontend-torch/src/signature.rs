@@ -67,7 +67,7 @@ impl<'p> Importer<'p> {
     }
 
     /// Gives the function, and the names of the stored tensors that it changes. Those in
-    /// `carried` become optional inputs.
+    /// `carried` become optional inputs, and states.
     fn build(mut self, carried: &HashSet<&str>) -> Result<(Function, HashSet<&'p str>)> {
         let module = &self.program.graph_module;
         let (graph, signature) = (&module.graph, &module.signature);
@@ -114,7 +114,10 @@ impl<'p> Importer<'p> {
         }
         let changed =
             changed.into_iter().map(|(name, _)| name).filter(|name| stored.contains(name));
-        Ok((self.b.finish(outputs)?, changed.collect()))
+        let changed: Vec<&str> = changed.collect();
+        let states = changed.iter().filter(|name| carried.contains(*name));
+        let ties = states.map(|name| (name.to_string(), format!("{name}_updated")));
+        Ok((self.b.finish(outputs)?.with_tied(ties)?, changed.into_iter().collect()))
     }
 
     fn meta(&self, input: &Argument) -> Option<&'p TensorMeta> {

@@ -78,7 +78,7 @@ pub struct Versions {
     spent: Cell<usize>,
     open_questions: Cell<usize>,
     /// Whether every question gets its usual answer.
-    are_off: bool,
+    are_off: Cell<bool>,
 }
 
 /// Imports a model with versions or, if it fails after some were made, without. Ranks that differ
@@ -87,7 +87,7 @@ pub fn attempt(import: &dyn Fn(&Versions) -> Result<Function>) -> Attempt {
     let versions = Versions::default();
     let function = import(&versions).or_else(|error| match versions.spent.get() {
         0 => Err(error),
-        _ => import(&Versions { are_off: true, ..Versions::default() }).map_err(|_| error),
+        _ => import(&Versions { are_off: true.into(), ..Versions::default() }).map_err(|_| error),
     });
     (function, versions.built.get())
 }
@@ -105,8 +105,13 @@ impl Versions {
         built
     }
 
+    /// Gives every later question its usual answer, so that each node is built once, in order.
+    pub fn turn_off(&self) {
+        self.are_off.set(true);
+    }
+
     fn may_grow(&self) -> bool {
-        !self.are_off
+        !self.are_off.get()
             && self.open_questions.get() < MAX_OPEN_QUESTIONS
             && self.spent.get() < ALLOWANCE + self.earned.get()
     }

@@ -35,6 +35,8 @@ pub struct Options {
     operator_texts: BTreeMap<String, String>,
     target: Option<String>,
     weights: Option<String>,
+    states: Vec<(String, String)>,
+    cache_dtype: Option<String>,
     typical: BTreeMap<String, usize>,
     records: Option<PathBuf>,
     cache: bool,
@@ -55,6 +57,11 @@ impl Options {
         for (name, text) in self.operator_texts {
             compiler = compiler.operator_text(&name, &text);
         }
+        for (input, output) in self.states {
+            compiler = compiler.state(input, output);
+        }
+        let stored = self.cache_dtype.map(|name| name.parse()).transpose().map_err(exception)?;
+        compiler = stored.into_iter().fold(compiler, Compiler::cache_dtype);
         for (dim, size) in self.typical {
             compiler = compiler.typical(dim, size);
         }

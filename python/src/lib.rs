@@ -10,6 +10,7 @@ mod interrupt;
 mod language;
 mod model;
 mod onnx_header;
+mod session;
 
 use std::ffi::OsString;
 
@@ -29,6 +30,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<language::LanguageModel>()?;
     module.add_class::<language::Sequence>()?;
     module.add_class::<model::Model>()?;
+    module.add_class::<session::Session>()?;
     module.add_function(wrap_pyfunction!(checksums::checksums, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(compile::compile, module)?)?;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use numpy::PyArrayDescr;
@@ -11,11 +12,12 @@ use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use tensmith::runtime::program::Program;
 use tensmith::runtime::{self, Dim, Port, ValueType};
-use tensmith::{DType, Tensor, Value};
+use tensmith::{DType, Outputs, RunOptions, Tensor, Value};
 
 use crate::arrays::{self, Owned};
 use crate::errors::{exception, guarded};
 use crate::interrupt::{self, CancelFlag};
+use crate::session::Session;
 
 /// What a port holds, apart from whether it may be `None`.
 struct Content<'a> {
@@ -59,10 +61,10 @@ fn describe<'py>(py: Python<'py>, port: &Port) -> PyResult<PortFields<'py>> {
 }
 
 enum Code {
-    Runnable(tensmith::Model),
+    Runnable(Arc<tensmith::Model>),
     /// Compiled for another CPU. It can be described and saved.
     Foreign {
-        program: Program,
+        program: Box<Program>,
         missing: String,
     },
 }
@@ -81,8 +83,10 @@ impl Model {
         };
         let inputs = program.signature().inputs().iter().map(expects).collect::<Result<_, _>>()?;
         let code = match tensmith::Model::from_program(program.clone()) {
-            Err(runtime::Error::UnsupportedCpu { missing }) => Code::Foreign { program, missing },
-            linked => Code::Runnable(linked?),
+            Err(runtime::Error::UnsupportedCpu { missing }) => {
+                Code::Foreign { program: program.into(), missing }
+            }
+            linked => Code::Runnable(Arc::new(linked?)),
         };
         Ok(Self { code, inputs })
     }
@@ -94,13 +98,53 @@ impl Model {
         }
     }
 
-    fn runnable(&self) -> PyResult<&tensmith::Model> {
+    fn runnable(&self) -> PyResult<&Arc<tensmith::Model>> {
         match &self.code {
             Code::Runnable(model) => Ok(model),
             Code::Foreign { missing, .. } => {
                 Err(exception(runtime::Error::UnsupportedCpu { missing: missing.clone() }))
             }
         }
+    }
+
+    /// Converts the inputs, lets `run` have them without the GIL, and converts its outputs.
+    pub fn call<'py>(
+        &self,
+        inputs: &Bound<'py, PyDict>,
+        mirror: bool,
+        timeout: Option<f64>,
+        cancel: Option<&Bound<'py, CancelFlag>>,
+        run: impl FnOnce(&[(&str, Value)], &RunOptions) -> runtime::Result<Outputs> + Send,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = inputs.py();
+        // Converting a value runs Python code, during which another thread may change the dict.
+        let given: Vec<_> = inputs.iter().collect();
+        let mut converted = false;
+        let named = self.named_inputs(&given, &mut converted)?;
+
+        let mut options = interrupt::interruptible();
+        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        if let Some(deadline) = timeout.and_then(|timeout| Instant::now().checked_add(timeout)) {
+            options = options.deadline(deadline);
+        }
+        if let Some(flag) = cancel {
+            options = options.cancel_flag(flag.get().0.clone());
+        }
+        // The run gets clones, so that the arrays are let go of here, with the GIL held.
+        let outputs = py.detach(|| {
+            guarded(|| {
+                let values = run(&named, &options)?.into_values();
+                values.into_iter().map(Owned::new).collect::<runtime::Result<Vec<_>>>()
+            })
+        });
+        let outputs = outputs.map_err(|error| interrupt::take_raised().unwrap_or(error))?;
+
+        let outputs = outputs.into_iter().map(|output| output.into_python(py));
+        let outputs = PyList::new(py, outputs.collect::<PyResult<Vec<_>>>()?)?.into_any();
+        if mirror && converted {
+            return arrays::helpers(py)?.call_method1(intern!(py, "mirror"), (inputs, outputs));
+        }
+        Ok(outputs)
     }
 
     /// Each name and value of a call, by [`Model::input`].
@@ -118,7 +162,12 @@ impl Model {
     }
 
     /// Sets `converted` if the value was not ready to borrow.
-    fn input(&self, name: &str, value: &Bound<'_, PyAny>, converted: &mut bool) -> PyResult<Value> {
+    pub fn input(
+        &self,
+        name: &str,
+        value: &Bound<'_, PyAny>,
+        converted: &mut bool,
+    ) -> PyResult<Value> {
         // The runtime words the errors for an unknown name and a misplaced `None`.
         let Some(&(dtype, is_sequence)) = self.inputs.get(name).filter(|_| !value.is_none()) else {
             return Ok(Value::None);
@@ -163,35 +212,20 @@ impl Model {
         timeout: Option<f64>,
         cancel: Option<&Bound<'py, CancelFlag>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, model) = (inputs.py(), self.runnable()?);
-        // Converting a value runs Python code, during which another thread may change the dict.
-        let given: Vec<_> = inputs.iter().collect();
-        let mut converted = false;
-        let named = self.named_inputs(&given, &mut converted)?;
+        let model = self.runnable()?;
+        self.call(inputs, mirror, timeout, cancel, |named, options| {
+            model.run_with(named.iter().cloned(), options)
+        })
+    }
 
-        let mut options = interrupt::interruptible();
-        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        if let Some(deadline) = timeout.and_then(|timeout| Instant::now().checked_add(timeout)) {
-            options = options.deadline(deadline);
-        }
-        if let Some(flag) = cancel {
-            options = options.cancel_flag(flag.get().0.clone());
-        }
-        // The run gets clones, so that the arrays are let go of here, with the GIL held.
-        let outputs = py.detach(|| {
-            guarded(|| {
-                let values = model.run_with(named.iter().cloned(), &options)?.into_values();
-                values.into_iter().map(Owned::new).collect::<runtime::Result<Vec<_>>>()
-            })
-        });
-        let outputs = outputs.map_err(|error| interrupt::take_raised().unwrap_or(error))?;
+    fn session(this: &Bound<'_, Self>) -> PyResult<Session> {
+        let session = tensmith::Session::new(this.get().runnable()?.clone());
+        Ok(Session::new(this.clone().unbind(), session))
+    }
 
-        let outputs = outputs.into_iter().map(|output| output.into_python(py));
-        let outputs = PyList::new(py, outputs.collect::<PyResult<Vec<_>>>()?)?.into_any();
-        if mirror && converted {
-            return arrays::helpers(py)?.call_method1(intern!(py, "mirror"), (inputs, outputs));
-        }
-        Ok(outputs)
+    /// The names of each state's input and output.
+    fn states(&self) -> Vec<(&str, &str)> {
+        self.program().ties().iter().map(|tie| self.program().tied_names(tie)).collect()
     }
 
     /// Times many runs, and gives the JSON of `tensmith profile --json`.
@@ -239,7 +273,7 @@ impl Model {
 
     /// 0 for a model that cannot run here.
     fn threads(&self) -> usize {
-        self.runnable().map_or(0, tensmith::Model::threads)
+        self.runnable().map_or(0, |model| model.threads())
     }
 
     fn set_threads(&self, threads: usize) {

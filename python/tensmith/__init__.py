@@ -37,6 +37,7 @@ from ._session_options import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
+from ._state import Session
 
 __all__ = [
     "DeadlineError",
@@ -56,6 +57,7 @@ __all__ = [
     "Port",
     "RunOptions",
     "Sequence",
+    "Session",
     "SessionOptions",
     "UnsupportedError",
     "__version__",

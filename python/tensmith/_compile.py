@@ -38,6 +38,8 @@ def compile(
     operators: Mapping[str, str | os.PathLike[str]] | None = None,
     target: str | None = None,
     weights: Literal["f32", "f16", "bf16"] | None = None,
+    state: Mapping[str, str] | None = None,
+    cache_dtype: Literal["f32", "f16", "bf16"] | None = None,
     typical: Mapping[str, int] | None = None,
     records: str | os.PathLike[str] | None = None,
     threads: int | None = None,
@@ -59,6 +61,9 @@ def compile(
         target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`. The default is this one. A
             model that this CPU cannot run can still be saved.
         weights: The type that the weights of matrix products and convolutions are stored in.
+        state: For each input that a session is to keep, the output that is its next value. If that
+            is the input joined with new rows, the state is a cache that grows in place.
+        cache_dtype: The type that such caches are stored in. The default is their own.
         typical: The size that each dynamic dim usually has, by name. The model takes any size, and
             is made to be fastest near these.
         records: A file of schedules from `tensmith tune`.
@@ -69,6 +74,7 @@ def compile(
     options = options_of(
         shapes, fetch, feed, signature, target, weights, records, cache, operators, typical
     )
+    options["states"], options["cache_dtype"] = _ties(state), cache_dtype
     if is_instance(model, "torch.nn", "Module") or is_instance(
         model, "torch.export", "ExportedProgram"
     ):
@@ -109,6 +115,8 @@ def options_of(
         "operator_texts": operator_texts,
         "target": target,
         "weights": weights,
+        "states": [],
+        "cache_dtype": None,
         "typical": {dim: _typical_size(dim, size) for dim, size in (typical or {}).items()},
         "records": records,
         "cache": bool(cache),
@@ -144,6 +152,16 @@ def _compile_torch(
 def is_instance(value: object, module: str, name: str) -> bool:
     """Needs no import: whoever holds such a value has imported its module."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _ties(state: Mapping[str, str] | None) -> list[tuple[str, str]]:
+    if state is None:
+        return []
+    if not isinstance(state, Mapping) or not all(
+        isinstance(name, str) for tie in state.items() for name in tie
+    ):
+        raise TypeError(f"state must map names of inputs to names of outputs, not {state!r}")
+    return list(state.items())
 
 
 def _is_size(size: Any) -> bool:

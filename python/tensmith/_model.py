@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _forks, _native
-from ._errors import InputError
+from ._calls import as_dict, check_timeout, named
+from ._state import Session
 
 if TYPE_CHECKING:
     import numpy as np
@@ -51,6 +52,10 @@ class Model:
         self._outputs = tuple(Port(*fields) for fields in native.outputs())
         self._input_names = tuple(port.name for port in self._inputs)
         self._output_names = tuple(port.name for port in self._outputs)
+        self._states = dict(native.states())
+        self._carries = structure is not None and structure.carries(self._states)
+        # It is made by the first call, since a model for another CPU can have none.
+        self._own: list[Session] = []
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -61,6 +66,28 @@ class Model:
     def outputs(self) -> tuple[Port, ...]:
         """The outputs, in order."""
         return self._outputs
+
+    @property
+    def states(self) -> dict[str, str]:
+        """For each input that a session keeps, the output that is its next value."""
+        return dict(self._states)
+
+    def session(self) -> Session:
+        """A new session, which carries the model's states from call to call."""
+        tied = set(self._states.values())
+        return Session(
+            self._native.session(),
+            tuple(port for port in self._inputs if port.name not in self._states),
+            tuple(port for port in self._outputs if port.name not in tied),
+            self._structure if self._carries or not self._states else None,
+        )
+
+    @property
+    def own_session(self) -> Session | None:
+        """The session in which calls of a compiled module carry the buffers that it changes."""
+        if self._carries and not self._own:
+            self._own.append(self.session())
+        return self._own[0] if self._own else None
 
     @property
     def threads(self) -> int:
@@ -76,33 +103,29 @@ class Model:
         """Runs the model on inputs given in order or by name.
 
         It gives the one output, or a tuple of several. A model compiled from PyTorch takes and
-        gives what the module does, nested in the same way.
+        gives what the module does, nested in the same way, and carries the buffers that it changes.
         """
         structure = self._structure
         inputs = None if structure is None else structure.inputs(args, kwargs)
         if inputs is None:
-            inputs = self._named(args, kwargs)
-        outputs = self._native.run(inputs, True, None, None)
+            inputs = named(self._input_names, args, kwargs)
+        if self._carries and (session := self.own_session):
+            given = {name: inputs.pop(name) for name in self._states if name in inputs}
+            states = {name: value for name, value in given.items() if value is not None}
+            outputs = session._run_from(states, inputs)
+        else:
+            outputs = self._native.run(inputs, True, None, None)
         if structure is not None:
             return structure.result(outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        is_mapping = len(args) == 1 and isinstance(args[0], Mapping)
-        inputs = dict(args[0]) if is_mapping else by_position(self._input_names, args)
-        for name, value in kwargs.items():
-            if name in inputs:
-                raise InputError(f"input `{name}`: given twice")
-            inputs[name] = value
-        return inputs
-
     def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
-        """Runs the model on named inputs, and gives every output by name.
+        """Runs the model on named inputs, and gives every output by name. It carries no state.
 
         After `timeout` seconds, it stops with `DeadlineError`.
         """
-        if timeout is not None and not timeout >= 0:
-            raise ValueError(f"timeout must be at least 0 seconds, not {timeout}")
+        if timeout is not None:
+            check_timeout(timeout)
         outputs = self._native.run(as_dict(inputs), True, timeout, None)
         return dict(zip(self._output_names, outputs))  # noqa: B905
 
@@ -124,7 +147,7 @@ class Model:
             raise ValueError(f"statistic must be 'median' or 'min', not {statistic!r}")
         inputs = None if self._structure is None else self._structure.inputs(args, kwargs)
         if inputs is None:
-            inputs = self._named(args, kwargs)
+            inputs = named(self._input_names, args, kwargs)
         # The machine's limits are measured by kernels that are compiled on the spot.
         with _forks.held_back():
             report: dict[str, Any] = json.loads(self._native.profile(inputs, runs, statistic))
@@ -140,7 +163,15 @@ class Model:
             self.save(path)
             artifact = path.read_bytes()
         threads = self._requested_threads
-        return {"artifact": artifact, "structure": self._structure, "threads": threads}
+        state: dict[str, Any] = {
+            "artifact": artifact,
+            "structure": self._structure,
+            "threads": threads,
+        }
+        if self._own:
+            session = self._own[0].fork()
+            state["buffers"] = {name: session.state(name) for name in self._states}
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The mapping outlives the file.
@@ -149,25 +180,13 @@ class Model:
             path.write_bytes(state["artifact"])
             Model.__init__(self, _native.load(path, True), state["structure"])
         self.threads = state["threads"]
+        if "buffers" in state and (session := self.own_session):
+            for name, value in state["buffers"].items():
+                session.set_state(name, value)
 
     def __repr__(self) -> str:
         lines = "".join(f"\n  {line}" for line in self._native.signature().splitlines())
         return f"<tensmith.Model{lines}>"
-
-
-def by_position(names: tuple[str, ...], values: tuple[Any, ...]) -> dict[str, Any]:
-    if len(values) > len(names):
-        expected = ", ".join(f"`{name}`" for name in names) or "none"
-        raise InputError(f"got {len(values)} inputs; expected {expected}")
-    return dict(zip(names, values))  # noqa: B905 - a keyword makes `zip` slow.
-
-
-def as_dict(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    if type(inputs) is dict:
-        return inputs
-    if not isinstance(inputs, Mapping):
-        raise TypeError(f"inputs must map names to arrays; got a {type(inputs).__name__}")
-    return dict(inputs)
 
 
 def thread_count(threads: int | None) -> int:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from . import _compile
+from ._calls import as_dict
 from ._errors import Error, InputError, UnsupportedError
-from ._model import Port, as_dict
+from ._model import Port
 from ._onnx_file import Declared, Dim, OnnxFile
 from ._onnx_model import OnnxModel
 from ._session_options import CPU_PROVIDER, RunOptions, SessionOptions, check_providers

@@ -30,15 +30,17 @@ class Structure:
         self._out_spec: Any = program.call_spec.out_spec
         positions = {fields[0]: index for index, fields in enumerate(native.outputs())}
         self._positions = [positions.pop(f"output_{i}", None) for i in range(len(self._results))]
-        if positions:
-            warnings.warn(
-                "the module changes tensors in place, and a compiled model does not; "
-                f"`Model.run` gives their new values as {', '.join(positions)}",
-                stacklevel=4,
-            )
         changed = [fields[0] for fields in native.inputs() if f"{fields[0]}_updated" in positions]
         self._changed_arguments = [leaf.name for leaf in leaves if leaf.name in changed]
         self._buffers = [name for name in changed if name not in self._changed_arguments]
+        states = dict(native.states())
+        carried = states.values() if self.carries(states) else ()
+        if dropped := [name for name in positions if name not in carried]:
+            warnings.warn(
+                "the module changes tensors in place, and a compiled model does not; "
+                f"`Model.run` gives their new values as {', '.join(dropped)}",
+                stacklevel=4,
+            )
         all_floats = all("float" in port[1].name for port in (*native.inputs(), *native.outputs()))
         self._parameters = Parameters(
             forward,
@@ -59,6 +61,10 @@ class Structure:
             forward = _forward.of_example(state["_in_spec"], [])
             self._parameters = Parameters(forward, state["_in_spec"], state["_arguments"])
             self._changed_arguments, self._buffers = [], []
+
+    def carries(self, states: dict[str, str]) -> bool:
+        """Whether there are states, and a call has none of them among its arguments or results."""
+        return bool(states) and all(name in self._buffers for name in states)
 
     def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
         """The inputs by name, or `None` if the arguments are to be taken as they stand."""

@@ -12,9 +12,10 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
+from ._calls import by_position
 from ._compile import options_of, path_or_bytes
 from ._errors import UnsupportedError
-from ._model import Model, by_position
+from ._model import Model
 from ._onnx_file import OnnxFile
 from ._onnx_model import OnnxModel
 

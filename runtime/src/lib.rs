@@ -55,6 +55,8 @@ pub use error::{Error, Result};
 pub use model::Model;
 pub use program::artifact::verify_artifact;
 pub use run::{LaunchRecord, Outputs, RunOptions, ThreadSpan};
+#[doc(hidden)]
+pub use session::Rehearsal;
 pub use session::Session;
 pub use signature::{Dim, Port, Signature, ValueType};
 pub use tensor::{Element, MAX_DIM, Tensor};

@@ -1,4 +1,4 @@
-/* Holds the library to what its header says, on contract.tsir. */
+/* Holds the library to what its header says, on contract.tsir and stream.tsir. */
 #define _POSIX_C_SOURCE 200809L
 
 #include <tensmith.h>
@@ -251,6 +251,66 @@ static void an_output_outlives_its_model(void) {
     free_all((tensmith_value *[]){x, y, NULL});
 }
 
+/* Feeds the row {value, 1}, and gives the sum of the first column so far. */
+static float feed(tensmith_session *session, float value) {
+    const float data[] = {value, 1};
+    tensmith_value *x = rows(data, 1), *sums;
+    OK(tensmith_session_run(session, NULL, NULL, (const tensmith_value *[]){x}, 1, &sums, 1));
+    const float sum = element(sums, 0);
+    free_all((tensmith_value *[]){x, sums, NULL});
+    return sum;
+}
+
+static void *feed_often(void *session) {
+    for (int i = 0; i < 50; i++) feed(session, 1);
+    return NULL;
+}
+
+static void a_session_carries_state(void) {
+    tensmith_model *stream;
+    tensmith_session *session, *fork;
+    tensmith_value *state, *outputs[3];
+    OK(tensmith_model_load("stream.tsm", &stream));
+    assert(tensmith_model_state_count(stream) == 2 && !tensmith_model_state_input(stream, 2));
+    assert(tensmith_model_state_input(stream, 1) == tensmith_model_input(stream, 2));
+    assert(!strcmp(tensmith_port_name(tensmith_model_state_output(stream, 0)), "all"));
+    FAILS(tensmith_model_run(stream, NULL, NULL, NULL, 0, outputs, 3), RUN, "in a session");
+    FAILS(tensmith_session_new(NULL, &session), ARGUMENT, "`model` is null");
+    OK(tensmith_session_new(stream, &session));
+    tensmith_model_free(stream);
+    assert(tensmith_session_input_count(session) == 1 && !tensmith_session_input(session, 1));
+    assert(tensmith_session_output_count(session) == 1);
+    assert(!strcmp(tensmith_port_name(tensmith_session_output(session, 0)), "sums"));
+    FAILS(tensmith_session_run(session, NULL, NULL, NULL, 0, outputs, 3), ARGUMENT, "has 1");
+    FAILS(tensmith_session_run(session, NULL, NULL, NULL, 0, outputs, 1), INPUT, "missing");
+
+    assert(feed(session, 1) == 1 && feed(session, 2) == 3);
+    OK(tensmith_session_fork(session, &fork));
+    OK(tensmith_session_truncate(fork, 1));
+    FAILS(tensmith_session_truncate(fork, 2), ARGUMENT, "`rows` has 1");
+    assert(feed(fork, 10) == 11 && feed(session, 4) == 7);
+    OK(tensmith_session_state(fork, "last", &state));
+    assert(element(state, 0) == 10);
+    tensmith_value_free(state);
+    FAILS(tensmith_session_state(fork, "x", &state), ARGUMENT, "no state `x`");
+
+    float data[] = {20, 0, 30, 0};
+    state = rows(data, 2);
+    OK(tensmith_session_set_state(fork, "rows", state));
+    FAILS(tensmith_session_set_state(fork, "rows", NULL), ARGUMENT, "`tensor` is null");
+    tensmith_value_free(state);
+    data[0] = 0;
+    assert(feed(fork, 1) == 51);
+    tensmith_session_free(fork);
+
+    OK(tensmith_session_reset(session));
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++) assert(!pthread_create(&threads[i], NULL, feed_often, session));
+    for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+    assert(feed(session, 0) == 200);
+    tensmith_session_free(session);
+}
+
 int main(void) {
     OK(tensmith_model_load("model.tsm", &model));
     the_signature_is_described();
@@ -261,6 +321,7 @@ int main(void) {
     a_run_can_fail_or_be_stopped();
     threads_share_a_model_and_a_value();
     an_output_outlives_its_model();
+    a_session_carries_state();
     puts(tensmith_version());
     return 0;
 }

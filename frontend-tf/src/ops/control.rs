@@ -3,11 +3,12 @@
 use tensmith_ir::{Builder, Result};
 
 use super::{Row, items};
-use crate::flow::{self, While};
+use crate::flow::{self, Trend, While};
 use crate::item::Item;
 use crate::node::Node;
 use crate::proto::FunctionName;
 use crate::scope::Fate;
+use crate::state::Carried;
 
 const CALL_HINTS: &[&str] = &["Tout", "config", "config_proto", "executor_type"];
 const BRANCH_HINTS: &[&str] = &["Tout", "output_shapes"];
@@ -32,32 +33,53 @@ fn call(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     n.model.call(b, function(n, "f")?, &n.items, n.fate)
 }
 
-fn call_in_region(b: &mut Builder, n: &Node<'_>, name: &str, items: &[Item]) -> Result<Vec<Item>> {
-    n.model.in_region(|| n.model.call(b, name, items, Fate::Read))
+/// Calls a part of a branch or a loop. The `carried` states follow its arguments and its results.
+fn call_in_region(
+    b: &mut Builder,
+    n: &Node<'_>,
+    name: &str,
+    carried: &Carried,
+    items: &[Item],
+) -> Result<Vec<Item>> {
+    let arguments = carried.take_from(items.to_vec());
+    let results = n.model.carrying(&carried.0, || n.model.call(b, name, &arguments, Fate::Read))?;
+    Ok(carried.after(results))
 }
 
 fn branch(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let (then, otherwise) = (function(n, "then_branch")?, function(n, "else_branch")?);
     let condition = flow::truth(b, n.item(0)?)?;
-    flow::branch(b, condition, &|b, taken| {
-        call_in_region(b, n, if taken { then } else { otherwise }, &n.items[1..])
-    })
+    let carried = Carried::among(&n.model.states, &n.items);
+    let items = carried.after(n.items[1..].to_vec());
+    let results = flow::branch(b, condition, &|b, taken| {
+        call_in_region(b, n, if taken { then } else { otherwise }, &carried, &items)
+    })?;
+    Ok(carried.take_from(results))
 }
 
 fn case(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let arms: &[FunctionName] = n.required("branches")?;
     let index = n.int(b, 0)?;
-    flow::case(b, index, 0..arms.len(), &|b, arm| {
-        call_in_region(b, n, &arms[arm].name, &n.items[1..])
-    })
+    let carried = Carried::among(&n.model.states, &n.items);
+    let items = carried.after(n.items[1..].to_vec());
+    let results = flow::case(b, index, 0..arms.len(), &|b, arm| {
+        call_in_region(b, n, &arms[arm].name, &carried, &items)
+    })?;
+    Ok(carried.take_from(results))
 }
 
 fn repeat(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let (condition, body) = (function(n, "cond")?, function(n, "body")?);
+    let carried = Carried::among(&n.model.states, &n.items);
+    let mut trends = n.model.program.function(body)?.trends();
+    trends.extend(carried.0.iter().map(|_| Trend::Changes));
     let whole = While {
-        trends: &n.model.program.function(body)?.trends(),
-        condition: &|b, variables| call_in_region(b, n, condition, variables),
-        body: &|b, variables| call_in_region(b, n, body, variables),
+        trends: &trends,
+        condition: &|b, variables| {
+            let arguments = carried.take_from(variables.to_vec());
+            n.model.in_region(|| n.model.call(b, condition, &arguments, Fate::Read))
+        },
+        body: &|b, variables| call_in_region(b, n, body, &carried, variables),
     };
-    whole.build(b, &n.items)
+    Ok(carried.take_from(whole.build(b, &carried.after(n.items.clone()))?))
 }

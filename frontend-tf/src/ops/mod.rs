@@ -132,15 +132,10 @@ pub(crate) fn find(op: &str) -> Option<&'static Row> {
     TABLE.get(op).copied()
 }
 
-/// The row of an op that assigns to a variable.
-pub(crate) fn find_assignment(op: &str) -> Option<&'static Row> {
-    variables::ASSIGNING.iter().find(|row| row.name == op)
-}
-
 /// Whether the importer has a meaning for `op`.
 pub(crate) fn is_known(op: &str) -> bool {
     let is_structural = STRUCTURAL.contains(&op.strip_prefix("Ref").unwrap_or(op));
-    is_structural || find(op).or_else(|| find_assignment(op)).is_some()
+    is_structural || find(op).is_some()
 }
 
 /// Whether an operator from outside can stand for `op`.

@@ -1,6 +1,6 @@
-//! Reading variables, and assigning to them while the model is initialised.
+//! Reading variables, and assigning to them.
 
-use tensmith_ir::{Builder, Error, Op, Result};
+use tensmith_ir::{Builder, Op, Result};
 use tensmith_ops as ops;
 
 use super::{Row, items, require_dims};
@@ -16,10 +16,6 @@ pub(super) const ROWS: &[Row] = &[
     items("Variable", reference).ignoring(DECLARATION),
     items("VariableV2", reference).ignoring(DECLARATION),
     items("ReadVariableOp", |_, n| Ok(vec![n.item(0)?.read()])).ignoring(&["dtype"]),
-];
-
-/// The rows that only the init op may use.
-pub(super) const ASSIGNING: &[Row] = &[
     items("Assign", |_, n| assign(n, n.item(1)?.read())).ignoring(ASSIGNMENT),
     items("AssignVariableOp", |_, n| assign(n, n.item(1)?.read())).ignoring(ASSIGNMENT),
     items("AssignAdd", |b, n| update(b, n, ops::Add)).ignoring(ASSIGNMENT),
@@ -28,20 +24,21 @@ pub(super) const ASSIGNING: &[Row] = &[
     items("AssignSubVariableOp", |b, n| update(b, n, ops::Sub)).ignoring(ASSIGNMENT),
 ];
 
-/// Once nothing can assign to a variable of TensorFlow 1, it is an ordinary tensor.
+/// Where nothing can assign to a variable of TensorFlow 1, it is an ordinary tensor.
 fn reference(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let variable = n.model.variable(b, n.def)?;
-    Ok(vec![if n.model.is_initialising() { variable } else { variable.read() }])
+    Ok(vec![if n.model.is_initialising() || n.model.program.assigns_to_references {
+        variable
+    } else {
+        variable.read()
+    }])
 }
 
 fn assign(n: &Node<'_>, value: Item) -> Result<Vec<Item>> {
     let Item::Variable(variable) = n.item(0)? else {
         return Err(n.item(0)?.is_not("a variable"));
     };
-    if n.model.is_in_region() {
-        return Err(Error::unsupported("the init op assigns to a variable in a branch or a loop"));
-    }
-    variable.replace(value);
+    n.model.assign(variable, value)?;
     Ok(vec![n.item(0)?.clone()])
 }
 

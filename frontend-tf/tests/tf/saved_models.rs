@@ -92,3 +92,14 @@ fn the_main_op_runs_after_a_saver_that_reshapes_and_outputs_are_in_order() {
     let function = import(&fixture("initialised"), &Options::default()).unwrap();
     assert_eq!(run(&function, &[scalar(100_f32)]).unwrap(), [[109.], [117.]]);
 }
+
+#[test]
+fn variables_that_a_loop_and_a_branch_assign_are_states() {
+    let function = import(&fixture("streaming"), &Options::default()).unwrap();
+    let states: Vec<_> = function.states().iter().map(|it| (it.input(), it.output())).collect();
+    assert_eq!(states, [("total", "total_updated"), ("passes", "passes_updated")]);
+    let first = [scalar(2_i32), scalar(3_f32)];
+    assert_eq!(run(&function, &first).unwrap(), [[1.], [7.], [0.]]);
+    let later = [&first[..], &[scalar(7_f32), scalar(4_i32)]].concat();
+    assert_eq!(run(&function, &later).unwrap(), [[7.], [13.], [5.]]);
+}

@@ -57,7 +57,7 @@ pub struct Operator<'o> {
 
 enum Body<'o> {
     Binding(&'o Binding),
-    Definition(Definition<'o>),
+    Definition(Box<Definition<'o>>),
 }
 
 /// One spelling for the several that the frameworks have: `domain.name`.
@@ -75,7 +75,7 @@ impl<'o> Operators<'o> {
             let body = match meaning {
                 Meaning::Binding(binding) => Body::Binding(&**binding.0),
                 Meaning::Definition { origin, text } => {
-                    Body::Definition(Definition::parse(origin, text, &options.registry()?)?)
+                    Body::Definition(Definition::parse(origin, text, &options.registry()?)?.into())
                 }
             };
             let operator = Operator { name, body };

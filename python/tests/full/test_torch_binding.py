@@ -210,10 +210,40 @@ class Total(nn.Module):
 
 
 def test_a_buffer_is_passed_beside_the_arguments():
-    with pytest.warns(UserWarning, match="total_updated"):
-        model = tensmith.compile(Total(), (A,))
+    model = tensmith.compile(Total(), (A,))
     assert model(A) == 5
     assert model(newValue=A, total=C) == model({"newvalue": A, "total": C}) == 25
+    assert model.run({"newvalue": A})["total_updated"] == 5
+
+
+def test_a_buffer_is_carried_as_the_module_carries_it():
+    module = Total()
+    with warnings.catch_warnings(action="error"):
+        model = tensmith.compile(module, (A,))
+    for x in (A, B, C):
+        assert model(x) == module(x)
+    refuse("`newvalue`", model, torch.ones(2), total=C)
+    twin = pickle.loads(pickle.dumps(model))
+    assert model(A) == twin(A) == module(A)
+    assert model.session()(newValue=B) == B
+    model.own_session.reset()
+    assert model(A) == A
+
+
+def test_a_buffer_beside_a_tied_argument_needs_a_session():
+    class Both(Total):
+        def forward(self, x, past):
+            return self.total.add_(x) + past.sum(), torch.cat([past, x])
+
+    sizes = (None, {0: torch.export.Dim.DYNAMIC})
+    with pytest.warns(UserWarning, match="total_updated"):
+        model = tensmith.compile(
+            Both(), (A, torch.ones(3)), dynamic_shapes=sizes, state={"past": "output_1"}
+        )
+    session = model.session()
+    assert [session(A).item() for _ in range(3)] == [5, 15, 25]
+    session.truncate(1)
+    assert session(A) == 25
 
 
 def test_changes_in_python_are_warned_of():

@@ -47,8 +47,7 @@ pub(crate) fn append_rows(
         return Ok(());
     }
     let bytes = store.grow((length + dense[layout.axis]).div_ceil(CACHE_TILE))?;
-    let sizes = Sizes::new(layout, dense);
-    write_rows(bytes, sizes, rows, 0..sizes.outer, length, advance)
+    write_rows(bytes, Sizes::new(layout, dense), rows, length, advance)
 }
 
 /// A dense tensor as `[outer, positions, inner]`.
@@ -74,12 +73,11 @@ impl Sizes {
     }
 }
 
-/// Writes the rows of some outer indices from position `start` on. The store has their tiles.
+/// Writes `rows` from position `start` on. The store has their tiles.
 fn write_rows(
     store: &mut [u8],
     sizes: Sizes,
     rows: &Tensor,
-    outers: Range<usize>,
     start: usize,
     advance: &mut dyn FnMut(usize) -> Result<()>,
 ) -> Result<()> {
@@ -93,7 +91,7 @@ fn write_rows(
         _ => write_panel::<8>,
     };
     let (size, source) = (rows.dtype().size(), rows.bytes());
-    for outer in outers {
+    for outer in 0..sizes.outer {
         let mut done = 0;
         while done < sizes.positions {
             let (panel, within) = (sizes.panel(outer, start + done), (start + done) % CACHE_TILE);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use super::{Argument, Buffer, Instr, Int, Launch, Obj, Program};
+use super::{Argument, Buffer, Cache, Instr, Int, Launch, Obj, Program};
 
 fn list<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
     items.iter().map(show).collect::<Vec<_>>().join(", ")
@@ -146,6 +146,21 @@ impl fmt::Display for Program {
         }
         for (port, register) in self.signature.outputs.iter().zip(&self.outputs) {
             writeln!(f, "output {} = {port}", self.show_object(*register))?;
+        }
+        for tie in &self.ties {
+            let (input, output) = self.tied_names(tie);
+            write!(f, "state {input} = {output}")?;
+            if let Some(Cache { dtype, layout, shape }) = tie.cache {
+                let last = if layout.positions_last { " last" } else { "" };
+                let (before, after) = self.cache_shapes[shape];
+                let [before, after] = [before, after].map(|register| self.show_object(register));
+                write!(
+                    f,
+                    " in {dtype} tiles along {}{last}, shape {before} = {after}",
+                    layout.axis
+                )?;
+            }
+            writeln!(f)?;
         }
         Ok(())
     }

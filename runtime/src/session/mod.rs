@@ -1,11 +1,13 @@
 //! A model together with the state that it carries from one run to the next.
 
 mod held;
+mod rehearsal;
 mod states;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use rehearsal::Rehearsal;
 use states::States;
 
 use crate::{Model, Outputs, Result, RunOptions, Signature, Tensor, Value};
@@ -75,32 +77,6 @@ impl Session {
     /// Replaces the value of a state, by its input's name. Its named dims are checked by the next run.
     pub fn set_state(&mut self, name: &str, value: Tensor) -> Result<()> {
         self.states.set(self.model.program(), name, value)
-    }
-}
-
-impl Model {
-    /// As [`Model::run_with`] with plain tensors for all states, even if some are caches. Those are
-    /// copied in and out, and may be left out of the inputs.
-    #[doc(hidden)]
-    pub fn run_densely<N: AsRef<str>, V: Into<Value>>(
-        &self,
-        inputs: impl IntoIterator<Item = (N, V)>,
-        options: &RunOptions,
-    ) -> Result<Outputs> {
-        let program = self.program();
-        if program.ties().is_empty() {
-            return self.run_with(inputs, options);
-        }
-        let (mut states, mut others) = (States::new(program), Vec::new());
-        for (name, value) in inputs {
-            match self.states().any(|(input, _)| input == name.as_ref()) {
-                true => states.set(program, name.as_ref(), value.into().into_tensor()?)?,
-                false => others.push((name, value.into())),
-            }
-        }
-        let Outputs { values, profile, .. } = states.run(self, others.into_iter(), options)?;
-        let values = states.among_outputs(program, values)?;
-        Ok(Outputs { names: self.output_names.clone(), values, profile })
     }
 }
 

@@ -55,6 +55,18 @@ impl States {
         named: impl Iterator<Item = (N, Value)>,
         options: &RunOptions,
     ) -> Result<Outputs> {
+        let outputs;
+        (outputs, self.held) = self.try_run(model, named, options)?;
+        Ok(outputs)
+    }
+
+    /// Runs the model, and gives the next states without taking them.
+    pub(super) fn try_run<N: AsRef<str>>(
+        &mut self,
+        model: &Model,
+        named: impl Iterator<Item = (N, Value)>,
+        options: &RunOptions,
+    ) -> Result<(Outputs, Vec<Option<Held>>)> {
         let (program, others) = (model.program(), &*self.others);
         let mut sizes = NamedSizes::default();
         let default = |index: usize| program.default_value(others.inputs[index]);
@@ -84,9 +96,9 @@ impl States {
             let shape = results[program.outputs.len() + cache.shape].as_tensor()?.clone();
             Ok(Some(Held::Cache { store: tensor, shape }))
         });
-        self.held = next.collect::<Result<_>>()?;
+        let next = next.collect::<Result<_>>()?;
         let values = others.outputs.iter().map(|&at| take(&mut results[at])).collect();
-        Ok(Outputs { names: others.output_names.clone(), values, profile })
+        Ok((Outputs { names: others.output_names.clone(), values, profile }, next))
     }
 
     /// The outputs of the last run with the states between them, as the model's signature has them.
@@ -185,8 +197,11 @@ fn give<'p>(
 ) -> Result<()> {
     let (port, dtype, dims) = declared(program, tie);
     let mut check = |found, shape: &[usize]| {
-        sizes.check_shape(port, dtype, Some(dims), found, shape).map_err(|error| {
-            invalid!("{error}; this input is state, so keep the sizes or reset the session")
+        sizes.check_shape(port, dtype, Some(dims), found, shape).map_err(|mut error| {
+            if let Error::Input { problem, .. } = &mut error {
+                problem.push_str("; this input is state, so keep the sizes or reset the session");
+            }
+            error
         })
     };
     let tensor = match held {

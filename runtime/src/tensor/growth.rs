@@ -37,3 +37,40 @@ impl Tensor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{DType, Tensor};
+
+    const ROW: usize = 100 << 10;
+
+    fn one_row() -> Tensor {
+        let mut store = Tensor::zeros(DType::U8, &[0, ROW]).unwrap();
+        store.grow(1).unwrap().fill(1);
+        store
+    }
+
+    #[test]
+    fn a_loan_grows_in_place_and_its_lender_keeps_its_shape() {
+        let mut store = one_row();
+        for count in 2..12 {
+            let mut loan = store.lend();
+            loan.grow(count).unwrap()[(count - 1) * ROW..].fill(count as u8);
+            // Elsewhere a block cannot be enlarged between runs.
+            assert!(loan.address() == store.address() || !cfg!(target_os = "linux"));
+            assert_eq!(store.shape(), [count - 1, ROW]);
+            store = loan;
+        }
+        assert!(store.bytes().chunks(ROW).zip(1..).all(|(row, n)| row.iter().all(|&x| x == n)));
+    }
+
+    #[test]
+    fn what_a_fork_can_see_is_copied_before_it_is_written() {
+        for fork_of in [Tensor::clone, |store: &Tensor| store.shortened(1).unwrap()] {
+            let mut store = one_row();
+            let fork = fork_of(&store);
+            store.lend().grow(2).unwrap().fill(2);
+            assert_eq!(fork, one_row());
+        }
+    }
+}

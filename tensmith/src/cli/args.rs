@@ -153,7 +153,7 @@ pub(super) struct Inspect {
     #[arg(long)]
     pub json: bool,
     /// Print an artifact's bytecode
-    #[arg(long, conflicts_with_all = ["json", "shape", "feed", "fetch", "signature", "operator"])]
+    #[arg(long, conflicts_with_all = ["json", "shape", "feed", "fetch", "signature", "operator", "state"])]
     pub bytecode: bool,
     /// Also check an artifact's weights against their checksum
     #[arg(long)]
@@ -184,6 +184,9 @@ pub(super) struct Source {
     #[arg(long, value_name = "NAME=FILE.tsir", help_heading = "Import")]
     #[arg(value_parser = |word: &str| named_path(word, "expected NAME=FILE.tsir"))]
     pub operator: Vec<(String, PathBuf)>,
+    /// Make an output the next value of an input, in a session
+    #[arg(long, value_name = "INPUT=OUTPUT", value_parser = tie, help_heading = "Import")]
+    pub state: Vec<(String, String)>,
 }
 
 /// How to compile.
@@ -197,6 +200,10 @@ pub(super) struct Build {
     #[arg(long, value_name = "DTYPE")]
     #[arg(value_parser = PossibleValuesParser::new(["f32", "f16", "bf16"]).try_map(|name| name.parse::<tensmith_ir::DType>()))]
     pub weights: Option<tensmith_ir::DType>,
+    /// Store the states that grow as caches narrow [default: their own dtypes]
+    #[arg(long, value_name = "DTYPE")]
+    #[arg(value_parser = PossibleValuesParser::new(["f32", "f16", "bf16"]).try_map(|name| name.parse::<tensmith_ir::DType>()))]
+    pub cache_dtype: Option<tensmith_ir::DType>,
     /// The size that a dynamic dim usually has; any other still runs
     #[arg(long, value_name = "NAME=SIZE", value_parser = named_size)]
     pub typical: Vec<(String, u32)>,
@@ -265,6 +272,11 @@ fn named_shape(word: &str) -> Result<(String, Vec<usize>), String> {
 fn named_path(word: &str, expected: &'static str) -> Result<(String, PathBuf), &'static str> {
     let (name, path) = word.split_once('=').filter(|(_, path)| !path.is_empty()).ok_or(expected)?;
     Ok((name.to_owned(), path.into()))
+}
+
+fn tie(word: &str) -> Result<(String, String), &'static str> {
+    let names = word.split_once('=').map(|(input, output)| (input.to_owned(), output.to_owned()));
+    names.ok_or("expected INPUT=OUTPUT, such as past=present")
 }
 
 fn named_size(word: &str) -> Result<(String, u32), &'static str> {

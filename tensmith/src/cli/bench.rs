@@ -3,6 +3,8 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
+use tensmith_runtime::Rehearsal;
+
 use super::args::Bench;
 use super::inputs::{self, Feed};
 use super::{session, text};
@@ -15,6 +17,7 @@ const MIN_RUNS: usize = 5;
 const MAX_RUNS: usize = 10_000;
 
 /// Warms up, then times calls and hands each result to `observe`. Gives the very first call's time.
+/// Each starts from the state in the feed.
 pub(super) fn time_calls(
     model: &Model,
     feed: &Feed,
@@ -22,9 +25,10 @@ pub(super) fn time_calls(
     runs: Option<NonZeroUsize>,
     mut observe: impl FnMut(Duration, Outputs),
 ) -> Result<Duration> {
-    let call = || {
+    let mut rehearsal = Rehearsal::new(model, inputs::arguments(feed))?;
+    let mut call = || {
         let start = Instant::now();
-        let outputs = model.run_with(inputs::arguments(feed), options);
+        let outputs = rehearsal.run(options);
         outputs.map(|outputs| (start.elapsed(), outputs))
     };
     let first = call()?.0;

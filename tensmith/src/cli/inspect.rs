@@ -33,6 +33,16 @@ struct Report {
 struct Ports {
     inputs: Vec<PortReport>,
     outputs: Vec<PortReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    states: Vec<StateReport>,
+}
+
+#[derive(Serialize)]
+struct StateReport {
+    input: String,
+    output: String,
+    /// The dtype of its store, if it has been compiled to a cache.
+    cache: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -93,7 +103,7 @@ struct WeightReport {
 pub(super) fn inspect(args: &Inspect) -> Result<String> {
     let path = &args.source.model;
     let format = Format::of(path)?.name();
-    let (signature, weights, body) = if session::is_artifact(&args.source, None)? {
+    let (ports, weights, body) = if session::is_artifact(&args.source, None)? {
         let artifact = Artifact::load(path)?;
         if args.verify {
             tensmith_runtime::verify_artifact(path)?;
@@ -117,11 +127,11 @@ pub(super) fn inspect(args: &Inspect) -> Result<String> {
         }
         of_function(&imported?)?
     };
-    let report = Report { format, ports: Ports::of(&signature), weights, body };
+    let report = Report { format, ports, weights, body };
     Ok(if args.json { text::json(&report) } else { report.to_text() })
 }
 
-fn of_function(function: &Function) -> Result<(Signature, Weights, Body)> {
+fn of_function(function: &Function) -> Result<(Ports, Weights, Body)> {
     let (mut weights, mut operators) = (Weights::default(), BTreeMap::new());
     function
         .inputs()
@@ -146,7 +156,9 @@ fn of_function(function: &Function) -> Result<(Signature, Weights, Body)> {
         };
         *operators.entry(name.to_owned()).or_default() += 1;
     });
-    Ok((crate::signature(function)?, weights, Body::Model { operators, unsupported: [] }))
+    let states = function.states().iter().map(|state| (state.input(), state.output(), None));
+    let ports = Ports::of(&crate::signature(function)?, states);
+    Ok((ports, weights, Body::Model { operators, unsupported: [] }))
 }
 
 fn bytecode(entries: &[Entry]) -> String {
@@ -157,7 +169,7 @@ fn bytecode(entries: &[Entry]) -> String {
     }
 }
 
-fn of_artifact(artifact: &Artifact) -> (Signature, Weights, Body) {
+fn of_artifact(artifact: &Artifact) -> (Ports, Weights, Body) {
     let mut weights = Weights::default();
     artifact.weights().iter().for_each(|weight| weights.add(weight.tensor()));
     let entries = artifact.entries();
@@ -165,7 +177,7 @@ fn of_artifact(artifact: &Artifact) -> (Signature, Weights, Body) {
     let total = |of: fn(&Program) -> usize| entries.iter().map(|entry| of(entry.program())).sum();
     let entry = |entry: &Entry| EntryReport {
         name: entry.name().to_owned(),
-        ports: Ports::of(entry.program().signature()),
+        ports: Ports::of_program(entry.program()),
     };
     let body = Body::Artifact {
         architecture: first.cpu().map_or("any".to_owned(), |cpu| cpu.architecture.clone()),
@@ -178,7 +190,7 @@ fn of_artifact(artifact: &Artifact) -> (Signature, Weights, Body) {
         entries: entries.iter().map(entry).collect(),
         named_weights: named_weights(artifact),
     };
-    (first.signature().clone(), weights, body)
+    (Ports::of_program(first), weights, body)
 }
 
 fn named_weights(artifact: &Artifact) -> Vec<WeightReport> {
@@ -247,11 +259,28 @@ impl Weights {
 }
 
 impl Ports {
-    fn of(signature: &Signature) -> Self {
+    fn of_program(program: &Program) -> Self {
+        let states = program.ties().iter().map(|tie| {
+            let (input, output) = program.tied_names(tie);
+            (input, output, tie.cache.map(|cache| cache.dtype.name()))
+        });
+        Self::of(program.signature(), states)
+    }
+
+    fn of<'a>(
+        signature: &Signature,
+        states: impl Iterator<Item = (&'a str, &'a str, Option<&'static str>)>,
+    ) -> Self {
+        let states = states.map(|(input, output, cache)| StateReport {
+            input: input.to_owned(),
+            output: output.to_owned(),
+            cache,
+        });
         let input = |port: &Port| describe(port, Some(port.is_required()));
         Self {
             inputs: signature.inputs().iter().map(input).collect(),
             outputs: signature.outputs().iter().map(|port| describe(port, None)).collect(),
+            states: states.collect(),
         }
     }
 
@@ -265,7 +294,15 @@ impl Ports {
                 0,
             )
         };
-        format!("inputs:\n{}outputs:\n{}", ports(&self.inputs), ports(&self.outputs))
+        let mut all = format!("inputs:\n{}outputs:\n{}", ports(&self.inputs), ports(&self.outputs));
+        if !self.states.is_empty() {
+            let rows = self.states.iter().map(|StateReport { input, output, cache }| {
+                let remark = cache.map(|dtype| format!("grows in place, as {dtype}"));
+                [input.clone(), format!("from {output}"), remark.unwrap_or_default()]
+            });
+            all += &format!("states:\n{}", text::table(rows, 0));
+        }
+        all
     }
 }
 

@@ -1,11 +1,11 @@
 //! `tensmith run`.
 
-use tensmith_runtime::Port;
+use tensmith_runtime::{Port, Rehearsal};
 
 use super::args::Run;
 use super::inputs::{self, Feed};
 use super::{session, text};
-use crate::{Result, Tensor, Value, tensor_files};
+use crate::{Result, RunOptions, Tensor, Value, tensor_files};
 
 const SHOWN_ELEMENTS: usize = 10;
 
@@ -25,7 +25,8 @@ pub(super) fn run(args: &Run) -> Result<String> {
     } else {
         let (model, feed) = session::prepare(call)?;
         save(&feed)?;
-        (model.signature().clone(), model.run(feed)?.into_values())
+        let outputs = Rehearsal::new(&model, feed)?.finish(&RunOptions::default())?;
+        (model.signature().clone(), outputs.into_values())
     };
     match &args.output {
         Some(path) => {

@@ -22,6 +22,9 @@ pub(super) fn importer(source: &Source) -> Compiler {
     for (name, path) in &source.operator {
         compiler = compiler.operator(name, path);
     }
+    for (input, output) in &source.state {
+        compiler = compiler.state(input, output);
+    }
     source.signature.iter().fold(compiler, Compiler::signature)
 }
 
@@ -30,6 +33,7 @@ pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
     let compiler =
         build.target.iter().fold(importer(source), Compiler::target).checked(build.checked);
     let compiler = build.weights.into_iter().fold(compiler, Compiler::weights);
+    let compiler = build.cache_dtype.into_iter().fold(compiler, Compiler::cache_dtype);
     let mut compiler = build.records.iter().fold(compiler, Compiler::records);
     for (dim, size) in &build.typical {
         compiler = compiler.typical(dim, *size as usize);
@@ -77,8 +81,10 @@ pub(super) fn is_artifact(source: &Source, build: Option<&Build>) -> Result<bool
         ("--fetch", !source.fetch.is_empty()),
         ("--signature", source.signature.is_some()),
         ("--operator", !source.operator.is_empty()),
+        ("--state", !source.state.is_empty()),
         ("--target", build.is_some_and(|build| build.target.is_some())),
         ("--weights", build.is_some_and(|build| build.weights.is_some())),
+        ("--cache-dtype", build.is_some_and(|build| build.cache_dtype.is_some())),
         ("--typical", build.is_some_and(|build| !build.typical.is_empty())),
         ("--checked", build.is_some_and(|build| build.checked)),
         ("--records", build.is_some_and(|build| build.records.is_some())),

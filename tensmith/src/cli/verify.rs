@@ -9,6 +9,8 @@ pub(super) fn verify(args: &Verify) -> Result<String> {
     let call = &args.call;
     let compiler = session::compiler(&call.source, &call.build);
     let function = compiler.import(&call.source.model)?;
+    // The function has its states now, and the parts of it that are compared have none.
+    let compiler = compiler.without_states();
     let signature = crate::signature(&function)?;
     let inputs: Vec<_> = inputs::gather(call, &signature)?.into_iter().collect();
     // A target that cannot run here is no finding.
@@ -32,6 +34,8 @@ fn report(finding: &Finding, args: &Verify) -> String {
     lines.extend(output.iter().map(|name| format!("  output `{name}`: {at_output}")));
     let remedy = if args.call.build.weights.is_some_and(|dtype| dtype.size() < 4) {
         "--weights rounds the weights; leave it out, or allow for it with --tolerance"
+    } else if args.call.build.cache_dtype.is_some_and(|dtype| dtype.size() < 4) {
+        "--cache-dtype rounds the caches; leave it out, or allow for it with --tolerance"
     } else if finding.may_be_rounding() {
         "if this node quantises, compares or ranks floats, rounding alone can tip a few; \
          otherwise this is a bug in Tensmith, so please report it with the model"

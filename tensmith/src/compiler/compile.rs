@@ -213,12 +213,18 @@ impl Compiler {
         Ok(Model::from_program(program)?)
     }
 
+    pub(crate) fn without_states(self) -> Self {
+        Self { states: Vec::new(), ..self }
+    }
+
     /// Refuses options that are wrong, or whose code would not run on this machine.
     pub(crate) fn check_runnable(&self) -> Result<()> {
         let mut quiet = Self { observer: pipeline::Observer::default(), ..self.clone() };
         quiet.typical.clear();
-        quiet.states.clear();
-        quiet.compile_function(tensmith_ir::Builder::new("empty").finish([])?).map(drop)
+        quiet
+            .without_states()
+            .compile_function(tensmith_ir::Builder::new("empty").finish([])?)
+            .map(drop)
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use tensmith_runtime::LaunchRecord;
 
+use crate::runtime::Rehearsal;
 use crate::{Model, Outputs, Result, RunOptions, Value};
 
 /// How long a series of profiled calls lasts, and the final race, within the bounds below.
@@ -131,7 +132,7 @@ impl Bench {
 
     fn call(&self, model: &Model, is_profiled: bool) -> Result<Outputs> {
         let inputs = self.inputs.iter().map(|(name, value)| (name, value.clone()));
-        Ok(model.run_with(inputs, &RunOptions::default().profile(is_profiled))?)
+        Ok(Rehearsal::new(model, inputs)?.finish(&RunOptions::default().profile(is_profiled))?)
     }
 }
 

@@ -102,6 +102,7 @@ impl Tuner {
         inputs: impl IntoIterator<Item = (N, V)>,
     ) -> Result<TuneReport> {
         let began = Instant::now();
+        let function = &self.compiler.tied(function.clone())?;
         let mut compilation = self.compiler.untuned_compilation()?;
         let observer = std::mem::take(&mut compilation.observer);
         let options = &compilation.options;

@@ -10,6 +10,8 @@ use std::fmt;
 
 use tensmith_ir::Function;
 
+use tensmith_runtime::{Rehearsal, RunOptions};
+
 use crate::agreement::{Difference, difference};
 use crate::compiler::on_large_stack;
 use crate::{Compiler, Error, Model, Result, Value};
@@ -101,7 +103,8 @@ impl Verifier<'_> {
 
     fn run(&self, model: &Model) -> Result<Vec<Value>> {
         model.set_threads(self.threads);
-        Ok(model.run(self.inputs.iter().cloned())?.into_values())
+        let call = Rehearsal::new(model, self.inputs.iter().cloned())?;
+        Ok(call.finish(&RunOptions::default())?.into_values())
     }
 }
 

@@ -7,7 +7,7 @@ use tensmith::ir::{self, Function};
 use tensmith::runtime::Error;
 use tensmith::{Compiler, DType, Model, RunOptions, Session, Tensor};
 
-use crate::support::fixture;
+use crate::support::{Shell, fixture};
 
 const TIES: [(&str, &str); 3] =
     [("keys", "keys_out"), ("values", "values_out"), ("steps", "steps_out")];
@@ -269,4 +269,36 @@ fn stores_are_printed_parsed_and_interpreted() {
     let found = tensmith::interpret(&grown, inputs.clone().into_iter().chain(stores)).unwrap();
     let expected = Session::new(CACHED.clone()).run(inputs).unwrap();
     assert_close(found[1].as_tensor().unwrap(), expected.tensor("y").unwrap(), 1e-5);
+}
+
+#[test]
+fn the_command_ties_shows_runs_times_and_verifies_state() {
+    let shell = Shell::new();
+    shell.put("decoder.tsir", std::fs::read(fixture("decoder.tsir")).unwrap());
+    let ties = "--state keys=keys_out --state values=values_out";
+    shell.prints(&format!("compile decoder.tsir -o decoder.tsm {ties} --cache-dtype f16"));
+    let shown = shell.prints("inspect decoder.tsm");
+    assert!(shown.contains("from values_out  grows in place, as f16"), "{shown}");
+    let states = &shell.json(&format!("inspect decoder.tsir --json {ties}"))["states"];
+    assert_eq!(
+        states[0],
+        serde_json::json!({"input": "keys", "output": "keys_out", "cache": null})
+    );
+    shell.refuses("run decoder.tsm --state steps=steps_out", "already compiled");
+    shell.refuses("compile decoder.tsir -o other.tsm --state keys=key", "no output `key`");
+
+    // State that is left out starts afresh, and what is given is gone on from.
+    let first = step(noise(&[1, 2, 3, 40], 0), 0);
+    shell.put_tensors("first.safetensors", &first);
+    assert!(
+        shell.prints("run decoder.tsm --inputs first.safetensors").contains("f32[1, 2, 3, 40]")
+    );
+    let past = ["keys", "values"].map(|name| (name, noise(&[1, 2, 63, 40], 1)));
+    shell.put_tensors("later.safetensors", &[first, past].concat());
+    let later = "--inputs later.safetensors";
+    assert!(
+        shell.prints(&format!("run decoder.tsm {later}")).contains("keys_out: f32[1, 2, 66, 40]")
+    );
+    assert_eq!(shell.json(&format!("bench decoder.tsm {later} --runs 2 --json"))["runs"], 2);
+    shell.prints(&format!("verify decoder.tsir {ties} {later}"));
 }

@@ -2,65 +2,35 @@
 
 use rustc_hash::FxHashSet;
 use tensmith_ir::runtime::program::CacheLayout;
-use tensmith_ir::{Builder, Expr, Facts, Node, NodeKind, Result, Value};
-use tensmith_ops::{Cast, Concat, MatMul, cast};
+use tensmith_ir::{Expr, Facts, Node, NodeKind, Value};
+use tensmith_ops::{Cast, Concat, MatMul};
 
 use crate::analysis::dataflow::Dataflow;
 
 /// Attention's product lies a few reshapes from its cache. Looking no further keeps the time linear.
 const MAX_FOLLOWED: usize = 64;
 
-/// A node whose result is its first operand with more rows.
+/// A concatenation whose first operand is a state.
 #[derive(Clone, Copy)]
 pub(super) struct Growth<'f> {
     pub node: &'f Node,
     pub axis: usize,
-    kind: Kind,
-}
-
-#[derive(Clone, Copy)]
-enum Kind {
-    /// The other operands follow the old rows.
-    Append,
 }
 
 impl<'f> Growth<'f> {
     /// The node that makes `next` from `past`, if there is one.
     pub fn find(flow: &Dataflow<'f>, past: Value, next: Value) -> Option<Self> {
         let node = flow.nodes[flow.producer(original(flow, next))?];
-        let (kind, axis) = node.op::<Concat>().map(|concat| (Kind::Append, concat.axis))?;
+        let axis = node.op::<Concat>()?.axis;
         let grows = node.inputs().len() > 1
             && original(flow, node.inputs()[0]) == past
             && flow.dims(past)[axis].as_const().is_none();
-        grows.then_some(Self { node, axis, kind })
+        grows.then_some(Self { node, axis })
     }
 
     /// Some of the new rows. Their other dims are the cache's.
     pub fn rows(self) -> Value {
         self.node.inputs()[1]
-    }
-
-    /// The builtin that does the node's work on a store, and its inputs after the store. `operands`
-    /// are the node's, in the new function.
-    pub fn builtin(
-        self,
-        b: &mut Builder,
-        store: Value,
-        operands: &[Value],
-    ) -> Result<(&'static str, Vec<Value>)> {
-        let dtype = b.dtype(store)?;
-        match (self.kind, &operands[1..]) {
-            (Kind::Append, &[rows]) => Ok(("cache.append", vec![cast(b, rows, dtype)?])),
-            (Kind::Append, pieces) => {
-                let rows = b.op(Concat { axis: self.axis }, pieces)?;
-                Ok(("cache.append", vec![cast(b, rows, dtype)?]))
-            }
-        }
-    }
-
-    /// Whether the old rows are still there afterwards, so that their readers can read the new store.
-    pub fn keeps_old_rows(self) -> bool {
-        matches!(self.kind, Kind::Append)
     }
 
     /// Positions go last if they are the columns of a matrix product, as attention's keys' are.

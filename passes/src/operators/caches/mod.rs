@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::runtime::program::{CACHE_TILE, CacheLayout};
 use tensmith_ir::{Builder, Cache, DType, Expr, Function, Node, NodeKind, Result};
 use tensmith_ir::{Rewriter, Sym, Type, Value, Visit};
+use tensmith_ops::{Concat, cast};
 
 use crate::analysis::dataflow::Dataflow;
 use crate::options::Options;
@@ -183,11 +184,9 @@ fn rewrite_body(
             let plan = &plans[n];
             stores[n] = grow(rewriter, b, flow, plan, stores[n])?;
             // A reader of the old store would keep it alive, and the rows would go into a copy.
-            if plan.growth.keeps_old_rows() {
-                for old in [plan.past, node.inputs()[0]] {
-                    rewriter.set(old, plan.view(b, stores[n], &rewriter.ty(old).sizes())?);
-                    views.insert(old, (n, stores[n]));
-                }
+            for old in [plan.past, node.inputs()[0]] {
+                rewriter.set(old, plan.view(b, stores[n], &rewriter.ty(old).sizes())?);
+                views.insert(old, (n, stores[n]));
             }
             (n, stores[n])
         } else if let Some(&view) = node.inputs().first().and_then(|input| views.get(input))
@@ -215,11 +214,13 @@ fn grow(
     plan: &Plan<'_>,
     store: Value,
 ) -> Result<Value> {
-    let operands = rewriter.values(plan.growth.node.inputs())?;
-    let (name, mut inputs) = plan.growth.builtin(b, store, &operands)?;
-    inputs.insert(0, store);
     let CacheLayout { axis, positions_last } = plan.layout;
+    let rows = match rewriter.values(&plan.growth.node.inputs()[1..])?[..] {
+        [rows] => rows,
+        ref pieces => b.op(Concat { axis }, pieces)?,
+    };
+    let inputs = [store, cast(b, rows, plan.stored)?];
     let ints = [axis.into(), usize::from(positions_last).into(), plan.dims[axis]];
     let next: Vec<Expr> = plan.next_dims(flow).into_iter().map(|dim| rewriter.expr(dim)).collect();
-    Ok(b.builtin(name, &inputs, &ints, vec![plan.store_type(&next)])?[0])
+    Ok(b.builtin("cache.append", &inputs, &ints, vec![plan.store_type(&next)])?[0])
 }
