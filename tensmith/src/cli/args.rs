@@ -165,7 +165,8 @@ pub(super) struct Inspect {
 /// A model, and how to read it.
 #[derive(Args)]
 pub(super) struct Source {
-    /// An .onnx, .pt2, GraphDef or .tsir file, a SavedModel folder or, to run or inspect, a .tsm
+    /// An .onnx, .pt2, .gguf, GraphDef or .tsir file, a SavedModel or Hugging Face folder or, to
+    /// run or inspect, a .tsm
     #[arg(help_heading = None::<&str>)]
     pub model: PathBuf,
     /// Pin an input's dims; an empty shape is a scalar
