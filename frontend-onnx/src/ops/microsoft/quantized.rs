@@ -144,7 +144,7 @@ pub(super) fn gather(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let mut coding = Coding::read(n, n.get_or("block_size", 128)?)?;
     let last = dims.len() - 1;
     match dtype {
-        DType::U8 => dims[last] = dims[last] * (8 / coding.bits),
+        DType::U8 => dims[last] *= 8 / coding.bits,
         _ => coding.bits = 4,
     }
     Takes::Any.check(b, &[data, zeros.unwrap_or(data)])?;
