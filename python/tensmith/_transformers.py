@@ -28,12 +28,14 @@ class _Decoder(torch.nn.Module):
             self.model.set_attn_implementation("eager")
         takes = inspect.signature(model.forward).parameters
         self.options = {"logits_to_keep": 1} if "logits_to_keep" in takes else {}
+        # The argument was renamed in the course of transformers 5.
+        self.cache_name = "cache" if "cache" in takes else "past_key_values"
         self.eval()
 
     def read(self, tokens: torch.Tensor, past: Layers, weights: dict[str, Any]) -> Any:
         # Given no configuration, it keeps every token. A sliding window is then only in the mask.
         cache = DynamicCache(past or None)
-        options = {"past_key_values": cache, "use_cache": True, "return_dict": True}
+        options = {self.cache_name: cache, "use_cache": True, "return_dict": True}
         result = torch.func.functional_call(self.model, weights, (tokens,), options | self.options)
         return result.logits, [(layer.keys, layer.values) for layer in cache.layers]
 

@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+import wave
 from pathlib import Path
 
+import numpy as np
 import pytest
 import skimage.data
 import timm
@@ -61,6 +63,24 @@ def test_gpt2_writes_what_transformers_does():
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
     tokens = model.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=30)
     assert run("generate_text.py", prompt) == tokenizer.decode(tokens[0]) + "\n"
+
+
+def test_whisper_hears_what_transformers_does(tmp_path):
+    # A buzz whose pitch and loudness swing, as a voice's do.
+    time = np.arange(32000) / 16000
+    phase = 120 * time + 10 * np.sin(5 * time)
+    samples = (16000 * (phase % 1 - 0.5) * np.sin(9 * time) ** 2).astype("<i2")
+    with wave.open(str(tmp_path / "sound.wav"), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+
+    name = "openai/whisper-tiny"
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    features = processor(samples / np.float32(32768), sampling_rate=16000, return_tensors="pt")
+    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)
+    tokens = model.generate(**features, language="en", task="transcribe")
+    expected = processor.decode(tokens[0], skip_special_tokens=True).strip()
+    assert expected and run("transcribe.py", tmp_path / "sound.wav") == expected + "\n"
 
 
 def test_an_artifact_takes_either_branch_without_pytorch(tmp_path):
