@@ -25,6 +25,10 @@ def of_model(model: Any) -> dict[str, Any]:
     config = model.config.get_text_config(decoder=True)
     ends = getattr(getattr(model, "generation_config", config), "eos_token_id", None)
     context = getattr(config, "max_position_embeddings", None)
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this it would change its frequencies, which an export does not.
+        context = rope["original_max_position_embeddings"]
     return {
         "context": context if context and context > 0 else None,
         "stop_tokens": [ends] if isinstance(ends, int) else list(ends or ()),

@@ -16,14 +16,24 @@ from ._errors import UnsupportedError
 Layers: TypeAlias = list[tuple[torch.Tensor, torch.Tensor]]
 
 
+def _fix_frequencies(layer: Any) -> None:
+    """Keeps a rotary embedding whose frequencies follow the text's length at those for short texts.
+
+    A change would spoil the keys in the cache, so the context ends where it would come.
+    """
+    if getattr(layer, "rope_type", None) in ("dynamic", "longrope"):
+        layer.rope_type, layer.inv_freq = "default", layer.original_inv_freq.clone()
+
+
 class _Decoder(torch.nn.Module):
     """Takes new tokens and the cache, and gives logits and the longer cache, all in f32."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        # The layers are copied and their tensors are not, so the user's module stays as it is.
-        shared = {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())}
-        self.model = copy.deepcopy(model, shared)
+        # All but the weights are copied, so the user's module stays as it is.
+        self.model = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+        for layer in self.model.modules():
+            _fix_frequencies(layer)
         if self.model.config._attn_implementation not in ("eager", "sdpa"):
             self.model.set_attn_implementation("eager")
         takes = inspect.signature(model.forward).parameters
@@ -54,6 +64,8 @@ def decoder_file(model: Any) -> bytes:
     if any(parameter.device.type != "cpu" for parameter in model.parameters()):
         raise UnsupportedError(f"{name} has weights that are not on the CPU; load it there")
     try:
+        if any(hasattr(layer, "conv_states") for layer in DynamicCache(config=model.config).layers):
+            raise ValueError("it has a recurrent state")
         decoder = _Decoder(model)
         # The exporter takes a size of 0 or 1 for a constant, so the examples are longer.
         with torch.no_grad():
@@ -64,8 +76,8 @@ def decoder_file(model: Any) -> bytes:
     except Exception as cause:
         reason = next(iter(str(cause).strip().splitlines()), type(cause).__name__)
         raise UnsupportedError(
-            f"{name} cannot be exported with a cache of keys and values ({reason}); export its "
-            "step yourself, and give the .pt2 file"
+            f"{name} cannot be exported with a cache of keys and values ({reason}); compile its "
+            "step with tensmith.compile, and run that in a session"
         ) from cause
     return _saving.save(program)
 

@@ -132,11 +132,11 @@ def test_a_tokeniser_can_come_from_elsewhere(tmp_path):
     assert "".join(model.generate("w")) == "xyz"
 
 
-def summing(past="past_0", present="present_0", dims="batch, old, 2", more="", grow=None):
+def summing(past="past_0", present="present_0", dims="batch, old, 2", count="new", more="", grow=None):
     """A decoder whose two logits are sums of its tokens and of their squares."""
     grow = grow or f"{present} = Concat<axis = 1>({past}, rows)"
     return parse(
-        f"""(int32[batch, new] input_ids, float[{dims}] {past} {more})
+        f"""(int32[batch, {count}] input_ids, float[{dims}] {past} {more})
             => (float[batch, 2] scores, float[batch, all, 2] {present}) {{
             floats = Cast<to = 1>(input_ids)
             column = Unsqueeze(floats, last)
@@ -155,6 +155,11 @@ def summing(past="past_0", present="present_0", dims="batch, old, 2", more="", g
 MERGED = """present_0 = If(use_cache_branch) <
     then_branch = t () => (float[batch, all, 2] a) { a = Concat<axis = 1>(past_0, rows) },
     else_branch = e () => (float[batch, all, 2] b) { b = Identity(rows) }>"""
+# It does not grow in place, so a truncated sequence is read again.
+TURNED = """a = Transpose<perm = [0, 2, 1]>(past_0)
+    b = Transpose<perm = [0, 2, 1]>(rows)
+    c = Concat<axis = 2>(a, b)
+    present_0 = Transpose<perm = [0, 2, 1]>(c)"""
 WINDOW = """all = Concat<axis = 1>(past_0, rows)
     present_0 = Slice(all, start, end, middle)"""
 
@@ -167,6 +172,8 @@ WINDOW = """all = Concat<axis = 1>(past_0, rows)
         {"dims": "other_batch, old, width"},
         {"more": ", int64[new] cache_position, float[batch, total] attention_mask"},
         {"more": ", bool[1] use_cache_branch", "grow": MERGED},
+        {"grow": TURNED},
+        {"count": 1},
     ],
 )
 def test_each_form_of_export_is_found_in_its_repository(form, tmp_path):
@@ -175,9 +182,9 @@ def test_each_form_of_export_is_found_in_its_repository(form, tmp_path):
     onnx.save(summing(**form), tmp_path / "onnx/decoder.onnx")
     model = tensmith.LanguageModel(tmp_path)
     sequence = model.start()
-    sequence.feed([1, 0, 1, 1])
+    sequence.feed([1, 0, 1, 1, 1])
     sequence.truncate(3)
-    assert (sequence.feed([1]).tolist(), model.context) == ([3, 3], 9)
+    assert (sequence.feed([0, 1]).tolist(), model.context) == ([3, 3], 9)
 
 
 @pytest.mark.parametrize(

@@ -35,9 +35,10 @@ FAMILIES = {
 TOKENS = torch.randint(3, 50, (21,), generator=torch.Generator().manual_seed(0))
 
 
-def seeded(family, **options):
+def seeded(family, settings=None, **options):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, **SIZES, **FAMILIES[family])
+    settings = FAMILIES[family] if settings is None else settings
+    config = transformers.AutoConfig.for_model(family, **SIZES, **settings)
     return transformers.AutoModelForCausalLM.from_config(config, **options)
 
 
@@ -68,7 +69,20 @@ def test_a_narrow_model_is_computed_in_f32_and_stays_narrow():
     assert_agrees(model, copy.deepcopy(module).float())
 
 
-def test_a_model_that_is_not_causal_is_refused():
+def test_the_context_ends_where_rotary_frequencies_would_change():
+    factors = {"short_factor": [1.0, 1.5, 2.0, 2.5], "long_factor": [9.0] * 4}
+    rope = {"rope_type": "longrope", "rope_theta": 100.0} | factors
+    module = seeded("phi3", {"rope_parameters": rope, "original_max_position_embeddings": 32})
+    # This leaves the module with the frequencies for long texts.
+    module(torch.ones(1, 40, dtype=torch.long))
+    model = tensmith.LanguageModel(module)
+    assert model.context == 32
+    assert_agrees(model, module)
+
+
+def test_what_has_no_cache_of_keys_and_values_is_refused():
+    with pytest.raises(tensmith.UnsupportedError, match="recurrent state"):
+        tensmith.LanguageModel(seeded("mamba", {}))
     with pytest.raises(tensmith.UnsupportedError, match="AutoModelForCausalLM"):
         tensmith.LanguageModel(seeded("gpt2").transformer)
 

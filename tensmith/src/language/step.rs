@@ -55,6 +55,10 @@ pub(super) fn wrap(decoder: &Function) -> Result<Function> {
     let is_unnamed = |input: &&Input| role_by_name(input.name()).is_none();
     let others = decoder.inputs().iter().filter(is_unnamed);
     let caches = caches::find(decoder, others, (token_dims.len() == 2).then(|| token_dims[0]))?;
+    let is_cache = |name: &str| caches.iter().any(|cache| cache.input == name);
+    if let Some(state) = decoder.states().iter().find(|state| !is_cache(state.input())) {
+        return Err(not_a_decoder(format!("it keeps `{}` between calls", state.input())));
+    }
 
     let mut b = Builder::new(decoder.name());
     // A decoder that was exported for one token at a time is given its prompts that way.
