@@ -29,6 +29,7 @@ FAMILIES = {
     "gemma2": WINDOWED | {"attn_logit_softcapping": 2.0, "attn_implementation": "eager"},
     "gemma3_text": WINDOWED,
     "gpt2": {},
+    "mixtral": GROUPED | {"num_local_experts": 4, "num_experts_per_tok": 2},
     "phi": {"partial_rotary_factor": 0.5},
     "phi3": {"num_key_value_heads": 2, "sliding_window": 5},
 }
