@@ -99,11 +99,14 @@ def main(path: str) -> None:
         piece = sound[start : start + RATE * SECONDS]
         features = processor(piece, sampling_rate=RATE, return_tensors="pt").input_features
         encoded, cross = encoder(features)
-        session, new, text = decoder.session(), tokenizer.convert_tokens_to_ids(START), []
+        session, new = decoder.session(), tokenizer.convert_tokens_to_ids(START)
+        text: list[int] = []
         while len(START) + len(text) < model.config.max_target_positions:
             logits = session(torch.tensor([new]), encoded, *(x for pair in cross for x in pair))
             # Whisper never writes some tokens, such as brackets, and never starts with others.
-            logits[config.suppress_tokens + ([] if text else config.begin_suppress_tokens)] = -np.inf
+            logits[
+                config.suppress_tokens + ([] if text else config.begin_suppress_tokens)
+            ] = -np.inf
             new = [int(logits.argmax())]
             if new == [tokenizer.eos_token_id]:
                 break

@@ -18,19 +18,10 @@ use crate::interrupt;
 pub struct LanguageModel(language::LanguageModel);
 
 #[pyfunction]
-pub fn language_model(
-    py: Python<'_>,
-    source: Source,
-    options: Options,
-    cache_dtype: Option<&str>,
-) -> PyResult<LanguageModel> {
-    let cache_dtype = cache_dtype.map(str::parse).transpose().map_err(exception)?;
-    interruptibly(py, options, |compiler| {
-        let compiler = cache_dtype.into_iter().fold(compiler, tensmith::Compiler::cache_dtype);
-        match source {
-            Source::Path(path) => compiler.language_model(path),
-            Source::Bytes(bytes) => compiler.language_model_from_bytes(bytes),
-        }
+pub fn language_model(py: Python<'_>, source: Source, options: Options) -> PyResult<LanguageModel> {
+    interruptibly(py, options, |compiler| match source {
+        Source::Path(path) => compiler.language_model(path),
+        Source::Bytes(bytes) => compiler.language_model_from_bytes(bytes),
     })
     .map(LanguageModel)
 }
@@ -200,31 +191,40 @@ impl Sequence {
             Err(_) => Prompt::Tokens(&ids()?),
         };
         let generator = py.detach(|| guarded(|| Generator::new(&model, prompt, &options)))?;
-        Ok(Generation(Mutex::new(generator)))
+        Ok(Generation { generator: Mutex::new(generator), unclaimed: Mutex::default() })
     }
 }
 
 #[pyclass(frozen, module = "tensmith._native")]
-pub struct Generation(Mutex<Generator>);
+pub struct Generation {
+    generator: Mutex<Generator>,
+    /// Text that was made while Ctrl-C came, for the next call.
+    unclaimed: Mutex<Option<String>>,
+}
 
 #[pymethods]
 impl Generation {
     fn next(&self, py: Python<'_>, sequence: &Sequence) -> PyResult<Option<String>> {
-        let (generator, sequence) = (&mut *exclusive(&self.0)?, &mut *exclusive(&sequence.0)?);
-        run(py, |options| generator.next(sequence, options))
+        let (generator, sequence) =
+            (&mut *exclusive(&self.generator)?, &mut *exclusive(&sequence.0)?);
+        let mut text = exclusive(&self.unclaimed)?;
+        if text.is_none() {
+            *text = run(py, |options| generator.next(sequence, options))?;
+        }
+        py.check_signals().map(|()| text.take())
     }
 
     fn tokens(&self) -> PyResult<Vec<u32>> {
-        Ok(exclusive(&self.0)?.tokens().to_vec())
+        Ok(exclusive(&self.generator)?.tokens().to_vec())
     }
 
     fn stop_reason(&self) -> PyResult<Option<&'static str>> {
-        Ok(exclusive(&self.0)?.stop_reason().map(language::StopReason::name))
+        Ok(exclusive(&self.generator)?.stop_reason().map(language::StopReason::name))
     }
 
     /// The prompt's tokens and those reused, then the tokens a second of the prompt and the rest.
     fn statistics(&self) -> PyResult<(usize, usize, Option<f64>, Option<f64>)> {
-        let all = exclusive(&self.0)?.statistics();
+        let all = exclusive(&self.generator)?.statistics();
         Ok((
             all.prompt_tokens,
             all.reused_tokens,

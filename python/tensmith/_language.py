@@ -38,7 +38,7 @@ class LanguageModel:
         weights: Literal["f32", "f16", "bf16", "q8", "q4"] | None = None,
         threads: int | None = None,
         *,
-        cache_dtype: Literal["f32", "f16"] | None = None,
+        cache_dtype: Literal["f32", "f16", "bf16"] | None = None,
         tokenizer: Any = None,
         cache: bool = True,
     ) -> None:
@@ -57,6 +57,7 @@ class LanguageModel:
         """
         thread_count(threads)
         options = _compile.options_of(weights=weights, cache=cache)
+        options["cache_dtype"] = cache_dtype
         is_path = isinstance(tokenizer, str | os.PathLike)
         description = {} if is_path or tokenizer is None else _description.of_tokenizer(tokenizer)
         source: str | bytes
@@ -78,7 +79,7 @@ class LanguageModel:
                 "causal model of transformers"
             )
         with _forks.held_back():
-            native = _native.language_model(source, options, cache_dtype)
+            native = _native.language_model(source, options)
         if description:
             native = native.with_description(json.dumps(description))
         self._native = native.with_tokenizer(tokenizer) if is_path else native

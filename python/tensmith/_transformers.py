@@ -25,7 +25,7 @@ def _fix_frequencies(layer: Any) -> None:
         layer.rope_type, layer.inv_freq = "default", layer.original_inv_freq.clone()
 
 
-class _Decoder(torch.nn.Module):
+class _Decoder(torch.nn.Module):  # type: ignore[misc]
     """Takes new tokens and the cache, and gives logits and the longer cache, all in f32."""
 
     def __init__(self, model: Any) -> None:

@@ -132,7 +132,9 @@ def test_a_tokeniser_can_come_from_elsewhere(tmp_path):
     assert "".join(model.generate("w")) == "xyz"
 
 
-def summing(past="past_0", present="present_0", dims="batch, old, 2", count="new", more="", grow=None):
+def summing(
+    past="past_0", present="present_0", dims="batch, old, 2", count="new", more="", grow=None
+):
     """A decoder whose two logits are sums of its tokens and of their squares."""
     grow = grow or f"{present} = Concat<axis = 1>({past}, rows)"
     return parse(

@@ -14,6 +14,9 @@ use crate::{Error, Result};
 #[command(mut_arg("model", |model| {
     model.index(1).help("A .gguf file, a Hugging Face folder, an ONNX or .pt2 decoder, or a saved .tsm")
 }))]
+#[command(mut_arg("cache_dtype", |dtype| {
+    dtype.help("How keys and values are stored [default: f16 with narrow weights, and else f32]")
+}))]
 pub(super) struct Generate {
     #[command(flatten)]
     source: Source,

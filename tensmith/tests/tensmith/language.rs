@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tensmith::language::{GenerateOptions, Message, Prompt, Sequence, StopReason};
-use tensmith::{Compiler, LanguageModel, RunOptions, Tensor};
+use tensmith::{Compiler, DType, LanguageModel, RunOptions, Tensor};
 
 use crate::support::{Shell, fixture, repository};
 
@@ -152,7 +152,7 @@ fn a_step_gives_what_the_whole_model_does() {
         let size = |axis: usize| dims[axis].as_const().unwrap() as usize;
         let tensor = match dims.len() {
             2 => Tensor::from_slice(&[1, 6], &tokens.map(i64::from)),
-            _ => Tensor::zeros(tensmith::DType::F32, &[1, size(1), 0, size(3)]),
+            _ => Tensor::zeros(DType::F32, &[1, size(1), 0, size(3)]),
         };
         (input.name().to_owned(), tensor.unwrap())
     };
@@ -169,6 +169,20 @@ fn a_step_gives_what_the_whole_model_does() {
             "{logits:?} {expected:?}"
         );
     }
+}
+
+#[test]
+fn the_cache_is_narrow_where_the_weights_are() {
+    let stored = |compiler: Compiler, path: &str| {
+        let model = compiler.language_model(repository(path)).unwrap();
+        model.step().program().ties()[0].cache.unwrap().dtype
+    };
+    let (plain, narrowing) =
+        ("tensmith/tests/fixtures/alphabet/model.tsir", Compiler::new().weights(DType::BF16));
+    assert_eq!(stored(Compiler::new(), plain), DType::F32);
+    assert_eq!(stored(Compiler::new(), "frontend-gguf/tests/fixtures/blocks.gguf"), DType::F16);
+    assert_eq!(stored(narrowing.clone(), plain), DType::F16);
+    assert_eq!(stored(narrowing.cache_dtype(DType::F32), plain), DType::F32);
 }
 
 /// A shell whose folder holds the alphabet's files.
