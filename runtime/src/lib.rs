@@ -52,6 +52,8 @@ mod vm;
 
 pub use dtype::DType;
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use memory::trim_heap;
 pub use model::Model;
 pub use program::artifact::verify_artifact;
 pub use run::{LaunchRecord, Outputs, RunOptions, ThreadSpan};

@@ -151,7 +151,7 @@ fn map_pages(bytes: usize, is_dense: bool) -> *mut u8 {
 }
 
 /// Makes the allocator give its free pages back, which it does not do for small blocks by itself.
-fn trim_heap() {
+pub fn trim_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it touches only memory that is free.
     unsafe {

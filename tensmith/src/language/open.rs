@@ -40,6 +40,8 @@ impl Compiler {
             Format::Artifact => load(&path)?,
             _ => self.step_and_description(&path)?,
         };
+        // What compiling freed would otherwise stay, beside the weights and the caches.
+        tensmith_runtime::trim_heap();
         LanguageModel::new(Model::from_program(program)?, description)
     }
 
@@ -50,6 +52,7 @@ impl Compiler {
         bytes: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<LanguageModel> {
         let program = self.step(Source::Bytes(&Bytes::from_owner(bytes)))?;
+        tensmith_runtime::trim_heap();
         LanguageModel::new(Model::from_program(program)?, Description::default())
     }
 

@@ -35,6 +35,8 @@ impl Tokenizer {
             inner.with_padding(None).with_truncation(None)?;
             Ok(inner)
         })?;
+        // Parsing takes several times the memory that the result keeps.
+        tensmith_runtime::trim_heap();
         let id = |token: &Option<String>| inner.token_to_id(token.as_deref()?);
         Ok(Self { begin: id(&description.bos_token), end: id(&description.eos_token), inner })
     }
