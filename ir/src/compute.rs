@@ -70,6 +70,11 @@ impl Compute {
         self.contraction
     }
 
+    /// Whether it is a contraction whose right factor is packed.
+    pub fn is_packed(&self) -> bool {
+        self.contraction.is_some_and(|contraction| contraction.packing.is_some())
+    }
+
     /// The result's dims: the extents of [`symbols::axis`].
     pub fn dims(&self) -> &[Expr] {
         &self.dims

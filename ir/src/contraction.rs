@@ -24,6 +24,19 @@ pub struct Packing {
     pub width: i64,
     /// How many consecutive terms of a column lie together, for a dot-product instruction.
     pub terms_per_lane: i64,
+    /// Set if it is block weights. Its codes are then bits of `u32` words, which hold a lane's terms.
+    pub codes: Option<PackedCodes>,
+}
+
+/// **Unstable.** The codes of block weights. A contraction of them has two reduced axes: the blocks,
+/// and the codes of one. If its left factor is codes too, its term is linear in their product and
+/// need not be a product itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PackedCodes {
+    /// The bits of one.
+    pub bits: i64,
+    /// Whether they count from -128.
+    pub is_signed: bool,
 }
 
 impl Compute {
@@ -38,13 +51,17 @@ impl Compute {
     /// Whether what is recorded is true of the body. `dims_of` gives an input's dims.
     pub(crate) fn has_true_record(&self, dims_of: &dyn Fn(usize) -> Vec<Expr>) -> bool {
         let Some(Contraction { column, packing }) = self.contraction() else { return true };
-        let Some((left, right)) = self.factors() else { return false };
         let (body, axis) = (self.body(), symbols::axis(column));
+        let has_codes = packing.is_some_and(|packing| packing.codes.is_some());
+        let right = match self.factors() {
+            _ if has_codes => body.result(),
+            Some((left, right)) if !body.symbols_of(left).contains(&axis) => right,
+            _ => return false,
+        };
         let is_contraction = self.reduction() == Some(Reduction::Sum)
             && column < self.dims().len()
             && matches!(body.dtype(), DType::F32 | DType::F64 | DType::I32)
             && body.symbols_of(right).contains(&axis)
-            && !body.symbols_of(left).contains(&axis)
             && body.bound_symbols().next().is_none()
             && !body.is_fallible();
         let Some(packing) = packing.filter(|_| is_contraction) else { return is_contraction };
@@ -66,7 +83,8 @@ impl Packing {
     /// Whether a load at `indices` reads such panels, whose columns `column` counts.
     fn describes(self, column: Sym, indices: &[Expr], dims: &[Expr]) -> bool {
         let mut innermost = vec![Expr::from(self.width)];
-        innermost.extend((self.terms_per_lane > 1).then_some(Expr::from(self.terms_per_lane)));
+        let has_dim_of_terms = self.terms_per_lane > 1 && self.codes.is_none();
+        innermost.extend(has_dim_of_terms.then_some(Expr::from(self.terms_per_lane)));
         let Some(outer) = dims.strip_suffix(&innermost[..]) else { return false };
         let is_panel = |&index: &Expr| !index.uses(column) || index == column / self.width;
         indices[outer.len()] == column % self.width && indices[..outer.len()].iter().all(is_panel)

@@ -40,7 +40,7 @@ mod verify;
 
 pub use builder::{Builder, LoopStep, MAX_NESTING, MAX_RANK};
 pub use compute::{Compute, Reduction};
-pub use contraction::{Contraction, Packing};
+pub use contraction::{Contraction, PackedCodes, Packing};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Function, Input, Node, NodeKind, Region, Value};
 pub use interpret::{Step, interpret, interpret_observed};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tensmith_ir::fused::{Group, GroupTensor, Plan, Stage};
 use tensmith_ir::tir::{Code, Kernel};
-use tensmith_ir::{Expr, Result, Target};
+use tensmith_ir::{Builder, Expr, Op, Result, Target, Value};
 
 use crate::analysis::estimates::Estimates;
 use crate::pass::{Pass, Phase};
@@ -21,6 +21,17 @@ pub trait Backend: Send + Sync + 'static {
     /// Its own graph passes for a phase. They run after the pipeline's.
     fn passes(&self, _phase: Phase) -> Vec<Pass> {
         Vec::new()
+    }
+
+    /// Its own definition of an operator with one result, if it has a better one. `lower-ops` asks.
+    fn define(
+        &self,
+        _target: &Target,
+        _op: &dyn Op,
+        _b: &mut Builder,
+        _inputs: &[Value],
+    ) -> Result<Option<Value>> {
+        Ok(None)
     }
 
     /// What the passes that all back ends share must know of it.

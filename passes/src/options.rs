@@ -14,7 +14,8 @@ pub struct Options {
     pub target: Target,
     /// Whether kernels check every access, and buffers are poisoned. This is slow, and for tests.
     pub checked: bool,
-    /// The narrow float, `f16` or `bf16`, in which contractions' `f32` weights are stored.
+    /// The narrow float, `f16` or `bf16`, in which contractions' `f32` weights are stored; or `i8` or
+    /// `i4`, to quantise them in blocks.
     pub weights: Option<DType>,
     /// **Unstable.** The narrow float in which caches of wider floats are stored.
     pub cache_dtype: Option<DType>,

@@ -65,7 +65,8 @@ impl Options {
         for (dim, size) in self.typical {
             compiler = compiler.typical(dim, size);
         }
-        let weights = self.weights.map(|name| name.parse()).transpose().map_err(exception)?;
+        let weights =
+            self.weights.as_deref().map(Compiler::weights_named).transpose().map_err(exception)?;
         compiler = weights.into_iter().fold(compiler, Compiler::weights);
         compiler = self.signature.into_iter().fold(compiler, Compiler::signature);
         compiler = self.target.into_iter().fold(compiler, Compiler::target);

@@ -37,7 +37,7 @@ def compile(
     signature: str | None = None,
     operators: Mapping[str, str | os.PathLike[str]] | None = None,
     target: str | None = None,
-    weights: Literal["f32", "f16", "bf16"] | None = None,
+    weights: Literal["f32", "f16", "bf16", "q8", "q4"] | None = None,
     state: Mapping[str, str] | None = None,
     cache_dtype: Literal["f32", "f16", "bf16"] | None = None,
     typical: Mapping[str, int] | None = None,
@@ -61,6 +61,7 @@ def compile(
         target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`. The default is this one. A
             model that this CPU cannot run can still be saved.
         weights: The type that the weights of matrix products and convolutions are stored in.
+            `"q8"` and `"q4"` quantise them, and embeddings too.
         state: For each input that a session is to keep, the output that is its next value. If that
             is the input joined with new rows, the state is a cache that grows in place.
         cache_dtype: The type that such caches are stored in. The default is their own.

@@ -1,12 +1,14 @@
 //! One compilation: the passes of `tensmith-passes`, with LLVM as the CPU's code generator.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
+use tensmith_frontend::Files;
 use tensmith_ir::{Function, Target, Tensor};
 use tensmith_passes::cpu::Cpu;
 use tensmith_passes::{CodeError, Options, Pass, Pipeline};
-use tensmith_runtime::Model;
 use tensmith_runtime::program::Program;
+use tensmith_runtime::{Model, RunOptions};
 
 use crate::{Error, Progress, Result};
 
@@ -23,6 +25,9 @@ pub(crate) const PLAIN_PASSES: &[&str] =
 
 /// The part of a typical compilation that comes before LLVM, for reports of progress.
 const PASSES_SHARE: f64 = 0.5;
+
+/// How often the pages of a model's file are let go while its weights are prepared.
+const RELEASE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// **Unstable.** The default back end: the CPU's, with LLVM as its code generator.
 pub fn cpu() -> Cpu {
@@ -65,6 +70,8 @@ impl Compilation {
         }
         for (done, pass) in passes.iter().enumerate() {
             self.observer.begin(pass.name(), PASSES_SHARE * done as f64 / passes.len() as f64);
+            // A pass may have looked at every weight.
+            Files::release_pages();
             function = pass.run(function, &options, &|name, f| self.observer.show(name, f))?;
         }
         Ok(function)
@@ -93,7 +100,19 @@ fn evaluate_natively(function: Function) -> tensmith_ir::Result<Vec<Tensor>> {
     let host = Compilation::new(Options::new(Target::host()?));
     let function = tensmith_passes::run_pass("fuse-and-schedule", function, &host.options)?;
     let program = host.assemble(&function).map_err(tensmith_ir::Error::internal)?;
-    let outputs = Model::from_program(program)?.run::<&str, Tensor>([])?;
+    // Each weight is read once, so the model's file need never be in memory beside all its copies.
+    let released = Mutex::new(Instant::now());
+    let as_it_goes = RunOptions::default().cancel_when(move || {
+        if let Ok(mut released) = released.lock()
+            && released.elapsed() > RELEASE_INTERVAL
+        {
+            Files::release_pages();
+            *released = Instant::now();
+        }
+        false
+    });
+    let outputs = Model::from_program(program)?.run_with::<&str, Tensor>([], &as_it_goes)?;
+    Files::release_pages();
     outputs.into_values().into_iter().map(|value| Ok(value.into_tensor()?)).collect()
 }
 

@@ -8,8 +8,16 @@ use tensmith_runtime::{DType, Tensor};
 use super::{Builder, Known};
 use crate::scalar::{Body, Inst, compute_type};
 use crate::{
-    Compute, NodeKind, Reduction, Result, Scalar, Scope, TensorType, Type, Value, symbols,
+    Compute, Contraction, NodeKind, Reduction, Result, Scalar, Scope, TensorType, Type, Value,
+    symbols,
 };
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    CheckedLoads,
+    TrustedLoads,
+    Contraction(Contraction),
+}
 
 impl Builder {
     /// A tensor that is known now.
@@ -80,7 +88,7 @@ impl Builder {
         extents: &[Expr],
         term: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
     ) -> Result<Value> {
-        self.formula(true, kind, dims, extents, term)
+        self.formula(Form::CheckedLoads, kind, dims, extents, term)
     }
 
     /// [`Builder::compute`], for loads that the caller has made sure of.
@@ -102,12 +110,24 @@ impl Builder {
         extents: &[Expr],
         term: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
     ) -> Result<Value> {
-        self.formula(false, kind, dims, extents, term)
+        self.formula(Form::TrustedLoads, kind, dims, extents, term)
+    }
+
+    /// A sum, as by [`Builder::reduce_unchecked`], that is marked as this contraction.
+    #[doc(hidden)]
+    pub fn contract(
+        &mut self,
+        record: Contraction,
+        dims: &[Expr],
+        extents: &[Expr],
+        term: impl for<'s> FnOnce(&'s Scope<'s>, &[Expr], &[Expr]) -> Scalar<'s>,
+    ) -> Result<Value> {
+        self.formula(Form::Contraction(record), Reduction::Sum, dims, extents, term)
     }
 
     fn formula(
         &mut self,
-        checks_loads: bool,
+        form: Form,
         kind: Reduction,
         dims: &[Expr],
         extents: &[Expr],
@@ -117,7 +137,7 @@ impl Builder {
         let parallel: Vec<Expr> = (0..dims.len()).map(|n| symbols::axis(n).into()).collect();
         let reduced: Vec<Expr> =
             (0..extents.len()).map(|n| symbols::reduced_axis(n).into()).collect();
-        let scope = if checks_loads {
+        let scope = if form == Form::CheckedLoads {
             let axes = parallel.iter().zip(&dims).chain(reduced.iter().zip(&extents));
             let axes = axes.filter_map(|(axis, &extent)| Some((axis.as_sym()?, extent)));
             Scope::checking(&self.types, self.facts(), axes.collect())
@@ -130,8 +150,9 @@ impl Builder {
         let body = scope.finish(result).map_err(|error| error.at(&self.source))?;
         let (body, inputs) = body.renumber_inputs();
         let inputs: Vec<Value> = inputs.into_iter().map(|index| Value(index as u32)).collect();
-        let total =
-            self.structured(Compute::new(dims.clone(), Some((kind, extents)), body), &inputs)?;
+        let record = if let Form::Contraction(record) = form { Some(record) } else { None };
+        let compute = Compute::new(dims.clone(), Some((kind, extents)), body);
+        let total = self.structured(compute.with_contraction(record), &inputs)?;
         if self.dtype(total)? == dtype {
             return Ok(total);
         }

@@ -19,11 +19,14 @@ pub(super) fn lines(group: &Group, names: &[String]) -> Vec<String> {
 
 /// How a right factor is packed, with a blank in front; nothing if it is not.
 pub(super) fn packing(packing: Option<Packing>) -> String {
-    match packing {
-        None => String::new(),
-        Some(Packing { width, terms_per_lane: 1 }) => format!(" panels {width}"),
-        Some(Packing { width, terms_per_lane }) => format!(" panels {width} by {terms_per_lane}"),
-    }
+    let Some(Packing { width, terms_per_lane, codes }) = packing else { return String::new() };
+    let words = [
+        Some(format!(" panels {width}")),
+        (terms_per_lane > 1).then(|| format!(" by {terms_per_lane}")),
+        codes.map(|codes| format!(" bits {}", codes.bits)),
+        codes.filter(|codes| codes.is_signed).map(|_| " signed".to_owned()),
+    ];
+    words.into_iter().flatten().collect()
 }
 
 /// What a stage does at one point of its axes.

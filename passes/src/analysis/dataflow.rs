@@ -15,6 +15,7 @@ pub(crate) struct Dataflow<'f> {
     consumers: Vec<SmallVec<[usize; 2]>>,
     leaves_region: Vec<bool>,
     constant: Vec<bool>,
+    hides_packed: bool,
 }
 
 impl<'f> Dataflow<'f> {
@@ -28,9 +29,16 @@ impl<'f> Dataflow<'f> {
             consumers: vec![SmallVec::new(); count],
             leaves_region: vec![false; count],
             constant: vec![false; count],
+            hides_packed: false,
         };
         flow.add_region(function.body(), &mut 0);
         flow
+    }
+
+    /// For a pass that reshapes computations. One that a back end has packed already is not shown as
+    /// one, so it keeps its form, and its inputs theirs.
+    pub fn without_packed(function: &'f Function) -> Self {
+        Self { hides_packed: true, ..Self::new(function) }
     }
 
     fn add_region(&mut self, region: &'f Region, regions: &mut usize) {
@@ -73,7 +81,9 @@ impl<'f> Dataflow<'f> {
     /// The computation of the node at a position.
     pub fn compute(&self, node: usize) -> Option<&'f Compute> {
         match self.nodes[node].kind() {
-            NodeKind::Compute(compute) => Some(compute),
+            NodeKind::Compute(compute) if !(self.hides_packed && compute.is_packed()) => {
+                Some(compute)
+            }
             _ => None,
         }
     }

@@ -5,6 +5,8 @@
 //! `verdict` tells `fuse` which chains pay. Every choice for a kernel is then made in [`plan`],
 //! and `write` turns a plan into loops without making any.
 
+mod attention;
+mod blocks;
 mod family;
 mod grid;
 mod interior;
@@ -19,7 +21,7 @@ mod write;
 
 use tensmith_ir::fused::Group;
 use tensmith_ir::tir::Kernel;
-use tensmith_ir::{DType, Result, Target};
+use tensmith_ir::{Builder, DType, Op, Result, Target, Value};
 
 use crate::backend::{Backend, Chain, CodeError, Context, NamedCode, Preferences};
 use crate::legalize::legalize_stages;
@@ -52,9 +54,19 @@ impl Backend for Cpu {
             Phase::Operators => {
                 vec![Pass::own("match-signs", signs::run), Pass::own("winograd", winograd::run)]
             }
-            Phase::Computations => Vec::new(),
+            Phase::Computations => vec![Pass::own("tile-attention", attention::run)],
             Phase::Layouts => vec![Pass::own("pack-operands", pack::run)],
         }
+    }
+
+    fn define(
+        &self,
+        target: &Target,
+        op: &dyn Op,
+        b: &mut Builder,
+        inputs: &[Value],
+    ) -> Result<Option<Value>> {
+        blocks::define(target, op, b, inputs)
     }
 
     fn preferences(&self, target: &Target) -> Preferences {

@@ -15,6 +15,12 @@ pub(super) fn tile_rows(target: &Target, dtype: DType, vectors: i64) -> i64 {
     ((target.vector_registers as i64 - vectors - spare) / vectors).min(MAX_TILE_ROWS)
 }
 
+/// The rows of a tile over block weights. A row has a sum of integers and a total in each vector. The
+/// totals are touched once in a block, so with few registers it is they that wait in memory.
+pub(super) fn block_tile_rows(target: &Target) -> i64 {
+    if target.vector_registers >= 32 { 6 } else { 4 }
+}
+
 /// The vectors across a contraction's panels: the number that wastes least on the last.
 pub(super) fn panel_vectors(target: &Target, dtype: DType, columns: Expr) -> i64 {
     const USUAL: i64 = 2;

@@ -58,6 +58,10 @@ fn rows_suit(cx: &Context<'_>, chain: &Chain<'_>, stage: &Stage, largest_work: i
     let Some(row_axes) = stage.row_axes(chain.rows) else { return false };
     let inside_row = &stage.axes[row_axes..];
     match Family::of(cx, stage) {
+        // Codes are for a decoder's single row too, which only tasks of panels can share out.
+        Family::Contraction if stage.packing().is_some_and(|packing| packing.codes.is_some()) => {
+            false
+        }
         Family::Contraction => {
             let sharing = rows_per_batch(stage, row_axes) * volume(inner_rows(stage, row_axes));
             !inside_row.is_empty() && cx.estimates.of(sharing) >= MIN_ROWS_PER_PANEL

@@ -2,5 +2,8 @@
 
 pub(crate) mod caches;
 pub(crate) mod experts;
+mod matrices;
+pub(crate) mod quantize_weights;
 pub(crate) mod quantized;
 pub(crate) mod siblings;
+pub(crate) mod ties;

@@ -3,11 +3,17 @@
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
-use tensmith_ir::{Expr, Function, Node, Region, Result, Tensor, Value, Visit};
-use tensmith_ops::{Concat, MatMul};
+use tensmith_ir::{
+    Attr, Attributes, Builder, DType, Expr, Function, Node, Result, Tensor, Value, Visit,
+};
+use tensmith_ops::lists::replaced;
+use tensmith_ops::{BlockMatMul, Concat, MatMul, cast, swap_axes};
 
+use super::matrices::{Copier, Matrix};
+use crate::analysis::constants::constant_values;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
+use crate::analysis::narrowing::exact_narrow_dtype;
 use crate::analysis::sources::joined_sources;
 use crate::options::Options;
 use crate::tuning::{Knob, Site};
@@ -15,80 +21,132 @@ use crate::tuning::{Knob, Site};
 /// A merged product loses its siblings' epilogues, which costs more than the launches that it
 /// saves unless each takes fewer multiplications than this.
 const MAX_MERGED_WORK: i64 = 4 << 20;
-
 /// Each member is read at an offset of its own, and so by a kernel of its own.
 const MAX_SIBLINGS: usize = 8;
 
+/// How a product's weights are stored. Only those of one form can be joined.
+#[derive(PartialEq, Eq, Hash)]
+enum Form {
+    /// Whether the constant has a row for each result, and its dtype.
+    Matrix(bool, DType),
+    /// The operator's attributes, and each tensor's dtype and its dims after the rows.
+    Blocks(Vec<(&'static str, Attr)>, Vec<(DType, Vec<Expr>)>),
+}
+
 pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let (flow, estimates) = (Dataflow::new(function), Estimates::new(function, options));
-    let mut sets = Vec::new();
-    collect(&flow, function.body(), &mut sets);
-    let weight = |node: &Node| flow.tensor(node.inputs()[1]);
-    sets.retain(|siblings: &Vec<&Node>| {
-        let (left, right) =
-            (flow.dims(siblings[0].inputs()[0]), flow.dims(siblings[0].inputs()[1]));
-        let is_small = options.weights.is_none()
-            && estimates.product(left.iter().chain(&right[1..])) <= MAX_MERGED_WORK;
-        let site = Site::new("siblings", &[left, right], &source_of(siblings));
+    let mut sets = collect(&flow);
+    sets.retain(|siblings| {
+        let first = flow.nodes[siblings[0]];
+        let (left, right) = (flow.dims(first.inputs()[0]), flow.dims(first.inputs()[1]));
+        let work = estimates.product(left.iter().chain(flow.dims(first.outputs()[0]).last()));
+        // A model with state mostly takes one step, whatever its dims could be.
+        let is_small = work <= MAX_MERGED_WORK || !function.states().is_empty();
+        let site = Site::new("siblings", &[left, right], &source_of(&flow, siblings));
         options.tuning.choose(&site, Knob::MergeSiblings, &[0, 1], is_small.into()) == 1
     });
     if sets.is_empty() {
         return Ok(function.clone());
     }
-    let members = sets
-        .iter()
-        .flat_map(|siblings| siblings.iter().map(move |node| (node.outputs()[0], siblings)));
-    let siblings_of: FxHashMap<Value, &Vec<&Node>> = members.collect();
+    let members = sets.iter().flat_map(|siblings| siblings.iter().map(move |&at| (at, siblings)));
+    let siblings_of: FxHashMap<usize, &Vec<usize>> = members.collect();
     function.rewrite(false, |rewriter, b, node| {
-        let Some(siblings) = node.outputs().first().and_then(|output| siblings_of.get(output))
-        else {
+        let at = node.outputs().first().and_then(|&output| flow.producer(output));
+        let Some((at, siblings)) = at.and_then(|at| Some((at, siblings_of.get(&at)?))) else {
             return Ok(Visit::Keep);
         };
-        if siblings[0].outputs() == node.outputs() {
-            b.set_source(&source_of(siblings));
-            let weights: Vec<&Tensor> = siblings.iter().filter_map(|node| weight(node)).collect();
-            let parts = weights
-                .iter()
-                .map(|&weight| b.constant(weight.clone()))
-                .collect::<Result<Vec<_>>>()?;
-            let merged = b.op(Concat { axis: 1 }, &parts)?;
-            let product = b.op(MatMul, &[rewriter.value(node.inputs()[0])?, merged])?;
-            let mut start = 0;
-            for (member, weight) in siblings.iter().zip(weights) {
-                // A later member's own type may name these sizes by symbols that are not bound yet.
-                let mut dims = b.dims(product)?;
-                dims.pop();
-                dims.push(weight.shape()[1].into());
-                let slice = b.compute_unchecked(&dims, |k, i| {
-                    let shifted = i
-                        .iter()
-                        .enumerate()
-                        .map(|(n, &index)| if n + 1 == i.len() { index + start } else { index });
-                    k.load(product, &shifted.collect::<Vec<Expr>>())
+        if siblings[0] == at {
+            b.set_source(&source_of(&flow, siblings));
+            let copier = Copier { flow: &flow, rewriter };
+            let product = match node.op::<BlockMatMul>() {
+                Some(op) => merge_blocks(&copier, b, op, siblings)?,
+                None => merge_matrices(&copier, b, siblings)?,
+            };
+            // A later member's own type may name these sizes by symbols that are not bound yet.
+            let (dims, mut start) = (b.dims(product)?, Expr::from(0));
+            let last = dims.len() - 1;
+            for result in siblings.iter().map(|&member| flow.nodes[member].outputs()[0]) {
+                let columns = flow.dims(result)[last];
+                let slice = b.compute_unchecked(&replaced(&dims, last, columns), |k, i| {
+                    k.load(product, &replaced(i, last, i[last] + start))
                 })?;
-                rewriter.set(member.outputs()[0], slice);
-                start += weight.shape()[1];
+                rewriter.set(result, slice);
+                start += columns;
             }
         }
         Ok(Visit::Drop)
     })
 }
 
-fn source_of(siblings: &[&Node]) -> String {
-    joined_sources(siblings.iter().map(|node| node.source()))
+fn merge_matrices(copier: &Copier<'_>, b: &mut Builder, siblings: &[usize]) -> Result<Value> {
+    let x = copier.rewriter.value(copier.flow.nodes[siblings[0]].inputs()[0])?;
+    let matrices: Vec<Matrix<'_>> =
+        siblings.iter().filter_map(|&at| Matrix::of_product(copier.flow, at)).collect();
+    let parts =
+        matrices.iter().map(|matrix| copier.copy(b, matrix.source)).collect::<Result<Vec<_>>>()?;
+    let merged = match matrices[0].is_transposed {
+        true => b.op(Concat { axis: 1 }, &parts)?,
+        false => b.op(Concat { axis: 0 }, &parts).and_then(|rows| swap_axes(b, rows, 0, 1))?,
+    };
+    let merged = cast(b, merged, b.dtype(x)?)?;
+    b.op(MatMul, &[x, merged])
 }
 
-/// The sets of two or more products, in one region, of one value and constant matrices.
-fn collect<'f>(flow: &Dataflow<'f>, region: &'f Region, sets: &mut Vec<Vec<&'f Node>>) {
-    let mut by_left: IndexMap<Value, Vec<&Node>> = IndexMap::new();
-    for node in region.nodes() {
-        node.regions().iter().for_each(|inner| collect(flow, inner, sets));
-        if node.op::<MatMul>().is_some()
-            && flow.tensor(node.inputs()[1]).is_some_and(|weight| weight.shape().len() == 2)
-        {
-            by_left.entry(node.inputs()[0]).or_default().push(node);
+fn merge_blocks(
+    copier: &Copier<'_>,
+    b: &mut Builder,
+    op: &BlockMatMul,
+    siblings: &[usize],
+) -> Result<Value> {
+    let inputs_of = |at: usize| split_inputs(op, copier.flow.nodes[at]);
+    let (left, weights) = inputs_of(siblings[0]);
+    let mut inputs = copier.rewriter.values(left)?;
+    for n in 0..weights.len() {
+        let parts = siblings.iter().map(|&at| copier.copy(b, inputs_of(at).1[n]));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        // Once they are joined, nobody can see whether scales would be exact in fewer bits.
+        let known: Option<Vec<&Tensor>> = parts.iter().map(|&part| b.as_constant(part)).collect();
+        let narrow = known.and_then(|known| exact_narrow_dtype(&known));
+        let joined = b.op(Concat { axis: 0 }, &parts)?;
+        inputs.push(narrow.map_or(Ok(joined), |narrow| cast(b, joined, narrow))?);
+    }
+    b.op(op.clone(), &inputs)
+}
+
+/// The inputs that are the left factor, and those that are weights.
+fn split_inputs<'n>(op: &BlockMatMul, node: &'n Node) -> (&'n [Value], &'n [Value]) {
+    node.inputs().split_at(1 + usize::from(op.rounded))
+}
+
+fn source_of(flow: &Dataflow<'_>, siblings: &[usize]) -> String {
+    joined_sources(siblings.iter().map(|&at| flow.nodes[at].source()))
+}
+
+/// The positions of each two or more products, in one region, of one value and weights of one form.
+fn collect(flow: &Dataflow<'_>) -> Vec<Vec<usize>> {
+    let constants = constant_values(flow.function);
+    let left_and_form = |at: usize| {
+        let node = flow.nodes[at];
+        let Some(op) = node.op::<BlockMatMul>() else {
+            let matrix = Matrix::of_product(flow, at)?;
+            return Some((
+                &node.inputs()[..1],
+                Form::Matrix(!matrix.is_transposed, matrix.stored.dtype()),
+            ));
+        };
+        let (left, weights) = split_inputs(op, node);
+        let form = |value: &Value| {
+            let ty = flow.function.ty(*value).as_tensor().filter(|_| constants.contains(value))?;
+            Some((ty.dtype(), ty.dims()[1..].to_vec()))
+        };
+        Some((left, Form::Blocks(op.attrs(), weights.iter().map(form).collect::<Option<_>>()?)))
+    };
+    let mut sets: IndexMap<_, Vec<usize>> = IndexMap::new();
+    for at in 0..flow.nodes.len() {
+        if let Some(key) = left_and_form(at) {
+            sets.entry((flow.regions[at], key)).or_default().push(at);
         }
     }
-    let parts = by_left.values().flat_map(|siblings| siblings.chunks(MAX_SIBLINGS));
-    sets.extend(parts.filter(|siblings| siblings.len() > 1).map(<[_]>::to_vec));
+    let parts = sets.values().flat_map(|siblings| siblings.chunks(MAX_SIBLINGS));
+    parts.filter(|siblings| siblings.len() > 1).map(<[_]>::to_vec).collect()
 }

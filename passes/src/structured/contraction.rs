@@ -31,8 +31,8 @@ pub(super) fn record(function: &Function) -> Result<Function> {
     let flow = Dataflow::new(function);
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
-        let Some(sides) = Sides::of(&compute, &|input| flow.is_constant(node.inputs()[input]))
-        else {
+        let sides = Sides::of(&compute, &|input| flow.is_constant(node.inputs()[input]));
+        let Some(sides) = sides.filter(|_| !compute.is_packed()) else {
             return Ok(Visit::Keep);
         };
         let body = match sides.is_as_written {

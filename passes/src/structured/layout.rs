@@ -53,12 +53,14 @@ struct Layouts<'f> {
 
 pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     let mut layouts = Layouts {
-        flow: Dataflow::new(function),
+        flow: Dataflow::without_packed(function),
         estimates: Estimates::new(function, options),
         reordered: FxHashMap::default(),
     };
     function.rewrite(false, |rewriter, b, node| match rewriter.kind(node)? {
-        NodeKind::Compute(compute) => layouts.visit(rewriter, b, node, &compute),
+        NodeKind::Compute(compute) if !compute.is_packed() => {
+            layouts.visit(rewriter, b, node, &compute)
+        }
         _ => Ok(Visit::Keep),
     })
 }
@@ -135,12 +137,23 @@ impl Layouts<'_> {
         let axes = compute.axes();
         // Weights can be copied for nothing. Between equals, a reduction's result goes first, since
         // a map in its order can be its epilogue.
+        // A lookup gives rows of its table, whatever the order of its indices.
+        let is_of_table = |load: &Access<'_>| {
+            let is_from_data =
+                |index: &Expr| compute.body().bound_symbols().any(|(own, _)| index.uses(own));
+            self.flow.is_constant(node.inputs()[load.input])
+                && load.indices.iter().any(is_from_data)
+        };
+        let has_table = compute.body().loads().any(|load| is_of_table(&load));
+        let is_index_of_table =
+            |load: &Access<'_>| has_table && !load.dtype.is_float() && !is_of_table(load);
         let importance = |load: &Access<'_>| {
             let input = node.inputs()[load.input];
             let producer = self.flow.producer(input).and_then(|at| self.flow.compute(at));
             let is_reduced = producer.is_some_and(|producer| producer.reduction().is_some());
             let elements = self.estimates.product(self.flow.dims(input));
             (
+                !is_index_of_table(load),
                 !self.flow.is_constant(input),
                 elements,
                 is_reduced,

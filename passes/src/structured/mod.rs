@@ -3,6 +3,7 @@
 mod contraction;
 pub(crate) mod inline;
 pub(crate) mod layout;
+pub(crate) mod narrow;
 pub(crate) mod operands;
 pub(crate) mod split;
 pub(crate) mod weights;

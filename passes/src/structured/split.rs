@@ -21,8 +21,9 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
         let (dims, extents) = (compute.dims(), compute.reduced_extents());
-        let is_long =
-            estimates.product(dims) < ENOUGH_RESULTS && estimates.product(extents) >= MIN_TERMS;
+        let is_long = !compute.is_packed()
+            && estimates.product(dims) < ENOUGH_RESULTS
+            && estimates.product(extents) >= MIN_TERMS;
         let cut =
             (1..extents.len()).rev().find(|&cut| estimates.product(&extents[cut..]) >= MIN_ROW);
         let cut =

@@ -105,9 +105,7 @@ fn affordable<'f>(flow: &Dataflow<'f>) -> Vec<Known<'f>> {
 /// The results that a run needs and that are not too large, in order. Where one is too large, the
 /// run computes it, and so needs its inputs: the nodes are therefore visited last to first.
 fn worth_storing<'k, 'f>(flow: &Dataflow<'_>, known: &'k [Known<'f>]) -> Vec<&'k Known<'f>> {
-    let is_packed_contraction = |&at: &usize| {
-        flow.compute(at).and_then(Compute::contraction).is_some_and(|c| c.packing.is_some())
-    };
+    let is_packed_contraction = |&at: &usize| flow.compute(at).is_some_and(Compute::is_packed);
     let mut is_in_run = vec![true; flow.nodes.len()];
     let mut stored = Vec::new();
     for node in known.iter().rev() {

@@ -35,7 +35,13 @@ impl Effort {
 
 fn flops(stage: &Stage) -> Expr {
     let operations = |body: &Body| body.insts().iter().filter(|(inst, _)| cost(inst) > 0).count();
-    let per_term = stage.reduce.as_ref().map_or(0, |reduce| operations(&reduce.term) + 1);
+    let per_term = stage.reduce.as_ref().map_or(0, |reduce| {
+        match reduce.packing.and_then(|packing| packing.codes) {
+            // The rest of such a term is done once for a block, or once for a tile.
+            Some(_) => PACKED_TERM_COST,
+            None => operations(&reduce.term) + 1,
+        }
+    });
     volume(&stage.axes) * operations(&stage.element) + stage.points() * per_term
 }
 

@@ -207,6 +207,11 @@ impl<'a> Evaluation<'a> {
 }
 
 impl Writer<'_> {
+    /// A formula's result at `point`, in every lane. It reads `total` as [`TOTAL`].
+    pub fn evaluate(&mut self, body: &Body, point: &Point, total: Option<Var>) -> Var {
+        Evaluation::new(body, point.clone(), total).vector(self, body.result())
+    }
+
     /// A variable for a reduction's total, which starts as the result of no terms.
     pub fn new_total(&mut self, reduce: &Reduce, lanes: usize) -> Var {
         let dtype = reduce.term.dtype();
@@ -222,9 +227,20 @@ impl Writer<'_> {
 
     /// Combines `total` with a reduction's term at `point`.
     pub fn accumulate(&mut self, reduce: &Reduce, point: Point, total: Var) {
+        self.accumulate_with(reduce, point, None, total);
+    }
+
+    /// As [`Writer::accumulate`], for a term that reads an `inner` reduction's result as [`TOTAL`].
+    pub fn accumulate_with(
+        &mut self,
+        reduce: &Reduce,
+        point: Point,
+        inner: Option<Var>,
+        total: Var,
+    ) {
         let (kind, term) = (reduce.kind, &reduce.term);
         let (mask, dtype) = (point.lanes.mask, term.dtype());
-        let mut term_at = Evaluation::new(term, point, None);
+        let mut term_at = Evaluation::new(term, point, inner);
         let before = self.read(total);
         let after = match term.insts()[term.result()].0 {
             Inst::Binary(BinaryOp::Mul, a, b) if kind == Reduction::Sum && dtype.is_float() => {
@@ -247,8 +263,7 @@ impl Writer<'_> {
         if guard.is_false() {
             return;
         }
-        let value = Evaluation::new(&stage.element, point.clone(), total)
-            .vector(self, stage.element.result());
+        let value = self.evaluate(&stage.element, point, total);
         let offset = point.in_first_lane(self, stage.offset);
         let store = Stmt::Store(self.address(stage.output, offset), value, point.lanes.mask);
         self.push(if guard.is_true() { store } else { Stmt::If(guard, vec![store], Vec::new()) });

@@ -69,7 +69,7 @@ impl Writer<'_> {
 
     /// Writes one vector for the `left` elements, fewer than `width`, that end a loop. A known
     /// number gets as many lanes, and another a mask.
-    fn tail(&mut self, left: Expr, width: i64, write: &mut dyn FnMut(&mut Self, Lanes)) {
+    pub fn tail(&mut self, left: Expr, width: i64, write: &mut dyn FnMut(&mut Self, Lanes)) {
         self.branch(left.greater(0), |w, any| match left.as_const() {
             _ if !any => {}
             Some(count) => {

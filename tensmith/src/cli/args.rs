@@ -198,8 +198,8 @@ pub(super) struct Build {
     #[arg(long, value_name = "CPU", value_parser = PossibleValuesParser::new(Target::NAMES))]
     pub target: Option<String>,
     /// Store weights narrow: faster where memory is the limit, and less exact
-    #[arg(long, value_name = "DTYPE")]
-    #[arg(value_parser = PossibleValuesParser::new(["f32", "f16", "bf16"]).try_map(|name| name.parse::<tensmith_ir::DType>()))]
+    #[arg(long, value_name = "KIND")]
+    #[arg(value_parser = PossibleValuesParser::new(["f32", "f16", "bf16", "q8", "q4"]).try_map(|name| crate::Compiler::weights_named(&name)))]
     pub weights: Option<tensmith_ir::DType>,
     /// Store the states that grow as caches narrow [default: their own dtypes]
     #[arg(long, value_name = "DTYPE")]

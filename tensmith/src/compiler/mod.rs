@@ -103,6 +103,9 @@ impl Compiler {
 
     /// Stores the `f32` weights of matrix products and convolutions as `f16` or `bf16`, and widens
     /// them in registers. That halves the bytes that a run reads, and rounds each weight once.
+    ///
+    /// `I8` and `I4`, which the command calls `q8` and `q4`, quantise the weights of products and
+    /// embeddings in blocks of 32, and round the products' other factor to bytes.
     pub fn weights(mut self, dtype: DType) -> Self {
         self.weights = Some(dtype);
         self
@@ -120,6 +123,16 @@ impl Compiler {
     pub fn cache_dtype(mut self, dtype: DType) -> Self {
         self.cache_dtype = Some(dtype);
         self
+    }
+
+    /// What [`weights`](Self::weights) takes for a name that the command and Python take.
+    #[doc(hidden)]
+    pub fn weights_named(name: &str) -> tensmith_runtime::Result<DType> {
+        match name {
+            "q8" => Ok(DType::I8),
+            "q4" => Ok(DType::I4),
+            dtype => dtype.parse(),
+        }
     }
 
     /// Says what size a dynamic dim of the inputs usually has, by its name in the signature. The
@@ -184,11 +197,11 @@ impl Compiler {
         options.typical = self.typical.clone();
         options.weights = match self.weights {
             None | Some(DType::F32) => None,
-            Some(DType::F16 | DType::BF16) => self.weights,
+            Some(DType::F16 | DType::BF16 | DType::I8 | DType::I4) => self.weights,
             Some(other) => {
                 let error =
                     tensmith_ir::Error::invalid(format!("weights cannot be stored as {other}"));
-                return Err(error.with_remedy("choose f32, f16 or bf16").into());
+                return Err(error.with_remedy("choose f32, f16, bf16, q8 or q4").into());
             }
         };
         options.cache_dtype = match self.cache_dtype {

@@ -2,6 +2,8 @@
 
 mod architecture;
 mod arrays;
+mod attention;
+mod block_weights;
 mod builtins;
 mod cache;
 mod commands;
@@ -19,6 +21,7 @@ mod generated_docs;
 mod language;
 mod library;
 mod limits;
+mod narrowing;
 mod onnx;
 mod opt;
 mod programs;

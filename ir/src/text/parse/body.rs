@@ -15,8 +15,8 @@ use crate::symbols::Role;
 use crate::text::literal;
 use crate::text::print_body::INFIX;
 use crate::{
-    Builder, Compute, Contraction, Error, MAX_RANK, Packing, Reduction, Result, Scalar, Scope, Sym,
-    TensorType, Value, symbols,
+    Builder, Compute, Contraction, Error, MAX_RANK, PackedCodes, Packing, Reduction, Result,
+    Scalar, Scope, Sym, TensorType, Value, symbols,
 };
 
 impl Parser<'_> {
@@ -104,7 +104,13 @@ impl Parser<'_> {
         let count = |word: &str| word.parse::<NonZeroU16>().ok().map(|count| count.get().into());
         let width = self.cursor.choice("the columns in a panel", count)?;
         let terms = self.cursor.eat("by").then(|| self.cursor.choice("the terms in a lane", count));
-        Ok(Some(Packing { width, terms_per_lane: terms.transpose()?.unwrap_or(1) }))
+        let terms_per_lane = terms.transpose()?.unwrap_or(1);
+        let bits = |word: &str| count(word).filter(|bits| (2..=8).contains(bits));
+        let bits = self.cursor.eat("bits").then(|| self.cursor.choice("the bits of a code", bits));
+        let codes = bits
+            .transpose()?
+            .map(|bits| PackedCodes { bits, is_signed: self.cursor.eat("signed") });
+        Ok(Some(Packing { width, terms_per_lane, codes }))
     }
 
     /// A symbol as the text spells it.

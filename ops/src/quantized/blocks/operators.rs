@@ -20,7 +20,7 @@ op! {
         scales: usize,
     }
     optional {
-        /// Whether `x` is two inputs: codes of `i8` from -127 on, and an `f32` scale for each block.
+        /// Whether `x` is two inputs: codes of `i8`, and an `f32` scale for each block.
         rounded: bool = false,
     }
 }

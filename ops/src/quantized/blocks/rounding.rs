@@ -6,7 +6,7 @@ use super::{BLOCK_LENGTH, BlockWeights};
 use crate::check::{dims_of, dims_with_axis, divided};
 use crate::map;
 
-/// The largest code of an activation. Two products of it fit in an `i16` with either sign.
+/// The code of a block's largest activation, which may have either sign.
 const LARGEST_ACTIVATION: f64 = 127.0;
 /// A smaller scale has no finite reciprocal.
 const SMALLEST_SCALE: f64 = 1e-37;

@@ -12,48 +12,48 @@
 
 mod depth_order;
 mod dot_product;
+mod lookups;
 mod panels;
+mod storage;
 
 use tensmith_ir::scalar::{Access, Body, Inst, InstId};
 use tensmith_ir::{
-    Builder, Compute, Contraction, DType, Function, NodeKind, Packing, Result, Scope,
+    Builder, Compute, Contraction, Function, Node, NodeKind, Packing, Result, Scope,
 };
-use tensmith_ir::{Tensor, Value, Visit, symbols};
+use tensmith_ir::{Value, Visit, symbols};
 
 use super::registers::{PANEL_VECTORS, panel_vectors};
 use crate::analysis::dataflow::Dataflow;
+use crate::analysis::estimates::Estimates;
 use crate::options::Options;
 use crate::structured::operands::{Operands, copy_part, reduction_of};
 use crate::tuning::{Knob, Site};
+use lookups::Tables;
 use panels::Panels;
+use storage::Storage;
 
 pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
     let flow = Dataflow::new(function);
+    let storage = Storage { flow: &flow, options, estimates: Estimates::new(function, options) };
+    let tables = Tables::new(&storage);
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
-        let is_ready =
-            |c: &Contraction| c.packing.is_none() && c.column + 1 == compute.dims().len();
-        let (Some(contraction), Some((left, right))) =
-            (compute.contraction().filter(is_ready), compute.factors())
-        else {
-            return Ok(Visit::Keep);
-        };
-        // It runs once, at compile time.
-        if flow.is_constant(node.outputs()[0]) {
-            return Ok(Visit::Keep);
-        }
         let inputs = rewriter.values(node.inputs())?;
+        let Some((contraction, left, right)) = ready(&flow, node, &compute) else {
+            let lookup = tables.redirect(&storage, b, &compute, node.inputs(), &inputs)?;
+            return Ok(lookup.map_or(Visit::Keep, |lookup| Visit::Replace(vec![lookup])));
+        };
         let known = |input: usize| flow.tensor(node.inputs()[input]);
         let compute = depth_order::ordered(b, &compute, left, &inputs);
         let body = compute.body();
 
         let dot = dot_product::choose(b, &options.target, &compute, &inputs, &known);
         let width = panel_width(options, &compute, node.source());
-        let packing = Packing { width, terms_per_lane: dot.map_or(1, |dot| dot.product.terms) };
+        let packing =
+            Packing { width, terms_per_lane: dot.map_or(1, |dot| dot.product.terms), codes: None };
         let widened_left = dot.map(|dot| dot.widen_left(b, &inputs)).transpose()?.flatten();
 
-        let weights = body.load(right).and_then(|load| known(load.input));
-        let stored_as = options.weights.filter(|&dtype| weights.is_some_and(|w| fits_in(w, dtype)));
+        let stored_as = storage.narrow_dtype(node, &compute, right);
         let is_constant = |input: usize| flow.is_constant(node.inputs()[input]);
         let mut packed = Vec::new();
         for part in parts_to_pack(body, right, contraction.column, &is_constant) {
@@ -64,20 +64,23 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
     })
 }
 
+/// The record and the two factors of a contraction that is to be packed.
+fn ready(
+    flow: &Dataflow<'_>,
+    node: &Node,
+    compute: &Compute,
+) -> Option<(Contraction, InstId, InstId)> {
+    let is_ready = |c: &Contraction| c.packing.is_none() && c.column + 1 == compute.dims().len();
+    // One of constants runs once, at compile time.
+    let (left, right) = compute.factors().filter(|_| !flow.is_constant(node.outputs()[0]))?;
+    Some((compute.contraction().filter(is_ready)?, left, right))
+}
+
 fn panel_width(options: &Options, compute: &Compute, source: &str) -> i64 {
     let (target, dtype, dims) = (&options.target, compute.body().dtype(), compute.dims());
     let site = Site::new("contraction", &[dims, compute.reduced_extents()], source);
     let usual = panel_vectors(target, dtype, dims[dims.len() - 1]);
     options.tuning.choose(&site, Knob::PanelVectors, &PANEL_VECTORS, usual) * target.lanes(dtype)
-}
-
-/// Whether `weights` are `f32`s of which none overflows `narrow`.
-fn fits_in(weights: &Tensor, narrow: DType) -> bool {
-    let largest =
-        |all: &[f32]| all.iter().filter(|w| w.is_finite()).fold(0.0, |most, w| w.abs().max(most));
-    weights
-        .as_slice::<f32>()
-        .is_ok_and(|all| narrow.decode(narrow.encode(largest(all).into())).is_finite())
 }
 
 /// The instructions whose results are packed: the whole right factor, unless that would store it

@@ -30,7 +30,7 @@ impl Arrangement {
     /// `[batch.., panel, depth.., column in panel, term in lane]`, without the batch and depth axes
     /// that are not `used`. The last dim is there only if a lane takes several terms.
     fn new(compute: &Compute, used: &[Sym], packing: Packing) -> Self {
-        let Packing { width, terms_per_lane: terms } = packing;
+        let Packing { width, terms_per_lane: terms, .. } = packing;
         let mut batch = compute.axes();
         let mut depth = batch.split_off(compute.dims().len());
         let (column, columns) = batch.remove(batch.len() - 1);

@@ -5,19 +5,21 @@ use std::fmt::{self, Display, Formatter};
 use tensmith_ir::axes::{Axis, position, volume};
 use tensmith_ir::fused::{Reduce, Stage, is_packed};
 use tensmith_ir::scalar::Access;
-use tensmith_ir::{DotProduct, Error, Facts, Packing, Result, Sym, Target};
+use tensmith_ir::{DotProduct, Error, Facts, PackedCodes, Packing, Result, Sym, Target};
 
 use super::shared::{Planner, Prefetch};
 use crate::analysis::cost::body_cost;
 use crate::analysis::strides::step;
 use crate::cpu::interior::Interior;
-use crate::cpu::registers::{PANEL_VECTORS, tile_rows};
+use crate::cpu::registers::{PANEL_VECTORS, block_tile_rows, tile_rows};
 use crate::cpu::rows::rows_per_batch;
 use crate::tuning::Knob;
 
 /// How many panels a single row reads at once. One stream alone does not fill the memory's bandwidth.
 pub(super) const SINGLE_ROW_PANELS: i64 = 4;
 
+/// Block weights are one stream, which is asked for this far ahead instead.
+const BLOCKS_LEAD_BYTES: i64 = 8 << 10;
 /// How many steps of the innermost loop are written out, so that its own instructions are few.
 const UNROLL: i64 = 4;
 
@@ -34,7 +36,7 @@ const MEMORY_LATENCY_STEPS: i64 = 192;
 const MAX_LEAD_TILES: i64 = 4;
 
 /// Weights of more than this part of the second-level cache are gone from it by the next call.
-const COLD_WEIGHTS_SHARE: usize = 8;
+pub(in crate::cpu) const COLD_WEIGHTS_SHARE: usize = 8;
 
 /// The tiles of this many rows ask for every cache line of the next panel between them.
 const NEXT_PANEL_ROWS: i64 = 24;
@@ -65,6 +67,8 @@ pub struct ContractionPlan {
     pub single_row_panels: Option<i64>,
     /// As `unroll`, for that version.
     pub single_row_unroll: i64,
+    /// How far ahead a tile that waits for block weights asks for them.
+    pub lead_bytes: i64,
     /// Whether tiles that are clear of padding get a version without guards.
     pub has_interior: bool,
     /// Whether the tiles of one panel ask for the next.
@@ -117,10 +121,18 @@ impl<'s> Packed<'s> {
                 packing,
                 column,
                 vectors,
-                tile_rows: tile_rows(target, dtype, vectors),
+                tile_rows: match packing.codes.is_some() && packing.terms_per_lane > 1 {
+                    true => block_tile_rows(target),
+                    false => tile_rows(target, dtype, vectors),
+                },
             })
         };
         parts().ok_or_else(|| packed_for_another(target))
+    }
+
+    /// Whether both factors are codes, in blocks.
+    pub fn has_integer_blocks(&self) -> bool {
+        self.packing.codes.is_some() && self.packing.terms_per_lane > 1
     }
 
     /// The instruction for which its terms were put together, if they were.
@@ -129,8 +141,16 @@ impl<'s> Packed<'s> {
             return Ok(None);
         }
         let left = self.reduce.term.loads().find(|&load| !is_packed(load)).map(|load| load.dtype);
+        // Codes take the place of the factor that may have no sign.
         let suits = |dot: &&DotProduct| {
-            dot.terms == self.packing.terms_per_lane && Some(dot.factors[0]) == left
+            dot.terms == self.packing.terms_per_lane
+                && match self.packing.codes {
+                    Some(PackedCodes { bits: 8, is_signed }) => {
+                        dot.factors[0].is_signed() == is_signed
+                    }
+                    Some(_) => true,
+                    None => Some(dot.factors[0]) == left,
+                }
         };
         let found = target.dot_products.iter().find(suits);
         found.map(|&dot| Some(dot)).ok_or_else(|| packed_for_another(target))
@@ -169,7 +189,9 @@ impl ContractionPlan {
         let unroll = planner.choose(Knob::Unroll, &[1, 2, 4, 8], UNROLL);
         let innermost = reduce.axes.last().map_or(1.into(), |&(_, extent)| extent);
         let innermost_steps = (innermost / packing.terms_per_lane).as_const();
-        let whole_loop = innermost_steps.filter(|&steps| steps <= MAX_UNROLLED_STEPS);
+        // Written out, each code of a block is at a known place in its word.
+        let whole_loop =
+            innermost_steps.filter(|&steps| steps <= MAX_UNROLLED_STEPS || packing.codes.is_some());
         Ok(Self {
             tile_rows,
             vectors,
@@ -180,7 +202,9 @@ impl ContractionPlan {
             single_row_panels,
             // A single row waits for memory, and a shorter loop would not help it.
             single_row_unroll: whole_loop.unwrap_or(1).max(1),
-            has_interior: interior_pays(planner, reduce, &stage.axes[..row_axes], tile_rows),
+            lead_bytes: BLOCKS_LEAD_BYTES,
+            has_interior: packing.codes.is_none()
+                && interior_pays(planner, reduce, &stage.axes[..row_axes], tile_rows),
             next_panel: next_panel(planner),
             prefetch,
         })

@@ -19,6 +19,7 @@ use tensmith_ir::fused::{Group, Stage};
 use super::family::Family;
 pub use super::grid::{BlockCount, Blocks};
 use crate::backend::Context;
+pub(super) use contraction::COLD_WEIGHTS_SHARE;
 pub use contraction::{ContractionPlan, Epilogue, NextPanel};
 pub use map::{MapPlan, StencilPlan};
 pub use reduction::{ReducedLoops, RowReductionPlan};

@@ -151,7 +151,7 @@ impl StageTasks {
         let columns = if panels_stay_cached && has_enough_blocks {
             ColumnShare::All
         } else if rows.is(1) || (may_be_single_row && !panels_stay_cached) {
-            ColumnShare::PanelsIfSingleRow(SINGLE_ROW_PANELS)
+            ColumnShare::PanelsIfSingleRow(single_row_panels(planner, packed))
         } else {
             ColumnShare::OnePanel
         };
@@ -172,6 +172,28 @@ impl StageTasks {
             _ => None,
         }
     }
+}
+
+/// How many panels a single row reads at once. With few panels, it is a number that deals them out
+/// evenly to two threads and to four.
+fn single_row_panels(planner: &Planner<'_>, packed: Packed<'_>) -> i64 {
+    if packed.has_integer_blocks() {
+        return 1;
+    }
+    let panels = planner.estimate(packed.column.1.ceil_div(packed.packing.width)).max(1);
+    let tasks = |at_once: i64| (panels - 1) / at_once + 1;
+    let time = |at_once: i64| -> i64 {
+        [2, BALANCED_THREADS]
+            .iter()
+            .map(|threads| ((tasks(at_once) - 1) / threads + 1) * at_once)
+            .sum()
+    };
+    let is_few = tasks(SINGLE_ROW_PANELS) <= *FEW_TASKS.end() && panels > SINGLE_ROW_PANELS;
+    let fewest = if is_few { 2 } else { SINGLE_ROW_PANELS };
+    (fewest..=SINGLE_ROW_PANELS)
+        .rev()
+        .min_by_key(|&at_once| time(at_once))
+        .unwrap_or(SINGLE_ROW_PANELS)
 }
 
 /// The tasks of a chain.

@@ -27,6 +27,10 @@ use tiling::Tiling;
 const MIN_TILES_FOR_BLOCKS: i64 = 96;
 
 pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
+    // Transformed weights are many times the bytes that were asked for.
+    if options.weights.is_some_and(DType::is_int) {
+        return Ok(function.clone());
+    }
     let estimates = Estimates::new(function, options);
     let constants = constant_values(function);
     function.rewrite(false, |rewriter, b, node| {

@@ -20,6 +20,7 @@
 use tensmith_ir::fused::{Stage, panel};
 use tensmith_ir::{Expr, Target};
 
+use super::block_product::BlockProduct;
 use super::prefetch::Streams;
 use super::tile::{Among, Tile, TileWriter};
 use crate::cpu::grid::Block;
@@ -44,7 +45,9 @@ pub(super) fn write(
         Epilogue::InRegisters => None,
         Epilogue::InScratch(rows) => Some(w.scratch(reduce.term.dtype(), (rows * width).into())),
     };
-    let tiles = TileWriter { target, stage, reduce, plan, column, streams: &streams, scratch };
+    let blocks = BlockProduct::of(reduce, plan.dot_product);
+    let (streams, blocks) = (&streams, blocks.as_ref());
+    let tiles = TileWriter { target, stage, reduce, plan, column, streams, scratch, blocks };
     let across = rows.last().filter(|_| plan.has_interior);
     let interior =
         across.and_then(|&(axis, _)| Interior::of(stage, axis, plan.tile_rows, &|_| true));

@@ -1,6 +1,7 @@
 //! Writes the loops that a plan describes. Nothing here chooses: no file sees an estimate or the
 //! tuning. `tasks` has the outermost loops, and each family's file those inside a task.
 
+mod block_product;
 mod contraction;
 mod dot_product;
 mod map;
@@ -10,11 +11,12 @@ mod row_reduction;
 mod tasks;
 mod tile;
 
+use rustc_hash::FxHashSet;
 use tensmith_ir::fused::{Group, Stage};
 use tensmith_ir::tir::Kernel;
 use tensmith_ir::{DType, Result, Target};
 
-use super::plan::KernelPlan;
+use super::plan::{COLD_WEIGHTS_SHARE, KernelPlan};
 use crate::write::{Effort, Writer};
 
 /// The kernel of `group`, whose `stages` have been legalised.
@@ -34,5 +36,18 @@ pub(super) fn kernel(
         }
     };
     let operations_per_cycle = target.vector_units as i64 * target.lanes(DType::F32);
-    w.finish(plan.name(), tasks, Effort::of(group, operations_per_cycle))
+    let mut effort = Effort::of(group, operations_per_cycle);
+    effort.cycles = effort.cycles.maximum(waiting_cycles(target, group, stages));
+    w.finish(plan.name(), tasks, effort)
+}
+
+/// How long one core takes to read the weights of contractions, unless they are few enough for its
+/// cache. With a single row that is longer than the arithmetic.
+fn waiting_cycles(target: &Target, group: &Group, stages: &[Stage]) -> i64 {
+    let packed: FxHashSet<usize> =
+        stages.iter().flat_map(Stage::packed_loads).map(|load| load.input).collect();
+    let weights = packed.into_iter().map(|n| &group.tensors[n]).filter(|tensor| tensor.is_constant);
+    let bytes: i64 = weights.filter_map(|tensor| tensor.bytes().as_const()).sum();
+    let is_cold = bytes as usize > target.l2_bytes / COLD_WEIGHTS_SHARE;
+    if is_cold { bytes * 1000 / target.memory_bytes_per_kilocycle as i64 } else { 0 }
 }

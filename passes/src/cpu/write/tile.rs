@@ -17,6 +17,7 @@ use tensmith_ir::fused::{Reduce, Stage, panel, panel_column};
 use tensmith_ir::tir::{Address, BufferId, Rvalue, Stmt, Var};
 use tensmith_ir::{Expr, Target};
 
+use super::block_product::BlockProduct;
 use super::dot_product;
 use super::prefetch::Streams;
 use crate::cpu::plan::ContractionPlan;
@@ -63,6 +64,8 @@ pub(super) struct TileWriter<'a> {
     pub streams: &'a Streams,
     /// Where the totals go for an epilogue that runs in a loop.
     pub scratch: Option<BufferId>,
+    /// Set if the factors are both codes, in blocks.
+    pub blocks: Option<&'a BlockProduct>,
 }
 
 impl TileWriter<'_> {
@@ -84,7 +87,10 @@ impl TileWriter<'_> {
         let rows: Vec<Point> = (0..tile.height).map(|n| (tile.row)(w, n.into())).collect();
         self.prefetch_epilogue(w, &rows);
         let cells = self.new_cells(w, &rows, lanes);
-        self.write_depth(w, tile, &cells);
+        match self.blocks {
+            Some(blocks) => self.write_blocks(w, blocks, tile, &cells),
+            None => self.write_depth(w, tile, &cells),
+        }
         match self.scratch {
             None => self.store_from_registers(w, &cells),
             Some(scratch) => self.store_through_scratch(w, tile, &cells, scratch),
@@ -147,6 +153,28 @@ impl TileWriter<'_> {
                 }
             });
             w.repeat(trips * unroll, steps, |w, step| write_step(w, outer, step));
+        });
+    }
+
+    /// The loop over blocks, each of which is written out.
+    fn write_blocks(
+        &self,
+        w: &mut Writer<'_>,
+        blocks: &BlockProduct,
+        tile: &Tile<'_>,
+        cells: &[Cell],
+    ) {
+        let Some((&(code, _), outer_axes)) = self.reduce.axes.split_last() else { return };
+        let line_bytes = self.target.cache_line_bytes;
+        w.nest(outer_axes, &Point::default().with(code, 0), &mut |w, block| {
+            let cells: Vec<(Point, Var)> =
+                cells.iter().map(|cell| (cell.point.and(block), cell.total)).collect();
+            match tile.among.filter(|_| tile.needed.as_const().is_some()) {
+                Some(among) => blocks.prefetch_next_panel(w, &cells[0].0, among.number, line_bytes),
+                // A tile that may be all there is waits for memory.
+                None => blocks.prefetch_ahead(w, &cells[0].0, self.plan.lead_bytes, line_bytes),
+            }
+            blocks.accumulate(w, &cells);
         });
     }
 

@@ -8,7 +8,8 @@ use tensmith_ir::axes::lookup;
 use tensmith_ir::scalar::{Access, Inst, InstId};
 use tensmith_ir::{Builder, Expr, Facts, NodeKind, Result, Rewriter, Scalar, Scope, Tensor, Value};
 
-use super::graph::{Graph, axis_values, is_view};
+use super::graph::{Graph, is_view};
+use crate::analysis::formulas::axis_values;
 use crate::analysis::sources::joined_sources;
 use crate::structured::operands::{Operands, reduction_of};
 

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use tensmith_ir::scalar::Inst;
-use tensmith_ir::{Compute, Expr, Function, NodeKind, Result, Sym, Value, symbols};
+use tensmith_ir::{Compute, Function, NodeKind, Result, Value};
 
-use super::reshape::reshape_as_map;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
+use crate::analysis::reshapes::reshape_as_map;
 use crate::options::Options;
 
 /// Through how many maps a value is traced to what it is stored as.
@@ -23,13 +23,12 @@ pub(super) struct Graph<'f> {
 
 impl<'f> Graph<'f> {
     pub fn new(function: &'f Function, options: &Options) -> Result<Self> {
-        let flow = Dataflow::new(function);
-        let computes = flow.nodes.iter().map(|node| match node.kind() {
-            NodeKind::Compute(compute) => Ok(Some(Cow::Borrowed(&**compute))),
+        let flow = Dataflow::without_packed(function);
+        let computes = flow.nodes.iter().enumerate().map(|(at, node)| match node.kind() {
             NodeKind::Reshape => {
                 Ok(reshape_as_map(&flow, node.inputs()[0], node.outputs()[0])?.map(Cow::Owned))
             }
-            _ => Ok(None),
+            _ => Ok(flow.compute(at).map(Cow::Borrowed)),
         });
         let computes = computes.collect::<Result<_>>()?;
         let estimates = Estimates::new(function, options);
@@ -91,11 +90,6 @@ impl<'f> Graph<'f> {
         }
         least
     }
-}
-
-/// The value of each of a computation's axes, where it is read at `indices`.
-pub(super) fn axis_values(indices: &[Expr]) -> Vec<(Sym, Expr)> {
-    indices.iter().enumerate().map(|(n, &index)| (symbols::axis(n), index)).collect()
 }
 
 /// Whether it only rearranges its input, or is one number.

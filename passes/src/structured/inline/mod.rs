@@ -11,7 +11,6 @@
 mod expand;
 mod graph;
 mod policy;
-mod reshape;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -21,9 +20,10 @@ use tensmith_ir::symbols::{self, Role};
 use tensmith_ir::{Compute, Expr, Facts, Function, Result, Visit};
 
 use super::contraction::{self, Sides};
+use crate::analysis::formulas::axis_values;
 use crate::backend::Backend;
 use crate::options::Options;
-use graph::{Graph, axis_values, is_view};
+use graph::{Graph, is_view};
 use policy::{Part, Use};
 
 /// How many instructions may be inlined into one root. It bounds the time to compile a kernel.

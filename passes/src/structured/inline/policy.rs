@@ -7,8 +7,9 @@ use tensmith_ir::scalar::Inst;
 use tensmith_ir::symbols::Role;
 use tensmith_ir::{Compute, Expr, Facts, Value};
 
-use super::graph::{Graph, axis_values, is_view};
+use super::graph::{Graph, is_view};
 use crate::analysis::cost::body_cost;
+use crate::analysis::formulas::axis_values;
 use crate::structured::contraction::MIN_INNER_STEPS;
 use crate::structured::weights::is_much_larger;
 

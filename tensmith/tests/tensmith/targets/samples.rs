@@ -3,6 +3,8 @@
 use tensmith::ir::Function;
 use tensmith::{DType, Tensor};
 
+use crate::attention::grouped;
+use crate::block_weights::block_product;
 use crate::programs::{program, seeded_inputs};
 use crate::quantized::layer;
 
@@ -173,6 +175,7 @@ pub fn layers() -> Vec<Sample> {
                return y = %y
              }",
         ),
+        sums("grouped attention", &[(1, 150), (5, 70)], &grouped(24, "i3 <= i2 + n - m", "-inf")),
         sums(
             "winograd",
             &[(5, 7)],
@@ -224,7 +227,10 @@ pub fn integer_products() -> Vec<Sample> {
            return y = %y
          }",
     );
-    quantised.chain([small]).collect()
+    let blocks = [(4, 32), (5, 32), (6, 16), (8, 32)].map(|(bits, length)| {
+        sums("block weights", &[(1, 0), (7, 0)], &block_product(bits, length, 37, true))
+    });
+    quantised.chain(blocks).chain([small]).collect()
 }
 
 /// Vector maths, calls into the runtime, and the rules where instruction sets differ.

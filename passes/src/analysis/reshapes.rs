@@ -7,7 +7,7 @@ use crate::analysis::dataflow::Dataflow;
 use tensmith_ir::axes::{delinearize, linearize};
 
 /// A reshape as a view. Dims that both shapes have at their ends keep their own index.
-pub(super) fn reshape_as_map(
+pub(crate) fn reshape_as_map(
     flow: &Dataflow<'_>,
     input: Value,
     output: Value,
