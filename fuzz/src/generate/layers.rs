@@ -161,6 +161,14 @@ fn attention(m: &mut Maker, b: &mut Builder) -> Result<Value> {
         Result::<Value>::Ok(all)
     };
     let (queries, keys, values) = (head(b, None)?, head(b, past)?, head(b, past)?);
+    let group = m.choose(&[1, 1, 2, 3]);
+    let queries = if group > 1 {
+        m.operand(b, dtype, &[dims[0], heads * group, dims[1], size])?
+    } else {
+        queries
+    };
+    let [keys, values] = [keys, values].map(|x| ops::repeat_heads(b, x, 1, heads * group));
+    let (keys, values) = (keys?, values?);
     let (keys, scale) = (ops::transpose(b, keys, &[0, 1, 3, 2])?, b.number(dtype, 0.03)?);
     let scores = m.op(b, "matmul", &[queries, keys], &[])?;
     let mut scores = m.op(b, "mul", &[scores, scale], &[])?;
@@ -168,6 +176,11 @@ fn attention(m: &mut Maker, b: &mut Builder) -> Result<Value> {
         let (mask, hidden) =
             (m.partner(b, scores, DType::Bool)?, b.number(dtype, f64::NEG_INFINITY)?);
         scores = m.op(b, "select", &[mask, scores, hidden], &[])?;
+    }
+    if m.one_in(3) {
+        let mut window = ops::AttentionWindow::default();
+        (window.after, window.before, window.first_query) = (Some(0), m.flag().then_some(3), past);
+        scores = ops::mask_scores(b, scores, None, &window)?;
     }
     let mut weights = m.op(b, "softmax", &[scores], attrs!(axis = 3_usize))?;
     if m.one_in(3) {

@@ -9,6 +9,7 @@ pub(super) const RECIPES: Recipes = &[
     (3, quantize),
     (6, integer_layer),
     (1, packed),
+    (3, block_weights),
     (2, grid_sample),
     (2, boxes),
     (1, deform_conv),
@@ -64,6 +65,34 @@ fn packed(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     let data = m.weight(b, DType::U8, &[Expr::from(rows * bytes)])?;
     let dims = vec![Expr::from(rows), elements.into()];
     m.op(b, "dequantize_packed", &[data], attrs!(format = format, dims = dims, to = DType::F32))
+}
+
+fn block_weights(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let [rows, blocks, length] =
+        [&[1, 3, 16, 33, 70][..], &[1, 2, 4], &[16, 32]].map(|all| Expr::from(m.choose(all)));
+    let bits: usize = m.choose(&[2, 3, 4, 4, 5, 6, 7, 8, 8]);
+    let (zero, scales, offsets) =
+        (m.choose(&[0_usize, 1 << (bits - 1)]), m.choose(&[1_usize, 2]), m.choose(&[0, 0, 1, 2]));
+    let mut weights = vec![m.weight(b, DType::U8, &[rows, blocks, length])?];
+    for _ in 0..scales + offsets {
+        let (dtype, count) =
+            (m.choose(&[DType::F32, DType::F16, DType::I8]), m.choose(&[blocks, blocks, 1.into()]));
+        weights.push(m.weight(b, dtype, &[rows, count])?);
+    }
+    let (rank, rounded) = (m.choose(&[0, 1, 1, 2]), !m.one_in(4));
+    let outer = m.dims(rank);
+    if m.one_in(4) {
+        let inputs = [vec![m.indices(b, &outer, rows)?], weights].concat();
+        return m.op(b, "block_gather", &inputs, attrs!(bits = bits, zero = zero, scales = scales));
+    }
+    let dims = [&outer[..], &[blocks, length]].concat();
+    let left = match rounded {
+        true => vec![m.input(b, DType::I8, &dims)?, m.operand(b, DType::F32, &dims[..=rank])?],
+        false => vec![m.operand(b, DType::F32, &dims)?],
+    };
+    let attrs = attrs!(bits = bits, zero = zero, scales = scales, rounded = rounded);
+    let y = m.op(b, "block_matmul", &[left, weights].concat(), attrs)?;
+    super::layers::epilogue(m, b, y, &[rows])
 }
 
 fn grid_sample(m: &mut Maker, b: &mut Builder) -> Result<Value> {

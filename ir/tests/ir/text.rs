@@ -43,7 +43,8 @@ fn the_examples_in_the_docs_parse() {
                 .split("```")
                 .next()
                 .unwrap()
-                .replace("add(%mean, %mean)", "affine(%mean, factor=2)"),
+                .replace("add(%mean, %mean)", "affine(%mean, factor=2)")
+                .replace("concat(%past, %x, axis=0)", "compute f32[length + n, 4] { f32(0.0) }"),
         );
     }
 }

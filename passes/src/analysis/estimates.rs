@@ -117,14 +117,19 @@ fn batches(function: &Function) -> FxHashSet<Sym> {
     batches
 }
 
-/// The dims of every tensor that is computed, inside fused groups too.
+/// The dims of every tensor that is computed, inside fused groups too. What a kernel keeps to itself,
+/// as attention's does its scores, shows only in its operations.
 fn shapes(function: &Function) -> FxHashSet<&[Expr]> {
     let mut shapes = FxHashSet::default();
     function.body().walk(&mut |node| {
         let results = node.outputs().iter().filter_map(|&value| function.ty(value).as_tensor());
         shapes.extend(results.map(|ty| ty.dims()));
-        if let NodeKind::Fused(group) = node.kind() {
-            shapes.extend(group.tensors.iter().map(|tensor| tensor.ty.dims()));
+        match node.kind() {
+            NodeKind::Fused(group) => {
+                shapes.extend(group.tensors.iter().map(|tensor| tensor.ty.dims()))
+            }
+            NodeKind::Launch(kernel) => _ = shapes.insert(std::slice::from_ref(&kernel.flops)),
+            _ => {}
         }
     });
     shapes

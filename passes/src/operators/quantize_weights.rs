@@ -6,19 +6,21 @@
 
 use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{Builder, DType, Expr, Function, Node, NodeKind, Reduction, Result, Tensor};
 use tensmith_ir::{Region, Value, Visit};
 use tensmith_ops::{self as ops, BLOCK_LENGTH, Conv, MatMul, quantize_blocks};
 
 use super::matrices::{Copier, Identity, Matrix};
+use crate::analysis::constants::constant_values;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::narrowing::largest_magnitude;
 use crate::graph::{common, dead};
 use crate::options::Options;
 
-/// The bits of a model's last product under `q4`: no later layer evens out its errors.
-const LAST_PRODUCT_BITS: usize = 6;
+/// The bits, under `q4`, of the products whose errors cost most: a model's last, which no later layer
+/// evens out, and attention's projections, whose results are multiplied with each other.
+const SENSITIVE_BITS: usize = 6;
 /// With fewer weights or results, a layer has little to save.
 const MIN_WEIGHTS: usize = 4096;
 const MIN_RESULTS: usize = 16;
@@ -74,8 +76,12 @@ fn recipes(flow: &Dataflow<'_>, bits: usize) -> FxHashMap<Identity, Option<Recip
         let (matrix, wanted) = match (Matrix::of_product(flow, at), Matrix::of_lookup(flow, at)) {
             (Some(matrix), _) => match uses[node.outputs()[0].index()] {
                 // A router's small errors would change the experts that are chosen.
-                Uses { chooses: true, multiplied: true } if is_narrowing(matrix) => (matrix, None),
-                Uses { multiplied: false, .. } => (matrix, Some(bits.max(LAST_PRODUCT_BITS))),
+                Uses { chooses: true, multiplied: true, .. } if is_narrowing(matrix) => {
+                    (matrix, None)
+                }
+                Uses { multiplied: false, .. } | Uses { attended: true, .. } => {
+                    (matrix, Some(bits.max(SENSITIVE_BITS)))
+                }
                 _ => (matrix, Some(bits)),
             },
             (_, Some(matrix)) => (matrix, Some(bits)),
@@ -112,6 +118,8 @@ fn largest_if_worth_it(weights: &Tensor) -> Option<f64> {
 struct Uses {
     /// There is such a product, or a convolution.
     multiplied: bool,
+    /// That product is of two computed tensors.
+    attended: bool,
     /// Its largest elements are picked.
     chooses: bool,
 }
@@ -120,12 +128,12 @@ impl Uses {
     /// By [`Value::index`].
     fn of_values(flow: &Dataflow<'_>) -> Vec<Self> {
         let mut all = vec![Self::default(); flow.function.value_count()];
-        Self::note(flow.function.body(), &mut all);
+        Self::note(&constant_values(flow.function), flow.function.body(), &mut all);
         all
     }
 
     /// Goes through a region's nodes last to first. The uses of its results are known.
-    fn note(region: &Region, all: &mut [Self]) {
+    fn note(constants: &FxHashSet<Value>, region: &Region, all: &mut [Self]) {
         let joined = |all: &[Self], values: &[Value]| {
             values.iter().fold(Self::default(), |so_far, value| so_far.or(all[value.index()]))
         };
@@ -136,11 +144,12 @@ impl Uses {
             let mut own = joined(all, node.outputs());
             for inner in node.regions() {
                 add(all, inner.results(), own);
-                Self::note(inner, all);
+                Self::note(constants, inner, all);
                 own = own.or(joined(all, inner.params()));
             }
             if node.op::<MatMul>().is_some() || node.op::<Conv>().is_some() {
-                own = Self { multiplied: true, chooses: false };
+                let attended = !node.inputs().iter().any(|input| constants.contains(input));
+                own = Self { multiplied: true, attended, chooses: false };
             }
             own.chooses |= node.op::<ops::ArgMax>().is_some()
                 || matches!(node.kind(), NodeKind::Builtin(name, _) if name.starts_with("order."));
@@ -151,6 +160,7 @@ impl Uses {
     fn or(self, other: Self) -> Self {
         Self {
             multiplied: self.multiplied | other.multiplied,
+            attended: self.attended | other.attended,
             chooses: self.chooses | other.chooses,
         }
     }

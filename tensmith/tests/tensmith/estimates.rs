@@ -9,6 +9,14 @@ use crate::support::Shell;
 
 const FUSED: &str = "contraction+reduce+map+reduce+map+contraction";
 
+/// Attention with a logarithm in it, which leaves it to fusion.
+fn chain(queries: &str, keys: &str) -> String {
+    let tail = format!(
+        "%logs = compute f32[{queries}, {keys}] {{ log1p(%weights[i0, i1]) }}\n%y = matmul(%logs,"
+    );
+    attention(queries, keys).replace("%y = matmul(%weights,", &tail)
+}
+
 fn attention(queries: &str, keys: &str) -> String {
     format!(
         "func f(%q: f32[{queries}, 16], %k: f32[{keys}, 16], %v: f32[{keys}, 16]) {{
@@ -24,9 +32,15 @@ fn attention(queries: &str, keys: &str) -> String {
 #[test]
 fn a_leading_dim_that_meets_itself_or_another_is_a_length() {
     for (queries, keys) in [("s", "s"), ("s", "t")] {
-        let attention = compiled(&attention(queries, keys));
-        assert_eq!(attention.kernels, ["map", "map", FUSED]);
-        [1, 23].into_iter().for_each(|s| attention.assert_agrees(&[("s", s), ("t", 9)]));
+        let chain = compiled(&chain(queries, keys));
+        assert_eq!(chain.kernels, ["map", "map", FUSED]);
+        [1, 23].into_iter().for_each(|s| chain.assert_agrees(&[("s", s), ("t", 9)]));
+
+        let passes = ["lower-ops", "tile-attention"];
+        let tiled =
+            Compiler::new().run_passes(program(&attention(queries, keys)), &passes).unwrap();
+        let estimates = Estimates::new(&tiled, &Options::new(Target::host().unwrap()));
+        assert_eq!(estimates.of(Sym::size("s").into()), Estimates::LENGTH);
     }
 }
 
@@ -58,7 +72,7 @@ fn seeded_inputs_have_the_typical_size_and_take_a_dims_released_spelling() {
 #[test]
 fn a_typical_size_changes_the_kernels_and_not_the_results() {
     // Against fixed keys, nothing shows that the queries are not a batch of one.
-    let text = attention("s", "40");
+    let text = chain("s", "40");
     let (by_default, told) =
         (compiled(&text), compiled_by(Compiler::new().typical("s", 500), &text));
     assert!(!by_default.kernels.iter().any(|kernel| kernel == FUSED), "{:?}", by_default.kernels);

@@ -74,8 +74,8 @@ fn attention_stores_neither_its_scores_nor_its_causal_mask() {
            return y = %y
          }",
     );
-    // The two maps pack the keys and the values.
-    assert_eq!(attention.kernels, ["map", "map", "contraction+reduce+map+reduce+map+contraction"]);
+    // The maps find the two ends of each row's keys, and put the keys in tiles.
+    assert_eq!(attention.kernels, ["map", "map", "map", "attention"]);
     for length in [0, 1, 5, 17, 41] {
         attention.assert_agrees(&[("b", 1), ("s", length)]);
     }

@@ -66,8 +66,7 @@ pub fn quantize_blocks(
             let share = k.load(shares, &[i[0], i[1], r[0]]);
             let beyond = k.index(i[2] - CANDIDATES / 2).cast(DType::F32) * CANDIDATE_STEP;
             let code = nearest_code(share * -(beyond + zero as f64), zero);
-            // An error in a large weight costs a model more.
-            share.abs() * code * if is_with_shares { share } else { code }
+            code * if is_with_shares { share } else { code }
         })
     });
     let sums = [with_shares?, with_codes?];

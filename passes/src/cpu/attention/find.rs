@@ -97,7 +97,11 @@ impl Attention {
             zeros: softmax.zeros,
             nodes: [products.at, softmax.largest.at, at],
         };
-        Some(found.in_storage_order().with_groups_split(&finder.facts))
+        let is_final = flow.leaves_region(flow.nodes[at].outputs()[0]);
+        Some(
+            if is_final { found } else { found.in_storage_order() }
+                .with_groups_split(&finder.facts),
+        )
     }
 
     /// Whether the keys or the values differ along an axis. The other axes count rows that share them.

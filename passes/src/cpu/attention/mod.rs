@@ -20,9 +20,9 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
-use tensmith_ir::axes::{linearize, position, volume};
+use tensmith_ir::axes::{Axis, facts_of, linearize, position, volume};
 use tensmith_ir::fused::{Group, GroupTensor, TOTAL};
-use tensmith_ir::scalar::Access;
+use tensmith_ir::scalar::{Access, Body};
 use tensmith_ir::{Builder, DType, Expr, Function, NodeKind, Result, Scope, TensorType, Type};
 use tensmith_ir::{Value, Visit, symbols};
 
@@ -31,7 +31,7 @@ use crate::analysis::sources::joined_sources;
 use crate::checked::check_accesses;
 use crate::graph::{common, dead};
 use crate::options::Options;
-use find::{Attention, depth};
+use find::Attention;
 use inputs::Inputs;
 use operands::Operand;
 use plan::{AttentionPlan, MAX_ROWS_FOR_KEY_ROWS};
@@ -56,20 +56,41 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
         };
         b.set_source(&joined_sources(attention.nodes.map(|at| flow.nodes[at].source())));
         let attention = attention.clone().map_exprs(&|e| rewriter.expr(e));
-        // Keys that a computation gives to attention alone can be written as tiles for nothing.
-        let keys_are_stored = attention.key.loads().all(|load| {
-            let keys = values[load.input];
-            let node = flow.producer(keys).map(|at| flow.nodes[at].kind());
-            flow.leaves_region(keys)
-                || !matches!(node, Some(NodeKind::Compute(_) | NodeKind::Constant(_)))
-        });
+        // What a computation gives to attention alone can be written in any order for nothing.
+        let is_computed = |formula: &Body| {
+            formula.loads().map(|load| values[load.input]).any(|value| {
+                let node = flow.producer(value).map(|at| flow.nodes[at].kind());
+                !flow.leaves_region(value)
+                    && matches!(node, Some(NodeKind::Compute(_) | NodeKind::Constant(_)))
+            })
+        };
+        let computed = [&attention.query, &attention.key].map(is_computed);
         let inputs = Inputs { rewriter, values: &values };
-        let result = Tiling { options, inputs, attention: &attention }.add(b, keys_are_stored)?;
-        let at = [&attention.positions[..], &[symbols::axis(attention.column_at).into()]].concat();
+        let result = Tiling { options, inputs, attention: &attention }.add(b, computed)?;
         let dims = rewriter.ty(node.outputs()[0]).sizes();
-        Ok(Visit::Replace(vec![b.compute_unchecked(&dims, |k, _| k.load(result, &at))?]))
+        Ok(Visit::Replace(vec![in_own_shape(b, &attention, result, &dims)?]))
     })?;
     dead::run(&common::run(&tiled, options)?, options)
+}
+
+/// The `result` as the computation that it replaces had it.
+fn in_own_shape(
+    b: &mut Builder,
+    attention: &Attention,
+    result: Value,
+    dims: &[Expr],
+) -> Result<Value> {
+    let at = [&attention.positions[..], &[symbols::axis(attention.column_at).into()]].concat();
+    let axes: Vec<Axis> = dims
+        .iter()
+        .enumerate()
+        .filter(|(_, dim)| !dim.is(1))
+        .map(|(n, &dim)| (symbols::axis(n), dim))
+        .collect();
+    match facts_of(&axes).simplify(linearize(&at, &b.ty(result).sizes()) - position(&axes)).is(0) {
+        true => b.reinterpret(result, dims),
+        false => b.compute_unchecked(dims, |k, _| k.load(result, &at)),
+    }
 }
 
 struct Tiling<'a> {
@@ -80,21 +101,20 @@ struct Tiling<'a> {
 
 impl Tiling<'_> {
     /// Gives the result, as `[axes.., column]`.
-    fn add(&self, b: &mut Builder, keys_are_stored: bool) -> Result<Value> {
+    fn add(&self, b: &mut Builder, [computed_queries, computed_keys]: [bool; 2]) -> Result<Value> {
         let (inputs, attention) = (&self.inputs, self.attention);
-        let axes = [&attention.axes[..], &[(depth(), attention.depth.into())]].concat();
-        let queries = inputs.store(b, &attention.query, &axes)?;
+        let queries = Operand::queries(b, inputs, attention, computed_queries)?;
         let values = Operand::values(b, inputs, attention)?;
         let visible = Visible::add(b, inputs, attention)?;
         let launch = |b: &mut Builder, key_rows: Option<Operand>| {
             let keys = key_rows.map_or_else(|| Operand::key_tiles(b, inputs, attention), Ok)?;
             let plan = AttentionPlan::choose(&self.options.target, attention, key_rows.is_some());
-            self.launch(b, &plan, queries, [keys, values], visible.as_ref())
+            self.launch(b, &plan, [queries, keys, values], visible.as_ref())
         };
         let rows = volume(&attention.row_axes());
         let is_among_tokens = attention.row_axes().iter().any(|axis| axis.1 == attention.keys);
         let has_few_rows = b.simplify(rows.less_eq(MAX_ROWS_FOR_KEY_ROWS));
-        let may_read_rows = has_few_rows.is_true() || (keys_are_stored && !is_among_tokens);
+        let may_read_rows = has_few_rows.is_true() || (!computed_keys && !is_among_tokens);
         let key_rows = Operand::key_rows(b, inputs, attention)?.filter(|_| may_read_rows);
         let results = b.branch(has_few_rows.and(key_rows.is_some()), &mut |b, reads_rows| {
             Ok(vec![launch(b, key_rows.filter(|_| reads_rows))?])
@@ -106,8 +126,7 @@ impl Tiling<'_> {
         &self,
         b: &mut Builder,
         plan: &AttentionPlan,
-        queries: Value,
-        operands: [Operand; 2],
+        operands: [Operand; 3],
         visible: Option<&Visible>,
     ) -> Result<Value> {
         let attention = self.attention;
@@ -117,8 +136,7 @@ impl Tiling<'_> {
             dtype,
             offset,
         };
-        let queries = locate(queries, DType::F32, position(&attention.axes) * attention.depth);
-        let [keys, values] = operands.map(|own| locate(own.value, own.dtype, own.offset));
+        let [queries, keys, values] = operands.map(|own| locate(own.value, own.dtype, own.offset));
         let visible = visible
             .map(|own| [own.first, own.end].map(|x| locate(x, DType::I32, position(&own.axes))));
         let mut read = FxHashMap::default();

@@ -1,4 +1,4 @@
-//! Where a kernel finds its keys and values: where they lie if that suits it, and else in a copy.
+//! Where a kernel finds its operands: where they lie if that suits it, and else in a copy.
 
 use tensmith_ir::axes::{Axis, facts_of, linearize, position, volume};
 use tensmith_ir::runtime::program::CACHE_TILE;
@@ -24,7 +24,7 @@ pub(super) fn in_tile() -> Sym {
     Role::PanelColumn.size(0)
 }
 
-/// Keys or values in memory, as `f32` or a narrower float.
+/// Queries, keys or values in memory, as `f32` or a narrower float.
 #[derive(Clone, Copy)]
 pub(super) struct Operand {
     pub value: Value,
@@ -34,6 +34,25 @@ pub(super) struct Operand {
 }
 
 impl Operand {
+    /// The queries as rows, at the offset of their first elements. If they are `computed`, that can as
+    /// well write them in the order of the results.
+    pub fn queries(
+        b: &mut Builder,
+        inputs: &Inputs<'_>,
+        attention: &Attention,
+        computed: bool,
+    ) -> Result<Self> {
+        let is_rows = |own: &Self| {
+            !computed && own.dtype == DType::F32 && is_consecutive(own.offset, depth())
+        };
+        if let Some(own) = Self::in_place(b, inputs, attention, &attention.query)?.filter(is_rows) {
+            return Ok(Self { offset: own.offset.replace(depth(), 0), ..own });
+        }
+        let axes = [&attention.axes[..], &[(depth(), attention.depth.into())]].concat();
+        let value = inputs.store(b, &attention.query, &axes)?;
+        Ok(Self { value, dtype: DType::F32, offset: position(&attention.axes) * attention.depth })
+    }
+
     /// The keys as they lie, if each is a row. That is how a few queries read them fastest.
     pub fn key_rows(
         b: &Builder,

@@ -4,7 +4,9 @@ use tensmith_ir::scalar::{BinaryOp, Body};
 use tensmith_ir::tir::{Address, Rvalue, Stmt, Var};
 use tensmith_ir::{DType, Expr, Sym};
 
-use super::{Located, Step, Task, apply, load, number, store};
+use super::arguments::Located;
+use super::task::{Step, Task};
+use super::vectors::{apply, load, number, store};
 use crate::analysis::strides::is_consecutive;
 use crate::cpu::attention::find::{column, depth};
 use crate::cpu::attention::operands::{TILE, in_tile, tile};

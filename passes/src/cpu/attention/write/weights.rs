@@ -4,7 +4,8 @@ use tensmith_ir::scalar::BinaryOp;
 use tensmith_ir::tir::{Rvalue, Stmt, Var};
 use tensmith_ir::{DType, Expr, Reduction};
 
-use super::{Step, Task, apply, load, number, store};
+use super::task::{Step, Task};
+use super::vectors::{apply, load, number, store};
 use crate::cpu::attention::find::key;
 use crate::write::{Lanes, Point, Writer};
 
