@@ -16,6 +16,8 @@ pub(crate) struct Tolerances {
     errors: FxHashMap<*const u8, (Tensor, Vec<f64>)>,
     /// The relative error of a product of two `f32`s, one of which may be a narrow weight.
     weight_error: f64,
+    /// The tensors that maps have made from an exponential, as a softmax's weights are.
+    exponentials: FxHashMap<*const u8, Tensor>,
     /// Whether a size, a branch or a failure hung on a number that is not known.
     pub is_undecided: bool,
 }
@@ -56,6 +58,13 @@ impl Tolerances {
             NodeKind::Compute(compute) => {
                 let errors = self.compute(compute, &inputs, outputs[0], step.sizes);
                 self.set(outputs[0], errors);
+                let is_exp =
+                    |(inst, _): &(Inst, DType)| matches!(inst, Inst::Unary(UnaryOp::Exp, _));
+                let has_exp = compute.body().insts().iter().any(is_exp)
+                    || inputs.iter().any(|input| self.is_exponential(input));
+                if has_exp && compute.reduction().is_none() {
+                    self.exponentials.insert(outputs[0].bytes().as_ptr(), outputs[0].clone());
+                }
             }
             NodeKind::Builtin(name, _) => self.builtin(name, &inputs, &outputs),
             NodeKind::MatchCast => {
@@ -66,6 +75,10 @@ impl Tolerances {
             }
             _ => {}
         }
+    }
+
+    fn is_exponential(&self, tensor: &Tensor) -> bool {
+        self.exponentials.contains_key(&tensor.bytes().as_ptr())
     }
 
     /// Both sides run the same builtin, so only its operands' errors matter.
@@ -91,6 +104,13 @@ impl Tolerances {
         result: &Tensor,
         sizes: &dyn Fn(Sym) -> Option<i64>,
     ) -> Vec<f64> {
+        let body = compute.body();
+        let is_share = |&id: &InstId| {
+            body.load(id).is_some_and(|load| self.is_exponential(inputs[load.input]))
+        };
+        let shares: Vec<InstId> =
+            (0..body.insts().len()).filter(|_| is_contraction(compute)).filter(is_share).collect();
+        let has_codes = is_contraction(compute) && body.loads().any(|load| load.dtype == DType::U8);
         let inputs: Vec<_> = inputs.iter().map(|&input| (input, self.of(input))).collect();
         let axes = compute.axes();
         let extents: Vec<i64> = axes.iter().map(|(_, e)| e.eval(sizes).unwrap_or(0)).collect();
@@ -108,7 +128,16 @@ impl Tolerances {
                     point.locals.push((axis, flat % extent, true));
                     flat /= extent;
                 }
-                let term = point.evaluate(compute);
+                let mut term = point.evaluate(compute);
+                // Attention need not read a value whose weight is 0, and a block's scale is taken out
+                // of its sum. Either changes only what is not finite.
+                let share = shares.iter().map(|&id| point.results[id].value()).reduce(f64::min);
+                let is_lost = (share == Some(0.0) || has_codes) && !term.value().is_finite();
+                // It also sums before it divides, with weights of up to 1.
+                let whole = share.map_or(0.0, |share| term.value().abs() / share);
+                if is_lost || (whole.is_finite() && whole * count as f64 > f32::MAX.into()) {
+                    term.error = UNKNOWN;
+                }
                 let values =
                     factors.iter().map(|&(id, power)| point.results[id].value().powi(power));
                 terms.push(rounding::regrouped(term, values));

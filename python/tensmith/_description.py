@@ -2,6 +2,9 @@
 
 from typing import Any
 
+# A configuration answers to the first of these even if it spells that in another way.
+_CONTEXTS = ("max_position_embeddings", "max_target_positions", "max_seq_len", "seq_length")
+
 
 def of_tokenizer(tokenizer: Any) -> dict[str, Any]:
     """For a tokeniser of transformers, or one of tokenizers."""
@@ -24,11 +27,14 @@ def of_tokenizer(tokenizer: Any) -> dict[str, Any]:
 def of_model(model: Any) -> dict[str, Any]:
     config = model.config.get_text_config(decoder=True)
     ends = getattr(getattr(model, "generation_config", config), "eos_token_id", None)
-    context = getattr(config, "max_position_embeddings", None)
+    context = next(filter(None, (getattr(config, name, None) for name in _CONTEXTS)), None)
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope":
         # Past this it would change its frequencies, which an export does not.
         context = rope["original_max_position_embeddings"]
+    elif context and rope.get("rope_type") == "yarn":
+        trained = rope.get("original_max_position_embeddings") or context
+        context = max(context, int((rope.get("factor") or 1) * trained))
     return {
         "context": context if context and context > 0 else None,
         "stop_tokens": [ends] if isinstance(ends, int) else list(ends or ()),

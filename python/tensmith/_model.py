@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,6 +115,12 @@ class Model:
             states = {name: value for name, value in given.items() if value is not None}
             outputs = session._run_from(states, inputs)
         else:
+            if self._states and (left_out := self._states.keys() - inputs.keys()):
+                warnings.warn(
+                    f"the state `{min(left_out)}` starts anew in each call of this model; use "
+                    "`model.session()` to carry it, or `model.run` to say that it should not be",
+                    stacklevel=2,
+                )
             outputs = self._native.run(inputs, True, None, None)
         if structure is not None:
             return structure.result(outputs)

@@ -96,3 +96,13 @@ def test_mistakes_are_named(model):
     ]:
         with pytest.raises(error, match=message):
             mistake()
+
+
+def test_a_call_that_would_restart_a_state_warns(tmp_path):
+    total = parse("""(float[1] x, float[1] total) => (float[1] next) <float[1] total = {0}> {
+        next = Add(total, x)
+    }""")
+    tensmith.compile(total, feed=["total"], state={"total": "next"}).save(tmp_path / "total.tsm")
+    loaded = tensmith.load(tmp_path / "total.tsm")
+    with pytest.warns(UserWarning, match="`total` starts anew"):
+        assert loaded([2]) == 2

@@ -131,7 +131,7 @@ fn quantised_blocks_are_within_a_step_of_their_weights() {
     let mut weights: Vec<f64> = (0..128).map(|n| f64::from(n * n % 37 - 20) / 16.0).collect();
     weights[32..64].fill(0.0);
     for bits in [4, 6, 8] {
-        let round_trip = one(|b, x| quantize_blocks(b, x[0], bits, F32)?.decode(b));
+        let round_trip = one(|b, x| quantize_blocks(b, x[0], bits)?.decode(b));
         let found = run(&round_trip, &[f32s(&[2, 64], &weights)], 0).unwrap()[0].to_f64s();
         let step = 1.25 / f64::from(1 << (bits - 1));
         assert!(found.iter().zip(&weights).all(|(x, y)| (x - y).abs() <= step), "{found:?}");

@@ -28,19 +28,18 @@ pub(crate) fn exact_narrow_dtype(tensors: &[&Tensor]) -> Option<DType> {
         .or_else(|| all(is_f16).then_some(DType::F16))
 }
 
-/// The largest magnitude in a tensor of floats, which is NaN or infinite if any element is.
-pub(crate) fn largest_magnitude(tensor: &Tensor) -> f64 {
+/// Whether a tensor of `f32`, or of floats of two bytes, has no NaN and no infinity.
+pub(crate) fn is_finite(tensor: &Tensor) -> bool {
     // Without their signs, the bits of floats are in the order of their values.
-    fn largest<const N: usize>(bytes: &[u8], bits: fn([u8; N]) -> u64) -> u64 {
-        let magnitude = (1 << (8 * N - 1)) - 1;
+    fn largest<const N: usize>(bytes: &[u8], bits: fn([u8; N]) -> u32) -> u32 {
+        let magnitude = u32::MAX >> (33 - 8 * N);
         bytes.as_chunks().0.iter().fold(0, |most, &element| most.max(bits(element) & magnitude))
     }
-    tensor.dtype().decode(match tensor.dtype().size() {
-        1 => largest(tensor.bytes(), |[byte]| byte.into()),
+    let largest = match tensor.dtype().size() {
         2 => largest(tensor.bytes(), |bytes| u16::from_le_bytes(bytes).into()),
-        4 => largest(tensor.bytes(), |bytes| u32::from_le_bytes(bytes).into()),
-        _ => largest(tensor.bytes(), u64::from_le_bytes),
-    })
+        _ => largest(tensor.bytes(), u32::from_le_bytes),
+    };
+    tensor.dtype().decode(largest.into()).is_finite()
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub(crate) mod caches;
 pub(crate) mod experts;
+mod flat_columns;
 mod matrices;
 pub(crate) mod quantize_weights;
 pub(crate) mod quantized;

@@ -4,17 +4,16 @@
 //! factor. Convolutions get a byte for each weight and a scale for each channel, and compute in
 //! floats. The quantising is itself a computation on constants, which `prepare-weights` runs.
 
-use std::ops::RangeInclusive;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use tensmith_ir::{Builder, DType, Expr, Function, Node, NodeKind, Reduction, Result, Tensor};
 use tensmith_ir::{Region, Value, Visit};
 use tensmith_ops::{self as ops, BLOCK_LENGTH, Conv, MatMul, quantize_blocks};
 
+use super::flat_columns::FlatColumns;
 use super::matrices::{Copier, Identity, Matrix};
 use crate::analysis::constants::constant_values;
 use crate::analysis::dataflow::Dataflow;
-use crate::analysis::narrowing::largest_magnitude;
+use crate::analysis::narrowing::is_finite;
 use crate::graph::{common, dead};
 use crate::options::Options;
 
@@ -24,15 +23,14 @@ const SENSITIVE_BITS: usize = 6;
 /// With fewer weights or results, a layer has little to save.
 const MIN_WEIGHTS: usize = 4096;
 const MIN_RESULTS: usize = 16;
-/// If a matrix's largest magnitude is in this range, `f16` holds its scales well.
-const MAGNITUDES_FOR_F16: RangeInclusive<f64> = 1e-2..=1e4;
 const LARGEST_BYTE: f64 = 127.0;
 
 /// How one matrix is quantised.
 #[derive(Clone, Copy)]
 struct Recipe {
     bits: usize,
-    scales: DType,
+    /// Whether it is that of a product with no other after it.
+    is_last: bool,
 }
 
 pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
@@ -48,14 +46,22 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
         };
         let (mut inputs, copier) =
             (rewriter.values(node.inputs())?, Copier { flow: &flow, rewriter });
-        let recipe = |matrix: Matrix<'_>| recipes.get(&matrix.identity()).copied().flatten();
+        let with_recipe = |matrix: Matrix<'_>| recipes.get(&matrix.identity()).copied().flatten();
         let (product, lookup) = (Matrix::of_product(&flow, at), Matrix::of_lookup(&flow, at));
-        let result = if let Some((matrix, recipe)) = product.zip(product.and_then(recipe)) {
-            let x = in_whole_blocks(b, inputs[0])?;
-            block_weights(&copier, b, matrix, recipe)?.matmul(b, x, true)?
-        } else if let Some((matrix, recipe)) = lookup.zip(lookup.and_then(recipe)) {
-            let rows = block_weights(&copier, b, matrix, recipe)?.gather(b, inputs[1])?;
-            with_columns(b, rows, matrix.shape()[1].into())?
+        let result = if let Some((matrix, recipe)) = product.zip(product.and_then(with_recipe)) {
+            let (weights, flat) = block_weights(&copier, b, matrix, recipe)?;
+            let multiply = |b: &mut Builder, x: Value| {
+                in_whole_blocks(b, x).and_then(|x| weights.matmul(b, x, true))
+            };
+            match flat {
+                Some(flat) => flat.product(b, inputs[0], multiply)?,
+                None => multiply(b, inputs[0])?,
+            }
+        } else if let Some((matrix, recipe)) = lookup.zip(lookup.and_then(with_recipe)) {
+            let (weights, flat) = block_weights(&copier, b, matrix, recipe)?;
+            let rows = weights.gather(b, inputs[1])?;
+            let rows = with_columns(b, rows, matrix.shape()[1].into())?;
+            flat.map_or(Ok(rows), |flat| flat.restore(b, rows))?
         } else if has_large_filters(&flow, node) {
             inputs[1] = in_bytes(b, inputs[1])?;
             return rewriter.copy(b, node, &inputs).map(Visit::Replace);
@@ -71,46 +77,37 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
 
 /// `None` for a matrix that stays as it is. One with several uses gets the most bits that any needs.
 fn recipes(flow: &Dataflow<'_>, bits: usize) -> FxHashMap<Identity, Option<Recipe>> {
-    let (mut recipes, uses) = (FxHashMap::<_, Option<Recipe>>::default(), Uses::of_values(flow));
+    let (mut recipes, all_uses) = (FxHashMap::default(), Uses::of_values(flow));
     for (at, node) in flow.nodes.iter().enumerate() {
-        let (matrix, wanted) = match (Matrix::of_product(flow, at), Matrix::of_lookup(flow, at)) {
-            (Some(matrix), _) => match uses[node.outputs()[0].index()] {
-                // A router's small errors would change the experts that are chosen.
-                Uses { chooses: true, multiplied: true, .. } if is_narrowing(matrix) => {
-                    (matrix, None)
-                }
-                Uses { multiplied: false, .. } | Uses { attended: true, .. } => {
-                    (matrix, Some(bits.max(SENSITIVE_BITS)))
-                }
-                _ => (matrix, Some(bits)),
-            },
-            (_, Some(matrix)) => (matrix, Some(bits)),
-            _ => continue,
+        let product = Matrix::of_product(flow, at);
+        let Some(matrix) = product.or_else(|| Matrix::of_lookup(flow, at)) else { continue };
+        let ([rows, columns], uses) = (matrix.shape(), all_uses[node.outputs()[0].index()]);
+        let is_last = product.is_some() && !uses.multiplied;
+        let stays = match product {
+            // A router's small errors would change the experts that are chosen.
+            Some(_) => uses.chooses && !is_last && rows < columns,
+            // Such a table is no embedding: it holds rotations, or biases for positions.
+            None => uses.attended,
         };
-        let recipe = recipes.entry(matrix.identity()).or_insert_with(|| first_recipe(matrix, bits));
-        *recipe = recipe.zip(wanted).map(|(own, bits)| Recipe { bits: own.bits.max(bits), ..own });
+        let wanted = if is_last || uses.attended { SENSITIVE_BITS } else { bits };
+        let recipe: &mut Option<Recipe> = recipes.entry(matrix.identity()).or_insert_with(|| {
+            let suits = rows.min(columns) >= MIN_RESULTS && is_worth_it(matrix.stored);
+            suits.then_some(Recipe { bits, is_last })
+        });
+        let widened =
+            |own: Recipe| Recipe { bits: own.bits.max(wanted), is_last: own.is_last || is_last };
+        *recipe = recipe.filter(|_| !stays).map(widened);
     }
     recipes
 }
 
-fn is_narrowing(matrix: Matrix<'_>) -> bool {
-    matrix.shape()[0] < matrix.shape()[1]
-}
-
-fn first_recipe(matrix: Matrix<'_>, bits: usize) -> Option<Recipe> {
-    let [rows, columns] = matrix.shape();
-    let largest =
-        largest_if_worth_it(matrix.stored).filter(|_| rows.min(columns) >= MIN_RESULTS)?;
-    let scales = if MAGNITUDES_FOR_F16.contains(&largest) { DType::F16 } else { DType::F32 };
-    Some(Recipe { bits, scales })
-}
-
-/// The largest magnitude of weights that are many, and that are finite in `f32`.
-fn largest_if_worth_it(weights: &Tensor) -> Option<f64> {
-    let suits = weights.len() >= MIN_WEIGHTS && matches!(weights.dtype().size(), 2 | 4);
-    (suits && weights.dtype().is_float())
-        .then(|| largest_magnitude(weights))
-        .filter(|x| x.is_finite())
+/// Whether weights are many, and are all finite in `f32`.
+fn is_worth_it(weights: &Tensor) -> bool {
+    let dtype = weights.dtype();
+    weights.len() >= MIN_WEIGHTS
+        && dtype.is_float()
+        && matches!(dtype.size(), 2 | 4)
+        && is_finite(weights)
 }
 
 /// What becomes of a value before it reaches the next product.
@@ -171,10 +168,12 @@ fn block_weights(
     b: &mut Builder,
     matrix: Matrix<'_>,
     recipe: Recipe,
-) -> Result<ops::BlockWeights> {
+) -> Result<(ops::BlockWeights, Option<FlatColumns>)> {
     let weights = matrix.build(copier, b, matrix.stored.dtype())?;
-    let weights = in_whole_blocks(b, weights)?;
-    quantize_blocks(b, weights, recipe.bits, recipe.scales)
+    let (flat, stretched) =
+        recipe.is_last.then(|| FlatColumns::take_out(b, weights)).transpose()?.unzip();
+    let weights = in_whole_blocks(b, stretched.unwrap_or(weights))?;
+    Ok((quantize_blocks(b, weights, recipe.bits)?, flat))
 }
 
 fn in_whole_blocks(b: &mut Builder, x: Value) -> Result<Value> {
@@ -194,7 +193,7 @@ fn with_columns(b: &mut Builder, x: Value, columns: Expr) -> Result<Value> {
 fn has_large_filters(flow: &Dataflow<'_>, node: &Node) -> bool {
     let filters = node.op::<Conv>().and_then(|_| flow.tensor(node.inputs()[1]));
     // A depthwise convolution has few weights, and each matters more.
-    filters.is_some_and(|all| all.shape()[1] > 1 && largest_if_worth_it(all).is_some())
+    filters.is_some_and(|all| all.shape()[1] > 1 && is_worth_it(all))
 }
 
 /// Filters, as they come back from a byte for each weight and a scale for each filter.

@@ -114,6 +114,14 @@ impl Generator {
 
     /// The next text, which is not empty. After a step that was cancelled it can be asked again.
     pub fn next(&mut self, sequence: &mut Sequence, run: &RunOptions) -> Result<Option<String>> {
+        // With no room for a new token, the prompt is read all the same.
+        if self.statistics.new_tokens == 0
+            && self.stop_reason.is_some()
+            && sequence.tokens() != self.tokens
+        {
+            let kept = sequence.reusable(&self.tokens);
+            sequence.replace_end(kept, &self.tokens[kept..], run)?;
+        }
         while self.stop_reason.is_none() {
             let started = Instant::now();
             let token = self.next_token(sequence, run)?;

@@ -10,7 +10,7 @@ use tensmith_runtime::{Dim, Model, Port, ValueType};
 use super::step::{LOGITS, TOKENS};
 use super::tokenizer::Tokenizer;
 use super::{GenerateOptions, Generation, Message, Prompt, Sequence, bad_argument, open, template};
-use crate::{Compiler, Error, Result};
+use crate::{Compiler, Error, Result, files};
 
 /// The most tokens in one run. More would need more memory, and be no faster.
 const PIECE: usize = 512;
@@ -23,6 +23,8 @@ pub struct LanguageModel {
     pub(super) piece: usize,
     vocabulary: usize,
     text: Arc<Text>,
+    /// The file that it was compiled from.
+    pub(super) source: Option<Arc<Path>>,
 }
 
 struct Text {
@@ -63,7 +65,13 @@ impl LanguageModel {
             return Err(Error::Options(format!("this is no language model's step: {signature}")));
         };
         let piece = if *count == Dim::Fixed(1) { 1 } else { PIECE };
-        Ok(Self { step: Arc::new(step), piece, vocabulary, text: Text::new(description) })
+        Ok(Self {
+            step: Arc::new(step),
+            piece,
+            vocabulary,
+            text: Text::new(description),
+            source: None,
+        })
     }
 
     /// This model with the tokeniser and the chat template of a folder or a `.gguf` file, for an
@@ -86,6 +94,12 @@ impl LanguageModel {
     /// Writes one artifact, which holds the tokeniser too. If this fails, a file already at `path` is
     /// left as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        if self.source.as_deref().is_some_and(|source| files::are_same(source, path.as_ref())) {
+            return Err(Error::file(
+                path.as_ref(),
+                "is the model itself; name another output file",
+            ));
+        }
         open::save(self.step.program().clone(), self.description(), path.as_ref())
     }
 

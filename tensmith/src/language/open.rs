@@ -19,6 +19,8 @@ const DESCRIPTION: &str = "language-model";
 
 /// Where a repository of the hub keeps its exports.
 const EXPORTS: &str = "onnx";
+/// Where the hub's cache keeps the versions of one repository.
+const SNAPSHOTS: &str = "snapshots";
 const EXTENSIONS: &[&str] = &["gguf", "onnx", "pt2"];
 /// What is taken from a folder that has several models.
 const USUAL_NAMES: &[&str] = &["model.onnx", "decoder_model_merged.onnx"];
@@ -31,7 +33,8 @@ impl Compiler {
     /// if the weights are quantised or narrowed.
     pub fn language_model(&self, path: impl AsRef<Path>) -> Result<LanguageModel> {
         let path = decoder_in(path.as_ref())?;
-        let (program, description) = match Format::of(&path)? {
+        let format = Format::of(&path)?;
+        let (program, description) = match format {
             Format::Artifact if self.weights.is_some() || self.cache_dtype.is_some() => {
                 let problem = "is already compiled; choose how weights and caches are stored when \
                                it is made";
@@ -42,7 +45,10 @@ impl Compiler {
         };
         // What compiling freed would otherwise stay, beside the weights and the caches.
         tensmith_runtime::trim_heap();
-        LanguageModel::new(Model::from_program(program)?, description)
+        let mut model = LanguageModel::new(Model::from_program(program)?, description)?;
+        model.source =
+            path.canonicalize().ok().filter(|_| format != Format::Artifact).map(Into::into);
+        Ok(model)
     }
 
     /// As [`language_model`](Self::language_model), for the contents of a decoder's file.
@@ -105,6 +111,18 @@ fn is_quantized(decoder: &Function) -> bool {
 
 /// The file or the folder that an importer reads.
 fn decoder_in(path: &Path) -> Result<PathBuf> {
+    if path.is_relative() && path.components().count() == 2 && path.symlink_metadata().is_err() {
+        return Err(Error::file(
+            path,
+            "is no file or folder; nothing is downloaded, so fetch a hub's model first",
+        ));
+    }
+    if path.join(SNAPSHOTS).is_dir() {
+        return Err(Error::file(
+            path,
+            format!("holds a model's versions; give a folder in its `{SNAPSHOTS}`"),
+        ));
+    }
     if !path.is_dir() || has_safetensors(path) && path.join(CONFIG_FILE).exists() {
         return Ok(path.to_owned());
     }
@@ -113,6 +131,11 @@ fn decoder_in(path: &Path) -> Result<PathBuf> {
         found.extend(files::list(&path.join(EXPORTS))?);
     }
     found.retain(|file| EXTENSIONS.iter().any(|&known| file.extension() == Some(known.as_ref())));
+    // A split GGUF model is named by its first file.
+    found.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name.contains("-00001-of-") || !(name.contains("-of-000") && name.ends_with(".gguf"))
+    });
     let usual = USUAL_NAMES.iter().find_map(|name| found.iter().find(|file| file.ends_with(name)));
     match (usual, &found[..]) {
         (Some(file), _) | (None, [file]) => Ok(file.clone()),

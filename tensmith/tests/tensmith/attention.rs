@@ -118,7 +118,7 @@ fn what_is_nearly_attention_is_left_as_it_is() {
         "%y = matmul(%weights,",
         "%squares = mul(%weights, %weights)\n%y = matmul(%squares,",
     );
-    for text in [across_queries, squared] {
+    for text in [across_queries, squared, text.replace("y = %y", "y = %y, weights = %weights")] {
         let (other, sizes) = (compiled(&text), [("m", 9), ("n", 9)]);
         assert!(!launches(&other.model, other.inputs(&sizes)).contains(&"attention".to_owned()));
         other.assert_agrees(&sizes);
@@ -155,4 +155,49 @@ fn a_mask_of_positions_is_never_stored() {
     let model = Compiler::new().compile_function(function).unwrap();
     let outputs = model.run_with(inputs, &RunOptions::default().profile(true)).unwrap();
     assert!(outputs.profile().iter().all(|launch| launch.bytes < 2000 * 2000 / 4));
+}
+
+#[test]
+fn the_safe_softmax_of_a_decomposed_export_is_found() {
+    let attention = compiled(&grouped(4, "i2 > 0 && i3 < 3", "-inf").replace(
+        "%y = matmul(%weights, %values)",
+        "%any = compute bool[1, 4, m] max [n] { !(%scores[i0, i1, i2, r0] == -inf) }
+         %kept = compute f32[1, 4, m, n] { select(!%any[i0, i1, i2], 0.0, %weights[i0, i1, i2, i3]) }
+         %y = matmul(%kept, %values)",
+    ));
+    assert_is_attention(&attention, &[("m", 2), ("n", 9)]);
+    attention.assert_agrees(&[("m", 2), ("n", 9)]);
+}
+
+#[test]
+fn sizes_that_are_at_most_one_may_be_zero() {
+    let attention = compiled(
+        "func f(%q: f32[4, m, 8], %k: f32[2, n, 8]) {
+           %last = compute f32[4, min(m, 1), 8] { %q[i0, max(m - 1, 0) + i1, i2] }
+           %keys = compute f32[4, 8, min(4 * n, 1)] { %k[i0 / 2, max(n - 1, 0) + i2, i1] }
+           %values = transpose(%keys, perm=[0, 2, 1])
+           %scores = matmul(%last, %keys)
+           %weights = softmax(%scores, axis=2)
+           %y = matmul(%weights, %values)
+           return y = %y
+         }",
+    );
+    assert_is_attention(&attention, &[("m", 2), ("n", 3)]);
+    [(0, 3), (3, 0), (2, 3)]
+        .into_iter()
+        .for_each(|(m, n)| attention.assert_agrees(&[("m", m), ("n", n)]));
+}
+
+#[test]
+fn the_diagonal_of_many_softmaxes_is_no_softmax() {
+    compiled(
+        "func f(%q: f32[m, 4], %k: f32[n, 4], %bias: f32[n, n]) {
+           %products = compute f32[m, n] sum [4] { %q[i0, r0] * %k[i1, r0] }
+           %scores = compute f32[m, n, n] { %products[i0, i2] + %bias[i1, i2] }
+           %weights = softmax(%scores, axis=2)
+           %y = compute f32[m, 4] sum [n] { %weights[i0, r0, r0] * %k[r0, i1] }
+           return y = %y
+         }",
+    )
+    .assert_agrees(&[("m", 3), ("n", 5)]);
 }

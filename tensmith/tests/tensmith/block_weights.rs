@@ -81,7 +81,7 @@ const TIED: &str = "func f(%tokens: u8[n]) {
 
 #[test]
 fn quantised_weights_cost_what_their_bits_allow_and_a_tied_table_is_stored_once() {
-    // The table is also the last layer, which keeps 6 bits under `q4`. Each block has an `f16`.
+    // The table is also the last layer, which keeps 6 bits under `q4`. Each block has a `bf16`.
     for (dtype, most, [table_bits, other_bits]) in
         [(DType::I8, 0.02, [8, 8]), (DType::I4, 0.2, [6, 4])]
     {
@@ -89,7 +89,9 @@ fn quantised_weights_cost_what_their_bits_allow_and_a_tied_table_is_stored_once(
         let error = tied.error(&[("n", 9)]);
         assert!(most / 10.0 < error && error < most, "{dtype}: {error}");
         let block_bytes = |bits: usize| 4 * bits + 2;
-        let expected = 3 * (256 * block_bytes(table_bits) + 160 * block_bytes(other_bits));
+        let of_columns = 2 * 80 * 4;
+        let expected =
+            3 * (256 * block_bytes(table_bits) + 160 * block_bytes(other_bits)) + of_columns;
         assert_eq!(weight_bytes(&tied.model), expected, "{dtype}");
     }
 }
@@ -151,4 +153,58 @@ fn a_convolution_s_filters_take_a_byte_each() {
     );
     assert!((1e-4..1e-2).contains(&conv.error(&[("n", 3)])));
     assert!(weight_bytes(&conv.model) < 2 * 96 * 32 * 9);
+}
+
+#[test]
+fn a_table_of_rotations_is_no_embedding() {
+    let text = "func f(%x: f32[n, 32], %positions: u8[n]) {
+          %table = weights f32[256, 32]
+          %cosines = gather(%table, %positions, axis=0, batch_dims=0)
+          %queries = mul(%x, %cosines)
+          %keys = transpose(%x, perm=[1, 0])
+          %y = matmul(%queries, %keys)
+          return y = %y
+        }";
+    compiled_by(Compiler::new().weights(DType::I4), text).assert_agrees(&[("n", 5)]);
+}
+
+#[test]
+fn tiny_rows_beside_large_ones_keep_their_precision() {
+    let table =
+        (0..128 * 32).map(|n| format!("{:?}", if n < 32 { 1.0 } else { f64::from(n % 7) * 1e-9 }));
+    let text = format!(
+        "func f(%at: i64[]) {{
+           %table = constant f32[128, 32] {{{}}}
+           %y = gather(%table, %at, axis=0, batch_dims=0)
+           return y = %y
+         }}",
+        table.collect::<Vec<_>>().join(", ")
+    );
+    let model = compiled_by(Compiler::new().weights(DType::I8), &text).model;
+    assert!(weight_bytes(&model) < 2 * 128 * 32);
+    let outputs = model.run([("at", Tensor::from_slice(&[], &[7_i64]).unwrap())]).unwrap();
+    let row = outputs.tensor("y").unwrap().to_f64s();
+    assert!(row.iter().zip(0..).all(|(y, n)| (y * 1e9 - f64::from(n % 7)).abs() < 0.05), "{row:?}");
+}
+
+#[test]
+fn a_huge_input_to_a_flat_column_of_the_last_layer_does_not_drown_the_others() {
+    let model = compiled_by(
+        Compiler::new().weights(DType::I8),
+        "func f(%x: f32[n, 64]) {
+           %large = compute f32[n, 64] { select(holds(i1 == 5), 1000.0, %x[i0, i1]) }
+           %w = constant f32[64, 64] {WEIGHTS}
+           %logits = matmul(%large, %w)
+           %y = compute f32[n, 63] { %logits[i0, i1 + 1] - %logits[i0, 0] }
+           return y = %y
+         }"
+        .replace("WEIGHTS", &{
+            let weight =
+                |n: i32| f64::from(n * n % 101 - 50) / if n / 64 == 5 { 5e4 } else { 50.0 };
+            let weights = (0..64 * 64).map(|n| format!("{:?}", weight(n) + f64::from(n / 64 == 5)));
+            weights.collect::<Vec<_>>().join(", ")
+        })
+        .as_str(),
+    );
+    assert!(model.error(&[("n", 3)]) < 0.02);
 }

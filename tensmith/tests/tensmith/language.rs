@@ -237,3 +237,25 @@ fn one_file_is_enough_to_chat() {
     assert_eq!(String::from_utf8_lossy(&output.stdout), "xyz\nyz\n");
     assert!(String::from_utf8_lossy(&output.stderr).contains("6 from the cache"));
 }
+
+#[test]
+fn a_generation_of_no_tokens_reads_its_prompt() {
+    let mut sequence = ALPHABET.start();
+    assert_eq!(
+        sequence.generate(&text(9), &GenerateOptions::new().max_tokens(0)).unwrap().count(),
+        0
+    );
+    assert_eq!(sequence.tokens(), text(9));
+}
+
+#[test]
+fn a_model_is_not_saved_over_its_source_and_a_name_is_not_downloaded() {
+    let shell = shell();
+    let (source, before) = (shell.path("model.tsir"), shell.contents());
+    assert_refused(
+        Compiler::new().language_model(&source).unwrap().save(&source),
+        "is the model itself",
+    );
+    assert!(shell.contents() == before);
+    assert_refused(Compiler::new().language_model("maker/model-135M"), "nothing is downloaded");
+}

@@ -36,16 +36,11 @@ pub fn round_blocks(b: &mut Builder, x: Value) -> Result<[Value; 2]> {
 }
 
 /// **Unstable.** A matrix of finite floats, whose rows are whole blocks, as codes of so many `bits`
-/// with scales of `scale_dtype`.
+/// with scales of `bf16`, which has the range of the weights themselves.
 ///
 /// A block's extreme gets about the lowest code, which has no positive twin. Several scales near that
 /// one are tried, each is refitted to its codes by least squares, and the closest fit is kept.
-pub fn quantize_blocks(
-    b: &mut Builder,
-    matrix: Value,
-    bits: usize,
-    scale_dtype: DType,
-) -> Result<BlockWeights> {
+pub fn quantize_blocks(b: &mut Builder, matrix: Value, bits: usize) -> Result<BlockWeights> {
     let [rows, columns] = dims_of(b, matrix)?;
     let blocks = [rows, divided(b, "the length of a row", columns, BLOCK_LENGTH.into())?];
     let (length, zero) = ([Expr::from(BLOCK_LENGTH)], 1_usize << (bits.clamp(1, 8) - 1));
@@ -82,7 +77,7 @@ pub fn quantize_blocks(
         fit.eq(k.load(best, i)).select(over(with_shares, with_codes), 0)
     })?;
 
-    let scales = map(b, &[step, extreme], |_, x| (x[0] * x[1]).cast(scale_dtype))?;
+    let scales = map(b, &[step, extreme], |_, x| (x[0] * x[1]).cast(DType::BF16))?;
     let codes = b.compute_unchecked(&dims, |k, i| {
         let code = nearest_code(over(k.load(weights, i), k.load(scales, &i[..2]).widen()), zero);
         (code + zero as f64).cast(DType::U8)

@@ -71,6 +71,9 @@ impl Attention {
         let mut finder = Finder { reader: Reader { flow, values, scope: &scope }, facts };
         let (softmax, value) = finder.weights_and_value(&Reduced { at, indices, extent: keys })?;
         let products = finder.products(softmax.score)?;
+        if !is_private(flow, products.at, at) {
+            return None;
+        }
         let [length, columns] = [products.extent, finder.column_of(&softmax, value, &mut axes)?.1]
             .map(|length| length.as_const().filter(|&length| length <= MAX_LENGTH));
         finder.facts.bind(depth(), products.extent);
@@ -119,12 +122,23 @@ impl Attention {
 
     /// The same with every expression changed.
     pub fn map_exprs(mut self, change: &dyn Fn(Expr) -> Expr) -> Self {
-        for body in [&mut self.query, &mut self.key, &mut self.value, &mut self.score] {
-            *body = body.map_exprs(&mut |e| change(e));
-        }
+        self.map_formulas(change);
         let extents = self.axes.iter_mut().map(|axis| &mut axis.1);
         extents.chain(&mut self.positions).chain([&mut self.keys]).for_each(|e| *e = change(*e));
         self
+    }
+
+    fn map_formulas(&mut self, change: &dyn Fn(Expr) -> Expr) {
+        for body in [&mut self.query, &mut self.key, &mut self.value, &mut self.score] {
+            *body = body.map_exprs(&mut |e| change(e));
+        }
+    }
+
+    /// Whether it has a query and a key. Its formulas were simplified as if it had.
+    pub fn has_scores(&self) -> Expr {
+        Expr::all(
+            self.axes.iter().map(|axis| axis.1).chain([self.keys]).map(|extent| extent.greater(0)),
+        )
     }
 
     /// The layers before and after have a token's heads together, so the tokens go before the heads.
@@ -158,12 +172,31 @@ impl Attention {
             facts.bind(group, groups);
             facts.bind(member, size);
             let whole = [(axis, group * size + member)];
-            self = self.map_exprs(&|e| facts.simplify(e.substitute(&lookup(&whole))));
+            self.map_formulas(&|e| facts.simplify(e.substitute(&lookup(&whole))));
             self.axes.splice(at..=at, [(group, groups), (member, size)]);
             self.positions.splice(at..=at, [position / size, position % size]);
         }
         self
     }
+}
+
+/// The results of the node at `first`, and all that follow from them before the node at `end`.
+fn dependents(flow: &Dataflow<'_>, first: usize, end: usize) -> FxHashSet<Value> {
+    let mut found: FxHashSet<Value> = flow.nodes[first].outputs().iter().copied().collect();
+    for node in &flow.nodes[first..end] {
+        if node.inputs().iter().any(|input| found.contains(input)) {
+            found.extend(node.outputs());
+        }
+    }
+    found
+}
+
+/// Whether the sum at `at` is all that needs the `products`. Else they would be computed twice.
+fn is_private(flow: &Dataflow<'_>, products: usize, at: usize) -> bool {
+    let stays_inside = |&value: &Value| {
+        !flow.leaves_region(value) && flow.consumers(value).iter().all(|&user| user <= at)
+    };
+    dependents(flow, products, at).iter().all(stays_inside)
 }
 
 struct Finder<'a, 's> {
@@ -202,7 +235,7 @@ impl<'s> Finder<'_, 's> {
             let formulas =
                 Formulas::new(self.reader.flow, self.reader.scope, &self.facts, &is_computed);
             let weight = self.followed(&formulas, weight)?.id();
-            Some((self.reader.softmax(&formulas, weight, key().into(), sum.extent)?, value))
+            Some((self.reader.softmax(&formulas, weight, key(), sum.extent)?, value))
         })
     }
 
@@ -266,13 +299,7 @@ impl<'s> Finder<'_, 's> {
         tokens: Option<Axis>,
     ) -> Option<InstId> {
         let (Reader { flow, scope, .. }, largest) = (&self.reader, &softmax.largest);
-        let mut from_products: FxHashSet<Value> =
-            flow.nodes[products.at].outputs().iter().copied().collect();
-        for node in &flow.nodes[products.at..largest.at] {
-            if node.inputs().iter().any(|input| from_products.contains(input)) {
-                from_products.extend(node.outputs());
-            }
-        }
+        let from_products = dependents(flow, products.at, largest.at);
         let is_in_formula = |value: Value, map: &Compute, indices: &[Expr]| {
             let uses = |axis: Sym| indices.iter().any(|index| index.uses(axis));
             let is_one_of_many = |(&index, dim): (&Expr, &Expr)| is_uniform(index) && !dim.is(1);

@@ -1,14 +1,18 @@
 //! Turns an attention's formulas into computations of the new function.
 
 use tensmith_ir::axes::{Axis, facts_of, lookup};
-use tensmith_ir::scalar::Body;
-use tensmith_ir::{Builder, Compute, Expr, Reduction, Result, Rewriter, Sym, Value, symbols};
+use tensmith_ir::scalar::{Access, Body};
+use tensmith_ir::{
+    Builder, Compute, Expr, Reduction, Result, Rewriter, Scope, Sym, Value, symbols,
+};
 
 /// What the loads of formulas stand for.
 pub(super) struct Inputs<'a> {
     pub rewriter: &'a Rewriter<'a>,
     /// The old function's values, by [`Value::index`].
     pub values: &'a [Value],
+    /// The formulas hold only if this does. A copy of the keys is made even if there is no query.
+    pub has_scores: Expr,
 }
 
 impl Inputs<'_> {
@@ -49,6 +53,15 @@ impl Inputs<'_> {
         let (body, inputs) = body.renumber_inputs();
         let inputs =
             inputs.into_iter().map(|input| self.value(input)).collect::<Result<Vec<_>>>()?;
+        let (mut known, scope) = (b.facts().clone(), Scope::default());
+        own.iter().for_each(|&(axis, extent)| known.bind(axis, extent));
+        let body = scope.finish(scope.splice(&body, &|_| None, &|e| e, &mut |load| {
+            let is_safe = load.stays_inside(&b.ty(inputs[load.input]).sizes(), &known);
+            scope.read(Access {
+                guard: load.guard.and(known.simplify(self.has_scores).or(is_safe)),
+                ..load
+            })
+        }))?;
         let dims = axes.iter().map(|&(_, extent)| extent).collect();
         let reduction = reduction.map(|(kind, (_, extent))| (kind, vec![extent]));
         b.structured(Compute::new(dims, reduction, body), &inputs)

@@ -65,7 +65,7 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
             })
         };
         let computed = [&attention.query, &attention.key].map(is_computed);
-        let inputs = Inputs { rewriter, values: &values };
+        let inputs = Inputs { rewriter, values: &values, has_scores: attention.has_scores() };
         let result = Tiling { options, inputs, attention: &attention }.add(b, computed)?;
         let dims = rewriter.ty(node.outputs()[0]).sizes();
         Ok(Visit::Replace(vec![in_own_shape(b, &attention, result, &dims)?]))

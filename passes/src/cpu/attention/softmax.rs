@@ -1,7 +1,7 @@
 //! Recognises the weights of a softmax in a formula, however its steps were divided between nodes.
 
 use tensmith_ir::scalar::{BinaryOp, Inst, InstId, UnaryOp};
-use tensmith_ir::{DType, Expr, Reduction, Scope, Value};
+use tensmith_ir::{DType, Expr, Reduction, Scope, Sym, Value};
 
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::formulas::Formulas;
@@ -33,6 +33,9 @@ pub(super) struct Softmax {
     pub zeros: Zeros,
 }
 
+/// A condition, and the value that it must have.
+type Test = (InstId, bool);
+
 /// A scope of formulas, with what its loads stand for.
 pub(super) struct Reader<'a, 's> {
     pub flow: &'a Dataflow<'a>,
@@ -53,11 +56,9 @@ impl Reader<'_, '_> {
         self.scope.scalar(id).const_bits() == Some(DType::F32.encode(number))
     }
 
-    /// What `id` loads, if that is a reduction of this kind along one axis, in `f32`.
+    /// What `id` loads, if that is a reduction of this kind along one axis.
     pub fn reduced(&self, id: InstId, kind: Reduction) -> Option<Reduced> {
-        let (Inst::Load { input, indices, guard }, DType::F32) = self.scope.inst(id) else {
-            return None;
-        };
+        let Inst::Load { input, indices, guard } = self.scope.inst(id).0 else { return None };
         let at = self.flow.producer(*self.values.get(input)?).filter(|_| guard.is_true())?;
         Some(Reduced { at, indices, extent: only_reduced_extent(self.flow, at, kind)? })
     }
@@ -67,7 +68,7 @@ impl Reader<'_, '_> {
         &self,
         formulas: &Formulas<'_, '_>,
         id: InstId,
-        key: Expr,
+        key: Sym,
         extent: Expr,
     ) -> Option<Softmax> {
         let (weight, test) = self.without_zeroing(id);
@@ -76,36 +77,62 @@ impl Reader<'_, '_> {
             return None;
         };
         let [score, largest] = self.binary(distance, BinaryOp::Sub)?;
-        let reduction_of = |id: InstId, kind: Reduction, term: InstId| {
-            self.reduced(id, kind).filter(|own| {
-                own.extent == extent
-                    && formulas.term(own.at, &own.indices, key).is_some_and(|own| own.id() == term)
+        // A reduction over this row's keys, with its term.
+        let of_row = |id: InstId, kind: Reduction| {
+            let is_own = |own: &Reduced| {
+                own.extent == extent && !own.indices.iter().any(|index| index.uses(key))
+            };
+            let own = self.reduced(id, kind).filter(is_own)?;
+            Some((formulas.term(own.at, &own.indices, key.into())?.id(), own))
+        };
+        of_row(sum, Reduction::Sum).filter(|(term, _)| *term == exponential)?;
+        let (_, own_largest) =
+            of_row(largest, Reduction::Max).filter(|(term, _)| *term == score)?;
+
+        let is_above_least = |(id, holds): Test, x: InstId| {
+            let op = if holds { BinaryOp::Ne } else { BinaryOp::Eq };
+            self.binary(id, op).is_some_and(|[a, b]| {
+                self.is_number(b, f64::NEG_INFINITY)
+                    && (a == x
+                        || x == largest
+                            && of_row(a, Reduction::Max).is_some_and(|own| own.0 == score))
             })
         };
-        reduction_of(sum, Reduction::Sum, exponential)?;
+        let any_is_above_least = |(id, holds): Test| {
+            holds
+                && of_row(id, Reduction::Max)
+                    .is_some_and(|(term, _)| is_above_least(self.unnegated((term, true)), score))
+        };
         let zeros = match test {
             None => Zeros::Never,
-            Some([a, b]) if a == weight && b == weight => Zeros::Always,
-            Some([a, b]) if self.is_number(b, f64::NEG_INFINITY) => {
-                reduction_of(a, Reduction::Max, score).map(|_| Zeros::IfAllHidden)?
+            Some((id, false)) if self.binary(id, BinaryOp::Ne) == Some([weight; 2]) => {
+                Zeros::Always
+            }
+            Some(test) if is_above_least(test, largest) || any_is_above_least(test) => {
+                Zeros::IfAllHidden
             }
             Some(_) => return None,
         };
-        Some(Softmax { score, largest: reduction_of(largest, Reduction::Max, score)?, zeros })
+        Some(Softmax { score, largest: own_largest, zeros })
     }
 
-    /// Of `select(x != x, 0, weight)` or `select(a != b, weight, 0)`: the weight, and what is compared.
-    fn without_zeroing(&self, id: InstId) -> (InstId, Option<[InstId; 2]>) {
-        let Inst::Select(condition, then, otherwise) = self.scope.inst(id).0 else {
-            return (id, None);
-        };
-        let (differs, equals) =
-            (self.binary(condition, BinaryOp::Ne), self.binary(condition, BinaryOp::Eq));
-        match (differs, equals) {
-            (Some([a, b]), _) if a == b && self.is_number(then, 0.0) => (otherwise, differs),
-            (Some([a, b]), _) if a != b && self.is_number(otherwise, 0.0) => (then, differs),
-            (_, Some([a, b])) if a != b && self.is_number(then, 0.0) => (otherwise, equals),
+    /// Of a choice between a weight and zero: the weight, and when it is chosen.
+    fn without_zeroing(&self, id: InstId) -> (InstId, Option<Test>) {
+        match self.scope.inst(id).0 {
+            Inst::Select(test, weight, zero) if self.is_number(zero, 0.0) => {
+                (weight, Some(self.unnegated((test, true))))
+            }
+            Inst::Select(test, zero, weight) if self.is_number(zero, 0.0) => {
+                (weight, Some(self.unnegated((test, false))))
+            }
             _ => (id, None),
+        }
+    }
+
+    fn unnegated(&self, (id, holds): Test) -> Test {
+        match self.scope.inst(id).0 {
+            Inst::Unary(UnaryOp::Not, inner) => self.unnegated((inner, !holds)),
+            _ => (id, holds),
         }
     }
 
@@ -120,11 +147,14 @@ impl Reader<'_, '_> {
     }
 }
 
-/// The extent of the one axis that the node at `at` reduces, if it is such a reduction of `f32`s.
+/// The extent of the one axis that the node at `at` reduces, if it is such a reduction of `f32`s or
+/// booleans.
 pub(super) fn only_reduced_extent(flow: &Dataflow<'_>, at: usize, kind: Reduction) -> Option<Expr> {
     let compute = flow.compute(at).filter(|compute| compute.reduction() == Some(kind))?;
     let body = compute.body();
     let mut extents = compute.reduced_extents().iter().copied().filter(|extent| !extent.is(1));
-    let is_plain = body.dtype() == DType::F32 && !body.is_fallible() && !compute.is_packed();
+    let is_plain = matches!(body.dtype(), DType::F32 | DType::Bool)
+        && !body.is_fallible()
+        && !compute.is_packed();
     extents.next().filter(|_| is_plain && extents.next().is_none())
 }
