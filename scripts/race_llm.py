@@ -100,7 +100,9 @@ def measure(open_engine: Callable[[int, int], Engine], threads: int, deep: int) 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("model", type=Path)
     parser.add_argument("--weights", help="as tensmith.LanguageModel takes it")
     parser.add_argument("--peer", type=Path, action="append", help="by default the model itself")
@@ -124,13 +126,18 @@ def main() -> None:
                 figures = processes.submit(measure, open_engine, args.threads, args.deep).result()
                 rounds[name].append(figures)
 
-    print(f"| Engine | Prompt of {PROMPT} | After {SHALLOW} | After {args.deep} | Open, s | Peak MB |")
+    print(
+        f"| Engine | Prompt of {PROMPT} | After {SHALLOW} | After {args.deep} | Open, s | Peak MB |"
+    )
     print("|---|---|---|---|---|---|")
     for name, figures_by_round in rounds.items():
         table = np.array(figures_by_round)
         rates = " | ".join(f"{rate:.0f}" for rate in table[:, :3].max(0))
         # The first round may have compiled the model.
-        opened, peak = (f"{table[0, n]:.{places}f}, then {table[-1, n]:.{places}f}" for n, places in [(3, 2), (4, 0)])
+        opened, peak = (
+            f"{table[0, n]:.{places}f}, then {table[-1, n]:.{places}f}"
+            for n, places in [(3, 2), (4, 0)]
+        )
         print(f"| {name} | {rates} | {opened} | {peak} |")
 
 

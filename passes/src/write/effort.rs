@@ -3,7 +3,7 @@
 use tensmith_ir::Expr;
 use tensmith_ir::axes::volume;
 use tensmith_ir::fused::{Group, Stage};
-use tensmith_ir::scalar::Body;
+use tensmith_ir::scalar::{Body, Inst};
 
 use crate::analysis::cost::{body_cost, cost};
 
@@ -34,7 +34,10 @@ impl Effort {
 }
 
 fn flops(stage: &Stage) -> Expr {
-    let operations = |body: &Body| body.insts().iter().filter(|(inst, _)| cost(inst) > 0).count();
+    // How a weight is stored does not change what the model computes.
+    let is_arithmetic = |inst: &Inst| cost(inst) > 0 && !matches!(inst, Inst::Cast(_));
+    let operations =
+        |body: &Body| body.insts().iter().filter(|(inst, _)| is_arithmetic(inst)).count();
     let per_term = stage.reduce.as_ref().map_or(0, |reduce| {
         match reduce.packing.and_then(|packing| packing.codes) {
             // The rest of such a term is done once for a block, or once for a tile.

@@ -29,6 +29,10 @@ fn paths(module: &Module, code: &str) -> Vec<Module> {
         [("crate::", &[][..]), ("super::", &module[..module.len().saturating_sub(1)])]
     {
         for (at, _) in code.match_indices(start) {
+            // That says who may see an item, and uses nothing.
+            if code[..at].ends_with("pub(in ") {
+                continue;
+            }
             let rest = &code[at + start.len()..];
             let end = rest.find(|c: char| !c.is_alphanumeric() && !"_:".contains(c)).unwrap();
             let (stem, after) = rest.split_at(end);

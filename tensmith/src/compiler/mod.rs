@@ -127,11 +127,12 @@ impl Compiler {
 
     /// What [`weights`](Self::weights) takes for a name that the command and Python take.
     #[doc(hidden)]
-    pub fn weights_named(name: &str) -> tensmith_runtime::Result<DType> {
-        match name {
-            "q8" => Ok(DType::I8),
-            "q4" => Ok(DType::I4),
-            dtype => dtype.parse(),
+    pub fn weights_named(name: &str) -> Result<DType> {
+        match (name, name.parse()) {
+            ("q8", _) => Ok(DType::I8),
+            ("q4", _) => Ok(DType::I4),
+            (_, Ok(dtype @ (DType::F32 | DType::F16 | DType::BF16))) => Ok(dtype),
+            _ => Err(no_such_weights(name)),
         }
     }
 
@@ -198,11 +199,7 @@ impl Compiler {
         options.weights = match self.weights {
             None | Some(DType::F32) => None,
             Some(DType::F16 | DType::BF16 | DType::I8 | DType::I4) => self.weights,
-            Some(other) => {
-                let error =
-                    tensmith_ir::Error::invalid(format!("weights cannot be stored as {other}"));
-                return Err(error.with_remedy("choose f32, f16, bf16, q8 or q4").into());
-            }
+            Some(other) => return Err(no_such_weights(&other.to_string())),
         };
         options.cache_dtype = match self.cache_dtype {
             None | Some(DType::F32) => None,
@@ -215,6 +212,11 @@ impl Compiler {
         };
         Ok(Compilation { pipeline: self.pipeline(), options, observer: self.observer.clone() })
     }
+}
+
+fn no_such_weights(name: &str) -> crate::Error {
+    let error = tensmith_ir::Error::invalid(format!("weights cannot be stored as {name}"));
+    error.with_remedy("choose f32, f16 or bf16, or quantise with q8 or q4").into()
 }
 
 impl fmt::Debug for Compiler {

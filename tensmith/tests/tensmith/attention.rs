@@ -170,22 +170,20 @@ fn the_safe_softmax_of_a_decomposed_export_is_found() {
 }
 
 #[test]
-fn sizes_that_are_at_most_one_may_be_zero() {
+fn sizes_that_can_have_only_one_other_value_may_be_zero() {
     let attention = compiled(
-        "func f(%q: f32[4, m, 8], %k: f32[2, n, 8]) {
-           %last = compute f32[4, min(m, 1), 8] { %q[i0, max(m - 1, 0) + i1, i2] }
-           %keys = compute f32[4, 8, min(4 * n, 1)] { %k[i0 / 2, max(n - 1, 0) + i2, i1] }
-           %values = transpose(%keys, perm=[0, 2, 1])
-           %scores = matmul(%last, %keys)
+        "func f(%q: f32[4, m, 8], %k: f32[2, 4, 8], %v: f32[2, 4, 8], %count: f32[n]) {
+           %last = compute f32[4, min(m, 1), 8] { %q[i0, m - 1, i2] }
+           %scores = compute f32[4, min(m, 1), min(4 * n, 4)] sum [8] { %last[i0, i1, r0] * %k[i0 / 2, i2, r0] }
            %weights = softmax(%scores, axis=2)
-           %y = matmul(%weights, %values)
+           %y = compute f32[4, min(m, 1), 8] sum [min(4 * n, 4)] { %weights[i0, i1, r0] * %v[i0 / 2, r0, i2] }
            return y = %y
          }",
     );
     assert_is_attention(&attention, &[("m", 2), ("n", 3)]);
-    [(0, 3), (3, 0), (2, 3)]
-        .into_iter()
-        .for_each(|(m, n)| attention.assert_agrees(&[("m", m), ("n", n)]));
+    for (m, n) in [(0, 3), (3, 0), (2, 3)] {
+        attention.assert_agrees(&[("m", m), ("n", n)]);
+    }
 }
 
 #[test]

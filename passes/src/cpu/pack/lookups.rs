@@ -7,8 +7,8 @@ use tensmith_ir::scalar::{Access, Inst, InstId};
 use tensmith_ir::{Builder, Compute, Packing, Result, Scope, Sym, Value, symbols};
 
 use super::panels::Panels;
+use super::product::{panel_width, ready};
 use super::storage::Storage;
-use super::{panel_width, ready};
 use crate::structured::operands::{Operands, reduction_of};
 
 /// A contraction whose right factor is a constant matrix, perhaps widened.

@@ -14,20 +14,18 @@ mod depth_order;
 mod dot_product;
 mod lookups;
 mod panels;
+mod product;
 mod storage;
 
 use tensmith_ir::scalar::{Access, Body, Inst, InstId};
-use tensmith_ir::{
-    Builder, Compute, Contraction, Function, Node, NodeKind, Packing, Result, Scope,
-};
+use tensmith_ir::{Builder, Compute, Contraction, Function, NodeKind, Packing, Result, Scope};
 use tensmith_ir::{Value, Visit, symbols};
 
-use super::registers::{PANEL_VECTORS, panel_vectors};
+use self::product::{panel_width, ready};
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
 use crate::options::Options;
 use crate::structured::operands::{Operands, copy_part, reduction_of};
-use crate::tuning::{Knob, Site};
 use lookups::Tables;
 use panels::Panels;
 use storage::Storage;
@@ -62,25 +60,6 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
         let record = Contraction { packing: Some(packing), ..contraction };
         Ok(Visit::Replace(vec![contract(b, &compute, &inputs, &packed, widened_left, record)?]))
     })
-}
-
-/// The record and the two factors of a contraction that is to be packed.
-fn ready(
-    flow: &Dataflow<'_>,
-    node: &Node,
-    compute: &Compute,
-) -> Option<(Contraction, InstId, InstId)> {
-    let is_ready = |c: &Contraction| c.packing.is_none() && c.column + 1 == compute.dims().len();
-    // One of constants runs once, at compile time.
-    let (left, right) = compute.factors().filter(|_| !flow.is_constant(node.outputs()[0]))?;
-    Some((compute.contraction().filter(is_ready)?, left, right))
-}
-
-fn panel_width(options: &Options, compute: &Compute, source: &str) -> i64 {
-    let (target, dtype, dims) = (&options.target, compute.body().dtype(), compute.dims());
-    let site = Site::new("contraction", &[dims, compute.reduced_extents()], source);
-    let usual = panel_vectors(target, dtype, dims[dims.len() - 1]);
-    options.tuning.choose(&site, Knob::PanelVectors, &PANEL_VECTORS, usual) * target.lanes(dtype)
 }
 
 /// The instructions whose results are packed: the whole right factor, unless that would store it
