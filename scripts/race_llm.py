@@ -20,6 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
@@ -39,7 +40,7 @@ class Engine:
     keep: Callable[[int], object]
 
 
-def open_tensmith(path: Path, weights: str | None, threads: int, _context: int) -> Engine:
+def open_tensmith(path: Path, weights: Any, threads: int, _context: int) -> Engine:
     import tensmith
 
     sequence = tensmith.LanguageModel(path, weights=weights, threads=threads).start()
@@ -80,14 +81,17 @@ def measure(open_engine: Callable[[int, int], Engine], threads: int, deep: int) 
     start = time.perf_counter()
     engine = open_engine(threads, max(deep, PROMPT) + 2 * STEPS)
     opened = time.perf_counter() - start
-    draw = partial(np.random.default_rng(0).choice, np.array(TOKENS, np.int32))
+    random = np.random.default_rng(0)
+
+    def draw(*shape: int) -> np.ndarray:
+        return random.integers(TOKENS.start, TOKENS.stop, shape, np.int32)
 
     def rate(depth: int, calls: int, count: int) -> float:
         engine.keep(0)
         for done in range(0, depth, PROMPT):
             engine.feed(draw(min(PROMPT, depth - done)))
         seconds = []
-        for pieces in draw((REPEATS, calls, count)):
+        for pieces in draw(REPEATS, calls, count):
             engine.keep(depth)
             start = time.perf_counter()
             for tokens in pieces:
