@@ -7,30 +7,24 @@ use super::pace::Pace;
 use crate::error::invalid;
 use crate::memory::reuse::User;
 use crate::tensor::Shape;
+use crate::threads::Threads;
 use crate::{DType, Result, RunOptions, Tensor, Value};
 
 /// What a builtin is called with: a list of inputs and a list of integers, each taken in order.
 /// Taking one that is missing, or of another kind, is an error.
 pub struct Args<'a> {
-    inputs: std::vec::IntoIter<Value>,
-    ints: &'a [i64],
+    pub(super) inputs: std::vec::IntoIter<Value>,
+    pub(super) ints: &'a [i64],
     pub(super) pace: Pace<'a>,
     /// The model that the results' memory is kept for.
     pub(super) user: Option<&'a User>,
     pub(super) turns: &'a AtomicU64,
+    pub(super) options: &'a RunOptions,
+    /// `None` outside a run, where the caller works alone.
+    pub(super) threads: Option<&'a Threads>,
 }
 
 impl<'a> Args<'a> {
-    pub(super) fn new(
-        inputs: Vec<Value>,
-        ints: &'a [i64],
-        options: &'a RunOptions,
-        user: Option<&'a User>,
-        turns: &'a AtomicU64,
-    ) -> Self {
-        Self { inputs: inputs.into_iter(), ints, pace: Pace::new(options), user, turns }
-    }
-
     /// A tensor with arbitrary contents.
     pub(super) fn fresh(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         Tensor::pooled(dtype, shape, self.user, false)

@@ -34,17 +34,21 @@ mod order;
 mod pace;
 mod random;
 mod registered;
+#[allow(unsafe_code)]
+mod rows;
 mod sequence;
 mod sort;
 
 use std::sync::atomic::AtomicU64;
 
 pub use args::Args;
+pub use pace::Pace;
 use registered::Registered;
 pub use registered::{any_registered, is_registered, register};
 
 use crate::error::invalid;
 use crate::memory::reuse::User;
+use crate::threads::Threads;
 use crate::{DType, Error, Result, RunOptions, Value};
 
 type Function = fn(&mut Args<'_>) -> Result<Vec<Value>>;
@@ -94,9 +98,11 @@ impl Builtin {
         inputs: Vec<Value>,
         ints: &[i64],
         options: &RunOptions,
-        user: Option<&User>,
+        model: Option<(&User, &Threads)>,
     ) -> Result<Vec<Value>> {
-        let args = &mut Args::new(inputs, ints, options, user, &self.turns);
+        let ((user, threads), poll) = (model.unzip(), || options.poll());
+        let (inputs, pace, turns) = (inputs.into_iter(), Pace::new(&poll), &self.turns);
+        let args = &mut Args { inputs, ints, pace, user, turns, options, threads };
         match &self.body {
             Body::Own(function) => function(args),
             Body::Registered(registered) => registered.call(args),

@@ -1,29 +1,30 @@
 //! Lets a long builtin be stopped.
 
-use crate::{Result, RunOptions};
+use crate::Result;
 
 /// A fraction of a millisecond, where a step is about one element's work.
 const STEPS_PER_POLL: usize = 1 << 16;
 
-/// Counts a builtin's steps, and now and then asks whether the run is to stop.
-pub(super) struct Pace<'a> {
-    options: &'a RunOptions,
+/// Counts a builtin's steps on one thread, and now and then asks whether the run is to stop.
+pub struct Pace<'a> {
+    poll: &'a dyn Fn() -> Result<()>,
     steps: usize,
 }
 
 impl<'a> Pace<'a> {
-    pub(super) fn new(options: &'a RunOptions) -> Self {
-        Self { options, steps: 0 }
+    pub(super) fn new(poll: &'a dyn Fn() -> Result<()>) -> Self {
+        Self { poll, steps: 0 }
     }
 
+    /// Counts work, in steps of about one element each, and fails once the run is to stop.
     #[inline]
-    pub(super) fn advance(&mut self, steps: usize) -> Result<()> {
+    pub fn advance(&mut self, steps: usize) -> Result<()> {
         self.steps = self.steps.saturating_add(steps);
         if self.steps < STEPS_PER_POLL {
             return Ok(());
         }
         self.steps = 0;
-        self.options.poll()
+        (self.poll)()
     }
 
     /// Calls `update` on matching parts of two runs of bytes. No part cuts an element.

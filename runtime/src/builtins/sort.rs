@@ -57,16 +57,15 @@ fn choose_pivot<T: Copy>(items: &[T], count: usize, compare: &impl Fn(&T, &T) ->
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::RunOptions;
 
     #[test]
     fn the_first_elements_are_in_order_however_small_the_pieces() {
-        let (options, mut random) = (RunOptions::default(), fastrand::Rng::with_seed(0));
+        let mut random = fastrand::Rng::with_seed(0);
         for (length, count) in [(0, 0), (64, 64), (5000, 1), (5000, 700), (5000, 5000)] {
             for cost in [1, 1000, MAX_PIECE_STEPS * 2] {
                 let mut items: Vec<usize> = (0..length).collect();
                 random.shuffle(&mut items);
-                sort_first(&mut items, count, cost, &mut Pace::new(&options), &usize::cmp).unwrap();
+                sort_first(&mut items, count, cost, &mut Pace::new(&|| Ok(())), &usize::cmp).unwrap();
                 assert!(items[..count].iter().copied().eq(0..count));
             }
         }

@@ -208,7 +208,8 @@ impl Run<'_> {
         let ints = ints.collect::<Result<SmallVec<[i64; 8]>>>()?;
         let inputs = call.inputs.iter().map(|&input| self.frame.take(input)).collect();
         let times = self.profile_start.map(|origin| (origin, Instant::now()));
-        let results = builtin.run(inputs, &ints, self.options, Some(&self.executable.user))?;
+        let model = (&self.executable.user, &self.executable.threads);
+        let results = builtin.run(inputs, &ints, self.options, Some(model))?;
         if let Some((origin, began)) = times {
             self.profile.push(self.record(step, &call.builtin, origin, began));
         }
