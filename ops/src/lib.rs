@@ -44,6 +44,7 @@ mod reduce;
 mod registry;
 pub mod sequence;
 mod signal;
+pub mod trees;
 
 pub use attention::*;
 pub use axes::*;

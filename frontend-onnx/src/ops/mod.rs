@@ -14,6 +14,7 @@ mod layout;
 mod linear;
 mod loss;
 mod microsoft;
+mod ml;
 mod norm;
 mod packing;
 mod pool;
@@ -55,6 +56,7 @@ const FAMILIES: &[&[Row]] = &[
     linear::ROWS,
     loss::ROWS,
     microsoft::ROWS,
+    ml::ROWS,
     norm::ROWS,
     packing::ROWS,
     pool::ROWS,

@@ -6,6 +6,7 @@ mod inputs;
 mod layers;
 mod leniency;
 mod microsoft;
+mod ml;
 mod operators;
 mod outside;
 mod ranks;
@@ -69,6 +70,8 @@ attributes! {
     f32, FLOAT, f, Some;
     &'static str, STRING, s, Into::into;
     Vec<i64>, INTS, ints, Vec::from;
+    Vec<f32>, FLOATS, floats, Vec::from;
+    Vec<&'static str>, STRINGS, strings, |list: Vec<&'static str>| list.into_iter().map(Into::into).collect();
     Tensor, TENSOR, t, |value| Some(Box::new(tensor::encode("", &value).unwrap()));
     GraphProto, GRAPH, g, |value| Some(Box::new(value));
     TypeProto, TYPE, tp, |value| Some(Box::new(value));

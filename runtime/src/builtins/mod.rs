@@ -27,6 +27,7 @@ mod args;
 mod boxes;
 pub(crate) mod cache;
 mod combine;
+mod coupling;
 mod determinant;
 mod join;
 mod optional;
@@ -38,6 +39,7 @@ mod registered;
 mod rows;
 mod sequence;
 mod sort;
+mod trees;
 
 use std::sync::atomic::AtomicU64;
 
@@ -61,6 +63,8 @@ const FAMILIES: &[Table] = &[
     combine::TABLE,
     order::TABLE,
     boxes::TABLE,
+    trees::TABLE,
+    coupling::TABLE,
     determinant::TABLE,
     random::TABLE,
     cache::TABLE,

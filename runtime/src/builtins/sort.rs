@@ -65,7 +65,8 @@ mod tests {
             for cost in [1, 1000, MAX_PIECE_STEPS * 2] {
                 let mut items: Vec<usize> = (0..length).collect();
                 random.shuffle(&mut items);
-                sort_first(&mut items, count, cost, &mut Pace::new(&|| Ok(())), &usize::cmp).unwrap();
+                sort_first(&mut items, count, cost, &mut Pace::new(&|| Ok(())), &usize::cmp)
+                    .unwrap();
                 assert!(items[..count].iter().copied().eq(0..count));
             }
         }

@@ -40,7 +40,25 @@ fn register_all() {
                 args.advance(1000)?;
             }
         });
-        rotate.and(misbehave).and(spin).unwrap();
+        // Each row gets its number. From `bad` on, a row fails or never ends.
+        let rows = builtins::register("tests::rows", |args| {
+            let (count, bad, spins) = (args.int()?, args.int()?, args.int()? != 0);
+            let mut numbers = vec![0_i64; 2 * count as usize];
+            args.for_rows(&mut numbers, 2, 10_000, |first, rows, pace| {
+                for (row, number) in rows.chunks_mut(2).zip(first as i64..) {
+                    while number >= bad {
+                        pace.advance(1000)?;
+                        if !spins {
+                            Tensor::from_slice(&[number as usize], &[0_u8])?;
+                        }
+                    }
+                    row.fill(number);
+                }
+                Ok(())
+            })?;
+            Ok(vec![Tensor::from_vec(&[count as usize, 2], numbers)?.into()])
+        });
+        rotate.and(misbehave).and(spin).and(rows).unwrap();
     });
 }
 
@@ -143,6 +161,25 @@ fn a_long_one_is_stopped_by_a_deadline() {
         RunOptions::default().deadline(Instant::now() + std::time::Duration::from_millis(20));
     let error = model.run_with([("x", floats(&[0.0]))], &options).unwrap_err();
     assert!(matches!(error, Error::DeadlineExceeded), "{error}");
+}
+
+#[test]
+fn rows_are_shared_among_threads_and_can_fail_or_be_stopped() {
+    register_all();
+    let text = "func f(%x: f32[bad, spins]) {
+        %y: i64[500, 2] = builtin \"tests::rows\"() [500, bad, spins]  return y = %y }";
+    let model = Compiler::new().compile_function(program(text)).unwrap();
+    for threads in [1, 3] {
+        model.set_threads(threads);
+        let inputs = |bad, spins| [("x", Tensor::zeros(DType::F32, &[bad, spins]).unwrap())];
+        let numbers = model.run(inputs(500, 0)).unwrap().tensor("y").unwrap().to_f64s();
+        assert!(numbers.into_iter().eq((0..1000).map(|at| f64::from(at / 2))));
+        let error = model.run(inputs(123, 0)).unwrap_err().to_string();
+        assert!(error.contains("123"), "{error}");
+        let soon = Instant::now() + std::time::Duration::from_millis(20);
+        let error = model.run_with(inputs(123, 1), &RunOptions::default().deadline(soon));
+        assert!(matches!(error, Err(Error::DeadlineExceeded)), "{error:?}");
+    }
 }
 
 #[test]
