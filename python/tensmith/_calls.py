@@ -1,13 +1,25 @@
-"""The ways to name a call's inputs, which models and sessions share."""
+"""The ways to name a call's inputs and shape its result, which models and sessions share."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._errors import InputError
 
+if TYPE_CHECKING:
+    from ._structure import Structure
 
-def named(names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The inputs of a flat call: in order, in one mapping, or as keywords."""
+
+def inputs_of(
+    structure: Structure | None,
+    names: tuple[str, ...],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> dict[str, Any]:
+    """A call's inputs: as a compiled module takes them, in order, in one mapping, or as keywords."""
+    if structure is not None and (inputs := structure.inputs(args, kwargs)) is not None:
+        return inputs
     is_mapping = len(args) == 1 and isinstance(args[0], Mapping)
     inputs = dict(args[0]) if is_mapping else by_position(names, args)
     for name, value in kwargs.items():
@@ -15,6 +27,13 @@ def named(names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any])
             raise InputError(f"input `{name}`: given twice")
         inputs[name] = value
     return inputs
+
+
+def result_of(structure: Structure | None, outputs: list[Any]) -> Any:
+    """A call's result: what a compiled module gives, the one output, or a tuple of several."""
+    if structure is not None:
+        return structure.result(outputs)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
 def by_position(names: tuple[str, ...], values: tuple[Any, ...]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _forks, _native
-from ._calls import as_dict, check_timeout, named
+from ._calls import as_dict, check_timeout, inputs_of, result_of
 from ._state import Session
 
 if TYPE_CHECKING:
@@ -106,10 +106,7 @@ class Model:
         It gives the one output, or a tuple of several. A model compiled from PyTorch takes and
         gives what the module does, nested in the same way, and carries the buffers that it changes.
         """
-        structure = self._structure
-        inputs = None if structure is None else structure.inputs(args, kwargs)
-        if inputs is None:
-            inputs = named(self._input_names, args, kwargs)
+        inputs = inputs_of(self._structure, self._input_names, args, kwargs)
         if self._carries and (session := self.own_session):
             given = {name: inputs.pop(name) for name in self._states if name in inputs}
             states = {name: value for name, value in given.items() if value is not None}
@@ -122,9 +119,7 @@ class Model:
                     stacklevel=2,
                 )
             outputs = self._native.run(inputs, True, None, None)
-        if structure is not None:
-            return structure.result(outputs)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return result_of(self._structure, outputs)
 
     def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
         """Runs the model on named inputs, and gives every output by name. It carries no state.
@@ -152,9 +147,7 @@ class Model:
             raise ValueError(f"runs must be at least 1, not {runs}")
         if statistic not in ("median", "min"):
             raise ValueError(f"statistic must be 'median' or 'min', not {statistic!r}")
-        inputs = None if self._structure is None else self._structure.inputs(args, kwargs)
-        if inputs is None:
-            inputs = named(self._input_names, args, kwargs)
+        inputs = inputs_of(self._structure, self._input_names, args, kwargs)
         # The machine's limits are measured by kernels that are compiled on the spot.
         with _forks.held_back():
             report: dict[str, Any] = json.loads(self._native.profile(inputs, runs, statistic))

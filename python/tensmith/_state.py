@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._calls import as_dict, check_timeout, named
+from ._calls import as_dict, check_timeout, inputs_of, result_of
 
 if TYPE_CHECKING:
     import numpy as np
@@ -57,15 +57,10 @@ class Session:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the model on inputs given in order or by name, as calling a `Model` does."""
-        structure = self._structure
-        inputs = None if structure is None else structure.inputs(args, kwargs)
-        if inputs is None:
-            inputs = named(self._input_names, args, kwargs)
+        inputs = inputs_of(self._structure, self._input_names, args, kwargs)
         with self._turn():
             outputs = self._native.run(inputs, None)
-        if structure is not None:
-            return structure.result(outputs)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return result_of(self._structure, outputs)
 
     def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
         """Runs the model on named inputs, and gives the outputs that are not state, by name.
