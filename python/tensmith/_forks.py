@@ -1,9 +1,30 @@
-"""Keeps `fork` away from compilations."""
+"""Keeps `fork` away from compilations, and a child away from its parent's locks and threads."""
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+_T = TypeVar("_T")
+
+
+class PerProcess(Generic[_T]):
+    """One value for each process, made when it is first used.
+
+    In a forked child, a lock's holder and a pool's threads do not exist.
+    """
+
+    def __init__(self, make: Callable[[], _T]) -> None:
+        self._make = make
+        self._made: dict[int, _T] = {}
+
+    def get(self) -> _T:
+        process = os.getpid()
+        return self._made.get(process) or self._made.setdefault(process, self._make())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PerProcess, (self._make,)
 
 
 class _Gate:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
+import threading
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -56,7 +57,8 @@ class Model:
         self._states = dict(native.states())
         self._carries = structure is not None and structure.carries(self._states)
         # It is made by the first call, since a model for another CPU can have none.
-        self._own: list[Session] = []
+        self._own: Session | None = None
+        self._making_own = _forks.PerProcess(threading.RLock)
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -86,9 +88,10 @@ class Model:
     @property
     def own_session(self) -> Session | None:
         """The session in which calls of a compiled module carry the buffers that it changes."""
-        if self._carries and not self._own:
-            self._own.append(self.session())
-        return self._own[0] if self._own else None
+        if self._carries and self._own is None:
+            with self._making_own.get():
+                self._own = self._own or self.session()
+        return self._own
 
     @property
     def threads(self) -> int:
@@ -169,7 +172,7 @@ class Model:
             "threads": threads,
         }
         if self._own:
-            session = self._own[0].fork()
+            session = self._own.fork()
             state["buffers"] = {name: session.state(name) for name in self._states}
         return state
 

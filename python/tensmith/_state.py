@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-import os
 import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._calls import as_dict, check_timeout, inputs_of, result_of
+from ._forks import PerProcess
 
 if TYPE_CHECKING:
     import numpy as np
@@ -38,12 +38,7 @@ class Session:
         self._inputs, self._outputs = inputs, outputs
         self._input_names = tuple(port.name for port in inputs)
         self._output_names = tuple(port.name for port in outputs)
-        # One for each process, since a lock's holder may not exist in a forked child.
-        self._locks: dict[int, threading.RLock] = {}
-
-    def _turn(self) -> threading.RLock:
-        process = os.getpid()
-        return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
+        self._turn = PerProcess(threading.RLock).get
 
     @property
     def inputs(self) -> tuple[Port, ...]:
