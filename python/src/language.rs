@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, TryLockError};
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
+use tensmith::cli::Sampling;
 use tensmith::language::{self, GenerateOptions, Generator, Prompt};
 use tensmith::{DType, RunOptions};
 
@@ -112,33 +114,27 @@ impl LanguageModel {
     }
 }
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Settings<'py> {
-    temperature: Option<f32>,
-    top_k: Option<usize>,
-    top_p: Option<f32>,
-    min_p: Option<f32>,
-    repetition_penalty: Option<f32>,
-    seed: Option<u64>,
-    max_tokens: Option<usize>,
-    stop: Vec<String>,
-    stop_tokens: Bound<'py, PyAny>,
+fn setting<'py, T: FromPyObjectOwned<'py>>(all: &Bound<'py, PyAny>, name: &str) -> PyResult<T> {
+    let unsuited = |cause: PyErr| PyTypeError::new_err(format!("option `{name}`: {cause}"));
+    all.get_item(name)?.extract::<T>().map_err(|cause| unsuited(cause.into()))
 }
 
-impl Settings<'_> {
-    fn options(self, model: &language::LanguageModel) -> PyResult<GenerateOptions> {
-        type All = GenerateOptions;
-        let all = self.temperature.into_iter().fold(All::new(), All::temperature);
-        let all = self.top_k.into_iter().fold(all, All::top_k);
-        let all = self.top_p.into_iter().fold(all, All::top_p);
-        let all = self.min_p.into_iter().fold(all, All::min_p);
-        let all = self.repetition_penalty.into_iter().fold(all, All::repetition_penalty);
-        let all = self.seed.into_iter().fold(all, All::seed);
-        let all = self.max_tokens.into_iter().fold(all, All::max_tokens);
-        let all = self.stop.into_iter().fold(all, All::stop);
-        Ok(tokens(&self.stop_tokens, model)?.into_iter().fold(all, All::stop_token))
-    }
+fn generate_options(
+    settings: &Bound<'_, PyAny>,
+    model: &language::LanguageModel,
+) -> PyResult<GenerateOptions> {
+    let sampling = Sampling {
+        temperature: setting(settings, "temperature")?,
+        top_k: setting(settings, "top_k")?,
+        top_p: setting(settings, "top_p")?,
+        min_p: setting(settings, "min_p")?,
+        repetition_penalty: setting(settings, "repetition_penalty")?,
+        seed: setting(settings, "seed")?,
+        max_tokens: setting(settings, "max_tokens")?,
+        stop: setting(settings, "stop")?,
+        stop_token: tokens(&settings.get_item("stop_tokens")?, model)?,
+    };
+    Ok(sampling.options())
 }
 
 #[pyclass(frozen, module = "tensmith._native")]
@@ -181,10 +177,10 @@ impl Sequence {
         &self,
         prompt: &Bound<'_, PyAny>,
         is_chat: bool,
-        settings: Settings<'_>,
+        settings: &Bound<'_, PyAny>,
     ) -> PyResult<Generation> {
         let (py, model) = (prompt.py(), exclusive(&self.0)?.model().clone());
-        let (options, ids) = (settings.options(&model)?, || tokens(prompt, &model));
+        let (options, ids) = (generate_options(settings, &model)?, || tokens(prompt, &model));
         let prompt = match prompt.cast::<PyString>() {
             Ok(text) if is_chat => Prompt::Rendered(text.to_str()?),
             Ok(text) => Prompt::Text(text.to_str()?),

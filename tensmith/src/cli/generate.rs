@@ -44,41 +44,42 @@ pub(super) struct Generate {
     build: Build,
 }
 
+// The Python package has the same settings. A doc comment here would show in the help.
 #[derive(Args)]
 #[command(next_help_heading = "Sampling")]
-struct Sampling {
+pub struct Sampling {
     /// Divide the logits by this; 0 takes the likeliest token [default: 1 with --top-k, --top-p,
     /// --min-p or --seed, and else 0]
     #[arg(long, value_name = "T")]
-    temperature: Option<f32>,
+    pub temperature: Option<f32>,
     /// Sample among this many of the likeliest tokens
     #[arg(long, value_name = "N")]
-    top_k: Option<usize>,
+    pub top_k: Option<usize>,
     /// Sample among the fewest tokens that together have this probability
     #[arg(long, value_name = "P")]
-    top_p: Option<f32>,
+    pub top_p: Option<f32>,
     /// Sample among the tokens with at least this part of the best one's probability
     #[arg(long, value_name = "P")]
-    min_p: Option<f32>,
+    pub min_p: Option<f32>,
     /// Above 1, make the tokens so far less likely
     #[arg(long, value_name = "X")]
-    repetition_penalty: Option<f32>,
+    pub repetition_penalty: Option<f32>,
     /// Make sampling repeatable
     #[arg(long, value_name = "N")]
-    seed: Option<u64>,
+    pub seed: Option<u64>,
     /// The most tokens of each reply [default: as many as the context holds]
     #[arg(long, value_name = "N")]
-    max_tokens: Option<usize>,
+    pub max_tokens: Option<usize>,
     /// End a reply before this text
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    stop: Vec<String>,
+    pub stop: Vec<String>,
     /// End a reply at this token too
     #[arg(long, value_name = "ID")]
-    stop_token: Vec<u32>,
+    pub stop_token: Vec<u32>,
 }
 
 impl Sampling {
-    fn options(&self) -> GenerateOptions {
+    pub fn options(&self) -> GenerateOptions {
         type All = GenerateOptions;
         let all = self.temperature.into_iter().fold(All::new(), All::temperature);
         let all = self.top_k.into_iter().fold(all, All::top_k);

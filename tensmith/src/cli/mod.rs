@@ -24,6 +24,8 @@ use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::{Error, Result};
 use args::{Cli, Command};
+#[cfg(feature = "language")]
+pub use generate::Sampling;
 pub use profile::profile_as_json;
 
 /// Runs the command with these words, its own name first, and gives the exit status: 0 for
