@@ -32,6 +32,8 @@ mod names;
 mod node;
 mod ops;
 mod order;
+#[doc(hidden)]
+pub mod outputs;
 mod outside;
 mod proto;
 mod signature;
@@ -76,8 +78,9 @@ pub fn import_bytes(
 
 fn import_model(bytes: Bytes, files: ExternalFiles, options: &Options) -> Result<Function> {
     let _span = tracing::info_span!("import_onnx").entered();
-    options.check_only_shapes("ONNX model")?;
-    let proto = ModelProto::decode(bytes).map_err(undecodable)?;
+    options.check_no_signature("ONNX model")?;
+    let mut proto = ModelProto::decode(bytes).map_err(undecodable)?;
+    proto.graph.iter_mut().try_for_each(|graph| outputs::keep(graph, options.fetches()))?;
     let graph = proto.graph.as_ref().ok_or_else(|| undecodable("it holds no graph"))?;
     import::import(&proto, graph, &Weights::new(files), options)
 }

@@ -31,6 +31,8 @@ impl Options {
 
     /// Adds an output of a TensorFlow GraphDef, as `node` or `node:index`, which is then also its
     /// name. Without any, the outputs are the nodes that nothing consumes.
+    ///
+    /// For an ONNX model, it names one of the outputs to keep. Without any, all are kept.
     pub fn with_fetch(mut self, tensor: impl Into<String>) -> Self {
         self.fetches.push(tensor.into());
         self
@@ -103,7 +105,11 @@ impl Options {
     }
 
     pub fn check_no_fetches(&self, format: &str) -> Result<()> {
-        refuse(!self.fetches.is_empty(), "`fetch` names the outputs of a GraphDef", format)
+        refuse(
+            !self.fetches.is_empty(),
+            "`fetch` names the outputs of a GraphDef or an ONNX model",
+            format,
+        )
     }
 
     pub fn check_no_feeds(&self, format: &str) -> Result<()> {
@@ -115,7 +121,7 @@ impl Options {
         refuse(self.signature.is_some(), purpose, format)
     }
 
-    /// Refuses the options that are for TensorFlow alone.
+    /// Refuses the options that choose a part of the model.
     pub fn check_only_shapes(&self, format: &str) -> Result<()> {
         self.check_no_fetches(format).and_then(|()| self.check_no_signature(format))
     }

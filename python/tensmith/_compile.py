@@ -53,7 +53,8 @@ def compile(
         example_inputs: For an `nn.Module`, the arguments to export it with.
         dynamic_shapes: For an `nn.Module`, the dims that vary, as `torch.export.export` takes them.
         shapes: The dims to pin, for each input by name. Other dynamic dims stay dynamic.
-        fetch: The outputs of a TensorFlow GraphDef, such as `"logits:0"`.
+        fetch: The outputs of a TensorFlow GraphDef, such as `"logits:0"`, or those of an ONNX
+            model that are to be kept.
         feed: Initializers of an ONNX model that become inputs, which a call may leave out.
         signature: The function of a SavedModel. The default is `"serving_default"`.
         operators: For each operator that Tensmith lacks, such as `"com.example.Swish"` or

@@ -175,7 +175,7 @@ pub(super) struct Source {
     /// Initializers of an ONNX model that a call may replace
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Import")]
     pub feed: Vec<String>,
-    /// The outputs of a GraphDef
+    /// The outputs of a GraphDef, or those of an ONNX model to keep
     #[arg(long, value_name = "a:0,b:1", value_delimiter = ',', help_heading = "Import")]
     pub fetch: Vec<String>,
     /// The function of a SavedModel [default: serving_default]

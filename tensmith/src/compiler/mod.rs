@@ -83,7 +83,8 @@ impl Compiler {
         self
     }
 
-    /// Names outputs of a TensorFlow GraphDef, such as `logits:0`.
+    /// Names outputs of a TensorFlow GraphDef, such as `logits:0`, or those of an ONNX model that
+    /// are to be kept.
     pub fn fetch(mut self, outputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.import = outputs.into_iter().fold(self.import, |import, name| import.with_fetch(name));
         self
