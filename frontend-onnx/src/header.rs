@@ -94,6 +94,15 @@ impl GraphHeader {
         self.output.iter().map(declared)
     }
 
+    /// The input, the axis and the meaning of each dim that has one, such as `DATA_BATCH`.
+    pub fn denotations(&self) -> impl Iterator<Item = (&str, usize, &str)> {
+        let all = self.input.iter().flat_map(|input| {
+            let dims = input.dims().unwrap_or_default().iter().enumerate();
+            dims.map(|(axis, dim)| (&*input.name, axis, &*dim.denotation))
+        });
+        all.filter(|(.., denotation)| !denotation.is_empty())
+    }
+
     pub fn initializer_names(&self) -> impl Iterator<Item = &str> {
         self.tensors().map(|tensor| &*tensor.name)
     }

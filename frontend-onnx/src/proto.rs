@@ -225,6 +225,8 @@ pub(crate) struct Dimension {
     pub value: Option<i64>,
     #[prost(string, tag = "2")]
     pub param: String,
+    #[prost(string, tag = "3")]
+    pub denotation: String,
 }
 
 /// The values of `elem_type` in [`SequenceProto`] and [`OptionalProto`].

@@ -36,5 +36,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(compile::compile, module)?)?;
     module.add_function(wrap_pyfunction!(language::language_model, module)?)?;
     module.add_function(wrap_pyfunction!(model::load, module)?)?;
-    module.add_function(wrap_pyfunction!(onnx_header::onnx_header, module)?)
+    module.add_function(wrap_pyfunction!(onnx_header::onnx_header, module)?)?;
+    module.add_function(wrap_pyfunction!(onnx_header::onnx_outputs_with, module)?)
 }

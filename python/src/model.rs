@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use tensmith::runtime::program::Program;
-use tensmith::runtime::{self, Dim, Port, ValueType};
+use tensmith::runtime::{self, Dim, LaunchRecord, Port, ValueType};
 use tensmith::{DType, Outputs, RunOptions, Tensor, Value};
 
 use crate::arrays::{self, Owned};
@@ -58,6 +58,16 @@ fn describe<'py>(py: Python<'py>, port: &Port) -> PyResult<PortFields<'py>> {
         |dims: &[Dim]| PyTuple::new(py, dims.iter().map(size).collect::<PyResult<Vec<_>>>()?);
     let (dtype, shape) = (arrays::descriptor(py, dtype)?.clone(), dims.map(shape).transpose()?);
     Ok(PortFields(port.name().to_owned(), dtype, shape, is_sequence, !port.is_required()))
+}
+
+/// A kernel's name, its source nodes and its types, then its start and its duration in nanoseconds.
+#[derive(IntoPyObject)]
+struct Launch(String, String, String, u128, u128);
+
+impl Launch {
+    fn of(LaunchRecord { name, source, types, start, duration, .. }: LaunchRecord) -> Self {
+        Self(name, source, types, start.as_nanos(), duration.as_nanos())
+    }
 }
 
 enum Code {
@@ -216,6 +226,21 @@ impl Model {
         self.call(inputs, mirror, timeout, cancel, |named, options| {
             model.run_with(named.iter().cloned(), options)
         })
+    }
+
+    /// As `run`, and also gives each launch.
+    fn trace<'py>(
+        &self,
+        inputs: &Bound<'py, PyDict>,
+        cancel: Option<&Bound<'py, CancelFlag>>,
+    ) -> PyResult<(Bound<'py, PyAny>, Vec<Launch>)> {
+        let (model, mut launches) = (self.runnable()?, Vec::new());
+        let outputs = self.call(inputs, false, None, cancel, |named, options| {
+            let outputs = model.run_with(named.iter().cloned(), &options.clone().profile(true))?;
+            launches.extend(outputs.profile().iter().cloned().map(Launch::of));
+            Ok(outputs)
+        })?;
+        Ok((outputs, launches))
     }
 
     fn session(this: &Bound<'_, Self>) -> PyResult<Session> {

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use tensmith_frontend_onnx::header::{Declared, Header};
+use tensmith_frontend_onnx::outputs;
 
 use crate::compile::Source;
 
@@ -18,6 +19,7 @@ struct Fields<'h> {
     metadata: Vec<(&'h str, &'h str)>,
     inputs: Vec<Port<'h>>,
     outputs: Vec<Port<'h>>,
+    denotations: Vec<(&'h str, usize, &'h str)>,
     initializers: Vec<&'h str>,
     external_files: Vec<&'h str>,
 }
@@ -58,8 +60,19 @@ pub fn onnx_header(py: Python<'_>, source: Source) -> PyResult<Bound<'_, PyAny>>
         metadata: header.metadata().collect(),
         inputs: graph.inputs().map(port).collect(),
         outputs: graph.outputs().map(port).collect(),
+        denotations: graph.denotations().collect(),
         initializers: graph.initializer_names().collect(),
         external_files: graph.external_files().collect(),
     };
     Ok(fields.into_pyobject(py)?.into_any())
+}
+
+/// The outputs that come with those `asked` for, at no further cost.
+#[pyfunction]
+pub fn onnx_outputs_with(py: Python<'_>, source: Source, asked: Vec<String>) -> Vec<String> {
+    let computed = py.detach(|| match source {
+        Source::Bytes(bytes) => outputs::computed_with(bytes, &asked),
+        Source::Path(path) => outputs::computed_with_in_file(&path, &asked),
+    });
+    computed.unwrap_or(asked)
 }

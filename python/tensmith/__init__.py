@@ -4,7 +4,8 @@
 >>> probabilities = model(pixels)
 >>> model.save("model.tsm")
 
-A script written for onnxruntime runs with `import tensmith as ort`.
+A script written for onnxruntime runs with `import tensmith as ort`, and a library after
+`tensmith.replace_onnxruntime()`.
 """
 
 import importlib as _importlib
@@ -23,20 +24,31 @@ from ._generation import Generation
 from ._language import LanguageModel, Sequence
 from ._model import Model, Port, load
 from ._native import __version__
-from ._session import InferenceSession, ModelMetadata, NodeArg
+from ._replace import replace_onnxruntime
+from ._session import InferenceSession
+from ._session_binding import IOBinding
+from ._session_functions import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_build_info,
+    get_device,
+    get_version_string,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
+)
+from ._session_metadata import ModelMetadata, NodeArg
 from ._session_options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
-    disable_telemetry_events,
-    get_all_providers,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
-    set_default_logger_verbosity,
 )
+from ._session_values import OrtDevice, OrtValue, copy_tensors
 from ._state import Session
 
 __all__ = [
@@ -47,6 +59,7 @@ __all__ = [
     "FileError",
     "Generation",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "LanguageModel",
@@ -54,6 +67,8 @@ __all__ = [
     "Model",
     "ModelMetadata",
     "NodeArg",
+    "OrtDevice",
+    "OrtValue",
     "Port",
     "RunOptions",
     "Sequence",
@@ -62,13 +77,20 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compile",
+    "copy_tensors",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
     "load",
+    "preload_dlls",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 # Tracebacks and pickles then hold the public names, and the private modules stay free to change.

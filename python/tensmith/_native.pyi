@@ -17,12 +17,14 @@ __all__ = [
     "language_model",
     "load",
     "onnx_header",
+    "onnx_outputs_with",
 ]
 __version__: str
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Dims: TypeAlias = list[int | str | None]
 _ValueInfo: TypeAlias = tuple[str, str, _Dims | None]
+_Launch: TypeAlias = tuple[str, str, str, int, int]
 _PortFields: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...] | None, bool, bool]
 
 class _Options(TypedDict):
@@ -52,6 +54,7 @@ class _Header(TypedDict):
     metadata: list[tuple[str, str]]
     inputs: list[_ValueInfo]
     outputs: list[_ValueInfo]
+    denotations: list[tuple[str, int, str]]
     initializers: list[str]
     external_files: list[str]
 
@@ -64,6 +67,9 @@ class Model:
     def run(
         self, inputs: dict[str, Any], mirror: bool, timeout: float | None, cancel: CancelFlag | None
     ) -> list[Any]: ...
+    def trace(
+        self, inputs: dict[str, Any], cancel: CancelFlag | None
+    ) -> tuple[list[Any], list[_Launch]]: ...
     def session(self) -> Session: ...
     def states(self) -> list[tuple[str, str]]: ...
     def profile(self, inputs: dict[str, Any], runs: int | None, statistic: str) -> str: ...
@@ -123,3 +129,4 @@ def compile(source: bytes | _Path, options: _Options) -> Model: ...
 def language_model(source: bytes | _Path, options: _Options) -> LanguageModel: ...
 def load(path: _Path, mmap: bool) -> Model: ...
 def onnx_header(source: bytes | _Path) -> _Header: ...
+def onnx_outputs_with(source: bytes | _Path, asked: list[str]) -> list[str]: ...

@@ -37,6 +37,14 @@ class OnnxFile:
         self.outputs = [Declared(*fields) for fields in self.header["outputs"]]
         self._external = set(self.header["external_files"])
 
+    def size(self) -> int:
+        """In bytes, with the external data."""
+        if isinstance(self.source, bytes):
+            return len(self.source)
+        path = Path(self.source)
+        states = map(_state, [path, *(path.parent / name for name in self._external)])
+        return sum(state[1] for state in states if state)
+
 
 class Reread:
     """The model of an `OnnxFile` as it is now, or an error if that is lost."""

@@ -14,6 +14,7 @@ from ._compile import compile_source
 from ._errors import Error, InputError
 from ._model import Model, thread_count
 from ._onnx_file import OnnxFile, Reread
+from ._session_values import OrtValue
 
 # The importer's words for an input whose rank neither the file nor the graph settles.
 _OPEN_RANK = "does not say how many dims"
@@ -23,7 +24,14 @@ _Forms = tuple[tuple[str, int | tuple[int, ...]], ...]
 
 
 class OnnxModel:
-    def __init__(self, file: OnnxFile, options: _native._Options, threads: int | None) -> None:
+    def __init__(
+        self,
+        file: OnnxFile,
+        options: _native._Options,
+        threads: int | None,
+        reread: Reread | None = None,
+    ) -> None:
+        """With `reread`, the model comes from that, since the file was opened some time ago."""
         thread_count(threads)
         self._file, self._options, self.threads = file, options, threads
         pinned = dict(options["shapes"])
@@ -32,32 +40,57 @@ class OnnxModel:
         # The model as the file declares it, unless that leaves a rank open.
         self.declared: Model | None = None
         try:
-            self.declared = self._compile(file.source, options)
+            self.declared = self._compile(reread.source() if reread else file.source, options)
         except Error as error:
             if _OPEN_RANK not in str(error) or not self._any_shape:
                 raise
         names = [x.name for x in file.inputs + file.overridable]
         compiled = self.declared._input_names if self.declared else ()
         self._input_names = (*dict.fromkeys([*names, *compiled]),)
-        outputs = tuple(x.name for x in file.outputs)
+        outputs = tuple(options["fetch"] or (x.name for x in file.outputs))
         self._output_names = self.declared._output_names if self.declared else outputs
-        self._reread = Reread(file) if self._any_shape or file.overridable else None
+        may_compile_again = self._any_shape or file.overridable or len(file.outputs) > 1
+        self._reread = reread or (Reread(file) if may_compile_again else None)
         # Each takes all the initializers that were ever fed with those forms.
         self._others: dict[_Forms, Model] = {}
 
-    def run(self, feed: dict[str, Any], cancel: _native.CancelFlag | None) -> list[Any]:
+    def outputs_with(self, asked: frozenset[str]) -> frozenset[str]:
+        """The outputs of the least part that gives those `asked` for."""
+        if self._reread is None:
+            return frozenset(self._output_names)
+        return frozenset(_native.onnx_outputs_with(self._reread.source(), list(asked)))
+
+    def part(self, outputs: frozenset[str]) -> OnnxModel:
+        """The model with only these outputs. It takes the same inputs."""
+        options = self._options.copy()
+        # In the file's order, so that the compile cache knows the part again.
+        options["fetch"] = [name for name in dict.fromkeys(self._output_names) if name in outputs]
+        return OnnxModel(self._file, options, self.threads, self._reread)
+
+    def run(
+        self,
+        feed: dict[str, Any],
+        cancel: _native.CancelFlag | None,
+        launches: list[_native._Launch] | None = None,
+    ) -> list[Any]:
+        """Adds each launch to `launches`, if that is given."""
         if self.declared is not None:
             try:
-                return self.declared._native.run(feed, False, None, cancel)
+                if launches is None:
+                    return self.declared._native.run(feed, False, None, cancel)
+                return _traced(self.declared, feed, cancel, launches)
             except InputError:
                 if not self._file.inputs and not self._file.overridable:
                     raise
+        feed = {name: x._value if isinstance(x, OrtValue) else x for name, x in feed.items()}
         feed = {name: value for name, value in feed.items() if value is not None}
         model = self._model_for(feed)
         # The importer leaves out an input that nothing reads, if it lacks the type.
         unread = {x.name for x in self._file.inputs}.difference(model._input_names)
         feed = {name: value for name, value in feed.items() if name not in unread}
-        return model._native.run(feed, False, None, cancel)
+        if launches is None:
+            return model._native.run(feed, False, None, cancel)
+        return _traced(model, feed, cancel, launches)
 
     def _model_for(self, feed: dict[str, Any]) -> Model:
         forms = self._forms(feed)
@@ -103,3 +136,14 @@ class OnnxModel:
         model = Model(compile_source(source, options))
         model.threads = self.threads
         return model
+
+
+def _traced(
+    model: Model,
+    feed: dict[str, Any],
+    cancel: _native.CancelFlag | None,
+    launches: list[_native._Launch],
+) -> list[Any]:
+    outputs, made = model._native.trace(feed, cancel)
+    launches.extend(made)
+    return outputs

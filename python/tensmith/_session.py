@@ -3,52 +3,45 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from . import _compile
+from . import _compile, _session_metadata
 from ._calls import as_dict
-from ._errors import Error, InputError, UnsupportedError
-from ._model import Port
-from ._onnx_file import Declared, Dim, OnnxFile
+from ._errors import Error, InputError
+from ._forks import PerProcess
+from ._onnx_file import OnnxFile
 from ._onnx_model import OnnxModel
-from ._session_options import CPU_PROVIDER, RunOptions, SessionOptions, check_providers
+from ._onnx_parts import OnnxParts
+from ._session_binding import IOBinding
+from ._session_errors import BINDING, LOADING, RUNNING, as_onnxruntime
+from ._session_metadata import ModelMetadata, NodeArg, declared_arg, node_arg
+from ._session_options import (
+    CPU_PROVIDER,
+    RunOptions,
+    SessionOptions,
+    check_providers,
+    flag_of,
+    session_options,
+)
+from ._session_profile import Profile
+from ._session_values import OrtValue, content
 
-# Where ONNX's name for an element type is not NumPy's without its underscore.
-_ELEMENT_NAMES = {
-    "float32": "float",
-    "float64": "double",
-    "float8_e8m0fnu": "float8e8m0",
-    "float4_e2m1fn": "float4e2m1",
-}
-# What onnxruntime reports for a model without a version.
-_NO_VERSION = 2**63 - 1
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """One input or output, as onnxruntime describes it."""
-
-    name: str
-    type: str
-    """Such as `tensor(float)` or `seq(tensor(int64))`."""
-    shape: list[Any]
-    """For each dim its size, its name, or `None`."""
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
-@dataclass(frozen=True)
-class ModelMetadata:
-    """What an ONNX file says of itself."""
+def _threads_for_runs() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor
 
-    producer_name: str
-    graph_name: str
-    graph_description: str
-    domain: str
-    description: str
-    version: int
-    custom_metadata_map: dict[str, str]
+    return ThreadPoolExecutor(thread_name_prefix="tensmith-run")
+
+
+_background = PerProcess(_threads_for_runs)
 
 
 class InferenceSession:
@@ -72,37 +65,50 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, (str, bytes, os.PathLike)):
             raise TypeError(f"cannot load a {type(path_or_bytes).__name__}; give a path or bytes")
-        options = SessionOptions() if sess_options is None else sess_options
-        if not isinstance(options, SessionOptions):
-            raise TypeError(f"sess_options must be a tensmith.SessionOptions, not {type(options)}")
+        self._sess_options = options = session_options(sess_options)
         check_providers(providers)
-        options._warn_of_ignored()
-        self._options = options
-
         if others:
             warnings.warn(f"Tensmith: the keywords {list(others)} are ignored", stacklevel=2)
 
-        file = OnnxFile(_compile.path_or_bytes(path_or_bytes))
+        # Programs read these, as they do `_sess_options`, although onnxruntime has them private.
+        source = _compile.path_or_bytes(path_or_bytes)
+        self._model_path = source if isinstance(source, str) else None
+        self._model_bytes = source if isinstance(source, bytes) else None
+        self._providers = self.get_providers()
+
+        profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
+        try:
+            self._open_model(OnnxFile(options._completed(source)), operators)
+        except Error as error:
+            as_onnxruntime(error, LOADING)
+            raise
+        self._profile, self._profiling_start_time_ns = profile, 0
+        if profile is not None:
+            profile.add("session_initialization", None, [])
+            self._profiling_start_time_ns = profile.start_time_ns
+            # As in onnxruntime, the file is written at the session's end if not before.
+            self._write_profile = weakref.finalize(self, profile.write)
+
+    def _open_model(
+        self, file: OnnxFile, operators: Mapping[str, str | os.PathLike[str]] | None
+    ) -> None:
+        options = self._sess_options
         self._header = file.header
-        self._inputs = [_declared_arg(x, options._sizes) for x in file.inputs]
-        self._overridable = [_declared_arg(x, options._sizes) for x in file.overridable]
-        self._outputs = [_declared_arg(x, options._sizes) for x in file.outputs]
-        pinned = {
-            arg.name: arg.shape
-            for arg, declared in zip(self._inputs, file.inputs, strict=True)
-            if any(dim in options._sizes for dim in declared.dims or ())
-            and all(isinstance(size, int) for size in arg.shape)
-        }
+        self._inputs = _session_metadata.input_args(file, options._sizes, options._denoted)
+        self._overridable = [declared_arg(x, options._sizes) for x in file.overridable]
+        self._outputs = [declared_arg(x, options._sizes) for x in file.outputs]
+        pinned = _session_metadata.pinned_shapes(file, self._inputs)
         compile_options = _compile.options_of(pinned, operators=operators)
         self._model = OnnxModel(file, compile_options, options.intra_op_num_threads)
+        self._parts = OnnxParts(self._model, file.size())
 
         if compiled := self._model.declared:
             shapes = {arg.name: arg.shape for arg in self._outputs}
-            self._outputs = [_node_arg(port, shapes.get(port.name)) for port in compiled.outputs]
+            self._outputs = [node_arg(port, shapes.get(port.name)) for port in compiled.outputs]
             if not file.outputs:
                 # The model is in another format.
-                self._inputs = [_node_arg(port, None) for port in compiled.inputs]
-        self._positions = {arg.name: index for index, arg in enumerate(self._outputs)}
+                self._inputs = [node_arg(port, None) for port in compiled.inputs]
+        self._output_types = {arg.name: arg.type for arg in self._outputs}
 
     def run(
         self,
@@ -110,24 +116,92 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """Runs the model, and gives the named outputs as NumPy arrays: all, if none is named."""
-        cancel = None if run_options is None else run_options._flag
+        """Computes the named outputs, or all if none is named, and gives them as NumPy arrays.
+
+        The first call for only some of the outputs can need a compilation.
+        """
+        try:
+            return self._run_feed(_names(output_names), as_dict(input_feed), run_options)
+        except Error as error:
+            as_onnxruntime(error, RUNNING)
+            raise
+
+    def _run_feed(
+        self, names: tuple[str, ...], feed: dict[str, Any], run_options: RunOptions | None
+    ) -> list[Any]:
+        cancel = None if run_options is None else flag_of(run_options)
         if cancel is not None and cancel.raised:
             raise Error("the run was cancelled")
-        positions = self._positions_of(output_names) if output_names else None
-        outputs = self._model.run(as_dict(input_feed), cancel)
-        if positions is None:
-            return outputs
-        return [outputs[position] for position in positions]
+        profile = self._profile
+        if profile is None:
+            if not names:
+                return self._model.run(feed, cancel)
+            return self._parts.run(names, feed, cancel, None)
+        start, launches = time.perf_counter_ns(), list[Any]()
+        outputs = self._parts.run(names or self._model._output_names, feed, cancel, launches)
+        profile.add("model_run", start, launches)
+        return outputs
 
-    def _positions_of(self, names: Sequence[str]) -> list[int]:
-        if isinstance(names, str):
-            raise TypeError(f"output_names must be a list, such as [{names!r}], or None")
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """As `run`, from and to `OrtValue`s."""
+        names = _names(output_names) or self._model._output_names
+        feed = {name: content(value) for name, value in input_dict_ort_values.items()}
+        outputs = zip(names, InferenceSession.run(self, names, feed, run_options), strict=True)
+        return [OrtValue(output, self._output_types[name]) for name, output in outputs]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Starts a `run` in another thread, which then calls `callback(outputs, user_data, error)`.
+
+        `error` is empty if the run succeeded. Do not write the inputs until then. Python waits for
+        all such runs before it exits.
+        """
+        names, feed = _names(output_names), dict(as_dict(input_feed))
+        if not callable(callback):
+            raise TypeError(f"callback must be callable, not a {type(callback).__name__}")
+        for arg in self._inputs:
+            if arg.name not in feed and not arg.type.startswith("optional"):
+                raise InputError(f"input `{arg.name}`: missing")
+
+        def work() -> None:
+            # The pool would keep quiet about an exception, and the caller would wait for ever.
+            try:
+                outputs, problem = self._run_feed(names, feed, run_options), ""
+            except Exception as error:  # noqa: BLE001
+                outputs, problem = [], str(error) or repr(error)
+            try:
+                callback(outputs, user_data, problem)
+            except Exception:  # noqa: BLE001
+                sys.excepthook(*sys.exc_info())
+
+        _background.get().submit(work)
+
+    def io_binding(self) -> IOBinding:
+        """A new binding, for `run_with_iobinding`."""
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Computes the bound outputs from the bound inputs."""
+        if getattr(iobinding, "_session", None) is not self:
+            raise ValueError("the binding is not this session's; make one with `io_binding()`")
         try:
-            return [self._positions[name] for name in names]
-        except KeyError as unknown:
-            known = ", ".join(f"`{name}`" for name in self._positions)
-            raise InputError(f"the model has no output {unknown}; expected {known}") from None
+            iobinding._run(run_options)
+        except Error as error:
+            as_onnxruntime(error, BINDING)
+            raise
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs, in order."""
@@ -143,20 +217,11 @@ class InferenceSession:
 
     def get_modelmeta(self) -> ModelMetadata:
         """The producer, the descriptions and the metadata in the model's file."""
-        header = self._header
-        return ModelMetadata(
-            producer_name=header["producer_name"],
-            graph_name=header["graph_name"],
-            graph_description=header["graph_description"],
-            domain=header["domain"],
-            description=header["description"],
-            version=_NO_VERSION if header["model_version"] is None else header["model_version"],
-            custom_metadata_map=dict(header["metadata"]),
-        )
+        return _session_metadata.metadata(self._header)
 
     def get_session_options(self) -> SessionOptions:
         """The options that the session was made with."""
-        return self._options
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
         """The CPU, by onnxruntime's name for it."""
@@ -181,33 +246,18 @@ class InferenceSession:
         """Does nothing: there is only the CPU."""
 
     def end_profiling(self) -> str:
-        """No file's name, as onnxruntime gives when it has not profiled."""
-        return ""
+        """Stops profiling, writes the profile and gives its file's name. That is empty if none."""
+        profile, self._profile = self._profile, None
+        return "" if profile is None else self._write_profile() or ""
 
-    def io_binding(self) -> NoReturn:
-        """Always refuses."""
-        raise UnsupportedError("Tensmith has no I/O binding; call `run`, which copies no array")
-
-
-def _declared_size(dim: Dim, overrides: Mapping[str, int]) -> Dim:
-    if isinstance(dim, str):
-        return overrides.get(dim, dim or None)
-    return dim if dim is None or dim >= 0 else None
+    def get_profiling_start_time_ns(self) -> int:
+        """When the profile began, by `time.time_ns`. It is 0 if there is none."""
+        return self._profiling_start_time_ns
 
 
-def _declared_arg(declared: Declared, overrides: Mapping[str, int]) -> NodeArg:
-    shape = [_declared_size(dim, overrides) for dim in declared.dims or ()]
-    return NodeArg(declared.name, declared.type, shape)
-
-
-def _node_arg(port: Port, declared: list[Dim] | None) -> NodeArg:
-    element = _ELEMENT_NAMES.get(port.dtype.name, port.dtype.name.replace("_", ""))
-    kind = f"seq(tensor({element}))" if port.sequence else f"tensor({element})"
-    shape = [] if port.sequence else list(port.shape or ())
-    if declared and port.shape is None:
-        shape = declared
-    elif declared and len(declared) == len(shape):
-        # The file's names for dims stand, unless the compiler has found the size.
-        pairs = zip(shape, declared, strict=True)
-        shape = [ours if isinstance(ours, int) else theirs for ours, theirs in pairs]
-    return NodeArg(port.name, f"optional({kind})" if port.optional else kind, shape)
+def _names(output_names: Sequence[str] | None) -> tuple[str, ...]:
+    if not output_names:
+        return ()
+    if isinstance(output_names, str):
+        raise TypeError(f"output_names must be a list, such as [{output_names!r}], or None")
+    return tuple(output_names)

@@ -1,13 +1,17 @@
-"""onnxruntime's options and module-level functions, for `InferenceSession`."""
+"""onnxruntime's options, for `InferenceSession`."""
 
 import enum
+import operator
+import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from . import _native
-from ._errors import UnsupportedError
+from ._errors import InputError, UnsupportedError
+from ._onnx_initializers import with_initializers
+from ._session_values import OrtValue, content
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
@@ -19,8 +23,12 @@ _HARMLESS_ENTRIES = (
     "session.dynamic_block_base",
     "session.disable_prepacking",
     "session.use_env_allocators",
+    "session.use_device_allocator_for_initializers",
+    "session.intra_op_thread_affinities",
     "memory.enable_memory_arena_shrinkage",
 )
+# Where the external data of a model is, if that is given as bytes.
+_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -52,8 +60,8 @@ class ExecutionOrder(enum.IntEnum):
 class SessionOptions:
     """The options of an `InferenceSession`.
 
-    `intra_op_num_threads` and free dimension overrides take effect. `enable_profiling` and
-    `optimized_model_filepath` cause a warning. The rest tune onnxruntime's insides, and do nothing.
+    `intra_op_num_threads`, profiling, free dimension overrides and initializers take effect.
+    `optimized_model_filepath` causes a warning. The rest tune onnxruntime's insides, and do nothing.
     """
 
     intra_op_num_threads: int = 0
@@ -74,10 +82,46 @@ class SessionOptions:
     use_per_session_threads: bool = True
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _denoted: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _files: dict[str, memoryview] = field(default_factory=dict, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, dim_name: str, dim_value: int, /) -> None:
         """Fixes a named dim. Inputs that then have no free dim are compiled for that shape."""
-        self._sizes[dim_name] = dim_value
+        self._sizes[dim_name] = operator.index(dim_value)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, dim_value: int, /) -> None:
+        """Fixes the inputs' free dims that the file gives this meaning, such as `DATA_BATCH`."""
+        self._denoted[denotation.lower()] = operator.index(dim_value)
+
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Replaces an initializer by one of its type and shape, as that is when a session is made."""
+        self._initializers[name] = content(value)
+
+    def add_external_initializers(
+        self, names: Sequence[str], values: Sequence[OrtValue], /
+    ) -> None:
+        """As `add_initializer`, for each. Their files are then not needed."""
+        if len(names) != len(values):
+            raise InputError(f"got {len(names)} names for {len(values)} initializers")
+        self._initializers.update(zip(names, map(content, values), strict=True))
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
+    ) -> None:
+        """Gives the contents of files of external data, by their names in the model."""
+        if not len(names) == len(buffers) == len(lengths):
+            raise InputError("expected as many names as buffers and lengths")
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._files[os.path.normpath(name)] = memoryview(buffer).cast("B")[:length]
+
+    def add_provider(self, provider_name: str, provider_options: dict[str, str], /) -> None:
+        """Warns of a provider other than the CPU."""
+        check_providers([provider_name])
+
+    def has_providers(self) -> bool:
+        """False: there is only the CPU, which needs no adding."""
+        return False
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         """Keeps the entry, and warns if onnxruntime would do more with it than tune itself."""
@@ -94,11 +138,30 @@ class SessionOptions:
             "function, with `InferenceSession(..., operators={name: path})`"
         )
 
-    def _warn_of_ignored(self) -> None:
-        if self.enable_profiling:
-            _warn("enable_profiling is ignored; use the command `tensmith profile`", depth=4)
-        if self.optimized_model_filepath:
-            _warn("optimized_model_filepath is ignored; use tensmith.compile(...).save", depth=4)
+    def _completed(self, source: str | bytes) -> str | bytes:
+        """The model with the initializers and the external data that these options give."""
+        folder = self._entries.get(_FOLDER_ENTRY, "") if isinstance(source, bytes) else ""
+        if self._initializers or self._files or folder:
+            return with_initializers(source, self._initializers, self._files, folder)
+        return source
+
+
+def session_options(given: Any) -> SessionOptions:
+    """What a session is given, as ours. Warns of what will be ignored."""
+    options = SessionOptions() if given is None else given
+    if not isinstance(options, SessionOptions):
+        if type(given).__name__ != "SessionOptions":
+            raise TypeError(f"sess_options must be a tensmith.SessionOptions, not {type(given)}")
+        _warn(
+            "these are onnxruntime's own SessionOptions, whose entries, dimension overrides and "
+            "initializers cannot be read and are ignored; make them after replace_onnxruntime()",
+            depth=4,
+        )
+        names = (x.name for x in fields(SessionOptions) if x.init and hasattr(given, x.name))
+        options = SessionOptions(**{name: getattr(given, name) for name in names})
+    if options.optimized_model_filepath:
+        _warn("optimized_model_filepath is ignored; use tensmith.compile(...).save", depth=4)
+    return options
 
 
 class RunOptions:
@@ -139,12 +202,18 @@ class RunOptions:
         return _get_entry(self._entries, key)
 
 
+def flag_of(options: RunOptions) -> _native.CancelFlag:
+    if not isinstance(options, RunOptions):
+        raise TypeError(f"run_options must be a tensmith.RunOptions, not {type(options)}")
+    return options._flag
+
+
 def _warn(message: str, depth: int) -> None:
     warnings.warn(f"Tensmith: {message}", stacklevel=depth)
 
 
 def _add_entry(entries: dict[str, str], key: str, value: str) -> None:
-    if key not in _HARMLESS_ENTRIES:
+    if key not in _HARMLESS_ENTRIES and key != _FOLDER_ENTRY:
         _warn(f"the configuration entry {key!r} is ignored", depth=4)
     entries[key] = value
 
@@ -163,30 +232,3 @@ def check_providers(providers: Sequence[Any] | None) -> None:
         name = provider[0] if isinstance(provider, tuple) else provider
         if name != CPU_PROVIDER:
             _warn(f"the provider {name!r} is not available; the model runs on the CPU", depth=4)
-
-
-def get_available_providers() -> list[str]:
-    """The CPU, by onnxruntime's name for it."""
-    return [CPU_PROVIDER]
-
-
-def get_all_providers() -> list[str]:
-    """The CPU, by onnxruntime's name for it."""
-    return [CPU_PROVIDER]
-
-
-def get_device() -> str:
-    """Always `"CPU"`."""
-    return "CPU"
-
-
-def set_default_logger_severity(severity: int, /) -> None:
-    """Does nothing: the library writes no log."""
-
-
-def set_default_logger_verbosity(verbosity: int, /) -> None:
-    """Does nothing: the library writes no log."""
-
-
-def disable_telemetry_events() -> None:
-    """Does nothing: Tensmith has no telemetry."""

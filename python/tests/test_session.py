@@ -1,9 +1,23 @@
 """`InferenceSession`. `full/test_onnxruntime.py` compares it with the real one."""
 
+import json
+import queue
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
-from models import DIGITS, WEIGHT, parse, rows, sum_and_difference
+from models import (
+    DIGITS,
+    FOREVER,
+    WEIGHT,
+    counter,
+    parse,
+    product,
+    rows,
+    run_python,
+    sum_and_difference,
+)
 from numpy.testing import assert_array_equal
 
 import tensmith as ort
@@ -64,17 +78,103 @@ def test_what_is_not_honoured_is_said(source):
         session = ort.InferenceSession(source, providers=[("CUDAExecutionProvider", {})])
     assert caught[0].filename == __file__
     assert session.get_providers() == ["CPUExecutionProvider"]
-    for name, value in [("enable_profiling", True), ("optimized_model_filepath", "out.onnx")]:
-        with pytest.warns(UserWarning, match=name):
-            ort.InferenceSession(source, ort.SessionOptions(**{name: value}))
+    with pytest.warns(UserWarning, match="optimized_model_filepath") as caught:
+        ort.InferenceSession(source, ort.SessionOptions(optimized_model_filepath="out.onnx"))
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="set_seed"):
+        ort.set_seed(1)
     with pytest.warns(UserWarning, match="denormal"):
         ort.SessionOptions().add_session_config_entry("session.set_denormal_as_zero", "1")
     with pytest.warns(UserWarning, match="provider'] are ignored"):
         ort.InferenceSession(source, provider="CPU")
     with pytest.raises(AttributeError):
         ort.SessionOptions().intra_op_threads = 1
-    with pytest.raises(ort.UnsupportedError):
-        session.io_binding()
+
+
+def test_a_dim_is_fixed_by_its_meaning():
+    model = parse("(float[?, 2] x) => (float[?, 2] y) { y = Neg(x) }")
+    model.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_denotation("data_batch", 4)
+    session = ort.InferenceSession(model.SerializeToString(), options)
+    assert session.get_inputs()[0].shape == session.get_outputs()[0].shape == [4, 2]
+
+
+def test_options_give_initializers_and_external_data(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(product(), path, save_as_external_data=True, location="weights")
+    value, stored = ort.OrtValue.ortvalue_from_numpy(-WEIGHT), (-WEIGHT).tobytes()
+    folder_entry = "session.model_external_initializers_file_folder_path"
+    for source, method, arguments, weight in [
+        (path, "add_initializer", ("w", value), -WEIGHT),
+        (path.read_bytes(), "add_external_initializers", (["w"], [value]), -WEIGHT),
+        (
+            path.read_bytes(),
+            "add_external_initializers_from_files_in_memory",
+            (["weights"], [stored], [len(stored)]),
+            -WEIGHT,
+        ),
+        (path.read_bytes(), "add_session_config_entry", (folder_entry, str(tmp_path)), WEIGHT),
+    ]:
+        options = ort.SessionOptions()
+        getattr(options, method)(*arguments)
+        (y,) = ort.InferenceSession(source, options).run(None, {"x": rows(0)})
+        assert_array_equal(y, rows(0) @ weight)
+    for name, array, message in [("v", WEIGHT, "has none"), ("w", WEIGHT[0], r"float\[256\]")]:
+        options = ort.SessionOptions()
+        options.add_initializer(name, ort.OrtValue.ortvalue_from_numpy(array))
+        with pytest.raises(ort.InputError, match=message):
+            ort.InferenceSession(path, options)
+
+
+def test_a_profile_has_each_run_and_its_kernels(source, tmp_path):
+    options = ort.SessionOptions(enable_profiling=True, profile_file_prefix=str(tmp_path / "p"))
+    session = ort.InferenceSession(source, options)
+    session.run(None, FEED)
+    session.run(["sum"], FEED)
+    events = json.loads(Path(session.end_profiling()).read_text())
+    steps = [event["name"] for event in events if event["cat"] == "Session"]
+    assert steps == ["session_initialization", "model_run", "model_run"]
+    nodes = " ".join(event["name"] for event in events if event["cat"] == "Node")
+    assert (nodes.count("Add"), nodes.count("Sub")) == (2, 1)
+    assert session.get_profiling_start_time_ns() > 0 and session.end_profiling() == ""
+    ort.InferenceSession(source, options)
+    assert len(list(tmp_path.glob("p_*.json"))) == 2, "one is written at a session's end"
+
+
+def test_a_run_in_the_background_calls_back(source):
+    session, calls = ort.InferenceSession(source), queue.Queue()
+    session.run_async(None, FEED, lambda *call: calls.put(call), "tag")
+    outputs, tag, error = calls.get(timeout=60)
+    assert ([x.tolist() for x in outputs], tag, error) == ([[[6, 7, 8]], [[4, 3, 2]]], "tag", "")
+    with pytest.raises(ort.InputError, match="input `a`: missing"):
+        session.run_async(None, {}, print, None)
+
+    endless, options = ort.InferenceSession(counter().SerializeToString()), ort.RunOptions()
+    endless.run_async(None, {"trips": FOREVER, "x": 0}, lambda *call: calls.put(call), 7, options)
+    options.terminate = True
+    assert calls.get(timeout=60) == ([], 7, "the run was cancelled")
+
+
+def test_a_stand_in_takes_the_place_of_a_missing_onnxruntime():
+    script = """
+        import importlib.util, pickle, tensmith
+        sys.modules["onnxruntime"] = None
+        tensmith.replace_onnxruntime()
+        tensmith.replace_onnxruntime()
+        import onnxruntime
+        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, NoSuchFile
+        assert importlib.util.find_spec("onnxruntime")
+        try:
+            onnxruntime.InferenceSession("none.onnx")
+        except NoSuchFile as error:
+            print(isinstance(error, FileNotFoundError))
+        try:
+            onnxruntime.InferenceSession(sys.argv[1]).run(None, {})
+        except InvalidArgument as error:
+            print(type(pickle.loads(pickle.dumps(error))) is tensmith.InputError)
+    """
+    assert run_python(script, DIGITS).split() == ["True", "True"]
 
 
 def test_a_second_session_comes_from_the_cache(tmp_path, monkeypatch):
@@ -141,14 +241,14 @@ def test_an_initializer_is_fed_after_one_more_compilation(compilations):
     assert session.get_overridable_initializers() == [
         ort.NodeArg(name, "tensor(float)", [256, 256]) for name in "wv"
     ]
-    for fed, product in [
+    for fed, weight in [
         ({"w": None, "unknown": None}, WEIGHT),
         ({"w": -WEIGHT}, -WEIGHT),
         ({"v": WEIGHT}, WEIGHT @ WEIGHT),
         ({"w": 2 * WEIGHT}, 2 * WEIGHT),
         ({}, WEIGHT),
     ]:
-        assert_array_equal(session.run(None, {"x": x} | fed)[0], x @ product)
+        assert_array_equal(session.run(None, {"x": x} | fed)[0], x @ weight)
     assert [options["feed"] for options in compilations] == [[], ["w"], ["v", "w"]]
 
 

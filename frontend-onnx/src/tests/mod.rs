@@ -87,8 +87,8 @@ impl NodeProto {
 /// A tensor type whose dims are numbers or names, with commas between them.
 fn tensor_type(dtype: DType, dims: &str) -> TypeProto {
     let dim = |text: &str| match text.parse() {
-        Ok(size) => Dimension { value: Some(size), param: String::new() },
-        Err(_) => Dimension { value: None, param: text.to_owned() },
+        Ok(size) => Dimension { value: Some(size), ..Dimension::default() },
+        Err(_) => Dimension { param: text.to_owned(), ..Dimension::default() },
     };
     let shape = Some(ShapeProto { dim: dims.split_terminator(',').map(dim).collect() });
     let elem_type = tensor::dtype_code(dtype).unwrap();

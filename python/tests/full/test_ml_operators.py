@@ -105,7 +105,15 @@ def test_tree_regressors(tally, transform, targets, dtype):
 @pytest.mark.parametrize("low", [0, -0.2])
 @pytest.mark.parametrize(
     ("classes", "voted", "bases"),
-    [(2, [0], 0), (2, [0], 1), (2, [0], 2), (2, [1], 0), (2, [0, 1], 0), (4, None, 0), (4, None, 4)],
+    [
+        (2, [0], 0),
+        (2, [0], 1),
+        (2, [0], 2),
+        (2, [1], 0),
+        (2, [0, 1], 0),
+        (4, None, 0),
+        (4, None, 4),
+    ],
 )
 def test_tree_classifiers(classes, voted, bases, low, transform):
     random = np.random.default_rng(classes + bases)

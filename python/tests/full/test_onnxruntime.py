@@ -1,9 +1,12 @@
 """`import tensmith as ort`, compared with onnxruntime itself."""
 
+import queue
+
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
-from models import parse, run_python
+from models import parse, product, run_python, sum_and_difference
 
 import tensmith
 
@@ -116,3 +119,136 @@ def test_one_element_is_taken_for_a_scalar(graph):
         dtype = {"tensor(float)": np.float32, "tensor(int64)": np.int64}.get(arg.type, bool)
         feed[arg.name] = np.full(arg.shape or [1], 3 if arg.shape else 1, dtype)
     np.testing.assert_array_equal(ours.run(None, feed)[0], theirs.run(None, feed)[0], strict=True)
+
+
+def bind_in_every_way(ort):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 2
+    session = ort.InferenceSession(sum_and_difference().SerializeToString(), options)
+    a, b, total = (np.full((2, 3), x, np.float32) for x in (5, 1, 0))
+    value, binding, seen = ort.OrtValue.ortvalue_from_numpy(b), ort.IOBinding(session), []
+    binding.bind_input("a", "cpu", 0, np.float32, a.shape, a.ctypes.data)
+    binding.bind_ortvalue_input("b", value)
+    binding.bind_output("difference")
+    binding.bind_output("sum", "cpu", 0, 1, total.shape, total.ctypes.data)
+    session.run_with_iobinding(binding)
+    held = binding.get_outputs()
+    value.update_inplace(3 * b)
+    session.run_with_iobinding(binding)
+    seen += [x.tolist() for x in (total, b, held[0].numpy(), *binding.copy_outputs_to_cpu())]
+    for x in session.run_with_ort_values(["sum"], {"a": held[0], "b": value}):
+        seen += [x.numpy().tolist(), x.shape(), x.data_type(), x.element_type(), x.device_name()]
+        seen += [x.tensor_size_in_bytes(), x.has_value(), x.is_tensor(), x.is_tensor_sequence()]
+    calls = queue.Queue()
+    session.run_async(["sum"], {"a": a, "b": b}, lambda *call: calls.put(call), "tag")
+    outputs, *rest = calls.get(timeout=60)
+    device = ort.OrtDevice.make("cpu", 0)
+    return [*seen, outputs[0].tolist(), rest, device.device_id(), device.device_type()]
+
+
+def test_bindings_and_values_behave_alike():
+    assert bind_in_every_way(tensmith) == bind_in_every_way(onnxruntime)
+
+
+@pytest.mark.parametrize("number", [*range(1, 8), *range(9, 14), *range(16, 21)])
+def test_element_types_have_the_same_numbers_and_names(number):
+    ours, theirs = (
+        ort.OrtValue.ortvalue_from_shape_and_type([3], number) for ort in (tensmith, onnxruntime)
+    )
+    for method in ("data_type", "element_type", "tensor_size_in_bytes"):
+        assert getattr(ours, method)() == getattr(theirs, method)()
+
+
+def session_of(ort, graph):
+    return ort.InferenceSession(parse(graph).SerializeToString())
+
+
+PICK = "(float[n] x, int64[k] i) => (float[k] y) { y = Gather(x, i) }"
+ADD = "(float[n] x, float[m] i) => (float[n] y) { y = Add(x, i) }"
+X = np.ones(3, np.float32)
+FAULTS = {
+    "no file": lambda ort: ort.InferenceSession("none.onnx"),
+    "no model": lambda ort: ort.InferenceSession(b"junk"),
+    "no operator": lambda ort: session_of(ort, "(float[1] x) => (float[1] y) { y = Odd(x) }"),
+    "no input": lambda ort: session_of(ort, PICK).run(None, {"x": X}),
+    "no output": lambda ort: session_of(ort, PICK).run(["z"], {"x": X, "i": np.array([0])}),
+    "dtype": lambda ort: session_of(ort, PICK).run(None, {"x": X, "i": X}),
+    "index": lambda ort: session_of(ort, PICK).run(None, {"x": X, "i": np.array([7])}),
+    "sizes": lambda ort: session_of(ort, ADD).run(None, {"x": X, "i": X[:2]}),
+    "binding": lambda ort: session_of(ort, PICK).io_binding().bind_cpu_input("z", X),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+def test_what_catches_onnxruntime_s_error_catches_ours(fault):
+    with pytest.raises(Exception) as theirs:
+        fault(onnxruntime)
+    with pytest.raises(theirs.type) as ours:
+        fault(tensmith)
+    assert isinstance(ours.value, tensmith.Error)
+
+
+def test_the_replacement_reaches_what_was_imported_and_spares_what_exists(tmp_path):
+    script = """
+        import warnings
+        import onnxruntime as ort
+        from models import rows
+        from onnxruntime import InferenceSession as Early
+        from onnxruntime.capi import onnxruntime_inference_collection as inner
+        import tensmith
+
+        class Unused(Early): pass
+        class Used(Early): pass
+
+        path, feed = sys.argv[1], {"x": rows(0)}
+        old, old_options = Used(path), ort.SessionOptions()
+        old_options.intra_op_num_threads = 3
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            tensmith.replace_onnxruntime()
+            tensmith.replace_onnxruntime()
+            assert Early(path, old_options).get_session_options().intra_op_num_threads == 3
+        first, second = (str(warning.message) for warning in caught)
+        assert "Used stays on onnxruntime" in first and "own SessionOptions" in second
+
+        from onnxruntime import *
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        for kind in (Early, Unused, InferenceSession, ort.InferenceSession, inner.InferenceSession):
+            session = kind(path, options)
+            assert isinstance(session, tensmith.InferenceSession)
+            assert (session.run(None, feed)[0] == old.run(None, feed)[0]).all()
+    """
+    onnx.save(product(), tmp_path / "model.onnx")
+    run_python(script, tmp_path / "model.onnx")
+
+
+def test_onnxruntime_s_tools_write_the_same_files_after_the_replacement(tmp_path):
+    script = """
+        import hashlib, os
+        import tensmith
+        from models import rows
+        os.chdir(sys.argv[1])
+        if sys.argv[2] == "first":
+            tensmith.replace_onnxruntime()
+        from onnxruntime import quantization
+        from onnxruntime.transformers.optimizer import optimize_model
+        if sys.argv[2] == "last":
+            tensmith.replace_onnxruntime()
+
+        class Reader(quantization.CalibrationDataReader):
+            feeds = iter([{"x": rows(0)}])
+            def get_next(self):
+                return next(self.feeds, None)
+
+        quantization.quant_pre_process("model.onnx", "prepared.onnx", skip_symbolic_shape=True)
+        quantization.quantize_static("prepared.onnx", "static.onnx", Reader())
+        quantization.quantize_dynamic("model.onnx", "dynamic.onnx")
+        optimize_model("model.onnx", opt_level=2).save_model_to_file("optimised.onnx")
+        for name in ("static.onnx", "dynamic.onnx", "optimised.onnx"):
+            print(hashlib.sha256(open(name, "rb").read()).hexdigest())
+            os.remove(name)
+    """
+    onnx.save(product(), tmp_path / "model.onnx")
+    never, first, last = (run_python(script, tmp_path, x) for x in ("never", "first", "last"))
+    assert never == first == last

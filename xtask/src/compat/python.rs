@@ -8,7 +8,10 @@ use crate::shell::{Result, ask, build_workspace, root, run};
 
 /// The release's tests that hold today's package to more than it promises, each with the reason.
 /// Only two reasons count: a refusal was since lifted, or the test pins a message's wording.
-const LEFT_OUT: &[(&str, &str)] = &[];
+const LEFT_OUT: &[(&str, &str)] = &[(
+    "python/tests/test_session.py::test_what_is_not_honoured_is_said",
+    "sessions have since gained I/O binding and profiling",
+)];
 
 pub fn check(release: &Path) -> Result {
     build_workspace()?;
