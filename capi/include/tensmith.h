@@ -94,7 +94,9 @@ typedef int32_t tensmith_kind;
 enum {
     TENSMITH_KIND_NONE = 0, /* an optional with no content */
     TENSMITH_KIND_TENSOR = 1,
-    TENSMITH_KIND_SEQUENCE = 2
+    TENSMITH_KIND_SEQUENCE = 2,
+    TENSMITH_KIND_STRINGS = 3, /* an array of strings */
+    TENSMITH_KIND_MAPS = 4     /* one map, or an array of maps that have the same keys */
 };
 
 /* Makes a dense, row-major tensor that borrows your `bytes` bytes at `data`. `shape` is copied.
@@ -122,6 +124,26 @@ size_t tensmith_tensor_bytes(const tensmith_value *tensor);
 size_t tensmith_sequence_length(const tensmith_value *sequence);
 /* NULL past the end. */
 const tensmith_value *tensmith_sequence_at(const tensmith_value *sequence, size_t index);
+
+/* Makes a row-major array of strings from copies of `count` items. An item is `lengths[i]` bytes of
+ * any value or, if `lengths` is NULL, ends with a zero byte. */
+tensmith_error *tensmith_strings_new(const int64_t *shape, size_t rank, const char *const *items,
+                                     const size_t *lengths, size_t count, tensmith_value **strings);
+/* These give 0 or NULL for a value of another kind. */
+size_t tensmith_strings_rank(const tensmith_value *strings);
+const int64_t *tensmith_strings_shape(const tensmith_value *strings);
+size_t tensmith_strings_count(const tensmith_value *strings);
+/* The bytes of a string, which do NOT end with a zero byte, and their number. NULL past the end. */
+const char *tensmith_strings_at(const tensmith_value *strings, size_t index, size_t *length);
+
+/* Makes maps that share the data of `keys`, a vector of I64 or of strings, and of `values`, a tensor
+ * or strings whose last axis has an entry for each key. Any axes before that one make it an array of
+ * maps. The two handles may then be freed. */
+tensmith_error *tensmith_maps_new(const tensmith_value *keys, const tensmith_value *values,
+                                  tensmith_value **maps);
+/* NULL for a value of another kind. */
+const tensmith_value *tensmith_maps_keys(const tensmith_value *maps);
+const tensmith_value *tensmith_maps_values(const tensmith_value *maps);
 
 /* ---- Models ---- */
 
@@ -153,9 +175,13 @@ const tensmith_port *tensmith_model_output(const tensmith_model *model, size_t i
 const char *tensmith_port_name(const tensmith_port *port);
 /* Whether an input may be left out, or an output may be of TENSMITH_KIND_NONE. */
 bool tensmith_port_is_optional(const tensmith_port *port);
-/* A tensor or a sequence. The functions below describe the tensor, or each one of the sequence. */
+/* The functions below describe the tensor, each one of the sequence, or the array of strings or of
+ * maps. A single map has rank 0. */
 tensmith_kind tensmith_port_kind(const tensmith_port *port);
+/* For maps, that of their values. 0 for strings. */
 tensmith_dtype tensmith_port_dtype(const tensmith_port *port);
+/* That of the keys of maps. 0 for strings, and for a port of another kind. */
+tensmith_dtype tensmith_port_key_dtype(const tensmith_port *port);
 /* -1 if any rank will do. */
 int64_t tensmith_port_rank(const tensmith_port *port);
 /* -1 if the size is dynamic, or there is no such axis. */

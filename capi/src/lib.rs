@@ -10,6 +10,7 @@ mod options;
 mod port;
 mod run;
 mod session;
+mod strings;
 mod value;
 
 use std::ffi::c_char;

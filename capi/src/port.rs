@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char};
 use std::ptr::null;
 
-use tensmith_runtime::{Dim, Signature, ValueType};
+use tensmith_runtime::{Dim, ElementType, Signature, ValueType};
 
 use crate::arguments::c_string;
 use crate::value::{Kind, dtype_code};
@@ -33,6 +33,7 @@ pub(crate) struct Port {
     is_optional: bool,
     kind: Kind,
     dtype: i32,
+    key_dtype: i32,
     /// Each axis's size and name, if the rank is known.
     dims: Option<Vec<(i64, Option<CString>)>>,
 }
@@ -43,10 +44,17 @@ impl Port {
         while let ValueType::Optional(inner) = content {
             content = inner;
         }
+        let number = |element: &ElementType| match element {
+            ElementType::Number(dtype) => Some(*dtype),
+            _ => None,
+        };
+        let keys = if let ValueType::Maps { keys, .. } = content { number(keys) } else { None };
         let (kind, dtype, dims) = match content {
             ValueType::Tensor { dtype, dims } => (Kind::Tensor, Some(*dtype), Some(dims)),
             ValueType::UnrankedTensor { dtype } => (Kind::Tensor, Some(*dtype), None),
             ValueType::Sequence { dtype, dims } => (Kind::Sequence, Some(*dtype), dims.as_ref()),
+            ValueType::Strings { dims } => (Kind::Strings, None, Some(dims)),
+            ValueType::Maps { values, dims, .. } => (Kind::Maps, number(values), Some(dims)),
             _ => (Kind::None, None, None),
         };
         let dim = |dim: &Dim| match dim {
@@ -59,6 +67,7 @@ impl Port {
             is_optional: !port.is_required(),
             kind,
             dtype: dtype.map_or(0, dtype_code),
+            key_dtype: keys.map_or(0, dtype_code),
             dims: dims.map(|dims| dims.iter().map(dim).collect()),
         }
     }
@@ -86,6 +95,11 @@ extern "C" fn tensmith_port_kind(port: Option<&Port>) -> Kind {
 #[unsafe(no_mangle)]
 extern "C" fn tensmith_port_dtype(port: Option<&Port>) -> i32 {
     port.map_or(0, |port| port.dtype)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tensmith_port_key_dtype(port: Option<&Port>) -> i32 {
+    port.map_or(0, |port| port.key_dtype)
 }
 
 #[unsafe(no_mangle)]

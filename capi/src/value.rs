@@ -21,6 +21,8 @@ pub(crate) enum Kind {
     None = 0,
     Tensor = 1,
     Sequence = 2,
+    Strings = 3,
+    Maps = 4,
 }
 
 /// A `tensmith_value`.
@@ -29,6 +31,9 @@ pub(crate) enum Value {
     None,
     Tensor(Tensor),
     Sequence(Vec<Value>),
+    Strings(runtime::Strings),
+    /// The keys and the values.
+    Maps(Box<[Value; 2]>),
 }
 
 #[derive(Clone)]
@@ -84,17 +89,18 @@ impl Loans {
                 let tensors = tensors.iter().map(|tensor| self.lend(tensor)?.into_tensor());
                 tensors.collect::<runtime::Result<Vec<_>>>()?.into()
             }
+            Value::Strings(strings) => strings.clone().into(),
+            Value::Maps(parts) => {
+                runtime::Maps::new(self.lend(&parts[0])?, self.lend(&parts[1])?)?.into()
+            }
         })
     }
 
     /// An output of the run. It is copied if the model passed an input through.
     pub(crate) fn detach(&self, output: runtime::Value) -> runtime::Result<Value> {
         Ok(match output {
-            runtime::Value::Tensor(mut tensor) => {
-                let (dtype, start) = (tensor.dtype(), tensor.bytes().as_ptr());
-                if self.0.iter().any(|loan| loan.contains(&start)) {
-                    tensor = runtime::Tensor::from_bytes(dtype, tensor.shape(), tensor.bytes())?;
-                }
+            runtime::Value::Tensor(tensor) => {
+                let (dtype, tensor) = (tensor.dtype(), self.own(&tensor)?);
                 let shape = tensor.shape().iter().map(|&size| size as i64).collect();
                 Value::Tensor(Tensor { dtype, shape, elements: Elements::Owned(tensor) })
             }
@@ -106,8 +112,23 @@ impl Loans {
                 let tensors = tensors.iter().map(|tensor| self.detach(tensor.clone().into()));
                 Value::Sequence(tensors.collect::<runtime::Result<_>>()?)
             }
+            runtime::Value::Strings(strings) => {
+                let (bytes, ends) = strings.parts();
+                Value::Strings(runtime::Strings::from_parts(self.own(bytes)?, self.own(ends)?)?)
+            }
+            runtime::Value::Maps(maps) => {
+                let keys = self.detach(maps.keys().clone())?;
+                Value::Maps(Box::new([keys, self.detach(maps.values().clone())?]))
+            }
             _ => Value::None,
         })
+    }
+
+    fn own(&self, tensor: &runtime::Tensor) -> runtime::Result<runtime::Tensor> {
+        match self.0.iter().any(|loan| loan.contains(&tensor.bytes().as_ptr())) {
+            true => runtime::Tensor::from_bytes(tensor.dtype(), tensor.shape(), tensor.bytes()),
+            false => Ok(tensor.clone()),
+        }
     }
 }
 
@@ -208,6 +229,8 @@ extern "C" fn tensmith_value_kind(value: Option<&Value>) -> Kind {
         None | Some(Value::None) => Kind::None,
         Some(Value::Tensor(_)) => Kind::Tensor,
         Some(Value::Sequence(_)) => Kind::Sequence,
+        Some(Value::Strings(_)) => Kind::Strings,
+        Some(Value::Maps(_)) => Kind::Maps,
     }
 }
 

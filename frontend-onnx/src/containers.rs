@@ -18,6 +18,9 @@ pub(crate) fn insert(
     tensor: Value,
     position: Option<Expr>,
 ) -> Result<Value> {
+    if matches!(b.ty(tensor), Type::Strings(_)) {
+        return Err(crate::lifting::no_containers());
+    }
     let (elements, dtype) = (sequence::element_type(b, list)?, b.dtype(tensor)?);
     if *elements.dims() == PartialDims::Empty && elements.dtype() != dtype {
         list = empty(b, dtype)?;

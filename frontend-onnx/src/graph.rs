@@ -7,13 +7,14 @@ use tensmith_frontend::meeting::meet;
 use tensmith_frontend::operators::Unsupported;
 use tensmith_frontend::versions::{Graph, Leaving, Version};
 use tensmith_ir::{Builder, Error, Expr, Result, Type, Value};
+use tensmith_ops::strings::constant_array;
 
 use crate::half::Precision;
 use crate::item::Item;
 use crate::model::{Callee, Model};
 use crate::node::Node;
 use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, ValueInfo};
-use crate::{containers, order, outside};
+use crate::{containers, lifting, order, outside};
 
 /// One inlined call of a function.
 struct Call<'a> {
@@ -113,11 +114,12 @@ impl<'a> Scope<'a> {
         let weights = self.model.weights;
         let dense = graph.initializer.iter().filter(|proto| used.contains(&*proto.name));
         let sparse = graph.sparse_initializer.iter().filter(|s| used.contains(&*s.values.name));
-        let dense = dense.map(|proto| (&proto.name, weights.dense(proto)));
-        let sparse = sparse.map(|proto| (&proto.values.name, weights.sparse(proto)));
-        for (name, tensor) in dense.chain(sparse) {
+        let dense = dense.map(|proto| (&proto.name, weights.array(proto)));
+        let sparse =
+            sparse.map(|proto| (&proto.values.name, weights.sparse(proto).map(Into::into)));
+        for (name, array) in dense.chain(sparse) {
             b.set_source(&format!("initializer {name:?}"));
-            self.bind(name, Some(Item::Plain(b.constant(tensor?)?)));
+            self.bind(name, Some(Item::Plain(constant_array(b, &array?)?)));
         }
         Ok(())
     }
@@ -161,9 +163,11 @@ impl<'a> Scope<'a> {
                 };
                 let operands =
                     inputs.into_iter().enumerate().map(operand).collect::<Result<_>>()?;
-                let node = Node::new(self, proto, opset, operands)?;
-                let values = (row.build)(b, &node)?;
-                node.check_all_read()?;
+                let values = lifting::build(b, proto, operands, |b, operands| {
+                    let node = Node::new(self, proto, opset, operands)?;
+                    let values = (row.build)(b, &node)?;
+                    node.check_all_read().map(|()| values)
+                })?;
                 let result = |(position, value)| {
                     b.name_long_dims(value).map(|value| precision.result(b, position, value))
                 };

@@ -133,14 +133,17 @@ const ELEMENTS: &str = "undefined float uint8 int8 uint16 int16 int32 int64 stri
     double uint32 uint64 complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 \
     float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2";
 
+fn element_name(code: i32) -> &'static str {
+    ELEMENTS.split(' ').nth(code as usize).unwrap_or("undefined")
+}
+
 fn spelled(ty: &TypeProto) -> String {
     match (&ty.tensor, &ty.sequence, &ty.optional) {
-        (Some(tensor), ..) => {
-            let element = ELEMENTS.split(' ').nth(tensor.elem_type as usize);
-            format!("tensor({})", element.unwrap_or("undefined"))
-        }
+        (Some(tensor), ..) => format!("tensor({})", element_name(tensor.elem_type)),
         (_, Some(sequence), _) => format!("seq({})", spelled(&sequence.element)),
         (.., Some(optional)) => format!("optional({})", spelled(&optional.element)),
-        _ => String::new(),
+        _ => ty.map.as_ref().map_or_else(String::new, |map| {
+            format!("map({},{})", element_name(map.key_type), spelled(&map.value_type))
+        }),
     }
 }

@@ -6,7 +6,7 @@ use tensmith_ir::{Builder, DType, Error, Expr, MAX_RANK, Result, Tensor, TensorT
 
 use crate::names::Sizes;
 use crate::proto::{Dimension, GraphProto, TensorProto, ValueInfo};
-use crate::signature::{container_type, fixed_size};
+use crate::signature::{container_type, fixed_size, map_type};
 use crate::weights::Weights;
 use crate::{Options, order, tensor};
 
@@ -33,7 +33,7 @@ pub(crate) struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    /// An input of a type that Tensmith lacks is left out if nothing reads it.
+    /// An input that does not hold numbers is left out if nothing reads it.
     pub fn new(graph: &'a GraphProto, options: &'a Options) -> Result<Self> {
         let constants: HashSet<&str> = graph.constant_names().collect();
         let used = order::needed(&graph.node, graph.output_names())?.names;
@@ -150,6 +150,9 @@ impl<'a> Inputs<'a> {
         rank: Option<usize>,
     ) -> Result<Type> {
         let ty = input.ty.as_ref().ok_or_else(|| Error::invalid("it has no type"))?;
+        if let Some(map) = &ty.map {
+            return map_type(map, Vec::new());
+        }
         let pinned = self.options.shapes().get(&input.name);
         let declared = input.dims().filter(|dims| rank.is_none_or(|rank| rank == dims.len()));
         let rank = pinned.map(Vec::len).or(rank).or(declared.map(<[_]>::len));
@@ -163,7 +166,7 @@ impl<'a> Inputs<'a> {
                 .or_else(|| fixed_size(&declared?[axis]))
                 .unwrap_or_else(|| b.fresh_size().into())
         };
-        Ok(Type::tensor(tensor::dtype(tensor.elem_type.into())?, (0..rank).map(dim)))
+        Ok(Type::array(tensor::element_type(tensor.elem_type.into())?, (0..rank).map(dim)))
     }
 }
 

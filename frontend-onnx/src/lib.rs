@@ -19,6 +19,7 @@
 
 mod containers;
 mod data;
+mod data_maps;
 mod files;
 mod graph;
 mod half;
@@ -27,6 +28,7 @@ pub mod header;
 mod import;
 mod inputs;
 mod item;
+mod lifting;
 mod model;
 mod names;
 mod node;

@@ -5,7 +5,9 @@ use std::ops::{Deref, Range};
 
 use tensmith_frontend::attributes::NodeAttributes;
 use tensmith_frontend::from_attribute;
-use tensmith_ir::{Builder, DType, Error, Expr, Result, Tensor, Value};
+use tensmith_ir::{
+    Builder, DType, ElementType, Error, Expr, Result, Strings, Tensor, Value, runtime,
+};
 
 use crate::containers::declared_rank;
 use crate::graph::Scope;
@@ -200,6 +202,8 @@ from_attribute! {
     bool, "0 or 1", |a| a.read(kind::INT, |a| Some(a.i != 0));
     usize, "an integer that is not negative", |a| a.read(kind::INT, |a| a.i.try_into().ok());
     DType, "an element type", |a| a.read(kind::INT, |a| Some(tensor::dtype(a.i))).transpose()?;
+    ElementType, "an element type",
+        |a| a.read(kind::INT, |a| Some(tensor::element_type(a.i))).transpose()?;
     f64, "a float", |a| a.read(kind::FLOAT, |a| Some(a.f.unwrap_or_default().into()));
     &'a str, "a string", |a| a.read(kind::STRING, |a| str::from_utf8(&a.s).ok());
     Vec<i64>, "a list of integers", |a| a.read(kind::INTS, |a| Some(a.ints.clone()));
@@ -211,6 +215,13 @@ from_attribute! {
         |a| a.read(kind::FLOATS, |a| Some(a.floats.iter().map(|&f| f.into()).collect()));
     Vec<&'a str>, "a list of strings",
         |a| a.read(kind::STRINGS, |a| a.strings.iter().map(|s| str::from_utf8(s).ok()).collect());
+    &'a [u8], "a string", |a| a.read(kind::STRING, |a| Some(&*a.s));
+    Strings, "a list of strings",
+        |a| a.read(kind::STRINGS, |a| Some(Strings::new(&[a.strings.len()], &a.strings))).transpose()?;
+    runtime::Value, "a tensor", |a| {
+        let proto = a.read(kind::TENSOR, |a| a.t.as_deref());
+        proto.map(|proto| a.scope.model.weights.array(proto)).transpose()?
+    };
     Tensor, "a tensor", |a| {
         let proto = a.read(kind::TENSOR, |a| a.t.as_deref());
         proto.map(|proto| a.scope.model.weights.dense(proto)).transpose()?

@@ -143,6 +143,8 @@ pub(crate) struct TensorProto {
     pub float_data: Vec<f32>,
     #[prost(int32, repeated, tag = "5")]
     pub int32_data: Vec<i32>,
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    pub string_data: Vec<Bytes>,
     #[prost(int64, repeated, tag = "7")]
     pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")]
@@ -187,15 +189,25 @@ pub(crate) struct ValueInfo {
     pub ty: Option<TypeProto>,
 }
 
-/// At most one field is set; none is for maps and the other types that are not supported.
+/// At most one field is set; none is for the types that are not supported.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct TypeProto {
     #[prost(message, optional, tag = "1")]
     pub tensor: Option<TensorTypeProto>,
     #[prost(message, optional, boxed, tag = "4")]
     pub sequence: Option<Box<Container>>,
+    #[prost(message, optional, boxed, tag = "5")]
+    pub map: Option<Box<MapTypeProto>>,
     #[prost(message, optional, boxed, tag = "9")]
     pub optional: Option<Box<Container>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct MapTypeProto {
+    #[prost(int32, tag = "1")]
+    pub key_type: i32,
+    #[prost(message, required, tag = "2")]
+    pub value_type: TypeProto,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -234,6 +246,7 @@ pub(crate) mod element_kind {
     pub const UNDEFINED: i32 = 0;
     pub const TENSOR: i32 = 1;
     pub const SEQUENCE: i32 = 3;
+    pub const MAP: i32 = 4;
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -245,6 +258,24 @@ pub(crate) struct SequenceProto {
     pub elem_type: i32,
     #[prost(message, repeated, tag = "3")]
     pub tensor_values: Vec<TensorProto>,
+    #[prost(message, repeated, tag = "6")]
+    pub map_values: Vec<MapProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "crate::wire")]
+pub(crate) struct MapProto {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(int32, tag = "2")]
+    pub key_type: i32,
+    #[prost(int64, repeated, tag = "3")]
+    pub keys: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    pub string_keys: Vec<Bytes>,
+    /// A tensor of one element for each key.
+    #[prost(message, required, tag = "5")]
+    pub values: SequenceProto,
 }
 
 #[derive(Clone, PartialEq, Message)]

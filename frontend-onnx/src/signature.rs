@@ -1,9 +1,11 @@
 //! The types that a file declares.
 
-use tensmith_ir::{Builder, Error, Expr, PartialDims, PartialType, Result, Type, Value};
+use tensmith_ir::{
+    Builder, DType, ElementType, Error, Expr, PartialDims, PartialType, Result, Type, Value,
+};
 
-use crate::proto::{Dimension, TensorTypeProto, TypeProto, ValueInfo};
-use crate::tensor;
+use crate::proto::{Dimension, MapTypeProto, TensorTypeProto, TypeProto, ValueInfo};
+use crate::{lifting, tensor};
 
 /// The type of a sequence or an optional, whose tensors have the `pinned` shape if there is one.
 pub(crate) fn container_type(ty: &TypeProto, pinned: Option<&Vec<usize>>) -> Result<Type> {
@@ -16,14 +18,29 @@ pub(crate) fn container_type(ty: &TypeProto, pinned: Option<&Vec<usize>>) -> Res
         _ => (Type::Optional, ty),
     };
     let tensor = element.tensor.as_ref().ok_or_else(|| {
-        Error::unsupported("only tensors, sequences of tensors and optionals are supported")
+        Error::unsupported(
+            "only tensors, maps, and sequences and optionals of tensors are supported",
+        )
     })?;
+    if tensor.elem_type == tensor::STRING {
+        return Err(lifting::no_containers());
+    }
     let dims = match (pinned, &tensor.shape) {
         (Some(dims), _) => PartialDims::Ranked(dims.iter().map(|&dim| Some(dim.into())).collect()),
         (None, Some(shape)) => PartialDims::Ranked(shape.dim.iter().map(fixed_size).collect()),
         (None, None) => PartialDims::Any,
     };
     Ok(wrap(PartialType::new(tensor::dtype(tensor.elem_type.into())?, dims)))
+}
+
+/// The type of an array of such maps.
+pub(crate) fn map_type(map: &MapTypeProto, dims: Vec<Expr>) -> Result<Type> {
+    let keys = tensor::element_type(map.key_type.into())?;
+    let has_plain_keys = [ElementType::Number(DType::I64), ElementType::String].contains(&keys);
+    let values = map.value_type.tensor.as_ref().filter(|_| has_plain_keys).ok_or_else(|| {
+        Error::unsupported("only maps from int64 or strings to numbers or strings are supported")
+    })?;
+    Ok(Type::Maps { keys, values: tensor::element_type(values.elem_type.into())?, dims })
 }
 
 /// A dim's size if it is a number. Some exporters write -1 for one that is not known.
@@ -44,10 +61,12 @@ pub(crate) fn check_output(b: &Builder, declared: &ValueInfo, value: Value) -> R
     let code = declared.ty.as_ref().and_then(innermost).map_or(0, |tensor| tensor.elem_type);
     let actual = match b.ty(value) {
         _ if code == 0 => return Ok(()),
-        Type::Sequence(ty) | Type::Optional(ty) | Type::OptionalSequence(ty) => ty.dtype(),
-        _ => b.dtype(value)?,
+        Type::Sequence(ty) | Type::Optional(ty) | Type::OptionalSequence(ty) => {
+            ElementType::Number(ty.dtype())
+        }
+        _ => b.element_type(value)?,
     };
-    match tensor::dtype(code.into())? {
+    match tensor::element_type(code.into())? {
         expected if expected == actual => Ok(()),
         expected => Err(b
             .invalid(format!("the model declares it as {expected}, but computes it as {actual}"))

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tensmith_ir::{DType, Error, Result, Tensor};
+use tensmith_ir::{DType, ElementType, Error, Result, Strings, Tensor, runtime};
 
 use crate::files::ExternalFiles;
 use crate::proto::{SparseTensorProto, TensorProto};
 
 /// The most bytes that a sparse tensor may take once it is dense.
 const MAX_DENSE_BYTES: usize = 1 << 30;
+
+/// ONNX's number for strings.
+pub(crate) const STRING: i32 = 8;
 
 const DTYPES: &[(i32, DType)] = &[
     (1, DType::F32),
@@ -41,11 +44,20 @@ const DTYPES: &[(i32, DType)] = &[
 pub(crate) fn dtype(code: i64) -> Result<DType> {
     let known = DTYPES.iter().find(|(known, _)| i64::from(*known) == code);
     known.map(|(_, dtype)| *dtype).ok_or_else(|| match code {
-        8 => Error::unsupported("tensors of strings are not supported"),
+        8 => Error::unsupported("only numbers are supported here, and no strings"),
         14 | 15 => Error::unsupported("tensors of complex numbers are not supported"),
         27 | 28 => Error::unsupported("6-bit floats are not supported"),
         _ => Error::invalid(format!("{code} is not the number of an element type")),
     })
+}
+
+/// As [`dtype`], or strings.
+pub(crate) fn element_type(code: i64) -> Result<ElementType> {
+    if code == STRING.into() {
+        Ok(ElementType::String)
+    } else {
+        dtype(code).map(ElementType::Number)
+    }
 }
 
 /// ONNX's number for `dtype`.
@@ -82,6 +94,16 @@ fn at_tensor(name: &str) -> impl Fn(Error) -> Error {
 /// The tensor that `proto` holds. Aligned raw data is not copied.
 pub(crate) fn decode(proto: &TensorProto, files: &ExternalFiles) -> Result<Tensor> {
     decode_unnamed(proto, files).map_err(at_tensor(&proto.name))
+}
+
+/// The tensor or the strings that `proto` holds.
+pub(crate) fn decode_array(proto: &TensorProto, files: &ExternalFiles) -> Result<runtime::Value> {
+    if proto.data_type != STRING {
+        return decode(proto, files).map(Into::into);
+    }
+    let strings =
+        shape(&proto.dims).and_then(|(shape, _)| Ok(Strings::new(&shape, &proto.string_data)?));
+    strings.map(Into::into).map_err(at_tensor(&proto.name))
 }
 
 fn decode_unnamed(proto: &TensorProto, files: &ExternalFiles) -> Result<Tensor> {
@@ -162,6 +184,18 @@ fn densify(proto: &SparseTensorProto, files: &ExternalFiles) -> Result<Tensor> {
         dense[offset * size..][..size].copy_from_slice(value);
     }
     Ok(tensor)
+}
+
+/// A tensor or strings as a message.
+pub(crate) fn encode_array(name: &str, array: &runtime::Value) -> Result<TensorProto> {
+    let runtime::Value::Strings(strings) = array else { return encode(name, array.as_tensor()?) };
+    Ok(TensorProto {
+        name: name.to_owned(),
+        dims: strings.shape().iter().map(|&dim| dim as i64).collect(),
+        data_type: STRING,
+        string_data: strings.iter().map(Bytes::copy_from_slice).collect(),
+        ..TensorProto::default()
+    })
 }
 
 /// `tensor` as a message with raw data.

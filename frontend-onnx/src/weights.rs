@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use tensmith_ir::{Result, Tensor};
+use tensmith_ir::{Result, Tensor, runtime};
 
 use crate::files::ExternalFiles;
 use crate::proto::{SparseTensorProto, TensorProto};
@@ -22,6 +22,14 @@ impl Weights {
 
     pub fn dense(&self, proto: &TensorProto) -> Result<Tensor> {
         self.once(proto, || tensor::decode(proto, &self.files))
+    }
+
+    /// A tensor, or strings.
+    pub fn array(&self, proto: &TensorProto) -> Result<runtime::Value> {
+        match proto.data_type {
+            tensor::STRING => tensor::decode_array(proto, &self.files),
+            _ => self.dense(proto).map(Into::into),
+        }
     }
 
     pub fn sparse(&self, proto: &SparseTensorProto) -> Result<Tensor> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tensmith_ir::{Error, Function, Result};
+use tensmith_ir::{Error, Expr, Function, Result};
 
 /// The highest rank that is tried.
 const MAX_RANK: usize = 6;
@@ -111,8 +111,8 @@ impl Search<'_> {
                 let facts = function.checked_facts();
                 let is_single = |name: &&str| {
                     let input = function.inputs().iter().find(|input| input.name() == *name);
-                    let ty = input.and_then(|input| function.ty(input.value()).as_tensor());
-                    ty.is_some_and(|ty| facts.holds(ty.elements().equals(1)))
+                    let dims = input.and_then(|input| function.ty(input.value()).dims());
+                    dims.is_some_and(|dims| facts.holds(dims.iter().product::<Expr>().equals(1)))
                 };
                 Outcome::Taken { are_single: self.names.iter().map(is_single).collect() }
             }

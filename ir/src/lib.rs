@@ -52,7 +52,7 @@ pub use target::{Arch, DotInstruction, DotProduct, Target};
 pub use tensmith_arith as arith;
 pub use tensmith_arith::{Expr, Facts, Proof, Sym};
 pub use tensmith_runtime as runtime;
-pub use tensmith_runtime::{DType, Tensor};
+pub use tensmith_runtime::{DType, ElementType, Strings, Tensor};
 pub use text::{dot, parse, parse_trusted};
 pub use types::{PartialDims, PartialType, TensorType, Type};
 pub use verify::verify;

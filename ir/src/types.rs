@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 use tensmith_arith::{Expr, Sym};
-use tensmith_runtime::{DType, Tensor};
+use tensmith_runtime::{DType, ElementType, Tensor};
 
 /// A tensor of known rank, with symbolic dims.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -129,6 +129,17 @@ pub enum Type {
     Optional(PartialType),
     /// A sequence or nothing.
     OptionalSequence(PartialType),
+    /// An array of strings with these dims. Only builtins read and write strings.
+    Strings(Vec<Expr>),
+    /// An array of maps that have the same keys, however many.
+    Maps {
+        /// What the keys are: `i64` or strings.
+        keys: ElementType,
+        /// What the values are.
+        values: ElementType,
+        /// None for a single map, and one for a list of maps.
+        dims: Vec<Expr>,
+    },
 }
 
 impl Type {
@@ -145,6 +156,32 @@ impl Type {
         }
     }
 
+    /// **Unstable.** A tensor or strings, with these dims.
+    pub fn array(element: ElementType, dims: impl IntoIterator<Item = impl Into<Expr>>) -> Self {
+        match element {
+            ElementType::Number(dtype) => Self::tensor(dtype, dims),
+            _ => Self::Strings(dims.into_iter().map(Into::into).collect()),
+        }
+    }
+
+    /// **Unstable.** The elements' type and the dims of a tensor or of strings.
+    pub fn as_array(&self) -> Option<(ElementType, &[Expr])> {
+        match self {
+            Self::Tensor(ty) => Some((ElementType::Number(ty.dtype), ty.dims())),
+            Self::Strings(dims) => Some((ElementType::String, dims)),
+            _ => None,
+        }
+    }
+
+    /// The dims of a tensor, of strings or of maps.
+    #[doc(hidden)]
+    pub fn dims(&self) -> Option<&[Expr]> {
+        match self {
+            Self::Maps { dims, .. } => Some(dims),
+            _ => self.as_array().map(|(_, dims)| dims),
+        }
+    }
+
     /// This type with every size changed.
     #[must_use]
     #[doc(hidden)]
@@ -152,6 +189,10 @@ impl Type {
         match self {
             Self::Tensor(ty) => Self::tensor(ty.dtype, ty.dims.iter().map(|&dim| change(dim))),
             Self::Shape(dims) => Self::Shape(dims.iter().map(|&dim| change(dim)).collect()),
+            Self::Strings(dims) => Self::Strings(dims.iter().map(|&dim| change(dim)).collect()),
+            &Self::Maps { keys, values, ref dims } => {
+                Self::Maps { keys, values, dims: dims.iter().map(|&dim| change(dim)).collect() }
+            }
             Self::Scalar(value) => Self::Scalar(change(*value)),
             Self::Tuple(fields) => Self::Tuple(fields.iter().map(|ty| ty.map(change)).collect()),
             Self::Sequence(ty) => Self::Sequence(ty.filter_map(&mut |dim| Some(change(dim)))),
@@ -167,7 +208,7 @@ impl Type {
     pub fn sizes(&self) -> Vec<Expr> {
         match self {
             Self::Tensor(ty) => ty.dims.to_vec(),
-            Self::Shape(dims) => dims.clone(),
+            Self::Shape(dims) | Self::Strings(dims) | Self::Maps { dims, .. } => dims.clone(),
             Self::Scalar(value) => vec![*value],
             Self::Tuple(fields) => fields.iter().flat_map(Self::sizes).collect(),
             _ => Vec::new(),
@@ -224,7 +265,12 @@ impl Type {
             (Self::Tensor(a), Self::Tensor(b)) => {
                 a.dtype == b.dtype && a.dims.len() == b.dims.len()
             }
-            (Self::Shape(a), Self::Shape(b)) => a.len() == b.len(),
+            (Self::Shape(a), Self::Shape(b)) | (Self::Strings(a), Self::Strings(b)) => {
+                a.len() == b.len()
+            }
+            (Self::Maps { keys, values, dims }, Self::Maps { keys: k, values: v, dims: d }) => {
+                (keys, values, dims.len()) == (k, v, d.len())
+            }
             (Self::Scalar(_), Self::Scalar(_)) => true,
             (Self::Tuple(a), Self::Tuple(b)) => {
                 a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.same_form(b))
@@ -247,11 +293,15 @@ fn write_list<T: fmt::Display>(
         .try_for_each(|(index, item)| write!(f, "{}{item}", if index == 0 { "" } else { ", " }))
 }
 
+fn write_sizes(f: &mut fmt::Formatter<'_>, head: &dyn fmt::Display, sizes: &[Expr]) -> fmt::Result {
+    write!(f, "{head}[")?;
+    write_list(f, sizes)?;
+    f.write_str("]")
+}
+
 impl fmt::Display for TensorType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}[", self.dtype)?;
-        write_list(f, &self.dims)?;
-        f.write_str("]")
+        write_sizes(f, &self.dtype, &self.dims)
     }
 }
 
@@ -276,10 +326,10 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tensor(ty) => ty.fmt(f),
-            Self::Shape(dims) => {
-                f.write_str("shape[")?;
-                write_list(f, dims)?;
-                f.write_str("]")
+            Self::Shape(dims) => write_sizes(f, &"shape", dims),
+            Self::Strings(dims) => write_sizes(f, &"string", dims),
+            Self::Maps { keys, values, dims } => {
+                write_sizes(f, &format_args!("map<{keys}, {values}>"), dims)
             }
             Self::Scalar(value) => write!(f, "scalar[{value}]"),
             Self::Tuple(fields) => {

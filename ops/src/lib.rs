@@ -35,6 +35,7 @@ mod index;
 mod layout;
 pub mod lists;
 mod loss;
+pub mod maps;
 mod nn;
 pub mod optional;
 mod quantized;
@@ -44,6 +45,7 @@ mod reduce;
 mod registry;
 pub mod sequence;
 mod signal;
+pub mod strings;
 pub mod trees;
 
 pub use attention::*;

@@ -12,9 +12,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyList;
 use tensmith::runtime::Result;
-use tensmith::{DType, Tensor, Value};
+use tensmith::{DType, Maps, Strings, Tensor, Value};
 
 use crate::errors::exception;
+use crate::text;
 
 /// `tensmith._arrays`. It imports NumPy, which the command does without.
 pub fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
@@ -73,6 +74,8 @@ pub fn borrow(value: &Bound<'_, PyAny>, dtype: DType) -> PyResult<Option<Tensor>
 pub enum Owned {
     Tensor(Elements),
     Sequence(Vec<Elements>),
+    Strings(Strings),
+    Maps(Maps),
     None,
 }
 
@@ -81,6 +84,8 @@ impl Owned {
     pub fn new(value: Value) -> Result<Self> {
         Ok(match value {
             Value::None => Self::None,
+            Value::Strings(strings) => Self::Strings(strings),
+            Value::Maps(maps) => Self::Maps(maps),
             Value::Sequence(tensors) => {
                 let tensors = Arc::unwrap_or_clone(tensors).into_iter();
                 Self::Sequence(tensors.map(Elements::new).collect::<Result<_>>()?)
@@ -96,6 +101,8 @@ impl Owned {
                 let arrays = all.into_iter().map(|elements| elements.into_array(py));
                 Ok(PyList::new(py, arrays.collect::<PyResult<Vec<_>>>()?)?.into_any())
             }
+            Self::Strings(strings) => text::object_array(py, &strings),
+            Self::Maps(maps) => text::dicts(py, &maps),
             Self::None => Ok(py.None().into_bound(py)),
         }
     }

@@ -11,6 +11,7 @@ mod language;
 mod model;
 mod onnx_header;
 mod session;
+mod text;
 
 use std::ffi::OsString;
 

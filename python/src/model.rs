@@ -11,30 +11,43 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use tensmith::runtime::program::Program;
-use tensmith::runtime::{self, Dim, LaunchRecord, Port, ValueType};
-use tensmith::{DType, Outputs, RunOptions, Tensor, Value};
+use tensmith::runtime::{self, Dim, ElementType, LaunchRecord, Port, ValueType};
+use tensmith::{DType, Maps, Outputs, RunOptions, Tensor, Value};
 
 use crate::arrays::{self, Owned};
 use crate::errors::{exception, guarded};
 use crate::interrupt::{self, CancelFlag};
 use crate::session::Session;
+use crate::text;
 
 /// What a port holds, apart from whether it may be `None`.
 struct Content<'a> {
-    dtype: DType,
+    element: ElementType,
     dims: Option<&'a [Dim]>,
-    is_sequence: bool,
+    form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Array,
+    Sequence,
+    Maps { keys: ElementType },
 }
 
 fn content(ty: &ValueType) -> tensmith::Result<Content<'_>> {
-    let (dtype, dims, is_sequence) = match ty {
+    use ElementType::Number;
+    let (element, dims, form) = match ty {
         ValueType::Optional(inner) => return content(inner),
-        ValueType::Tensor { dtype, dims } => (*dtype, Some(&dims[..]), false),
-        ValueType::UnrankedTensor { dtype } => (*dtype, None, false),
-        ValueType::Sequence { dtype, dims } => (*dtype, dims.as_deref(), true),
+        ValueType::Tensor { dtype, dims } => (Number(*dtype), Some(&dims[..]), Form::Array),
+        ValueType::UnrankedTensor { dtype } => (Number(*dtype), None, Form::Array),
+        ValueType::Sequence { dtype, dims } => (Number(*dtype), dims.as_deref(), Form::Sequence),
+        ValueType::Strings { dims } => (ElementType::String, Some(&dims[..]), Form::Array),
+        &ValueType::Maps { keys, values, ref dims } if dims.len() <= 1 => {
+            (values, Some(&dims[..]), Form::Maps { keys })
+        }
         other => Err(tensmith::ir::Error::unsupported(format!("Python has no {other}")))?,
     };
-    Ok(Content { dtype, dims, is_sequence })
+    Ok(Content { element, dims, form })
 }
 
 /// The fields of a `tensmith.Port`, in order.
@@ -45,10 +58,11 @@ pub struct PortFields<'py>(
     Option<Bound<'py, PyTuple>>,
     bool,
     bool,
+    Option<Bound<'py, PyArrayDescr>>,
 );
 
 fn describe<'py>(py: Python<'py>, port: &Port) -> PyResult<PortFields<'py>> {
-    let Content { dtype, dims, is_sequence } = content(port.ty()).map_err(exception)?;
+    let Content { element, dims, form } = content(port.ty()).map_err(exception)?;
     let size = |dim: &Dim| match dim {
         Dim::Fixed(size) => size.into_py_any(py),
         Dim::Named(name) => name.into_py_any(py),
@@ -56,8 +70,14 @@ fn describe<'py>(py: Python<'py>, port: &Port) -> PyResult<PortFields<'py>> {
     };
     let shape =
         |dims: &[Dim]| PyTuple::new(py, dims.iter().map(size).collect::<PyResult<Vec<_>>>()?);
-    let (dtype, shape) = (arrays::descriptor(py, dtype)?.clone(), dims.map(shape).transpose()?);
-    Ok(PortFields(port.name().to_owned(), dtype, shape, is_sequence, !port.is_required()))
+    let dtype = |element| match element {
+        ElementType::Number(dtype) => arrays::descriptor(py, dtype).cloned(),
+        // Importing the helpers reports a missing NumPy as an `ImportError`.
+        _ => arrays::helpers(py).map(|_| PyArrayDescr::object(py)),
+    };
+    let keys = if let Form::Maps { keys } = form { Some(dtype(keys)?) } else { None };
+    let (name, shape) = (port.name().to_owned(), dims.map(shape).transpose()?);
+    Ok(PortFields(name, dtype(element)?, shape, form == Form::Sequence, !port.is_required(), keys))
 }
 
 /// A kernel's name, its source nodes and its types, then its start and its duration in nanoseconds.
@@ -82,14 +102,13 @@ enum Code {
 #[pyclass(frozen, module = "tensmith._native")]
 pub struct Model {
     code: Code,
-    /// Each input's dtype, and whether it is a sequence.
-    inputs: HashMap<String, (DType, bool)>,
+    inputs: HashMap<String, (ElementType, Form)>,
 }
 
 impl Model {
     pub fn new(program: Program) -> tensmith::Result<Self> {
         let expects = |port: &Port| {
-            content(port.ty()).map(|held| (port.name().to_owned(), (held.dtype, held.is_sequence)))
+            content(port.ty()).map(|held| (port.name().to_owned(), (held.element, held.form)))
         };
         let inputs = program.signature().inputs().iter().map(expects).collect::<Result<_, _>>()?;
         let code = match tensmith::Model::from_program(program.clone()) {
@@ -179,21 +198,40 @@ impl Model {
         converted: &mut bool,
     ) -> PyResult<Value> {
         // The runtime words the errors for an unknown name and a misplaced `None`.
-        let Some(&(dtype, is_sequence)) = self.inputs.get(name).filter(|_| !value.is_none()) else {
+        let Some(&(element, form)) = self.inputs.get(name).filter(|_| !value.is_none()) else {
             return Ok(Value::None);
         };
-        let mut tensor = |value: &Bound<'_, PyAny>| match arrays::borrow(value, dtype)? {
-            Some(tensor) => Ok(tensor),
-            None => {
-                *converted = true;
-                convert(name, value, dtype)
-            }
+        let mut array = |value: &Bound<'_, PyAny>, element| -> PyResult<Value> {
+            let ElementType::Number(dtype) = element else {
+                return text::strings(name, value).map(Into::into);
+            };
+            let borrowed = arrays::borrow(value, dtype)?;
+            *converted |= borrowed.is_none();
+            borrowed.map_or_else(|| convert(name, value, dtype), Ok).map(Into::into)
         };
-        if is_sequence && (value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>()) {
-            let tensors = value.try_iter()?.map(|element| tensor(&element?));
-            return Ok(tensors.collect::<PyResult<Vec<_>>>()?.into());
+        match form {
+            Form::Sequence
+                if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() =>
+            {
+                let tensor =
+                    |item: PyResult<_>| array(&item?, element)?.into_tensor().map_err(exception);
+                Ok(value.try_iter()?.map(tensor).collect::<PyResult<Vec<_>>>()?.into())
+            }
+            Form::Maps { keys } => {
+                let parts =
+                    arrays::helpers(value.py())?.call_method1("keys_and_values", (name, value))?;
+                let maps = Maps::new(
+                    array(&parts.get_item(0)?, keys)?,
+                    array(&parts.get_item(1)?, element)?,
+                );
+                let refused = |cause: runtime::Error| runtime::Error::Input {
+                    name: name.to_owned(),
+                    problem: cause.to_string(),
+                };
+                Ok(maps.map_err(refused).map_err(exception)?.into())
+            }
+            _ => array(value, element),
         }
-        Ok(tensor(value)?.into())
     }
 }
 

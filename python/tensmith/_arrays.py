@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,47 @@ def dense(name: str, value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
     return np.asarray(array, dtype if dtype.isnative else dtype.newbyteorder(), order="C")
 
 
+def shape_and_strings(name: str, value: Any) -> tuple[tuple[int, ...], list[Any]]:
+    """The shape and the elements of the input `name`, which is to hold strings."""
+    is_plain = isinstance(value, (str, bytes, list, tuple))
+    try:
+        array = np.asarray(value, object if is_plain else None)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise InputError(f"input `{name}`: {cause}") from cause
+    if array.size and array.dtype.kind not in "OSTU":
+        raise InputError(f"input `{name}`: expected strings, got {array.dtype} elements")
+    items: list[Any] = array.ravel().tolist()
+    if is_plain:
+        for kind in set(map(type, items)):
+            if not issubclass(kind, (str, bytes)):
+                raise InputError(f"input `{name}`: expected strings, got a {kind.__name__}")
+    return array.shape, items
+
+
+def encoded(name: str, item: Any) -> bytes:
+    """An element of an array of objects that is not plain text.
+
+    A number or `None`, by which a table marks a missing value, is spelled out as in onnxruntime.
+    """
+    if item is not None and not isinstance(item, (str, int, float, np.number, np.bool_)):
+        raise InputError(f"input `{name}`: expected strings, got a {type(item).__name__}")
+    try:
+        return str(item).encode("utf-8", "surrogateescape")
+    except UnicodeError as cause:
+        raise InputError(f"input `{name}`: {cause}") from cause
+
+
+def keys_and_values(name: str, value: Any) -> tuple[list[Any], list[Any]]:
+    """Those of a dict, or the keys and the rows of values of a list of dicts."""
+    if isinstance(value, Mapping):
+        return list(value), list(value.values())
+    if isinstance(value, (list, tuple)) and value and all(isinstance(x, Mapping) for x in value):
+        if any(row.keys() != value[0].keys() for row in value):
+            raise InputError(f"input `{name}`: the dicts of a list must all have the same keys")
+        return list(value[0]), [[row[key] for key in value[0]] for row in value]
+    raise InputError(f"input `{name}`: expected a dict, got a {type(value).__name__}")
+
+
 def token_list(value: Any) -> list[int]:
     """The integers of a 1-d array or a list."""
     try:
@@ -127,8 +169,10 @@ def overlap(first: Any, second: Any) -> bool:
 
 
 def _to_torch(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
-        return value and [_to_torch(element) for element in value]
+    if isinstance(value, list):
+        return [_to_torch(element) for element in value]
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        return value
     torch = sys.modules["torch"]
     if value.dtype.isbuiltin != _USER_DEFINED:
         return torch.from_numpy(value)

@@ -29,12 +29,15 @@ class Port:
 
     name: str
     dtype: np.dtype[Any]
+    """It is `object` for strings."""
     shape: tuple[int | str | None, ...] | None
     """For each dim its size, its name, or `None` for any size. It is `None` if the rank is free."""
     sequence: bool = False
     """Whether the value is a list of arrays, each of this dtype and shape."""
     optional: bool = False
     """Whether the input may be left out, or the output may be `None`."""
+    keys: np.dtype[Any] | None = None
+    """The keys' dtype, if the value is a dict. With a dim in `shape`, it is a list of dicts."""
 
 
 class Model:

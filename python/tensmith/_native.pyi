@@ -25,7 +25,9 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Dims: TypeAlias = list[int | str | None]
 _ValueInfo: TypeAlias = tuple[str, str, _Dims | None]
 _Launch: TypeAlias = tuple[str, str, str, int, int]
-_PortFields: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str | None, ...] | None, bool, bool]
+_PortFields: TypeAlias = tuple[
+    str, np.dtype[Any], tuple[int | str | None, ...] | None, bool, bool, np.dtype[Any] | None
+]
 
 class _Options(TypedDict):
     shapes: list[tuple[str, list[int]]]

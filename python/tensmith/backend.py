@@ -100,7 +100,9 @@ class Backend(base.Backend):
 def _value_info(name: str, value: Any) -> onnx.ValueInfoProto:
     is_sequence = isinstance(value, list) and bool(value) and isinstance(value[0], np.ndarray)
     array = np.asarray(value[0] if is_sequence else value)
-    element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    element = onnx.helper.np_dtype_to_tensor_dtype(
+        np.dtype(object) if array.dtype.kind in "STU" else array.dtype
+    )
     if is_sequence:
         return onnx.helper.make_tensor_sequence_value_info(name, element, None)
     return onnx.helper.make_tensor_value_info(name, element, array.shape)

@@ -33,6 +33,7 @@ pub mod float_mode;
 mod lazy_number;
 #[allow(unsafe_code)]
 mod loader;
+mod maps;
 #[allow(unsafe_code)]
 mod memory;
 mod minifloat;
@@ -43,6 +44,7 @@ pub mod replace;
 mod run;
 mod session;
 mod signature;
+mod strings;
 mod tensor;
 #[allow(unsafe_code)]
 mod threads;
@@ -52,6 +54,7 @@ mod vm;
 
 pub use dtype::DType;
 pub use error::{Error, Result};
+pub use maps::Maps;
 #[doc(hidden)]
 pub use memory::trim_heap;
 pub use model::Model;
@@ -61,5 +64,6 @@ pub use run::{LaunchRecord, Outputs, RunOptions, ThreadSpan};
 pub use session::Rehearsal;
 pub use session::Session;
 pub use signature::{Dim, Port, Signature, ValueType};
+pub use strings::{Strings, StringsWriter};
 pub use tensor::{Element, MAX_DIM, Tensor};
-pub use value::Value;
+pub use value::{ElementType, Value};

@@ -127,8 +127,17 @@ impl Outputs {
 
     /// The output of that name, which must be a tensor.
     pub fn tensor(&self, name: &str) -> Result<&Tensor> {
+        self.named(name)?.as_tensor()
+    }
+
+    /// The output of that name, which must be strings.
+    pub fn strings(&self, name: &str) -> Result<&crate::Strings> {
+        self.named(name)?.as_strings()
+    }
+
+    fn named(&self, name: &str) -> Result<&Value> {
         let unknown = || invalid!("the model has no output `{name}`; it has {:?}", self.names);
-        self.get(name).ok_or_else(unknown)?.as_tensor()
+        self.get(name).ok_or_else(unknown)
     }
 
     /// Each output with its name.

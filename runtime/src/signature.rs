@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize};
 use smallvec::SmallVec;
 
-use crate::{DType, Error, Result, Tensor, Value};
+use crate::{DType, ElementType, Error, Result, Tensor, Value};
 
 /// The size of one dimension of an input or output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +61,20 @@ pub enum ValueType {
     },
     /// A value of the inner type, or [`Value::None`].
     Optional(#[serde(deserialize_with = "read_content")] Box<ValueType>),
+    /// An array of [`Strings`](crate::Strings).
+    Strings {
+        /// One entry per dimension.
+        dims: Vec<Dim>,
+    },
+    /// [`Maps`](crate::Maps), with any number of keys.
+    Maps {
+        /// What the keys are.
+        keys: ElementType,
+        /// What the values are.
+        values: ElementType,
+        /// None for a single map, and one for a list of maps.
+        dims: Vec<Dim>,
+    },
 }
 
 /// Reads what an optional holds, which is never another optional: a file could nest those until
@@ -110,7 +124,7 @@ impl From<Port> for StoredPort {
 impl Port {
     pub(crate) fn new(name: &str, checked: ValueType, has_default: bool) -> Self {
         let mut ty = checked.clone();
-        if let ValueType::Tensor { dims, .. } = &mut ty {
+        if let ValueType::Tensor { dims, .. } | ValueType::Strings { dims } = &mut ty {
             for dim in dims {
                 if let Dim::Named(name) = dim {
                     name.truncate(Dim::unnumbered(name).len());
@@ -137,6 +151,10 @@ impl Port {
 
     fn error(&self, problem: String) -> Error {
         Error::Input { name: self.name.clone(), problem }
+    }
+
+    fn mismatch(&self, found: &str, why: &str) -> Error {
+        self.error(format!("expected {}, got {found}: {why}", self.ty))
     }
 }
 
@@ -250,6 +268,14 @@ impl<'a> NamedSizes<'a> {
             (ValueType::Sequence { dtype, dims }, Value::Sequence(elements)) => elements
                 .iter()
                 .try_for_each(|tensor| self.check_tensor(port, *dtype, dims.as_deref(), tensor)),
+            (ValueType::Strings { dims }, Value::Strings(strings)) => {
+                self.check_dims(port, dims, strings.shape(), &|| value.describe())
+            }
+            (ValueType::Maps { keys, values, dims }, Value::Maps(maps))
+                if maps.element_types() == (*keys, *values) =>
+            {
+                self.check_dims(port, dims, maps.shape(), &|| value.describe())
+            }
             _ => Err(port.error(format!("expected {}, got {}", port.ty, value.describe()))),
         }
     }
@@ -272,13 +298,21 @@ impl<'a> NamedSizes<'a> {
         found: DType,
         shape: &[usize],
     ) -> Result<()> {
-        let mismatch = |why: String| {
-            Err(port.error(format!("expected {}, got {found}{shape:?}: {why}", port.ty)))
-        };
+        let describe = || format!("{found}{shape:?}");
         if found != dtype {
-            return mismatch(format!("the dtype must be {dtype}"));
+            return Err(port.mismatch(&describe(), &format!("the dtype must be {dtype}")));
         }
-        let Some(dims) = dims else { return Ok(()) };
+        dims.map_or(Ok(()), |dims| self.check_dims(port, dims, shape, &describe))
+    }
+
+    fn check_dims(
+        &mut self,
+        port: &'a Port,
+        dims: &'a [Dim],
+        shape: &[usize],
+        describe: &dyn Fn() -> String,
+    ) -> Result<()> {
+        let mismatch = |why: String| Err(port.mismatch(&describe(), &why));
         if dims.len() != shape.len() {
             return mismatch(format!("the rank must be {}", dims.len()));
         }
@@ -323,6 +357,10 @@ impl fmt::Display for ValueType {
                 write!(f, "sequence<{dtype}[{}]>", dims.as_deref().map_or("..".to_owned(), list))
             }
             ValueType::Optional(content) => write!(f, "optional<{content}>"),
+            ValueType::Strings { dims } => write!(f, "string[{}]", list(dims)),
+            ValueType::Maps { keys, values, dims } => {
+                write!(f, "map<{keys}, {values}>[{}]", list(dims))
+            }
         }
     }
 }

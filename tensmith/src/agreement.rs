@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{DType, Tensor, Value};
+use crate::{DType, Strings, Tensor, Value};
 
 /// How far a float may be off, as a part of its own size plus that of its tensor's mean element.
 const TOLERANCE: f64 = 1e-3;
@@ -18,6 +18,8 @@ pub(crate) enum Difference {
     Form { found: String, expected: String },
     /// In `count` of a tensor's elements. The rest describes the worst.
     Elements { dtype: DType, count: usize, of: usize, at: Vec<usize>, bits: [u64; 2] },
+    /// In some strings. This is the first.
+    Strings { at: Vec<usize>, texts: [String; 2] },
 }
 
 /// Whether all values agree, within the default tolerance.
@@ -36,8 +38,21 @@ pub(crate) fn difference(
     if found_form != expected_form {
         return Some(Difference::Form { found: found_form, expected: expected_form });
     }
-    let mut pairs = tensors(found).iter().zip(tensors(expected));
-    pairs.find_map(|(found, expected)| element_difference(found, expected, tolerance))
+    match (found, expected) {
+        (Value::Strings(found), Value::Strings(expected)) => string_difference(found, expected),
+        (Value::Maps(found), Value::Maps(expected)) => {
+            difference(found.keys(), expected.keys(), None)
+                .or_else(|| difference(found.values(), expected.values(), tolerance))
+        }
+        _ => (tensors(found).iter().zip(tensors(expected)))
+            .find_map(|(found, expected)| element_difference(found, expected, tolerance)),
+    }
+}
+
+fn string_difference(found: &Strings, expected: &Strings) -> Option<Difference> {
+    let first = found.iter().zip(expected.iter()).position(|(a, b)| a != b)?;
+    let texts = [found, expected].map(|all| String::from_utf8_lossy(all.get(first)).into_owned());
+    Some(Difference::Strings { at: position(first, expected.shape()), texts })
 }
 
 fn tensors(value: &Value) -> &[Tensor] {
@@ -54,7 +69,7 @@ fn form(value: &Value) -> String {
     match value {
         Value::Tensor(_) => types,
         Value::Sequence(_) => format!("a sequence ({types})"),
-        _ => "none".to_owned(),
+        _ => value.describe(),
     }
 }
 
@@ -115,6 +130,9 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Form { found, expected } => write!(f, "it is {found}, not {expected}"),
+            Self::Strings { at, texts: [found, expected] } => {
+                write!(f, "at {at:?} is {found:?}, not {expected:?}")
+            }
             Self::Elements { dtype, count, of, at, bits } => {
                 let [found, expected] = bits.map(|bits| match dtype {
                     DType::F64 => format!("{:?}", dtype.decode(bits)),

@@ -54,7 +54,9 @@ pub use tensmith_frontend::operators;
 pub use tensmith_ir as ir;
 pub use tensmith_passes as passes;
 pub use tensmith_runtime as runtime;
-pub use tensmith_runtime::{DType, Model, Outputs, RunOptions, Session, Signature, Tensor, Value};
+pub use tensmith_runtime::{
+    DType, Maps, Model, Outputs, RunOptions, Session, Signature, Strings, Tensor, Value,
+};
 pub use tune::{TuneReport, Tuner};
 
 /// Compiles the model at `path` for this machine. Its format is told by its content, and its

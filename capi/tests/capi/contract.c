@@ -1,4 +1,4 @@
-/* Holds the library to what its header says, on contract.tsir and stream.tsir. */
+/* Holds the library to what its header says, on contract.tsir, stream.tsir and words.tsir. */
 #define _POSIX_C_SOURCE 200809L
 
 #include <tensmith.h>
@@ -311,6 +311,54 @@ static void a_session_carries_state(void) {
     tensmith_session_free(session);
 }
 
+static bool string_is(const tensmith_value *strings, size_t index, const char *bytes, size_t size) {
+    size_t length;
+    const char *found = tensmith_strings_at(strings, index, &length);
+    return found && length == size && !memcmp(found, bytes, size);
+}
+
+static void strings_and_maps_go_in_and_out(void) {
+    tensmith_model *doubler;
+    OK(tensmith_model_load("words.tsm", &doubler));
+    const tensmith_port *port = tensmith_model_input(doubler, 0);
+    assert(tensmith_port_kind(port) == TENSMITH_KIND_STRINGS && !tensmith_port_dtype(port));
+    assert(!strcmp(tensmith_port_dim_name(port, 0), "n"));
+    port = tensmith_model_output(doubler, 1);
+    assert(tensmith_port_kind(port) == TENSMITH_KIND_MAPS && tensmith_port_rank(port) == 0);
+    assert(tensmith_port_dtype(port) == TENSMITH_DTYPE_F32 && !tensmith_port_key_dtype(port));
+
+    const int64_t two[] = {2};
+    const char *items[] = {"a\0b", ""};
+    float data[] = {1, 2};
+    tensmith_value *words, *keys, *values, *scores, *outputs[2];
+    FAILS(tensmith_strings_new(two, 1, items, NULL, 1, &words), ARGUMENT, "needs 2 strings");
+    FAILS(tensmith_strings_new(two, 1, NULL, NULL, 2, &words), ARGUMENT, "items");
+    FAILS(tensmith_strings_new((int64_t[]){-1}, 1, NULL, NULL, 0, &words), ARGUMENT, "negative");
+    OK(tensmith_strings_new(two, 1, items, (size_t[]){3, 0}, 2, &words));
+    OK(tensmith_strings_new(two, 1, items, NULL, 2, &keys));
+    OK(tensmith_tensor_new(TENSMITH_DTYPE_F32, two, 1, data, 8, &values));
+    FAILS(tensmith_maps_new(values, keys, &scores), ARGUMENT, "i64 or string keys");
+    FAILS(tensmith_maps_new(keys, NULL, &scores), ARGUMENT, "`values` is null");
+    OK(tensmith_maps_new(keys, values, &scores));
+    free_all((tensmith_value *[]){keys, values, NULL});
+
+    const tensmith_value *inputs[] = {words, scores, words};
+    FAILS(tensmith_model_run(doubler, NULL, NULL, inputs + 1, 2, outputs, 2), INPUT, "string[n]");
+    OK(tensmith_model_run(doubler, NULL, NULL, inputs, 2, outputs, 2));
+    data[1] = 0;
+    const tensmith_value *doubled = outputs[0], *same = outputs[1];
+    assert(tensmith_value_kind(doubled) == TENSMITH_KIND_STRINGS && !tensmith_maps_keys(doubled));
+    assert(tensmith_strings_rank(doubled) == 1 && tensmith_strings_shape(doubled)[0] == 2);
+    assert(tensmith_strings_count(doubled) == 2 && !tensmith_strings_at(doubled, 2, NULL));
+    assert(string_is(doubled, 0, "a\0ba\0b", 6) && string_is(doubled, 1, "", 0));
+    assert(tensmith_value_kind(same) == TENSMITH_KIND_MAPS && !tensmith_strings_count(same));
+    assert(string_is(tensmith_maps_keys(same), 0, "a", 1));
+    assert(element(tensmith_maps_values(same), 1) == 2);
+    free_all((tensmith_value *[]){words, scores, outputs[0]});
+    tensmith_value_free(outputs[1]);
+    tensmith_model_free(doubler);
+}
+
 int main(void) {
     OK(tensmith_model_load("model.tsm", &model));
     the_signature_is_described();
@@ -322,6 +370,7 @@ int main(void) {
     threads_share_a_model_and_a_value();
     an_output_outlives_its_model();
     a_session_carries_state();
+    strings_and_maps_go_in_and_out();
     puts(tensmith_version());
     return 0;
 }

@@ -70,6 +70,7 @@ fn assert_the_contract_holds(library: &Path) {
         compiler.compile_to_file(source("tests/capi/contract.tsir"), path(name)).unwrap();
     }
     Compiler::new().compile_to_file(source("tests/capi/stream.tsir"), path("stream.tsm")).unwrap();
+    Compiler::new().compile_to_file(source("tests/capi/words.tsir"), path("words.tsm")).unwrap();
     let mut bytes = fs::read(path("model.tsm")).unwrap();
     fs::write(path("cut.tsm"), &bytes[..bytes.len() / 2]).unwrap();
     *bytes.last_mut().unwrap() ^= 1;

@@ -1,7 +1,8 @@
-//! Changes of dtype, with ONNX's rules for the 8-bit floats.
+//! Changes of dtype, with ONNX's rules for the 8-bit floats and onnxruntime's for strings.
 
-use tensmith_ir::{Builder, DType, Result, Scalar, Value};
+use tensmith_ir::{Builder, DType, ElementType, Result, Scalar, Value};
 use tensmith_ops as ops;
+use tensmith_ops::strings::{self, Notation};
 
 use super::{Row, plain, row};
 use crate::node::Node;
@@ -9,18 +10,24 @@ use crate::node::Node;
 pub(super) const ROWS: &[Row] = &[
     row("BitCast", 26, |b, n| plain(b, n, ops::Bitcast { to: n.required("to")? })),
     row("Cast", 6, |b, n| cast(b, n, n.required("to")?)),
-    row("CastLike", 15, |b, n| cast(b, n, b.dtype(n.input(1)?)?)),
+    row("CastLike", 15, |b, n| cast(b, n, b.element_type(n.input(1)?)?)),
 ];
 
 /// The bits of an `f64`'s fraction.
 const FRACTION_BITS: i64 = 52;
 
-fn cast(b: &mut Builder, n: &Node<'_>, to: DType) -> Result<Vec<Value>> {
+fn cast(b: &mut Builder, n: &Node<'_>, to: ElementType) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let saturate = n.get_or("saturate", true)?;
     // What is added to the fraction before it is dropped.
     let one = 1 << FRACTION_BITS;
     let carry = n.choice("round_mode", &[("up", one - 1), ("down", 0), ("nearest", one / 2)])?;
+    let (x, to) = match (strings::are_strings(b, x), to) {
+        (true, ElementType::Number(to)) => (strings::parse(b, x, to)?, to),
+        (false, ElementType::Number(to)) => (x, to),
+        (true, _) => return Ok(vec![x]),
+        (false, _) => return Ok(vec![strings::format(b, x, Notation::Digits(8))?]),
+    };
     let is_unsigned_zero = matches!(to, DType::F8E4M3FNUZ | DType::F8E5M2FNUZ);
     Ok(vec![match to {
         _ if b.dtype(x)? == to => x,

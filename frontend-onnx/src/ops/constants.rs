@@ -1,6 +1,6 @@
 //! Operators that make a tensor from their attributes and from sizes.
 
-use tensmith_ir::{Builder, DType, Error, Result, Tensor, Value};
+use tensmith_ir::{Builder, DType, Error, Result, Strings, Tensor, Value, runtime};
 use tensmith_ops as ops;
 
 use super::{Row, row};
@@ -23,18 +23,23 @@ fn constant(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let floats = |shape: &[usize], values: &[f64]| {
         Tensor::from_vec(shape, values.iter().map(|&value| value as f32).collect())
     };
-    let given = [
-        n.get::<Tensor>("value")?.map(Ok),
+    let numbers = [
         n.get("sparse_value")?.map(|Sparse(dense)| Ok(dense)),
         n.get("value_float")?.map(|value| floats(&[], &[value])),
         n.get::<Vec<f64>>("value_floats")?.map(|values| floats(&[values.len()], &values)),
         n.get::<i64>("value_int")?.map(|value| Tensor::from_slice(&[], &[value])),
         n.get::<Vec<i64>>("value_ints")?.map(|values| Tensor::from_vec(&[values.len()], values)),
     ];
-    let mut given = given.into_iter().flatten();
+    let others = [
+        n.get::<runtime::Value>("value")?.map(Ok),
+        n.get::<&[u8]>("value_string")?.map(|value| Strings::new(&[], [value]).map(Into::into)),
+        n.get::<Strings>("value_strings")?.map(|values| Ok(values.into())),
+    ];
+    let numbers = numbers.into_iter().flatten().map(|tensor| tensor.map(Into::into));
+    let mut given = numbers.chain(others.into_iter().flatten());
     match (given.next(), given.next()) {
-        (Some(tensor), None) => Ok(vec![b.constant(tensor?)?]),
-        _ => Err(Error::invalid("it must have exactly one value, and that must be numeric")),
+        (Some(array), None) => Ok(vec![ops::strings::constant_array(b, &array?)?]),
+        _ => Err(Error::invalid("it must have exactly one value")),
     }
 }
 

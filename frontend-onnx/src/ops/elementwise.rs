@@ -28,7 +28,10 @@ pub(super) const ROWS: &[Row] = &[
     row("Cos", 7, |b, n| plain(b, n, ops::Cos)),
     row("Cosh", 9, |b, n| plain(b, n, ops::Cosh)),
     row("Div", 1, |b, n| binary(b, n, ops::Div)),
-    row("Equal", 1, |b, n| binary(b, n, ops::Equal)),
+    row("Equal", 1, |b, n| match ops::strings::are_strings(b, n.input(0)?) {
+        true => Ok(vec![ops::strings::equal(b, n.input(0)?, n.input(1)?)?]),
+        false => binary(b, n, ops::Equal),
+    }),
     row("Erf", 9, |b, n| plain(b, n, ops::Erf)),
     row("Exp", 1, |b, n| plain(b, n, ops::Exp)),
     row("Expm1", 29, |b, n| plain(b, n, ops::Expm1)),

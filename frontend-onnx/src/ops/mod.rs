@@ -28,6 +28,7 @@ mod scatter;
 mod search;
 mod sequence;
 mod signal;
+mod text;
 mod window;
 
 use std::collections::{BTreeMap, HashSet};
@@ -70,6 +71,7 @@ const FAMILIES: &[&[Row]] = &[
     search::ROWS,
     sequence::ROWS,
     signal::ROWS,
+    text::ROWS,
 ];
 
 /// Builds a node's outputs. It may give more than the node names.

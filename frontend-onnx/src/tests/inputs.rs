@@ -108,7 +108,6 @@ fn what_no_output_needs_may_be_of_any_type() {
             .model()
     };
     assert_eq!(model("y").run(&[scalar(1_f32)]).unwrap(), [scalar(-1_f32)]);
-    assert_mentions(model("y text").refusal(), &["input \"text\"", "strings"]);
 }
 
 #[test]

@@ -306,7 +306,7 @@ impl Builder {
             (Optional(_), Tensor(_) | Optional(_)) | (Tensor(_), Optional(_)) => Optional,
             _ if a.same_form(b) => {
                 let mut others = b.sizes().into_iter();
-                let is_size = matches!(a, Tensor(_));
+                let is_size = a.dims().is_some();
                 return Some(
                     a.map(&mut |size| merge(self, size, others.next().unwrap_or(size), is_size)),
                 );

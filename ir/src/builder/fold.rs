@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensmith_arith::{Expr, Sym};
-use tensmith_runtime::{DType, Tensor};
+use tensmith_runtime::{DType, Strings, Tensor};
 
 use super::Builder;
 use crate::scalar::{BinaryOp, Body, Inst, UnaryOp};
@@ -25,6 +25,7 @@ pub(super) enum Known {
     /// The elements of a small integer tensor, where they are known.
     Ints(Arc<[Option<Expr>]>),
     Fields(Arc<[Value]>),
+    Strings(Strings),
 }
 
 impl Known {

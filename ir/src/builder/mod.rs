@@ -6,6 +6,7 @@ mod fold;
 mod fold_builtin;
 mod open;
 mod sizes;
+mod strings;
 mod structured;
 mod tuples;
 
@@ -127,7 +128,7 @@ impl Builder {
         let binds = self.bind_symbols(symbols, &ty)?;
         self.frame.region.binds.extend(binds);
         for (_, leaf) in ty.leaves() {
-            let dims = leaf.as_tensor().map_or(&[][..], TensorType::dims).iter();
+            let dims = leaf.dims().unwrap_or_default().iter();
             let unproved = dims.map(|dim| dim.greater_eq(0)).filter(|e| e.as_const().is_none());
             unproved.for_each(|is_size| self.frame.facts.assume(is_size));
         }
@@ -162,14 +163,14 @@ impl Builder {
         ty.as_tensor().ok_or_else(|| self.invalid(format!("expected a tensor, found {ty}")))
     }
 
-    /// A tensor's dims, as simple as what is known here makes them.
+    /// The dims of a tensor or of strings, as simple as what is known here makes them.
     pub fn dims(&self, value: Value) -> Result<Vec<Expr>> {
-        Ok(self.tensor(value)?.dims().iter().map(|&dim| self.simplify(dim)).collect())
+        Ok(self.array(value)?.1.iter().map(|&dim| self.simplify(dim)).collect())
     }
 
-    /// A tensor's rank.
+    /// The rank of a tensor or of strings.
     pub fn rank(&self, value: Value) -> Result<usize> {
-        Ok(self.tensor(value)?.dims().len())
+        Ok(self.array(value)?.1.len())
     }
 
     /// A tensor's dtype.
@@ -238,7 +239,10 @@ impl Builder {
         if let Some(results) = self.fold_builtin(name, inputs, ints, &types) {
             return results.into_iter().map(|result| self.constant(result)).collect();
         }
-        self.push_binding(NodeKind::Builtin(name.into(), ints.to_vec()), inputs, types, Vec::new())
+        let kind = NodeKind::Builtin(name.into(), ints.to_vec());
+        let results = self.push_binding(kind, inputs, types, Vec::new())?;
+        self.note_constant_strings(name, inputs, &results);
+        Ok(results)
     }
 
     /// Adds a fused group, whose first tensors are `inputs`. Its loads and stores are trusted.
@@ -261,19 +265,19 @@ impl Builder {
     }
 
     fn new_value(&mut self, ty: Type) -> Result<Value> {
-        if let Type::Tensor(tensor) = &ty {
-            if tensor.dims().len() > MAX_RANK {
+        if let Some(dims) = ty.dims() {
+            if dims.len() > MAX_RANK {
                 return Err(Error::limit(format!("a tensor has more than {MAX_RANK} dims")));
             }
-            if tensor.dims().iter().any(|dim| dim.as_const().is_some_and(|size| size < 0)) {
-                return Err(Error::invalid(format!("{tensor} has a negative dim")));
+            if dims.iter().any(|dim| dim.as_const().is_some_and(|size| size < 0)) {
+                return Err(Error::invalid(format!("{ty} has a negative dim")));
             }
-            for size in tensor.dims().iter().copied().chain([tensor.elements()]) {
+            for size in dims.iter().copied().chain([dims.iter().product()]) {
                 if size.is_unknown() {
                     return Err(Error::size_overflow());
                 }
                 if size.as_const().is_some_and(|size| size > tensmith_arith::MAX_SIZE) {
-                    return Err(Error::limit(format!("{tensor} is too large for any memory")));
+                    return Err(Error::limit(format!("{ty} is too large for any memory")));
                 }
             }
         }
@@ -348,7 +352,7 @@ impl Builder {
             if !self.in_scope(symbol) {
                 self.frame.symbols.insert(symbol);
                 self.taken_names.insert(symbol.name());
-                if matches!(ty, Type::Tensor(_)) {
+                if ty.dims().is_some() {
                     self.dim_symbols.insert(symbol);
                 }
                 bound.push(symbol);

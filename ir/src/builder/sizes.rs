@@ -141,7 +141,7 @@ impl Builder {
     /// more than once, so a chain of them would grow exponentially.
     #[doc(hidden)]
     pub fn name_long_dims(&mut self, value: Value) -> Result<Value> {
-        if !self.ty(value).as_tensor().is_some_and(|ty| ty.dims().iter().copied().any(is_long)) {
+        if !self.ty(value).as_array().is_some_and(|(_, dims)| dims.iter().copied().any(is_long)) {
             return Ok(value);
         }
         let mut dims = self.dims(value)?;
@@ -152,7 +152,7 @@ impl Builder {
             self.frame.named_dims.insert(*dim, symbol);
             *dim = symbol.into();
         }
-        self.match_cast(value, Type::tensor(self.dtype(value)?, dims))
+        self.match_cast(value, Type::array(self.element_type(value)?, dims))
     }
 
     /// What the type and the known elements of `value` say of the symbols that `pattern` would
@@ -168,7 +168,7 @@ impl Builder {
         let is_naming = |&(actual, expected): &(Option<Expr>, Expr)| {
             actual.is_some_and(|actual| is_long(actual) && actual != expected)
         };
-        if matches!(pattern, Type::Tensor(_)) && pairs.iter().any(is_naming) {
+        if pattern.as_array().is_some() && pairs.iter().any(is_naming) {
             return Ok((Vec::new(), false));
         }
         let mut learnt: Vec<(Sym, Expr)> = Vec::new();

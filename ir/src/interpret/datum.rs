@@ -49,7 +49,8 @@ impl Datum {
         match self {
             Self::Leaf(runtime::Value::Tensor(tensor)) => TensorType::of(tensor).to_string(),
             Self::Leaf(runtime::Value::Sequence(all)) => format!("{} tensors", all.len()),
-            Self::Leaf(_) => "nothing".to_owned(),
+            Self::Leaf(runtime::Value::None) => "nothing".to_owned(),
+            Self::Leaf(other) => other.describe(),
             Self::Tuple(fields) => {
                 format!("({})", fields.iter().map(Self::describe).collect::<Vec<_>>().join(", "))
             }
@@ -58,7 +59,7 @@ impl Datum {
 
     /// Lists each size of `ty` beside the one found here; `None` if the forms differ.
     pub(super) fn pair_sizes(&self, ty: &Type, pairs: &mut Vec<(Expr, i64)>) -> Option<()> {
-        use runtime::Value::{None as Nothing, Sequence, Tensor};
+        use runtime::Value::{Maps, None as Nothing, Sequence, Strings, Tensor};
         match (self, ty) {
             (Self::Tuple(fields), Type::Tuple(types)) if fields.len() == types.len() => {
                 fields.iter().zip(types).try_for_each(|(field, ty)| field.pair_sizes(ty, pairs))
@@ -78,6 +79,14 @@ impl Datum {
             (Self::Leaf(Sequence(all)), Type::Sequence(ty) | Type::OptionalSequence(ty)) => {
                 all.iter().try_for_each(|tensor| pair_dims(tensor, ty, pairs))
             }
+            (Self::Leaf(Strings(strings)), Type::Strings(dims)) => {
+                pair_shape(strings.shape(), dims, pairs)
+            }
+            (Self::Leaf(Maps(maps)), Type::Maps { keys, values, dims })
+                if maps.element_types() == (*keys, *values) =>
+            {
+                pair_shape(maps.shape(), dims, pairs)
+            }
             (Self::Leaf(Nothing), Type::Optional(_) | Type::OptionalSequence(_)) => Some(()),
             _ => None,
         }
@@ -88,6 +97,11 @@ impl From<Tensor> for Datum {
     fn from(tensor: Tensor) -> Self {
         Self::Leaf(tensor.into())
     }
+}
+
+fn pair_shape(shape: &[usize], dims: &[Expr], pairs: &mut Vec<(Expr, i64)>) -> Option<()> {
+    pairs.extend(dims.iter().zip(shape).map(|(&dim, &size)| (dim, size as i64)));
+    (shape.len() == dims.len()).then_some(())
 }
 
 fn pair_dims(tensor: &Tensor, ty: &PartialType, pairs: &mut Vec<(Expr, i64)>) -> Option<()> {

@@ -99,7 +99,7 @@ fn bind_inputs(
                     .with_remedy("let it stand alone as a dim of some parameter")
             })?;
             // The function relies on the range of a size, which only a tensor's dim is sure to have.
-            let is_dim = ty.as_tensor().is_some() && declared == symbol.into();
+            let is_dim = ty.dims().is_some() && declared == symbol.into();
             if symbol.is_size() && !is_dim {
                 holds = holds.and(value.greater_eq(0)).and(value.less_eq(MAX_SIZE));
             }

@@ -91,12 +91,11 @@ fn shown_name(dim: Sym) -> String {
 /// tensor that matters. The samples of a batch never meet, but each token of attention on `[s, 64]`
 /// meets all the others.
 fn batches(function: &Function) -> FxHashSet<Sym> {
-    let leading = function.inputs().iter().filter_map(|input| {
-        match function.ty(input.value()).as_tensor()?.dims() {
+    let leading =
+        function.inputs().iter().filter_map(|input| match function.ty(input.value()).dims()? {
             [first, _, ..] => first.as_sym(),
             _ => None,
-        }
-    });
+        });
     let mut batches: FxHashSet<Sym> = leading.collect();
     let elements = |dims: &[Expr], leading_size: i64| -> f64 {
         let value =

@@ -32,6 +32,12 @@ fn value_type(ty: &Type, symbols: &FxHashSet<Sym>) -> Result<ValueType> {
             let dims = tensor.dims().iter().copied().map(dim).collect();
             ValueType::Tensor { dtype: tensor.dtype(), dims }
         }
+        (Type::Strings(dims), _) => {
+            ValueType::Strings { dims: dims.iter().copied().map(dim).collect() }
+        }
+        (&Type::Maps { keys, values, ref dims }, _) => {
+            ValueType::Maps { keys, values, dims: dims.iter().copied().map(dim).collect() }
+        }
         (Type::Sequence(elements), _) => sequence(elements),
         (Type::OptionalSequence(elements), _) => ValueType::Optional(Box::new(sequence(elements))),
         (Type::Optional(content), _) => {

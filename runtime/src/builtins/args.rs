@@ -53,6 +53,11 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// The next input, which must be strings.
+    pub fn strings(&mut self) -> Result<crate::Strings> {
+        self.value()?.as_strings().cloned()
+    }
+
     /// Whether an integer is left.
     pub fn has_int(&self) -> bool {
         !self.ints.is_empty()

@@ -30,6 +30,7 @@ mod combine;
 mod coupling;
 mod determinant;
 mod join;
+mod maps;
 mod optional;
 mod order;
 mod pace;
@@ -39,6 +40,7 @@ mod registered;
 mod rows;
 mod sequence;
 mod sort;
+mod strings;
 mod trees;
 
 use std::sync::atomic::AtomicU64;
@@ -68,6 +70,14 @@ const FAMILIES: &[Table] = &[
     determinant::TABLE,
     random::TABLE,
     cache::TABLE,
+    maps::TABLE,
+    strings::case::TABLE,
+    strings::hash::TABLE,
+    strings::moves::TABLE,
+    strings::numbers::TABLE,
+    strings::pairs::TABLE,
+    strings::pieces::TABLE,
+    strings::regex::TABLE,
 ];
 
 enum Body {

@@ -2,7 +2,7 @@
 
 use super::args::size;
 use super::pace::Pace;
-use super::sort::sort_first;
+use super::sort::{sort_first, sort_positions};
 use super::{Args, Table};
 use crate::error::invalid;
 use crate::memory::vector_for;
@@ -82,7 +82,7 @@ fn rows(args: &mut Args<'_>) -> Result<Vec<Value>> {
         order.iter_mut().zip(0..).for_each(|(slot, row)| *slot = row);
         // Each comparison decodes its keys again.
         let cost = width.max(1).saturating_mul(4).min(STRETCH);
-        sort_first(order, count, cost, pace, &|&a, &b| keys(a).cmp(keys(b)).then(a.cmp(&b)))
+        sort_positions(order, cost, pace, &|a, b| keys(a).cmp(keys(b)))
     })
 }
 

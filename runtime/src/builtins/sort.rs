@@ -45,6 +45,17 @@ pub(super) fn sort_first<T: Copy>(
     pace.advance(items.len() * cost)
 }
 
+/// Orders positions by `compare`, and equal ones by themselves. It is not generic, as each copy of
+/// the sort takes many kilobytes.
+pub(super) fn sort_positions(
+    positions: &mut [i64],
+    cost: usize,
+    pace: &mut Pace<'_>,
+    compare: &dyn Fn(i64, i64) -> Ordering,
+) -> Result<()> {
+    sort_first(positions, positions.len(), cost, pace, &|&a, &b| compare(a, b).then(a.cmp(&b)))
+}
+
 /// About the median, or something just past the first `count` if those are fewer than half. The
 /// samples are random, so that no input makes them bad.
 fn choose_pivot<T: Copy>(items: &[T], count: usize, compare: &impl Fn(&T, &T) -> Ordering) -> T {

@@ -144,7 +144,7 @@ pub enum Instr {
     Select { dst: Int, condition: Int, a: Int, b: Int },
     /// `dst = src`
     Copy { dst: Int, src: Int },
-    /// Gives the size of `tensor` along `axis`.
+    /// Gives the size along `axis` of `tensor`, which may also be strings or maps.
     Dim { dst: Int, tensor: Obj, axis: u32 },
     /// Reads consecutive integer or `Bool` elements.
     Read { dst: Vec<Int>, buffer: Buffer, dtype: DType },

@@ -133,7 +133,7 @@ impl Run<'_> {
             }
             Instr::Copy { dst, src } => frame.set_int(dst, frame.int(src)),
             Instr::Dim { dst, tensor, axis } => {
-                let size = frame.tensor(tensor)?.shape().get(axis as usize).copied();
+                let size = frame.value(tensor).shape().and_then(|s| s.get(axis as usize).copied());
                 frame
                     .set_int(dst, size.ok_or_else(|| invalid!("there is no axis {axis}"))? as i128);
             }

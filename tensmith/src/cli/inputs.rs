@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 use tensmith_ir::symbols::first_spelling;
 use tensmith_ir::{Expr, Sym};
 use tensmith_passes::Estimates;
-use tensmith_runtime::{Dim, Port, ValueType};
+use tensmith_runtime::{Dim, ElementType, Port, ValueType};
 
 use super::args::Call;
 use super::{note, text};
-use crate::{DType, Error, Result, Signature, Tensor, Value, tensor_files};
+use crate::{DType, Error, Maps, Result, Signature, Strings, Tensor, Value, tensor_files};
 
 /// Values by the names of their inputs.
 pub(super) type Feed = IndexMap<String, Value>;
@@ -28,7 +28,7 @@ pub(super) fn gather(call: &Call, signature: &Signature) -> Result<Feed> {
         feed.extend(tensor_files::read_inputs(path, signature)?);
     }
     for (name, path) in &args.input {
-        feed.insert(name.clone(), tensor_files::read_npy(path)?.into());
+        feed.insert(name.clone(), tensor_files::read_npy_value(path)?);
     }
     Ok(feed)
 }
@@ -99,8 +99,25 @@ impl Maker<'_> {
                 let shape = self.shape(dims).ok_or_else(refusal)?;
                 Ok(vec![self.tensor(*dtype, &shape)?].into())
             }
+            ValueType::Strings { dims } => {
+                let shape = self.shape(dims).ok_or_else(refusal)?;
+                self.array(ElementType::String, &shape)
+            }
+            ValueType::Maps { keys, values, dims } => {
+                let shape = [self.shape(dims).ok_or_else(refusal)?, vec![1]].concat();
+                Ok(Maps::new(self.array(*keys, &[1])?, self.array(*values, &shape)?)?.into())
+            }
             _ => Err(refusal()),
         }
+    }
+
+    /// Every string is `1`, which serves as a word or as a number.
+    fn array(&mut self, element: ElementType, shape: &[usize]) -> Result<Value> {
+        if let ElementType::Number(dtype) = element {
+            return Ok(self.tensor(dtype, shape)?.into());
+        }
+        let count = Tensor::zeros(DType::I64, shape)?.len();
+        Ok(Strings::new(shape, std::iter::repeat_n("1", count))?.into())
     }
 
     fn shape(&mut self, dims: &[Dim]) -> Option<Vec<usize>> {

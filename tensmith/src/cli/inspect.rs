@@ -231,9 +231,11 @@ fn describe(port: &Port, required: Option<bool>) -> PortReport {
         content = inner;
     }
     let (dtype, dims) = match content {
-        ValueType::Tensor { dtype, dims } => (Some(dtype), Some(dims)),
-        ValueType::Sequence { dtype, dims } => (Some(dtype), dims.as_ref()),
-        ValueType::UnrankedTensor { dtype } => (Some(dtype), None),
+        ValueType::Tensor { dtype, dims } => (Some(dtype.name()), Some(dims)),
+        ValueType::Sequence { dtype, dims } => (Some(dtype.name()), dims.as_ref()),
+        ValueType::UnrankedTensor { dtype } => (Some(dtype.name()), None),
+        ValueType::Strings { dims } => (Some("string"), Some(dims)),
+        ValueType::Maps { values, dims, .. } => (Some(values.name()), Some(dims)),
         _ => (None, None),
     };
     let dim = |dim: &Dim| match dim {
@@ -244,7 +246,7 @@ fn describe(port: &Port, required: Option<bool>) -> PortReport {
     PortReport {
         name: port.name().to_owned(),
         ty: port.ty().to_string(),
-        dtype: dtype.map(|dtype| dtype.name()),
+        dtype,
         dims: dims.map(|dims| dims.iter().map(dim).collect()),
         required,
     }

@@ -5,9 +5,10 @@ use tensmith_runtime::{Port, Rehearsal};
 use super::args::Run;
 use super::inputs::{self, Feed};
 use super::{session, text};
-use crate::{Result, RunOptions, Tensor, Value, tensor_files};
+use crate::{Result, RunOptions, Strings, Tensor, Value, tensor_files};
 
 const SHOWN_ELEMENTS: usize = 10;
+const SHOWN_BYTES: usize = 200;
 
 pub(super) fn run(args: &Run) -> Result<String> {
     let call = &args.call;
@@ -38,8 +39,17 @@ pub(super) fn run(args: &Run) -> Result<String> {
 }
 
 fn summary((port, value): (&Port, &Value)) -> String {
-    let name = text::printable(port.name(), &[]);
+    lines(&text::printable(port.name(), &[]), value)
+}
+
+fn lines(name: &str, value: &Value) -> String {
     match value {
+        Value::Strings(strings) => format!("{name}: {}", describe_strings(strings)),
+        Value::Maps(maps) => {
+            format!("{name}: {}\n", value.describe())
+                + &lines(&format!("{name}.keys"), maps.keys())
+                + &lines(&format!("{name}.values"), maps.values())
+        }
         Value::Tensor(tensor) => format!("{name}: {}", describe(tensor)),
         Value::Sequence(elements) => {
             let head = format!("{name}: a sequence of {}\n", text::count(elements.len(), "tensor"));
@@ -50,6 +60,19 @@ fn summary((port, value): (&Port, &Value)) -> String {
         }
         _ => format!("{name}: none\n"),
     }
+}
+
+fn describe_strings(strings: &Strings) -> String {
+    let spell = |item: &[u8]| {
+        let text = String::from_utf8_lossy(item);
+        let rest = if text.len() > SHOWN_BYTES { "..." } else { "" };
+        format!("{:?}{rest}", &text[..text.floor_char_boundary(SHOWN_BYTES)])
+    };
+    let mut elements: Vec<_> = strings.iter().take(SHOWN_ELEMENTS).map(spell).collect();
+    if strings.len() > SHOWN_ELEMENTS {
+        elements.push("...".to_owned());
+    }
+    format!("string{:?}\n  [{}]\n", strings.shape(), elements.join(", "))
 }
 
 /// The type and the first elements, and the range of all if there are more.

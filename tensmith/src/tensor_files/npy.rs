@@ -1,9 +1,12 @@
 //! NumPy's `.npy` format.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use npyz::{Endianness, NpyHeader, Order, WriterBuilder};
-use tensmith_runtime::{DType, Tensor};
+use tensmith_runtime::{DType, Tensor, Value};
+
+use super::npy_strings;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -26,7 +29,7 @@ const DTYPES: &[(&str, DType)] = &[
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
 
-fn damaged(cause: impl Display) -> String {
+pub(super) fn damaged(cause: impl Display) -> String {
     format!("is not a .npy array, or is damaged ({cause})")
 }
 
@@ -58,47 +61,74 @@ fn check_header(bytes: &[u8]) -> Result<(), String> {
     product.map(drop).ok_or_else(|| damaged("its dims are too large, or are not plain numbers"))
 }
 
-pub(super) fn decode(mut bytes: &[u8]) -> Result<Tensor, String> {
+pub(super) fn decode(mut bytes: &[u8]) -> Result<Value, String> {
     check_header(bytes)?;
     let header = NpyHeader::from_reader(&mut bytes).map_err(damaged)?;
     let npyz::DType::Plain(element) = header.dtype() else { return Err(not_numbers("records")) };
     let code = element.to_string();
-    let known = DTYPES.iter().find(|(known, _)| code.get(1..) == Some(known));
-    let &(_, dtype) = known.ok_or_else(|| not_numbers(format_args!("elements of type {code}")))?;
     let shape: Vec<_> = header.shape().iter().map(|&dim| dim as usize).collect();
-    let refused = |cause| super::unreadable(cause, |cause| damaged(cause));
-    let stored = Tensor::from_bytes(dtype, &shape, bytes).map_err(refused)?;
-
-    let is_swapped = element.endianness() == Endianness::Big;
-    if !is_swapped && header.order() == Order::C {
-        return Ok(stored);
-    }
-    let element_at = |mut index: usize| {
+    let stored_at = |mut index: usize| {
         let mut position = 0;
         for (&dim, &stride) in shape.iter().zip(header.strides()).rev() {
             position += index % dim * stride as usize;
             index /= dim;
         }
-        let bits = stored.bits(position);
+        position
+    };
+    match code.get(1..2) {
+        Some("S" | "U") => {
+            return npy_strings::decode(&element, &shape, bytes, &stored_at).map(Into::into);
+        }
+        Some("O") => {
+            return Err(
+                "holds pickled objects, which are never read; save strings with astype(str)".into(),
+            );
+        }
+        _ => {}
+    }
+    let known = DTYPES.iter().find(|(known, _)| code.get(1..) == Some(known));
+    let &(_, dtype) = known.ok_or_else(|| not_numbers(format_args!("elements of type {code}")))?;
+    let refused = |cause| super::unreadable(cause, |cause| damaged(cause));
+    let stored = Tensor::from_bytes(dtype, &shape, bytes).map_err(refused)?;
+
+    let is_swapped = element.endianness() == Endianness::Big;
+    if !is_swapped && header.order() == Order::C {
+        return Ok(stored.into());
+    }
+    let element_at = |index: usize| {
+        let bits = stored.bits(stored_at(index));
         if is_swapped { bits.swap_bytes() >> (64 - 8 * dtype.size()) } else { bits }
     };
-    Tensor::from_bits(dtype, &shape, (0..stored.len()).map(element_at)).map_err(refused)
+    Tensor::from_bits(dtype, &shape, (0..stored.len()).map(element_at))
+        .map(Into::into)
+        .map_err(refused)
 }
 
-pub(super) fn encode(name: &str, tensor: &Tensor) -> Result<Vec<u8>, String> {
-    Ok([&header(name, tensor)?, tensor.bytes()].concat())
+pub(super) fn encode(name: &str, array: &Value) -> Result<Vec<u8>, String> {
+    Ok(header_and_elements(name, array)?.concat())
 }
 
-/// What comes before the elements.
-pub(super) fn header(name: &str, tensor: &Tensor) -> Result<Vec<u8>, String> {
+pub(super) fn header_and_elements<'a>(
+    name: &str,
+    array: &'a Value,
+) -> Result<[Cow<'a, [u8]>; 2], String> {
+    if let Value::Strings(strings) = array {
+        let (code, elements) = npy_strings::encode(name, strings)?;
+        return Ok([header(&code, strings.shape())?.into(), elements.into()]);
+    }
+    let tensor = array.as_tensor().map_err(|cause| cause.to_string())?;
     let dtype = tensor.dtype();
     let Some((code, _)) = DTYPES.iter().find(|(_, ours)| *ours == dtype) else {
         return Err(format!("cannot hold `{name}`, as NumPy has no {dtype}; write .safetensors"));
     };
-    let failed = |cause: &dyn Display| format!("cannot be written: {cause}");
     let order = if dtype.size() == 1 { '|' } else { '<' };
-    let element = format!("{order}{code}").parse().map_err(|cause| failed(&cause))?;
-    let shape: Vec<_> = tensor.shape().iter().map(|&dim| dim as u64).collect();
+    Ok([header(&format!("{order}{code}"), tensor.shape())?.into(), tensor.bytes().into()])
+}
+
+fn header(code: &str, shape: &[usize]) -> Result<Vec<u8>, String> {
+    let failed = |cause: &dyn Display| format!("cannot be written: {cause}");
+    let element = code.parse().map_err(|cause| failed(&cause))?;
+    let shape: Vec<_> = shape.iter().map(|&dim| dim as u64).collect();
     npyz::WriteOptions::new_header_only()
         .dtype(npyz::DType::Plain(element))
         .shape(&shape)

@@ -56,10 +56,11 @@ pub(super) fn encode(tensors: &Named) -> Result<Vec<u8>, String> {
     let failed = |cause: &dyn Display| format!("cannot be written: {cause}");
     let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
     check_names(tensors)?;
-    let size = tensors.iter().map(|(_, tensor)| tensor.bytes().len() + ENTRY_BYTES / 4).sum();
+    let numbers = tensors.iter().filter_map(|(_, array)| array.as_tensor().ok());
+    let size = numbers.map(|tensor| tensor.bytes().len() + ENTRY_BYTES / 4).sum();
     let mut archive = ZipWriter::new(Cursor::new(Vec::with_capacity(size)));
-    for (name, tensor) in tensors {
-        let parts = [&npy::header(name, tensor)?, tensor.bytes()];
+    for (name, array) in tensors {
+        let parts = npy::header_and_elements(name, array)?;
         let options = stored.large_file(parts[0].len() + parts[1].len() >= u32::MAX as usize);
         archive.start_file(format!("{name}.npy"), options).map_err(|cause| failed(&cause))?;
         parts

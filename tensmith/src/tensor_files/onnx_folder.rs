@@ -8,10 +8,15 @@ use tensmith_runtime::{Port, Value, ValueType};
 
 use crate::{Error, Result, files};
 
+/// Each value of a map is a message of its own.
+const MAP_ENTRY_BYTES: usize = 512;
+
 fn kind(port: &Port) -> ValueKind {
     match port.ty() {
         ValueType::Sequence { .. } => ValueKind::Sequence,
         ValueType::Optional(_) => ValueKind::Optional,
+        ValueType::Maps { dims, .. } if dims.is_empty() => ValueKind::Map,
+        ValueType::Maps { .. } => ValueKind::Maps,
         _ => ValueKind::Tensor,
     }
 }
@@ -52,6 +57,13 @@ pub(super) fn read_inputs(folder: &Path, ports: &[Port]) -> Result<Vec<(String, 
 pub(super) fn write_outputs(folder: &Path, ports: &[Port], values: &[Value]) -> Result<()> {
     // A message holds one copy of the elements, and its encoding another.
     super::check_room_for_copies(values.iter(), 2)?;
+    let entries = values.iter().filter_map(|value| value.as_maps().ok()?.values().shape());
+    check_room(
+        entries
+            .map(|shape| shape.iter().product::<usize>())
+            .sum::<usize>()
+            .saturating_mul(MAP_ENTRY_BYTES),
+    )?;
     let mut outputs = Vec::new();
     for (index, (port, value)) in ports.iter().zip(values).enumerate() {
         let bytes = encode_value(port.name(), value, kind(port))?;

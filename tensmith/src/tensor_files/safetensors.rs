@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
-use tensmith_runtime::{DType, Tensor};
+use tensmith_runtime::{DType, Tensor, Value};
 
 use super::Named;
 
@@ -53,7 +53,7 @@ pub(super) fn decode(bytes: Vec<u8>) -> Result<Named, String> {
         };
         let range = data + info.data_offsets.0..data + info.data_offsets.1;
         let tensor = Tensor::from_shared(dtype, &info.shape, file.clone(), range);
-        tensors.push((name, tensor.map_err(|cause| super::unreadable(cause, damaged))?));
+        tensors.push((name, tensor.map_err(|cause| super::unreadable(cause, damaged))?.into()));
     }
     Ok(tensors)
 }
@@ -61,7 +61,12 @@ pub(super) fn decode(bytes: Vec<u8>) -> Result<Named, String> {
 pub(super) fn encode(tensors: &Named) -> Result<Vec<u8>, String> {
     let failed = |cause| format!("cannot be written: {cause}");
     let mut views = Vec::new();
-    for (name, tensor) in tensors {
+    for (name, array) in tensors {
+        let Value::Tensor(tensor) = array else {
+            return Err(format!(
+                "cannot hold `{name}`, which is strings; write .npz, or to a folder"
+            ));
+        };
         if name == RESERVED_NAME {
             return Err(format!("cannot hold `{name}`, a name that it reserves; write .npz"));
         }

@@ -4,6 +4,7 @@
 mod features;
 mod forest;
 mod linear;
+mod maps;
 mod scores;
 mod svm;
 mod trees;
@@ -20,6 +21,7 @@ const NEWEST_VERSION: i64 = 5;
 pub(super) const ROWS: &[Row] = &[
     ml("ArrayFeatureExtractor", 1, features::extract),
     ml("Binarizer", 1, features::binarize),
+    ml("CastMap", 1, maps::cast_map),
     ml("FeatureVectorizer", 1, features::join),
     ml("Imputer", 1, features::impute),
     ml("LinearClassifier", 1, linear::classifier),
@@ -31,6 +33,7 @@ pub(super) const ROWS: &[Row] = &[
     ml("TreeEnsemble", 5, trees::ensemble),
     ml("TreeEnsembleClassifier", 1, trees::classifier),
     ml("TreeEnsembleRegressor", 1, trees::regressor),
+    ml("ZipMap", 1, maps::zip_map),
 ];
 
 /// A row of the domain, from the version `since` to the newest.

@@ -1,7 +1,7 @@
 //! Types, constants and attributes.
 
 use tensmith_arith::Sym;
-use tensmith_runtime::{DType, Tensor};
+use tensmith_runtime::{DType, ElementType, Tensor};
 
 use super::Parser;
 use crate::text::literal;
@@ -19,6 +19,11 @@ impl Parser<'_> {
             Type::Tuple(self.nested(|this| this.list("(", ")", Self::ty))?)
         } else if self.cursor.eat("shape") {
             Type::Shape(sizes(self)?)
+        } else if self.cursor.eat("string") {
+            Type::Strings(sizes(self)?)
+        } else if self.cursor.eat("map") {
+            let (keys, values) = self.enclosed("<", ">", Self::keys_and_values)?;
+            Type::Maps { keys, values, dims: sizes(self)? }
         } else if self.cursor.eat("scalar") {
             Type::Scalar(self.enclosed("[", "]", |this| this.cursor.expr())?)
         } else if self.cursor.eat("sequence") {
@@ -31,6 +36,13 @@ impl Parser<'_> {
         } else {
             Type::tensor(self.dtype()?, sizes(self)?)
         })
+    }
+
+    fn keys_and_values(&mut self) -> Result<(ElementType, ElementType)> {
+        let key = |word: &str| word.parse().ok().filter(|_| ["i64", "string"].contains(&word));
+        let keys = self.cursor.choice("`i64` or `string`", key)?;
+        self.cursor.expect(",")?;
+        Ok((keys, self.cursor.choice("a type such as `f32`", |word| word.parse().ok())?))
     }
 
     pub(super) fn enclosed<T>(

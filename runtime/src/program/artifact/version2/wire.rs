@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::program::artifact::{Problem, unknown};
 use crate::program::{self as now, Int, IntOp, Obj};
-use crate::{DType, ValueType};
+use crate::{DType, ElementType, ValueType};
 
 /// A type in memory that the file holds as a `Wire`.
 pub(super) trait StoredAs<'a, Wire>: Sized {
@@ -49,7 +49,7 @@ pub(super) struct Port<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Type<'a> {
-    /// [`TENSOR`] or [`SEQUENCE`].
+    /// [`TENSOR`], [`SEQUENCE`], [`STRINGS`], or one of [`MAPS`].
     kind: &'a str,
     is_optional: bool,
     dtype: &'a str,
@@ -58,6 +58,10 @@ pub(super) struct Type<'a> {
 
 const TENSOR: &str = "tensor";
 const SEQUENCE: &str = "sequence";
+const STRINGS: &str = "strings";
+/// The kind says what the keys are, and the dtype what the values are.
+const MAPS: [(&str, ElementType); 2] =
+    [("maps-by-i64", ElementType::Number(DType::I64)), ("maps-by-string", ElementType::String)];
 
 #[derive(Serialize, Deserialize)]
 enum Dim<'a> {
@@ -283,24 +287,33 @@ impl<'a> StoredAs<'a, Dim<'a>> for crate::Dim {
 impl<'a> StoredAs<'a, Type<'a>> for ValueType {
     fn store(&'a self) -> Type<'a> {
         let (kind, dtype, dims) = match self {
-            Self::Tensor { dtype, dims } => (TENSOR, dtype, Some(dims)),
-            Self::UnrankedTensor { dtype } => (TENSOR, dtype, None),
-            Self::Sequence { dtype, dims } => (SEQUENCE, dtype, dims.as_ref()),
+            Self::Tensor { dtype, dims } => (TENSOR, dtype.name(), Some(dims)),
+            Self::UnrankedTensor { dtype } => (TENSOR, dtype.name(), None),
+            Self::Sequence { dtype, dims } => (SEQUENCE, dtype.name(), dims.as_ref()),
+            Self::Strings { dims } => (STRINGS, ElementType::String.name(), Some(dims)),
+            Self::Maps { keys, values, dims } => {
+                let kind = MAPS.iter().find(|(_, own)| own == keys).map_or("maps", |row| row.0);
+                (kind, values.name(), Some(dims))
+            }
             // An optional of an optional takes the same values as one alone.
             Self::Optional(content) => return Type { is_optional: true, ..content.store() },
         };
-        Type { kind, is_optional: false, dtype: dtype.store(), dims: dims.map(Vec::store) }
+        Type { kind, is_optional: false, dtype, dims: dims.map(Vec::store) }
     }
 
     fn restore(wire: Type<'a>) -> Result<Self, Problem> {
-        if ![TENSOR, SEQUENCE].contains(&wire.kind) {
-            return Err(unknown("kind of value", wire.kind));
-        }
-        let dtype = DType::restore(wire.dtype)?;
-        let content = match (wire.kind, wire.dims.map(Vec::restore).transpose()?) {
-            (SEQUENCE, dims) => Self::Sequence { dtype, dims },
-            (_, Some(dims)) => Self::Tensor { dtype, dims },
-            (_, None) => Self::UnrankedTensor { dtype },
+        let dtype = || DType::restore(wire.dtype);
+        let keys = MAPS.iter().find(|(kind, _)| *kind == wire.kind);
+        let content = match (wire.kind, wire.dims.map(Vec::restore).transpose()?, keys) {
+            (SEQUENCE, dims, _) => Self::Sequence { dtype: dtype()?, dims },
+            (TENSOR, Some(dims), _) => Self::Tensor { dtype: dtype()?, dims },
+            (TENSOR, None, _) => Self::UnrankedTensor { dtype: dtype()? },
+            (STRINGS, Some(dims), _) => Self::Strings { dims },
+            (_, Some(dims), Some(&(_, keys))) => {
+                let values = wire.dtype.parse().map_err(|_| unknown("dtype", wire.dtype))?;
+                Self::Maps { keys, values, dims }
+            }
+            _ => return Err(unknown("kind of value", wire.kind)),
         };
         Ok(if wire.is_optional { Self::Optional(Box::new(content)) } else { content })
     }

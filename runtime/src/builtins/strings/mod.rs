@@ -1,0 +1,9 @@
+//! The builtins of strings, which no kernel can read.
+
+pub(super) mod case;
+pub(super) mod hash;
+pub(super) mod moves;
+pub(super) mod numbers;
+pub(super) mod pairs;
+pub(super) mod pieces;
+pub(super) mod regex;
