@@ -80,7 +80,7 @@ def shape_and_strings(name: str, value: Any) -> tuple[tuple[int, ...], list[Any]
     if is_plain:
         for kind in set(map(type, items)):
             if not issubclass(kind, (str, bytes)):
-                raise InputError(f"input `{name}`: expected strings, got a {kind.__name__}")
+                raise InputError(f"input `{name}`: expected strings, got {kind.__name__} objects")
     return array.shape, items
 
 
@@ -90,7 +90,7 @@ def encoded(name: str, item: Any) -> bytes:
     A number or `None`, by which a table marks a missing value, is spelled out as in onnxruntime.
     """
     if item is not None and not isinstance(item, (str, int, float, np.number, np.bool_)):
-        raise InputError(f"input `{name}`: expected strings, got a {type(item).__name__}")
+        raise InputError(f"input `{name}`: expected strings, got {type(item).__name__} objects")
     try:
         return str(item).encode("utf-8", "surrogateescape")
     except UnicodeError as cause:

@@ -88,6 +88,9 @@ def declared_arg(declared: Declared, overrides: Mapping[str, int]) -> NodeArg:
 
 def node_arg(port: Port, declared: list[Dim] | None) -> NodeArg:
     tensor = _onnx_types.type_of(port.dtype)
+    if port.keys is not None:
+        single = f"map({'string' if port.keys.hasobject else 'int64'},{tensor})"
+        return NodeArg(port.name, f"seq({single})" if port.shape else single, [])
     kind = f"seq({tensor})" if port.sequence else tensor
     shape = [] if port.sequence else list(port.shape or ())
     if declared and port.shape is None:
