@@ -33,6 +33,7 @@ mod elementwise;
 mod image;
 mod index;
 mod layout;
+pub mod linalg;
 pub mod lists;
 mod loss;
 pub mod maps;

@@ -10,6 +10,7 @@ mod detection;
 mod generate;
 mod image;
 mod index;
+mod linalg;
 mod linear;
 mod lists;
 mod matrix;
@@ -49,6 +50,7 @@ const FAMILIES: &[&[Row]] = &[
     generate::ROWS,
     image::ROWS,
     index::ROWS,
+    linalg::ROWS,
     linear::ROWS,
     lists::ROWS,
     matrix::ROWS,

@@ -7,6 +7,7 @@ mod harness;
 mod image;
 mod index;
 mod layout;
+mod linalg;
 mod nn;
 mod quantized;
 mod random;

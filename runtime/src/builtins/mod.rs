@@ -28,9 +28,9 @@ mod boxes;
 pub(crate) mod cache;
 mod combine;
 mod coupling;
-mod determinant;
 mod join;
 mod maps;
+mod matrix;
 mod optional;
 mod order;
 mod pace;
@@ -67,7 +67,7 @@ const FAMILIES: &[Table] = &[
     boxes::TABLE,
     trees::TABLE,
     coupling::TABLE,
-    determinant::TABLE,
+    matrix::TABLE,
     random::TABLE,
     cache::TABLE,
     maps::TABLE,

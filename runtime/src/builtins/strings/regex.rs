@@ -38,7 +38,9 @@ impl Automaton {
     pub fn new(args: &mut Args<'_>) -> Result<Self> {
         let (head, table) = (args.tensor()?, args.tensor()?);
         match (head.as_slice::<u16>()?.try_into(), table.as_slice::<u16>()?, table.shape()) {
-            (Ok(head), _, &[_, width]) if width > 0 => Ok(Self { head, table, width, hopeless: vec![] }),
+            (Ok(head), _, &[_, width]) if width > 0 => {
+                Ok(Self { head, table, width, hopeless: vec![] })
+            }
             _ => Err(invalid!("the tables of a regular expression have the wrong shapes")),
         }
     }
