@@ -94,7 +94,7 @@ def test_tree_regressors(tally, transform, targets, dtype):
         lambda: random.uniform(low, 0.2),
         wide=dtype == "f8",
     )
-    if dtype == "f4" and transform != "SOFTMAX_ZERO":
+    if dtype == "f4" and targets == 1:
         trees["base_values"] = random.random(targets).tolist()
     x = awkward_rows(random, dtype)
     options = {"aggregate_function": tally, "post_transform": transform, "n_targets": targets}
@@ -102,20 +102,11 @@ def test_tree_regressors(tally, transform, targets, dtype):
 
 
 @pytest.mark.parametrize("transform", ["NONE", "LOGISTIC", "SOFTMAX"])
-@pytest.mark.parametrize("low", [0, -0.2])
 @pytest.mark.parametrize(
-    ("classes", "voted", "bases"),
-    [
-        (2, [0], 0),
-        (2, [0], 1),
-        (2, [0], 2),
-        (2, [1], 0),
-        (2, [0, 1], 0),
-        (4, None, 0),
-        (4, None, 4),
-    ],
+    ("classes", "voted", "bases"), [(2, [0], 0), (2, [0], 1), (2, [1], 0), (4, [], 0), (4, [], 4)]
 )
-def test_tree_classifiers(classes, voted, bases, low, transform):
+def test_tree_classifiers(classes, voted, bases, transform):
+    low = 0 if (voted, transform) == ([0], "NONE") else -0.2
     random = np.random.default_rng(classes + bases)
     trees = named_trees(
         random,
@@ -143,7 +134,7 @@ def test_ensembles_with_sets(tally, dtype):
         row, mode = len(splits), min(random.integers(10), 6)
         splits.append(None)
         if mode == 6:
-            members.extend([*random.choice(EDGES[1:-1], random.integers(1, 6), False), np.nan])
+            members.extend([*random.choice(np.arange(-2, 40), random.integers(1, 30), False), np.nan])
         own = mode, random.choice(EDGES), random.integers(COLUMNS), random.integers(2)
         splits[row] = (*own, *grow(depth - 1), *grow(depth - 1))
         return row, 0

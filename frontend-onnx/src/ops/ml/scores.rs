@@ -58,17 +58,14 @@ impl Transform {
         }
     }
 
-    /// Both classes' outputs, from one score `[rows, 1]`.
+    /// Both classes' outputs, from one score `[rows, 1]`. Before the logistic function it is a margin.
     pub fn apply_to_pair(self, b: &mut Builder, score: Value, single: Single) -> Result<Value> {
-        let first = ops::map(b, &[score], |_, score| match single {
-            Single::Probability => 1.0 - score[0],
-            Single::Margin => -score[0],
+        let first = ops::map(b, &[score], |_, score| match (self, single) {
+            (Self::Logistic, _) | (_, Single::Margin) => -score[0],
+            (_, Single::Probability) => 1.0 - score[0],
         })?;
         let pair = ops::concat(b, &[first, score], 1)?;
-        match (self, single) {
-            (Self::Probit, _) | (Self::Logistic, Single::Margin) => self.apply(b, pair),
-            _ => Ok(pair),
-        }
+        if matches!(self, Self::Logistic | Self::Probit) { self.apply(b, pair) } else { Ok(pair) }
     }
 }
 

@@ -57,12 +57,17 @@ pub(super) fn classifier(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let (mut forest, bases) =
         (forest::named(b, n, "class", labels.count)?, numbers(n, "base_values")?);
 
-    // With two classes, converters write the second one's score alone, as votes for the first.
-    if labels.count == 2 && bases.len() < 2 && forest.votes.iter().all(|vote| vote.0 == 0) {
-        forest.targets = 1;
-        let is_probability = forest.votes.iter().all(|vote| vote.1 >= 0.0);
+    if labels.count == 2 && forest.votes.iter().all(|vote| vote.0 == 0) {
+        // Converters write the second class's score alone, as votes for the first.
+        if bases.len() > 1 {
+            let cause = "it has two base values, but votes for the first class alone";
+            return Err(b.invalid(cause).with_remedy("keep only one, if they are the second's"));
+        }
+        let is_probability =
+            transform != Transform::Logistic && forest.votes.iter().all(|vote| vote.1 >= 0.0);
         let (single, threshold) =
             if is_probability { (Single::Probability, 0.5) } else { (Single::Margin, 0.0) };
+        forest.targets = 1;
         let totals = tally(b, n, &forest, Tally::Sum)?;
         let score = scores(b, totals, &bases, DType::F32)?;
         let class = is_above(b, score, threshold)?;
@@ -70,8 +75,8 @@ pub(super) fn classifier(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     }
     let totals = tally(b, n, &forest, Tally::Sum)?;
     let scores = scores(b, totals, &bases, DType::F32)?;
-    // A class with no vote and no base value has a score of 0, but cannot win.
-    let ranked = ops::map(b, &[totals, scores], |_, v| match bases.is_empty() {
+    // Among many classes, one with no vote and no base value has a score of 0 but cannot win.
+    let ranked = ops::map(b, &[totals, scores], |_, v| match bases.is_empty() && labels.count > 2 {
         true => has_votes(v[0]).select(v[1], f64::NEG_INFINITY),
         false => v[1],
     })?;
