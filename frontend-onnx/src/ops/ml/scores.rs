@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, SQRT_2};
 
-use tensmith_ir::{Builder, DType, Result, Scalar, Tensor, Value};
+use tensmith_ir::{Builder, DType, Result, Scalar, Strings, Tensor, Value};
 use tensmith_ops::{self as ops, ReduceKind};
 
 use crate::node::Node;
@@ -89,16 +89,21 @@ impl Labels {
     /// `ints` is the attribute that holds them if they are integers.
     pub fn of(b: &mut Builder, n: &Node<'_>, ints: &str) -> Result<Self> {
         let ints: Vec<i64> = n.get_or(ints, Vec::new())?;
-        let count = ints.len();
-        if count == 0 {
-            return Err(b.invalid("the classifier has no labels"));
-        }
-        Ok(Self { list: b.constant(Tensor::from_vec(&[count], ints)?)?, count })
+        let texts = n.get::<Strings>("classlabels_strings")?.filter(|texts| !texts.is_empty());
+        let (count, list) = match (ints.len(), texts) {
+            (0, Some(texts)) => (texts.len(), b.constant_strings(&texts)?),
+            (count @ 1.., None) => (count, b.constant(Tensor::from_vec(&[count], ints)?)?),
+            _ => return Err(b.invalid("it must have labels, either integers or strings")),
+        };
+        Ok(Self { list, count })
     }
 
     /// The labels at these positions.
     pub fn at(&self, b: &mut Builder, positions: Value) -> Result<Value> {
-        ops::gather(b, self.list, positions, 0)
+        match ops::strings::are_strings(b, self.list) {
+            true => ops::strings::take(b, self.list, positions),
+            false => ops::gather(b, self.list, positions, 0),
+        }
     }
 
     /// The label of each row's first best score.

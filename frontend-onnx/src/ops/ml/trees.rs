@@ -76,9 +76,10 @@ pub(super) fn classifier(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let totals = tally(b, n, &forest, Tally::Sum)?;
     let scores = scores(b, totals, &bases, DType::F32)?;
     // Among many classes, one with no vote and no base value has a score of 0 but cannot win.
-    let ranked = ops::map(b, &[totals, scores], |_, v| match bases.is_empty() && labels.count > 2 {
-        true => has_votes(v[0]).select(v[1], f64::NEG_INFINITY),
-        false => v[1],
-    })?;
+    let ranked =
+        ops::map(b, &[totals, scores], |_, v| match bases.is_empty() && labels.count > 2 {
+            true => has_votes(v[0]).select(v[1], f64::NEG_INFINITY),
+            false => v[1],
+        })?;
     Ok(vec![labels.best(b, ranked)?, transform.apply(b, scores)?])
 }
