@@ -27,6 +27,7 @@ mod axes;
 mod bessel;
 mod broadcast;
 pub mod check;
+pub mod complex;
 mod determinant;
 mod einsum;
 mod elementwise;

@@ -1,18 +1,19 @@
-//! Discrete Fourier transforms, as a contraction with the matrix of roots of unity. The time is
-//! quadratic in the length, which suits the frames of a spectrogram but not a long signal.
+//! Discrete Fourier transforms: a short one as a contraction with the matrix of roots of unity, and
+//! any other by the runtime's fast transform.
 
-use tensmith_ir::scalar::compute_type;
-use tensmith_ir::{Builder, Expr, Op, Reduction, Result, Scalar, Scope, Value, arity, op};
+use tensmith_ir::{Builder, Expr, Op, Reduction, Result, Scalar, Scope, Type, Value, arity, op};
 
 use super::cosine_of_turns;
-use crate::check::{Takes, dims_of_rank, dims_with_axis, positive, same_dims};
-use crate::{cast, widen};
+use crate::check::{Takes, call, dims_of, dims_with_axis, positive};
+use crate::complex::Numbers;
+use crate::{cast, swap_axes, unsqueeze, widen};
 
-/// The longest transform whose matrix is stored. A longer one looks each entry up as it goes.
-const MAX_STORED_LENGTH: i64 = 1024;
+/// The longest transform that is a product with a matrix. That has about ten times the arithmetic of
+/// the fast one here, but runs in the target's widest vectors and fuses with its neighbours.
+const MAX_MATRIX_LENGTH: i64 = 64;
 
 op! {
-    /// The Fourier transform of a real (`[.., 1]`) or complex (`[.., 2]`) tensor, in quadratic time.
+    /// The Fourier transform of a real (`[.., 1]`) or complex (`[.., 2]`) tensor, of any length.
     pub struct Dft = "dft" {
         /// The axis of the signal, which is not the last.
         axis: Expr,
@@ -34,9 +35,7 @@ impl Op for Dft {
         let (axis, length) = (self.axis, self.length);
         b.require(axis.within(dims.len()), "cannot transform along axis {}", &[axis])?;
         positive(b, "the length of a transform", &[length])?;
-        let bins = if self.onesided { length / 2 + 1 } else { length };
-        let (reads, writes) = if self.inverse { (bins, length) } else { (length, bins) };
-        let result_parts = Expr::from(if self.inverse && self.onesided { 1 } else { 2 });
+        let [writes, result_parts] = self.result();
         let is_complex = parts.equals(2).and(self.inverse || !self.onesided);
         let message = "the last dim must be 1 (real) or 2 (complex, unless one-sided), but is {}";
         b.require(parts.equals(1).or(is_complex), message, &[parts])?;
@@ -49,25 +48,8 @@ impl Op for Dft {
         let given = product(&|n| axis.equals(n));
         let x = widen(b, x)?;
         let x = b.reshape(x, &[outer, given, inner, parts])?;
-        let roots = b.compute_unchecked(&[length, 2.into()], |k, i| {
-            let root = cosine_of_turns(k, i[0] * 4 + i[1] * length * 3, length * 4);
-            let divisor = k.index(if self.inverse { length } else { 1.into() });
-            (root / divisor.cast(root.dtype())).cast(compute_type(dtype))
-        })?;
-        let extents = [given.minimum(reads), parts];
-        let stored = b.holds(length.less_eq(MAX_STORED_LENGTH)).then(|| {
-            let dims = [extents[0], parts, writes, result_parts];
-            b.compute_unchecked(&dims, |k, i| self.entry(k, roots, [i[0], i[1]], [i[2], i[3]]))
-        });
-        let stored = stored.transpose()?;
-        let result = [outer, writes, inner, result_parts];
-        let result = b.reduce_unchecked(Reduction::Sum, &result, &extents, |k, i, r| {
-            k.load(x, &[i[0], r[0], i[2], r[1]])
-                * match stored {
-                    Some(matrix) => k.load(matrix, &[r[0], r[1], i[1], i[3]]),
-                    None => self.entry(k, roots, [r[0], r[1]], [i[1], i[3]]),
-                }
-        })?;
+        let is_short = b.holds(length.less_eq(MAX_MATRIX_LENGTH));
+        let result = if is_short { self.by_matrix(b, x)? } else { self.by_builtin(b, x)? };
         let dims = dims.iter().enumerate().map(|(n, &dim)| axis.equals(n).select(writes, dim));
         let result = b.reshape(result, &dims.chain([result_parts]).collect::<Vec<_>>())?;
         Ok(vec![cast(b, result, dtype)?])
@@ -75,6 +57,52 @@ impl Op for Dft {
 }
 
 impl Dft {
+    fn bins(&self) -> Expr {
+        if self.onesided { self.length / 2 + 1 } else { self.length }
+    }
+
+    /// The points of the result, and the parts of each.
+    fn result(&self) -> [Expr; 2] {
+        if self.inverse && self.onesided {
+            [self.length, 1.into()]
+        } else {
+            [self.bins(), 2.into()]
+        }
+    }
+
+    /// Transforms axis 1 of four.
+    fn by_builtin(&self, b: &mut Builder, x: Value) -> Result<Value> {
+        let ([outer, given, inner, parts], [writes, result_parts]) =
+            (dims_of(b, x)?, self.result());
+        let rows = if inner.is(1) { x } else { swap_axes(b, x, 1, 2)? };
+        let rows = b.reshape(rows, &[outer * inner, given, parts])?;
+        let ty = Type::tensor(b.dtype(x)?, [outer * inner, writes, result_parts]);
+        let ints = [self.length, self.inverse.into(), self.onesided.into()];
+        let rows = call(b, "signal.fft", &[rows], &ints, ty)?;
+        let result = b.reshape(rows, &[outer, inner, writes, result_parts])?;
+        if inner.is(1) { Ok(result) } else { swap_axes(b, result, 1, 2) }
+    }
+
+    /// As [`Dft::by_builtin`].
+    fn by_matrix(&self, b: &mut Builder, x: Value) -> Result<Value> {
+        let ([outer, given, inner, parts], [writes, result_parts]) =
+            (dims_of(b, x)?, self.result());
+        let (length, dtype) = (self.length, b.dtype(x)?);
+        let roots = b.compute_unchecked(&[length, 2.into()], |k, i| {
+            let root = cosine_of_turns(k, i[0] * 4 + i[1] * length * 3, length * 4);
+            let divisor = k.index(if self.inverse { length } else { 1.into() });
+            (root / divisor.cast(root.dtype())).cast(dtype)
+        })?;
+        let extents = [given.minimum(if self.inverse { self.bins() } else { length }), parts];
+        let matrix = b.compute_unchecked(&[extents[0], parts, writes, result_parts], |k, i| {
+            self.entry(k, roots, [i[0], i[1]], [i[2], i[3]])
+        })?;
+        let result = [outer, writes, inner, result_parts];
+        b.reduce_unchecked(Reduction::Sum, &result, &extents, |k, i, r| {
+            k.load(x, &[i[0], r[0], i[2], r[1]]) * k.load(matrix, &[r[0], r[1], i[1], i[3]])
+        })
+    }
+
     /// What one part of one input element adds to one part of one result element.
     fn entry<'s>(
         &self,
@@ -93,30 +121,28 @@ impl Dft {
     }
 }
 
-/// **Unstable.** The [`Dft`] of each whole frame of `[batch, samples, parts]`, times `window` if
-/// there is one, as `[batch, frames, bins, 2]`.
-pub fn stft(
+/// **Unstable.** The [`Dft`] along several axes, each given with its length. If it is `onesided`, the
+/// last of them is the one with half the bins, and the inverse gives real numbers.
+pub fn fourier(
     b: &mut Builder,
-    signal: Value,
-    window: Option<Value>,
-    frame: Expr,
-    step: Expr,
+    x: Numbers,
+    axes: &[(usize, Expr)],
+    inverse: bool,
     onesided: bool,
-) -> Result<Value> {
-    let dtype = Takes::Floats.check(b, &[signal, window.unwrap_or(signal)])?;
-    let dims = dims_of_rank(b, "the signal", signal, 3)?;
-    positive(b, "a frame's length or step", &[frame, step])?;
-    let message = "a frame of {} does not fit in a signal of {}";
-    b.require(frame.less_eq(dims[1]), message, &[frame, dims[1]])?;
-    if let Some(window) = window {
-        same_dims(b, "the dims of the window and a frame", &b.dims(window)?, &[frame])?;
+) -> Result<Numbers> {
+    let Some((&last, others)) = axes.split_last() else { return x.pairs(b).map(Numbers::Complex) };
+    let step = |(axis, length): (usize, Expr), onesided| Dft {
+        axis: axis.into(),
+        length,
+        inverse,
+        onesided,
+    };
+    let mut steps: Vec<Dft> = others.iter().map(|&axis| step(axis, false)).collect();
+    steps.insert(if inverse && onesided { others.len() } else { 0 }, step(last, onesided));
+    let x = if x.are_complex() { x.value() } else { unsqueeze(b, x.value(), &[-1])? };
+    let result = steps.into_iter().try_fold(x, |x, step| b.op(step, &[x]))?;
+    match inverse && onesided {
+        true => crate::squeeze(b, result, &[-1]).map(Numbers::Real),
+        false => Ok(Numbers::Complex(result)),
     }
-    let frames =
-        b.compute_unchecked(&[dims[0], (dims[1] - frame) / step + 1, frame, dims[2]], |k, i| {
-            let sample = k.load(signal, &[i[0], i[1] * step + i[2], i[3]]).widen();
-            window.map_or(sample, |window| sample * k.load(window, &[i[2]]).widen())
-        })?;
-    let spectra =
-        b.op(Dft { axis: 2.into(), length: frame, inverse: false, onesided }, &[frames])?;
-    cast(b, spectra, dtype)
 }

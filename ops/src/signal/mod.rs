@@ -1,12 +1,14 @@
 //! Signal processing. A complex tensor has a last axis of 2: the real and imaginary parts.
 
 mod dft;
+mod frames;
 mod mel;
 mod window;
 
 use std::f64::consts::FRAC_PI_2;
 
 pub use dft::*;
+pub use frames::*;
 pub use mel::*;
 use tensmith_ir::{DType, Expr, Scalar, Scope};
 pub use window::*;

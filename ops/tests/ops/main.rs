@@ -2,6 +2,7 @@
 
 mod algebra;
 mod attention;
+mod complex;
 mod elementwise;
 mod harness;
 mod image;

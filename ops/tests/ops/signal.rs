@@ -33,6 +33,21 @@ fn frames_are_windowed() {
 }
 
 #[test]
+fn overlapping_frames_add_up() {
+    let added = one(|b, x| overlap_add(b, x[0], 2.into()));
+    check(added, &[counting(&[1, 3, 3])], &[f32s(&[1, 7], &[1, 2, 7, 5, 13, 8, 9])]);
+}
+
+#[test]
+fn a_long_transform_may_have_axes_on_both_sides() {
+    let op = Dft { axis: 1.into(), length: 128.into(), inverse: false, onesided: true };
+    let spectra = run(&apply(op), &[counting(&[2, 2, 2, 1])], 1).unwrap().remove(0);
+    assert_eq!(spectra.shape(), [2, 65, 2, 2]);
+    // A quarter of the way, a bin is the first sample minus `i` times the second.
+    assert_eq!(spectra.to_f64s()[(65 + 32) * 4..][..4], [5.0, -7.0, 6.0, -8.0]);
+}
+
+#[test]
 fn a_window_is_periodic_or_symmetric() {
     let hann = |length: usize, periodic| {
         let (coefficients, length) = (vec![0.5, -0.5], length.into());

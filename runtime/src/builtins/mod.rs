@@ -28,6 +28,7 @@ mod boxes;
 pub(crate) mod cache;
 mod combine;
 mod coupling;
+mod fft;
 mod join;
 mod maps;
 mod matrix;
@@ -68,6 +69,7 @@ const FAMILIES: &[Table] = &[
     trees::TABLE,
     coupling::TABLE,
     matrix::TABLE,
+    fft::TABLE,
     random::TABLE,
     cache::TABLE,
     maps::TABLE,
