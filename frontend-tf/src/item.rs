@@ -4,8 +4,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use tensmith_ir::{Error, Result, Value};
+use tensmith_ops::complex::Numbers;
 
 use crate::list::List;
+
+/// How to do without complex numbers where they are not supported.
+pub(crate) const TAKE_PARTS: &str = "only the model's author can pass the parts there, which \
+    `tf.math.real` and `tf.math.imag` give and `tf.complex` joins";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Item {
@@ -23,12 +28,29 @@ pub(crate) enum Item {
 /// What a variable holds, as the nodes that have been built leave it.
 pub(crate) type Variable = Rc<RefCell<Item>>;
 
+impl From<Numbers> for Item {
+    fn from(numbers: Numbers) -> Self {
+        if numbers.are_complex() {
+            Self::Complex(numbers.value())
+        } else {
+            Self::Tensor(numbers.value())
+        }
+    }
+}
+
 impl Item {
     pub fn tensor(&self) -> Result<Value> {
         match self {
             Self::Tensor(value) => Ok(*value),
             Self::Variable(variable) => variable.borrow().tensor(),
             _ => Err(self.is_not("a tensor of real numbers")),
+        }
+    }
+
+    pub fn numbers(&self) -> Result<Numbers> {
+        match self.read() {
+            Self::Complex(pairs) => Ok(Numbers::Complex(pairs)),
+            other => other.tensor().map(Numbers::Real),
         }
     }
 
@@ -49,6 +71,7 @@ impl Item {
             Self::List(_) => "a list of tensors",
             Self::Opaque(description) => description,
         };
-        Error::unsupported(format!("expected {expected}, found {found}"))
+        let error = Error::unsupported(format!("expected {expected}, found {found}"));
+        if matches!(self, Self::Complex(_)) { error.with_remedy(TAKE_PARTS) } else { error }
     }
 }

@@ -9,6 +9,8 @@ pub(crate) type Dims = Vec<Option<Expr>>;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct List {
     pub dtype: DType,
+    /// Whether the elements are complex. Their shapes then end in the 2 of the parts.
+    pub holds_pairs: bool,
     /// What the graph says of the elements' shape.
     pub declared: Option<Dims>,
     /// Whether a write past the end makes it longer.
@@ -31,7 +33,14 @@ impl List {
     pub fn blank(b: &mut Builder, dtype: DType, length: Expr) -> Result<Self> {
         b.require(length.greater_eq(0), "a list cannot have {} elements", &[length])?;
         let length = Some(length);
-        Ok(Self { dtype, declared: None, grows: false, length, contents: Contents::Blank })
+        Ok(Self {
+            dtype,
+            holds_pairs: false,
+            declared: None,
+            grows: false,
+            length,
+            contents: Contents::Blank,
+        })
     }
 
     pub fn of_rows(b: &mut Builder, rows: Value) -> Result<Self> {
@@ -41,7 +50,10 @@ impl List {
     }
 
     /// This list with one more statement of its elements' shape.
-    pub fn declaring(mut self, dims: Option<Dims>) -> Self {
+    pub fn declaring(mut self, mut dims: Option<Dims>) -> Self {
+        if let Some(dims) = dims.as_mut().filter(|_| self.holds_pairs) {
+            dims.push(Some(2.into()));
+        }
         self.declared = completed(self.declared, dims);
         self
     }

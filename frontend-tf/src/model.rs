@@ -170,7 +170,7 @@ impl<'a> Model<'a> {
             let function = self.program.function(&def.op).map_err(|_| Unsupported::reached())?;
             return Scope::run(b, self, function, &inputs, fate);
         };
-        let outputs = row.apply(b, &Node::new(self, def, inputs, fate));
+        let outputs = ops::lift::apply(b, row, &Node::new(self, def, inputs, fate));
         // The builder's own errors wait until the branch that they are in is taken.
         let mut outputs = outputs.map_err(|error| match (error.kind(), error.node()) {
             (ErrorKind::Invalid, None) => b.invalid(error),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tensmith_ir::{Builder, DType, Error, Expr, MAX_RANK, Result, Tensor};
 
-use crate::item::Item;
+use crate::item::{Item, TAKE_PARTS};
 use crate::proto::{Shape, TensorProto};
 
 const STRING: i32 = 7;
@@ -34,7 +34,7 @@ pub(crate) fn dtype(code: i32) -> Result<DType> {
         22 => DType::U32,
         23 => DType::U64,
         STRING => return refuse("strings"),
-        8 | 18 => return refuse("complex numbers"),
+        8 | 18 => return refuse("complex numbers").map_err(|error| error.with_remedy(TAKE_PARTS)),
         11..=13 | 15 | 16 => return refuse("quantised dtypes"),
         20 | 21 => return refuse("resources and variants"),
         _ => return refuse(&format!("tensors of dtype {code}")),

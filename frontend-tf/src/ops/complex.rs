@@ -1,8 +1,8 @@
-//! Complex numbers, and casts, which may give or take them.
+//! Making complex numbers and taking them apart, and casts, which may do either.
 
-use tensmith_ir::scalar::BinaryOp;
-use tensmith_ir::{Builder, DType, Result, Scalar, Value};
+use tensmith_ir::{Builder, DType, Error, Result, Value};
 use tensmith_ops as ops;
+use tensmith_ops::complex::{self, Complex, Numbers};
 
 use super::{Row, items, row};
 use crate::item::Item;
@@ -14,33 +14,39 @@ pub(super) const DTYPES: &[&str] = &["Tcomplex", "Tout", "Treal"];
 
 pub(super) const ROWS: &[Row] = &[
     items("Cast", cast),
-    items("Complex", |b, n| complex(b, n.inputs()?)).ignoring(DTYPES),
-    items("Conj", |b, n| {
-        let [real, imaginary] = parts(b, n)?;
-        let negated = b.op(ops::Neg, &[imaginary])?;
-        complex(b, [real, negated])
+    items("Complex", |b, n| {
+        let pairs =
+            complex::map(b, n.inputs()?.map(Numbers::Real), |[x, y]| Complex::new(x.re, y.re));
+        Ok(vec![Item::Complex(pairs?)])
+    })
+    .ignoring(DTYPES),
+    items("Conj", |b, n| Ok(vec![n.item(0)?.numbers()?.conjugate(b)?.into()])),
+    items("ConjugateTranspose", |b, n| {
+        let x = n.item(0)?.numbers()?.conjugate(b)?;
+        let mut order = ops::normalize_axes(b, &n.constants(b, 1)?, x.dims(b)?.len())?;
+        order.extend(x.are_complex().then_some(order.len()));
+        Ok(vec![x.with_value(ops::transpose(b, x.value(), &order)?).into()])
     }),
-    row("Real", |b, n| Ok(parts(b, n)?[0])).ignoring(DTYPES),
-    row("Imag", |b, n| Ok(parts(b, n)?[1])).ignoring(DTYPES),
-    row("Angle", |b, n| of_parts(b, n, |x, y| y.binary(BinaryOp::Atan2, x))).ignoring(DTYPES),
-    row("ComplexAbs", |b, n| of_parts(b, n, magnitude)).ignoring(DTYPES),
+    row("Real", |b, n| n.item(0)?.numbers()?.part(b, 0)).ignoring(DTYPES),
+    row("Imag", |b, n| n.item(0)?.numbers()?.part(b, 1)).ignoring(DTYPES),
+    row("Angle", |b, n| complex::map_to_real(b, operands(n)?, |[z]| z.angle())).ignoring(DTYPES),
+    row("ComplexAbs", |b, n| complex::map_to_real(b, operands(n)?, |[z]| z.abs())).ignoring(DTYPES),
 ];
+
+/// All the inputs, which must be `N` tensors of real or complex numbers.
+pub(super) fn operands<const N: usize>(n: &Node<'_>) -> Result<[Numbers; N]> {
+    let all = n.items.iter().map(Item::numbers).collect::<Result<Vec<_>>>()?;
+    all.try_into().map_err(|_| Error::invalid(format!("it takes {N} inputs")))
+}
 
 fn cast(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let convert = if n.flag("Truncate")? { truncate } else { ops::cast };
-    let TypeCode(code) = n.required("DstT")?;
-    match (n.item(0)?, tensor::complex_part(code)) {
-        (&Item::Complex(x), Some(part)) => Ok(vec![Item::Complex(convert(b, x, part)?)]),
-        (x, Some(part)) => {
-            let (real, zero) = (convert(b, x.tensor()?, part)?, b.number(part, 0.0)?);
-            complex(b, [real, zero])
-        }
-        (Item::Complex(_), None) => {
-            let [real, _] = parts(b, n)?;
-            Ok(vec![Item::Tensor(convert(b, real, tensor::dtype(code)?)?)])
-        }
-        (x, None) => Ok(vec![Item::Tensor(convert(b, x.tensor()?, tensor::dtype(code)?)?)]),
+    let (x, TypeCode(code)) = (n.item(0)?.numbers()?, n.required("DstT")?);
+    if let Some(part) = tensor::complex_part(code) {
+        return Ok(vec![Item::Complex(x.with_value(convert(b, x.value(), part)?).pairs(b)?)]);
     }
+    let real = x.part(b, 0)?;
+    Ok(vec![Item::Tensor(convert(b, real, tensor::dtype(code)?)?)])
 }
 
 /// Casts by dropping digits, between the dtypes for which TensorFlow does. Others round as usual.
@@ -55,39 +61,4 @@ fn truncate(b: &mut Builder, x: Value, to: DType) -> Result<Value> {
     ops::map(b, &[x], |_, v| {
         v[0].is_nan().select(v[0], (v[0].bitcast(bits) & mask).bitcast(from)).cast(to)
     })
-}
-
-pub(super) fn complex_input(n: &Node<'_>) -> Result<Value> {
-    match n.item(0)? {
-        Item::Complex(parts) => Ok(*parts),
-        other => Err(other.is_not("complex numbers")),
-    }
-}
-
-fn complex(b: &mut Builder, [real, imaginary]: [Value; 2]) -> Result<Vec<Item>> {
-    let dims = ops::broadcast_dims(b, &b.dims(real)?, &b.dims(imaginary)?)?;
-    let parts = [ops::expand(b, real, &dims)?, ops::expand(b, imaginary, &dims)?];
-    Ok(vec![Item::Complex(ops::stack(b, &parts, dims.len())?)])
-}
-
-/// The real and imaginary parts of the first input.
-fn parts(b: &mut Builder, n: &Node<'_>) -> Result<[Value; 2]> {
-    let x = complex_input(n)?;
-    let axis = b.rank(x)? - 1;
-    Ok([ops::pick(b, x, axis, 0)?, ops::pick(b, x, axis, 1)?])
-}
-
-fn of_parts(
-    b: &mut Builder,
-    n: &Node<'_>,
-    formula: for<'s> fn(Scalar<'s>, Scalar<'s>) -> Scalar<'s>,
-) -> Result<Value> {
-    let parts = parts(b, n)?;
-    ops::map(b, &parts, |_, v| formula(v[0], v[1]))
-}
-
-/// The squares are taken in `f64`, where those of any `f32` neither overflow nor vanish.
-fn magnitude<'s>(real: Scalar<'s>, imaginary: Scalar<'s>) -> Scalar<'s> {
-    let [x, y] = [real, imaginary].map(|part| part.cast(DType::F64));
-    (x * x + y * y).sqrt().cast(real.dtype())
 }

@@ -9,8 +9,9 @@ use tensmith_ops::{self as ops, sequence};
 use super::{Row, dims_of, items, row};
 use crate::item::Item;
 use crate::list::{Contents, Dims, List};
-use crate::node::Node;
+use crate::node::{Node, TypeCode};
 use crate::proto::Shape;
+use crate::tensor;
 
 const ELEMENT: &[&str] = &["element_dtype"];
 
@@ -102,13 +103,21 @@ fn shaped_list(b: &Builder, n: &Node<'_>, position: usize) -> Result<List> {
     Ok(n.list(0)?.declaring(shape_input(b, n, position)?))
 }
 
+/// A list of the dtype that an attribute gives.
+fn blank(b: &mut Builder, n: &Node<'_>, attribute: &str, length: Expr) -> Result<List> {
+    let TypeCode(code) = n.required(attribute)?;
+    let part = tensor::complex_part(code);
+    let dtype = part.map_or_else(|| tensor::dtype(code), Ok)?;
+    Ok(List { holds_pairs: part.is_some(), ..List::blank(b, dtype, length)? })
+}
+
 fn new_list(b: &mut Builder, n: &Node<'_>, length: Expr) -> Result<Vec<Item>> {
-    gives(List::blank(b, n.required("element_dtype")?, length)?.declaring(shape_input(b, n, 0)?))
+    gives(blank(b, n, "element_dtype", length)?.declaring(shape_input(b, n, 0)?))
 }
 
 fn new_array(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Item>> {
     let length = n.int(b, 0)?;
-    let list = List::blank(b, n.required("dtype")?, length)?.declaring(shape_attribute(n)?);
+    let list = blank(b, n, "dtype", length)?.declaring(shape_attribute(n)?);
     let list = List { grows: n.flag("dynamic_size")?, ..list };
     Ok(vec![Item::Opaque("a TensorArray's handle"), Item::List(list)])
 }

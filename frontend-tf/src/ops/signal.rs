@@ -4,46 +4,41 @@ use std::f64::consts::{PI, TAU};
 
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Scalar, Value};
 use tensmith_ops as ops;
+use tensmith_ops::complex::Numbers;
 
-use super::complex::{DTYPES, complex_input};
-use super::{Row, dims_of, items, row};
+use super::complex::DTYPES;
+use super::{Row, dims_of, ints_of, items, row};
 use crate::item::Item;
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
-    items("FFT", |b, n| whole_transform(b, n, false)).ignoring(DTYPES),
-    items("IFFT", |b, n| whole_transform(b, n, true)).ignoring(DTYPES),
-    items("RFFT", |b, n| {
-        let (x, length) = (ops::unsqueeze(b, n.input(0)?, &[-1])?, n.int(b, 1)?);
-        Ok(vec![Item::Complex(transform(b, x, length, false, true)?)])
-    })
-    .ignoring(DTYPES),
-    row("IRFFT", |b, n| {
-        let length = n.int(b, 1)?;
-        let signal = transform(b, complex_input(n)?, length, true, true)?;
-        ops::squeeze(b, signal, &[-1])
-    })
-    .ignoring(DTYPES),
+    items("FFT", transform::<1, false, false>).ignoring(DTYPES),
+    items("FFT2D", transform::<2, false, false>).ignoring(DTYPES),
+    items("FFT3D", transform::<3, false, false>).ignoring(DTYPES),
+    items("IFFT", transform::<1, true, false>).ignoring(DTYPES),
+    items("IFFT2D", transform::<2, true, false>).ignoring(DTYPES),
+    items("IFFT3D", transform::<3, true, false>).ignoring(DTYPES),
+    items("RFFT", transform::<1, false, true>).ignoring(DTYPES),
+    items("RFFT2D", transform::<2, false, true>).ignoring(DTYPES),
+    items("RFFT3D", transform::<3, false, true>).ignoring(DTYPES),
+    items("IRFFT", transform::<1, true, true>).ignoring(DTYPES),
+    items("IRFFT2D", transform::<2, true, true>).ignoring(DTYPES),
+    items("IRFFT3D", transform::<3, true, true>).ignoring(DTYPES),
     row("AudioSpectrogram", spectrogram),
     row("Mfcc", mfcc),
 ];
 
-/// Transforms the axis before the parts.
-fn transform(
+/// Transforms the last `AXES` axes. A one-sided transform is given their lengths.
+fn transform<const AXES: usize, const INVERSE: bool, const ONESIDED: bool>(
     b: &mut Builder,
-    x: Value,
-    length: Expr,
-    inverse: bool,
-    onesided: bool,
-) -> Result<Value> {
-    let axis = ops::normalize_axis(b, -2, b.rank(x)?)?.into();
-    b.op(ops::Dft { axis, length, inverse, onesided }, &[x])
-}
-
-fn whole_transform(b: &mut Builder, n: &Node<'_>, inverse: bool) -> Result<Vec<Item>> {
-    let x = complex_input(n)?;
-    let length = b.dims(x)?[ops::normalize_axis(b, -2, b.rank(x)?)?];
-    Ok(vec![Item::Complex(transform(b, x, length, inverse, false)?)])
+    n: &Node<'_>,
+) -> Result<Vec<Item>> {
+    let x = n.item(0)?.numbers()?;
+    let dims = x.dims(b)?;
+    let first = ops::normalize_axis(b, -(AXES as i64), dims.len())?;
+    let lengths = if ONESIDED { &ints_of::<AXES>(b, n, 1)?[..] } else { &dims[first..] };
+    let axes: Vec<(usize, Expr)> = (first..).zip(lengths.iter().copied()).collect();
+    Ok(vec![ops::fourier(b, x, &axes, INVERSE, ONESIDED)?.into()])
 }
 
 /// From `[samples, channels]` to `[channels, frames, bins]`. A frame has a periodic Hann window, and
@@ -61,10 +56,11 @@ fn spectrogram(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
         (0.5 - angle.cos() * 0.5).cast(DType::F32)
     })?;
     let count = ((samples - size) / stride + 1).maximum(0);
-    let frames = b.compute_unchecked(&[channels, count, size.into(), 1.into()], |k, i| {
+    let frames = b.compute_unchecked(&[channels, count, size.into()], |k, i| {
         k.load(x, &[i[1] * stride + i[2], i[0]]) * k.load(window, &i[2..3])
     })?;
-    let spectra = transform(b, frames, size.next_power_of_two().into(), false, true)?;
+    let axes = [(2, size.next_power_of_two().into())];
+    let spectra = ops::fourier(b, Numbers::Real(frames), &axes, false, true)?.value();
     let kind = if n.flag("magnitude_squared")? {
         ops::ReduceKind::SumSquares
     } else {

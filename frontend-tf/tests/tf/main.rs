@@ -1,5 +1,6 @@
 //! Imports small graphs, and runs them in the interpreter.
 
+mod complex;
 mod control_v1;
 mod functions;
 mod graphs;
