@@ -173,7 +173,13 @@ impl Archive {
         };
         let numbers = |list: &[SymInt]| list.iter().map(number).collect::<Result<Vec<_>>>();
         let (meta, dtype) = (stored.meta, stored.meta.dtype()?);
-        let (shape, strides) = (numbers(&meta.sizes)?, numbers(&meta.strides)?);
+        let (mut shape, mut strides) = (numbers(&meta.sizes)?, numbers(&meta.strides)?);
+        let parts = 1 + usize::from(meta.is_complex());
+        if meta.is_complex() {
+            strides =
+                strides.iter().map(|stride| stride.saturating_mul(parts)).chain([1]).collect();
+            shape.push(parts);
+        }
         if shape.contains(&0) {
             return Ok(Window { elements: Tensor::zeros(dtype, &[0])?, shape, strides });
         }
@@ -185,7 +191,7 @@ impl Archive {
             )
             .with_remedy("get a program that was exported from a model with its weights loaded"));
         }
-        let first = number(&meta.storage_offset)?;
+        let first = number(&meta.storage_offset)?.saturating_mul(parts);
         let reach = |span: usize, (size, stride): (&usize, &usize)| {
             span.saturating_add((size - 1).saturating_mul(*stride))
         };

@@ -1,6 +1,7 @@
 //! The values that nodes pass around, and the Rust types that rows read them as.
 
 use tensmith_ir::{DType, Expr, Value};
+use tensmith_ops::complex::Numbers;
 
 use crate::heap::TensorId;
 use crate::layout::MemoryFormat;
@@ -13,6 +14,8 @@ pub(crate) enum Arg<'p> {
     None,
     Tensor(TensorArg<'p>),
     Number(Number),
+    /// The parts of a complex number.
+    Complex([f64; 2]),
     Text(&'p str),
     DType(DType),
     MemoryFormat(MemoryFormat),
@@ -30,7 +33,27 @@ pub(crate) struct TensorArg<'p> {
     pub meta: Option<&'p TensorMeta>,
 }
 
+impl TensorArg<'_> {
+    /// Whether its value is pairs.
+    pub fn is_complex(self) -> bool {
+        self.meta.is_some_and(TensorMeta::is_complex)
+    }
+
+    pub fn numbers(self) -> Numbers {
+        if self.is_complex() { Numbers::Complex(self.value) } else { Numbers::Real(self.value) }
+    }
+}
+
 impl Arg<'_> {
+    /// Whether it is or holds something complex.
+    pub fn is_complex(&self) -> bool {
+        match self {
+            Self::Tensor(tensor) => tensor.is_complex(),
+            Self::List(items) => items.iter().any(Self::is_complex),
+            other => matches!(other, Self::Complex(_)),
+        }
+    }
+
     /// What it is, for an error.
     pub fn describe(&self) -> String {
         match self {
@@ -40,6 +63,7 @@ impl Arg<'_> {
                 Some(value) => value.to_string(),
                 None => "a number that is known only at run time".to_owned(),
             },
+            Self::Complex(_) => "a complex number".to_owned(),
             Self::Text(text) => format!("{text:?}"),
             Self::DType(dtype) => dtype.to_string(),
             Self::MemoryFormat(_) => "a memory format".to_owned(),
@@ -76,6 +100,7 @@ macro_rules! from_arg {
 from_arg! {
     TensorArg<'p>: Arg::Tensor(tensor) => Some(tensor);
     Value: Arg::Tensor(tensor) => Some(tensor.value);
+    Numbers: Arg::Tensor(tensor) => Some(tensor.numbers());
     Operand: Arg::Tensor(tensor) => Some(Operand::Tensor(tensor.value)),
         Arg::Number(number) => Some(Operand::Number(number));
     Number: Arg::Number(number) => Some(number);

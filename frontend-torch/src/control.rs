@@ -179,6 +179,7 @@ fn scan<'p>(
         let meta = output.name().and_then(|name| body.tensor_values.get(name));
         let meta = meta.ok_or_else(|| Error::unsupported("its body must give tensors"))?;
         let row = meta.sizes.iter().map(|size| state.symbols.resolve(size));
+        let row = row.chain(meta.is_complex().then_some(Some(2.into())));
         let dims: Option<Vec<Expr>> = [Some(trips)].into_iter().chain(row).collect();
         let dims = dims.ok_or_else(|| Error::unsupported("the shape of a row depends on data"))?;
         carried.push(ops::fill(b, meta.dtype()?, 0.0, &dims)?);

@@ -12,7 +12,7 @@ use crate::heap::{Heap, TensorId};
 use crate::layout::{Layout, MemoryFormat};
 use crate::node::Node;
 use crate::number::{self, Number};
-use crate::ops::{Output, Row, Variant};
+use crate::ops::{Output, Row, Variant, complex};
 use crate::program::{self, Argument, Call, Graph, TensorMeta};
 use crate::sizes::Symbols;
 use crate::step::Step;
@@ -101,6 +101,7 @@ impl<'p> Scope<'_, 'p> {
             Argument::Ints(list) => Arg::List(list.iter().map(int).collect()),
             Argument::Float(value) => float(value),
             Argument::Floats(list) => Arg::List(list.iter().map(float).collect()),
+            Argument::Complex { real, imag } => Arg::Complex([real.0, imag.0]),
             Argument::Bool(value) => truth(value),
             Argument::Bools(list) => Arg::List(list.iter().map(truth).collect()),
             Argument::Text(text) => Arg::Text(text),
@@ -111,9 +112,7 @@ impl<'p> Scope<'_, 'p> {
             Argument::List(list) => {
                 Arg::List(list.iter().map(|item| self.argument(b, item)).collect::<Result<_>>()?)
             }
-            Argument::Operator(_) | Argument::Opaque(_) => {
-                Arg::Opaque("a complex number or a Python object")
-            }
+            Argument::Operator(_) | Argument::Opaque(_) => Arg::Opaque("a Python object"),
         })
     }
 
@@ -128,9 +127,9 @@ impl<'p> Scope<'_, 'p> {
             Some(Target::Aten { name, row, variant, schema }) => {
                 let meta = |name: &Option<&str>| self.graph.tensor_values.get((*name)?);
                 let recorded: Vec<_> = names.iter().map(meta).collect();
-                // Autocast leaves alone what writes into an argument.
+                // Autocast leaves alone what writes into an argument, and complex numbers.
                 let writes = schema::parameters(schema).any(|parameter| parameter.is_destination);
-                if !writes {
+                if !writes && !has_complex(&given, &recorded) {
                     self.state.autocast.cast(
                         b,
                         &mut self.state.heap,
@@ -173,6 +172,10 @@ impl<'p> Scope<'_, 'p> {
     ) -> Result<()> {
         let operator =
             self.state.operators.find(call.operator()).ok_or_else(Unsupported::reached)?;
+        let meta = |name: &Option<&str>| self.graph.tensor_values.get((*name)?);
+        if has_complex(given, &names.iter().map(meta).collect::<Vec<_>>()) {
+            return Err(complex::refusal());
+        }
         let results = outside::build(b, operator, call, given, names.len())?;
         for (name, value) in names.iter().zip(results) {
             let Some(name) = *name else { continue };
@@ -199,8 +202,12 @@ impl<'p> Scope<'_, 'p> {
         let State { heap, symbols, exporter, .. } = &*self.state;
         let context = (heap, symbols, exporter.at(self.graph, call));
         let results = (recorded.first().copied().flatten(), recorded.len());
+        let is_complex = has_complex(&given, recorded);
         let node = Node::new(name, schema, given, context, results)?;
-        let mut outputs = row.build(b, &node, variant)?;
+        let mut outputs = match is_complex {
+            true => complex::build(b, &node, row, variant)?,
+            false => row.build(b, &node, variant)?,
+        };
         let destinations = node.destinations()?;
         for (tensor, value) in node.finish()? {
             self.write(b, tensor, value)?;
@@ -253,7 +260,7 @@ impl<'p> Scope<'_, 'p> {
         }
         let offset = tensor.meta.and_then(|meta| symbols.resolve(&meta.storage_offset));
         let fits = |&offset: &Expr| b.holds((offset + dims.iter().product::<Expr>()).less_eq(room));
-        let offset = offset.filter(fits).ok_or_else(|| {
+        let offset = offset.filter(fits).filter(|_| !tensor.is_complex()).ok_or_else(|| {
             Error::unsupported("it may grow a tensor whose storage others share")
                 .with_remedy("in the model's source, give `out` the shape of the result")
         })?;
@@ -303,6 +310,12 @@ impl<'p> Scope<'_, 'p> {
         self.names.insert(name, Arg::Tensor(TensorArg { id, value, meta }));
         Ok(())
     }
+}
+
+/// Whether a node takes or gives anything complex.
+fn has_complex(given: &[(&str, Arg<'_>)], recorded: &[Option<&TensorMeta>]) -> bool {
+    given.iter().any(|(_, arg)| arg.is_complex())
+        || recorded.iter().flatten().any(|meta| meta.is_complex())
 }
 
 /// Whether `value`, which was recorded as `meta`, has another shape than the tensor that gets it.

@@ -126,6 +126,11 @@ impl<'p> Heap<'p> {
         self.0[self.0[id.0].base.0].version > 0
     }
 
+    /// Whether it is a lazily conjugated or negated view.
+    pub fn flips_signs(&self, id: TensorId) -> Result<bool> {
+        Ok(self.steps(id)?.iter().filter(|step| step.flips_signs()).count() % 2 == 1)
+    }
+
     /// The tensor that owns the elements.
     pub fn base(&self, id: TensorId) -> TensorArg<'p> {
         let Entry { base, value, meta, .. } = self.0[self.0[id.0].base.0];

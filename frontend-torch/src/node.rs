@@ -87,6 +87,28 @@ impl<'a, 'p> Node<'a, 'p> {
         }
     }
 
+    /// A copy with the arguments that `change` gives. It takes over the duty to read them.
+    pub fn with_arguments(
+        &self,
+        mut change: impl FnMut(&str, &Arg<'p>) -> Result<Arg<'p>>,
+    ) -> Result<Self> {
+        let slots = self.slots.iter().map(|Slot { parameter, arg, is_pending }| {
+            let (parameter, is_pending) = (*parameter, is_pending.take().into());
+            Ok(Slot { parameter, arg: change(parameter.name, arg)?, is_pending })
+        });
+        Ok(Self { slots: slots.collect::<Result<_>>()?, writes: RefCell::default(), ..*self })
+    }
+
+    /// The arguments in order, with their names. They do not count as read.
+    pub fn arguments(&self) -> impl Iterator<Item = (&'static str, &Arg<'p>)> {
+        self.slots.iter().map(|slot| (slot.parameter.name, &slot.arg))
+    }
+
+    /// Whether the first result is complex.
+    pub fn gives_complex(&self) -> bool {
+        self.recorded.is_some_and(TensorMeta::is_complex)
+    }
+
     /// The argument `name`. One that this overload lacks reads as None.
     pub fn get<T: FromArg<'p>>(&self, name: &str) -> Result<T> {
         read(name, self.slots.iter().find(|slot| slot.parameter.name == name))

@@ -202,6 +202,8 @@ pub(crate) enum Argument {
     Float(Float),
     #[serde(rename = "as_floats")]
     Floats(Vec<Float>),
+    #[serde(rename = "as_complex")]
+    Complex { real: Float, imag: Float },
     #[serde(rename = "as_bool")]
     Bool(bool),
     #[serde(rename = "as_bools")]
@@ -226,7 +228,7 @@ pub(crate) enum Argument {
     /// What no supported operator computes with.
     #[serde(rename = "as_device", alias = "as_layout")]
     #[serde(alias = "as_strings", alias = "as_custom_obj")]
-    #[serde(alias = "as_complex", alias = "as_nested_tensors", alias = "as_int_lists")]
+    #[serde(alias = "as_nested_tensors", alias = "as_int_lists")]
     #[serde(alias = "as_float_lists", alias = "as_string_to_argument")]
     Opaque(IgnoredAny),
 }
@@ -288,7 +290,11 @@ pub(crate) struct Device {
 }
 
 impl TensorMeta {
-    /// The dtype of a dense, real tensor. Any other is refused.
+    pub fn is_complex(&self) -> bool {
+        matches!(self.dtype, 9..=11)
+    }
+
+    /// The dtype of a dense tensor, or of its parts if it is complex. Any other is refused.
     pub fn dtype(&self) -> Result<DType> {
         const STRIDED: u32 = 7;
         if self.layout != STRIDED {
@@ -313,7 +319,7 @@ pub(crate) struct Hint {
     pub as_int: Option<i64>,
 }
 
-/// The dtype that the file writes as `code`.
+/// The dtype that the file writes as `code`, or that of its parts if it is complex.
 pub(crate) fn dtype(code: u32) -> Result<DType> {
     Ok(match code {
         1 => DType::U8,
@@ -321,13 +327,9 @@ pub(crate) fn dtype(code: u32) -> Result<DType> {
         3 => DType::I16,
         4 => DType::I32,
         5 => DType::I64,
-        6 => DType::F16,
-        7 => DType::F32,
-        8 => DType::F64,
-        9..=11 => {
-            return Err(Error::unsupported("complex tensors are not supported")
-                .with_remedy("in the model's source, compute on the real and imaginary parts"));
-        }
+        6 | 9 => DType::F16,
+        7 | 10 => DType::F32,
+        8 | 11 => DType::F64,
         12 => DType::Bool,
         13 => DType::BF16,
         28 => DType::U16,

@@ -14,6 +14,7 @@ pub(crate) static SCHEMAS: LazyLock<BTreeMap<&str, &str>> = LazyLock::new(|| {
     lines.map(|line| line.split_once(' ').unwrap_or((line, ""))).collect()
 });
 
+#[derive(Clone, Copy)]
 pub(crate) struct Parameter {
     pub name: &'static str,
     /// Whether a result is written into it, as into `self` of `add_` or `out` of `add.out`.

@@ -11,6 +11,7 @@ use crate::exporter::Exporter;
 use crate::graph::State;
 use crate::nesting::Nesting;
 use crate::number::Number;
+use crate::ops::complex;
 use crate::program::{Argument, Bounds, InputSpec, OutputSpec, Program, SymInt, TensorMeta};
 use crate::{Options, guards, sizes};
 
@@ -190,6 +191,7 @@ impl<'p> Importer<'p> {
     fn declare(&mut self, name: &str, input: &Argument) -> Result<Arg<'p>> {
         let (meta, b) = (self.meta(input), &mut self.b);
         let ty = match (meta, input) {
+            (Some(meta), _) if meta.is_complex() => return Err(complex::at_the_edge()),
             (Some(meta), _) => {
                 let dim = |size| {
                     self.state.symbols.resolve(size).unwrap_or_else(|| b.fresh_size().into())
@@ -295,6 +297,10 @@ impl<'p> Importer<'p> {
         let (mut outputs, mut position) = (Vec::new(), 0);
         for (spec, result) in specs.iter().zip(results) {
             position += usize::from(matches!(spec, OutputSpec::UserOutput {}));
+            if result.is_complex() && !matches!(spec, OutputSpec::Mutation { .. }) {
+                let name = format!("output \"output_{}\"", position.saturating_sub(1));
+                return Err(complex::at_the_edge().at(&name));
+            }
             let value = match result {
                 Arg::Tensor(tensor) => tensor.value,
                 Arg::Number(number) => number.tensor(&mut self.b, number.dtype())?,

@@ -155,14 +155,15 @@ impl Symbols {
 
     /// Makes sure that a tensor is as recorded, and gives the dims to go on with.
     pub fn conform(&mut self, b: &mut Builder, x: Value, meta: &TensorMeta) -> Result<Vec<Expr>> {
-        let (dtype, rank) = (meta.dtype()?, meta.sizes.len());
+        let parts = meta.is_complex().then_some(SymInt::Int(2));
+        let (dtype, rank) = (meta.dtype()?, meta.sizes.len() + parts.iter().len());
         if (b.dtype(x)?, b.rank(x)?) != (dtype, rank) {
             let ty = b.ty(x);
             return Err(Error::invalid(format!(
                 "it gives {ty}, but the exporter recorded {dtype} of rank {rank}"
             )));
         }
-        let dims = b.dims(x)?.into_iter().zip(&meta.sizes);
+        let dims = b.dims(x)?.into_iter().zip(meta.sizes.iter().chain(&parts));
         dims.map(|(size, recorded)| self.conform_size(b, size, recorded)).collect()
     }
 

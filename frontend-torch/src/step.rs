@@ -1,6 +1,7 @@
 //! The steps that views are made of, each with how to read through it and write back.
 
 use tensmith_ir::{Builder, DType, Expr, Result, Value, symbols};
+use tensmith_ops::complex::Numbers;
 use tensmith_ops::{self as ops, Span};
 
 /// One way to look at a tensor's elements.
@@ -14,6 +15,9 @@ pub(crate) enum Step {
         span: Span,
     },
     Bitcast(DType),
+    /// Of pairs.
+    Conjugate,
+    Negate,
     Expand(Vec<Expr>),
     /// The elements at `index`, which is written in the view's [`symbols::axis`] and stays inside.
     Indexed {
@@ -37,6 +41,8 @@ impl Step {
             Self::Permute(order) => ops::transpose(b, x, order),
             Self::Slice { axis, span } => ops::slice_spans(b, x, &spans(b, x, *axis, *span)?),
             Self::Bitcast(to) => b.op(ops::Bitcast { to: *to }, &[x]),
+            Self::Conjugate => Ok(Numbers::Complex(x).conjugate(b)?.value()),
+            Self::Negate => b.op(ops::Neg, &[x]),
             Self::Expand(dims) => ops::expand(b, x, dims),
             Self::Indexed { dims, index } => b.compute_unchecked(dims, |k, _| k.load(x, index)),
         }
@@ -49,10 +55,15 @@ impl Step {
             Self::Permute(order) => ops::transpose(b, view, &inverse(order)),
             Self::Slice { axis, span } => ops::write_slice(b, x, &spans(b, x, *axis, *span)?, view),
             Self::Bitcast(_) => b.op(ops::Bitcast { to: b.dtype(x)? }, &[view]),
+            Self::Conjugate | Self::Negate => self.read(b, view),
             Self::Expand(_) | Self::Indexed { .. } => {
                 scatter(b, x, std::slice::from_ref(self), view)
             }
         }
+    }
+
+    pub fn flips_signs(&self) -> bool {
+        matches!(self, Self::Conjugate | Self::Negate)
     }
 
     /// Whether an element may appear twice. A later step may then write only one of the two.
@@ -105,8 +116,14 @@ fn scatter(b: &mut Builder, base: Value, steps: &[Step], view: Value) -> Result<
     for step in steps {
         match step {
             Step::Bitcast(_) => view = b.op(ops::Bitcast { to: b.dtype(base)? }, &[view])?,
+            _ if step.flips_signs() => {}
             _ => offsets = step.read(b, offsets)?,
         }
+    }
+    if steps.iter().any(Step::flips_signs) {
+        let ones = ops::fill(b, b.dtype(base)?, 1.0, &dims)?;
+        let signs = read(b, ones, steps)?;
+        view = b.op(ops::Mul, &[view, signs])?;
     }
     let [base, offsets, view] = [base, offsets, view].map(|x| ops::reshape(b, x, &[(-1).into()]));
     let updated =

@@ -48,10 +48,10 @@ def save(program: ExportedProgram) -> bytes:
 
 
 def _resolved(weight: Any) -> Any:
-    """A file has a weight's storage, but not the flag that says to negate what is in it."""
-    if not isinstance(weight, torch.Tensor) or not weight.is_neg():
+    """A file has a weight's storage, but not the flag that says to negate or conjugate it."""
+    if not isinstance(weight, torch.Tensor) or not (weight.is_neg() or weight.is_conj()):
         return weight
-    plain = weight.detach().resolve_neg()
+    plain = weight.detach().resolve_neg().resolve_conj()
     is_parameter = isinstance(weight, torch.nn.Parameter)
     return torch.nn.Parameter(plain, weight.requires_grad) if is_parameter else plain
 

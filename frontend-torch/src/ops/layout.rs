@@ -8,6 +8,13 @@ use super::{Row, flat, one, replaced, view};
 use crate::node::{self, Node};
 use crate::number::Number;
 
+pub(super) const PAD_MODES: &[(&str, PadMode)] = &[
+    ("constant", PadMode::Constant),
+    ("reflect", PadMode::Reflect),
+    ("replicate", PadMode::Edge),
+    ("circular", PadMode::Wrap),
+];
+
 pub(super) const ROWS: &[Row] = &[
     one("flip", |b, n| {
         let (x, rank) = (n.input()?, b.rank(n.input()?)?);
@@ -58,12 +65,7 @@ pub(super) const ROWS: &[Row] = &[
         (x, offset) if b.rank(x)? == 1 => embed_diagonal(b, x, offset, [0, 1]),
         (x, offset) => view::diagonal(b, x, offset, [0, 1])?.read(b, x),
     }),
-    one("pad", |b, n| {
-        use PadMode::{Constant, Edge, Reflect, Wrap};
-        let modes =
-            [("constant", Constant), ("reflect", Reflect), ("replicate", Edge), ("circular", Wrap)];
-        pad(b, n, n.choice("mode", &modes)?)
-    }),
+    one("pad", |b, n| pad(b, n, n.choice("mode", PAD_MODES)?)),
     one("constant_pad_nd", |b, n| pad(b, n, PadMode::Constant)),
     one("reflection_pad1d reflection_pad2d reflection_pad3d", |b, n| pad(b, n, PadMode::Reflect)),
     one("replication_pad1d replication_pad2d replication_pad3d", |b, n| pad(b, n, PadMode::Edge)),

@@ -22,13 +22,17 @@ mod activation;
 mod arithmetic;
 mod attention;
 mod bag;
+pub(crate) mod complex;
+mod complex_math;
 mod convolution;
 mod create;
+mod fourier;
 mod gradient;
 mod image;
 mod index;
 mod join;
 mod layout;
+mod lift;
 mod logic;
 mod loss;
 mod math;
@@ -42,6 +46,7 @@ mod recurrent;
 mod reduce;
 mod scalar;
 mod scatter;
+mod spectrogram;
 mod split;
 mod statistics;
 mod strided;
@@ -69,8 +74,10 @@ const FAMILIES: &[&[Row]] = &[
     arithmetic::ROWS,
     attention::ROWS,
     bag::ROWS,
+    complex::ROWS,
     convolution::ROWS,
     create::ROWS,
+    fourier::ROWS,
     gradient::ROWS,
     image::ROWS,
     index::ROWS,
@@ -89,6 +96,7 @@ const FAMILIES: &[&[Row]] = &[
     reduce::ROWS,
     scalar::ROWS,
     scatter::ROWS,
+    spectrogram::ROWS,
     split::ROWS,
     statistics::ROWS,
     strided::ROWS,

@@ -138,7 +138,7 @@ pub(crate) fn window<'p>(
     b: &mut Builder,
     (heap, symbols): (&Heap<'p>, &Symbols),
     x: TensorArg<'p>,
-    dims: Vec<Expr>,
+    mut dims: Vec<Expr>,
     strides: &[Expr],
     offset: Expr,
 ) -> Result<(TensorArg<'p>, Vec<Step>)> {
@@ -149,17 +149,25 @@ pub(crate) fn window<'p>(
             symbols.resolve(&meta.storage_offset)?,
         ))
     });
-    let (order, first) = storage.filter(|_| strides.len() == dims.len()).ok_or_else(|| {
+    let is_plain = strides.len() == dims.len() && !heap.flips_signs(x.id)?;
+    let (mut order, first) = storage.filter(|_| is_plain).ok_or_else(|| {
         Error::unsupported("its input's storage is not known")
             .with_remedy("in the model's source, clone the input")
     })?;
-    let (offset, count) = (offset - first, b.tensor(base.value)?.elements());
+    // Complex tensors count in pairs, and the window counts in their parts.
+    let [own_parts, base_parts] = [x, base].map(|x| 1 + usize::from(x.is_complex()));
+    let mut strides: Vec<Expr> = strides.iter().map(|&stride| stride * own_parts).collect();
+    order.extend(base.is_complex().then_some(order.len()));
+    dims.extend(x.is_complex().then_some(Expr::from(2)));
+    strides.extend(x.is_complex().then_some(Expr::from(1)));
+    let (offset, count) =
+        (offset * own_parts - first * base_parts, b.tensor(base.value)?.elements());
     let last =
-        offset + dims.iter().zip(strides).map(|(&dim, stride)| (dim - 1) * stride).sum::<Expr>();
+        offset + dims.iter().zip(&strides).map(|(&dim, stride)| (dim - 1) * stride).sum::<Expr>();
     let forward = Expr::all(strides.iter().chain([&offset]).map(|n| n.greater_eq(0)));
     let is_empty = Expr::any(dims.iter().map(|dim| dim.equals(0)));
     let message = "the strides reach elements {} to {} of a tensor that has {}";
     b.require(is_empty.or(forward.and(last.less(count))), message, &[offset, last, count])?;
-    let window = Step::strided(dims, strides, offset);
+    let window = Step::strided(dims, &strides, offset);
     Ok((base, vec![Step::Permute(order), Step::Reshape(vec![count]), window]))
 }

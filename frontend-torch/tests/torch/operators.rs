@@ -83,3 +83,9 @@ fn the_list_of_operators_has_every_kind() {
     }
     assert!(!all.iter().any(|own| own == "aten.linalg_inv"));
 }
+
+#[test]
+fn complex_numbers_pass_through_views_products_and_transforms() {
+    check("complex");
+    check("complex_decomposed");
+}

@@ -10,7 +10,7 @@ import tensmith
 
 from .. import _operators
 from .._saving import save
-from . import memory, trace
+from . import memory, pairs, trace
 from .fallback import Declined
 from .graph import Graph
 from .results import Results
@@ -83,7 +83,7 @@ class Compiled:
         except tensmith.Error as error:
             raise Outgrown(str(error)) from error
         for name, position in self.updates.items():
-            inputs[position].detach().copy_(computed.pop(name))
+            inputs[position].detach().copy_(pairs.join(computed.pop(name), inputs[position]))
         results = [x.clone() if x.nbytes <= RESIZABLE_BYTES else x for x in computed.values()]
         return self._results.arrange([*inputs, *results])
 
@@ -100,4 +100,4 @@ class Compiled:
 
 def _as_tensor(value: torch.Tensor | int) -> torch.Tensor:
     is_tensor = isinstance(value, torch.Tensor)
-    return memory.borrow(value) if is_tensor else torch.tensor(value, device="cpu")
+    return memory.borrow(pairs.split(value)) if is_tensor else torch.tensor(value, device="cpu")

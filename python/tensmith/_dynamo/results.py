@@ -13,6 +13,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.printers import PythonPrinter
 
+from . import pairs
 from .fallback import Declined
 from .graph import Graph, example, fake_tensors, is_dynamic
 
@@ -34,6 +35,8 @@ class Results:
         # What the model is to compute: a position among the outputs, and an order of its axes.
         self.computed: list[tuple[int, list[int] | None]] = []
         self.share_memory = False
+        # The places among a call's values of the results that the model gives as pairs.
+        self._complex: list[int] = []
         self._steps: list[Callable[[Values], list[Any]]] = []
         made: list[int] = []
         first: dict[int, int] = {}
@@ -47,6 +50,8 @@ class Results:
         self._order = [made.index(first[id(example(node))]) for node in graph.outputs]
 
     def arrange(self, values: Values) -> tuple[Any, ...]:
+        for slot in self._complex:
+            values[slot] = torch.view_as_complex(values[slot]).detach()
         made = [result for step in self._steps for result in step(values)]
         return tuple([made[position] for position in self._order])
 
@@ -86,6 +91,8 @@ class Results:
 
     def _compute(self, position: int, order: list[int] | None, fake: torch.Tensor | None) -> int:
         self.computed.append((position, order))
+        if pairs.is_complex(example(self._graph.outputs[position])):
+            self._complex.append(len(self._examples))
         self._examples.append(fake)
         return len(self._examples) - 1
 
@@ -112,8 +119,8 @@ class Results:
         """A function that gives each tensor's window for one call's sizes, from `start`."""
         if any(fake.dtype != base.dtype for fake in fakes):
             raise Declined("a result is a view of a tensor of another dtype")
-        if any(fake.is_neg() != base.is_neg() for fake in fakes):
-            raise Declined("a result is a lazily negated view")
+        if any((x.is_neg(), x.is_conj()) != (base.is_neg(), base.is_conj()) for x in fakes):
+            raise Declined("a result is a lazily negated or conjugated view")
         places = _places(self._examples)
 
         def spell(sizes: Sequence[Any]) -> str:

@@ -12,7 +12,7 @@ from torch.fx import Interpreter, Node
 from torch.fx.traceback import preserve_node_meta
 
 from .. import _export
-from . import memory
+from . import memory, pairs
 from .decompositions import DECOMPOSITIONS
 from .fallback import Declined
 from .graph import Graph, example, is_dynamic
@@ -84,7 +84,7 @@ def _buffer_name(position: int) -> str:
 
 def _buffer(weight: torch.Tensor) -> torch.Tensor:
     """The weight with its own strides, in a storage that holds no more than it spans."""
-    weight = weight.resolve_neg()
+    weight = weight.resolve_neg().resolve_conj()
     # A window would be saved with the whole of its storage.
     if weight.untyped_storage().nbytes() > memory.extent(weight) * weight.element_size():
         return memory.copy(weight)
@@ -102,6 +102,7 @@ def _header(value: Any) -> tuple[Any, ...]:
 
 def _stand_in(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
+        value = pairs.split(value)
         return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="cpu")
     return value
 
@@ -153,11 +154,12 @@ class _Traced(torch.nn.Module):  # type: ignore[misc]
             for position, order in self._results.computed
         ]
         # A program must have a result, even if the graph only takes views of its inputs.
-        return tuple(computed) or (0,)
+        return tuple(map(pairs.split, computed)) or (0,)
 
     def _bind(self, inputs: Sequence[Any]) -> dict[Node, Any]:
         graph = self._graph
-        values = dict(zip(self.given, inputs, strict=False))
+        given = zip(self.given, inputs, strict=False)
+        values = {at: pairs.join(value, graph.examples[at]) for at, value in given}
         sizes: dict[Any, Any] = {}
         for position, value in values.items():
             if isinstance(value, torch.Tensor):
