@@ -55,6 +55,15 @@ fn every_split_decides_as_its_comparison_does() {
     assert_eq!(run(set, 1, &x), [[0.0, 1.0, 0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 1.0, 1.0]]);
 }
 
+#[test]
+fn transforms_have_the_standards_numbers() {
+    let mut pair = stump(0, 0.0, false);
+    pair.attribute.retain(|attribute| attribute.name != "n_targets");
+    let outputs =
+        |number| run(pair.clone().with("n_targets", 2).with("post_transform", number), 1, &[0.0]);
+    assert_eq!([1, 2, 3].map(outputs), [[[0.731, 0.269]], [[0.731, 0.5]], [[1.0, 0.0]]]);
+}
+
 /// A tree that is one long chain: it gives the least whole number up to `length` that is not below
 /// column 1. The last split's failure leads to the node `last`.
 fn chain(length: i64, last: i64) -> NodeProto {

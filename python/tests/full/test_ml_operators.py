@@ -135,7 +135,7 @@ def test_ensembles_with_sets(tally, dtype):
         splits.append(None)
         if mode == 6:
             members.extend(
-                [*random.choice(np.arange(-2, 40), random.integers(1, 30), False), np.nan]
+                [*random.choice(40, random.integers(1, 30), False), np.nan]
             )
         own = mode, random.choice(EDGES), random.integers(COLUMNS), random.integers(2)
         splits[row] = (*own, *grow(depth - 1), *grow(depth - 1))
@@ -160,7 +160,7 @@ def test_ensembles_with_sets(tally, dtype):
         tree_roots=roots,
         n_targets=3,
         aggregate_function=tally,
-        post_transform=tally,
+        post_transform=3 * (tally % 2),
     )
 
 
