@@ -130,6 +130,9 @@ fn the_shipped_libraries_are_small_and_work() {
     let globals = globals.lines().filter_map(|line| line.split(' ').nth(2)).map(str::to_owned);
     assert_eq!(functions_in(HEADER), globals.collect());
 
+    let sections = output_of(Command::new("objdump").arg("-h").arg(folder.join(STATIC)));
+    assert!(sections.contains(".eh_frame"), "a panic could not unwind:\n{sections}");
+
     let libraries = [STATIC, SHARED].map(|name| folder.join(name));
     for library in &libraries {
         let size = library.metadata().unwrap().len();
