@@ -102,6 +102,7 @@ impl Precision {
             }
             // Its scales are weights, which stay as they are stored.
             "MatMulNBits" => (1, |_| true),
+            "EmbedLayerNormalization" | "SkipGroupNorm" => (usize::MAX, |_| true),
             // Statistics have a dtype of their own.
             _ if op.ends_with("LayerNormalization") => (usize::MAX, |at| !matches!(at, 1 | 2)),
             _ if is_mixed() => (usize::MAX, |at| at == 0),

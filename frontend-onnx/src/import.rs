@@ -13,7 +13,7 @@ use crate::model::Model;
 use crate::names::{NamedDims, Sizes};
 use crate::proto::{GraphProto, ModelProto};
 use crate::weights::Weights;
-use crate::{Options, signature};
+use crate::{Options, ops, signature};
 
 pub(crate) fn import(
     proto: &ModelProto,
@@ -34,6 +34,9 @@ pub(crate) fn import(
             imported => imported,
         }
     });
+    if imported.is_err() {
+        ops::refuse_blocked_layouts(&unsupported)?;
+    }
     unsupported.explain(imported, "cut out a part of the model with `onnx.utils.extract_model`")
 }
 

@@ -12,7 +12,9 @@ fn holds_elements(operator: &str) -> Option<fn(usize) -> bool> {
         | "CenterCropPad"
         | "Compress"
         | "DepthToSpace"
+        | "DynamicSlice"
         | "Expand"
+        | "ExpandDims"
         | "Flatten"
         | "Gather"
         | "GatherElements"
@@ -26,6 +28,7 @@ fn holds_elements(operator: &str) -> Option<fn(usize) -> bool> {
         | "Tile"
         | "Transpose"
         | "Trilu"
+        | "UnfoldTensor"
         | "Unsqueeze" => |at| at == 0,
         "Concat" => |_| true,
         "OneHot" => |at| at == 2,

@@ -59,7 +59,9 @@ impl<'a> Model<'a> {
         let last = |opsets: &[OperatorSetId]| {
             opsets.iter().rfind(|opset| domain(&opset.domain) == name).map(|opset| opset.version)
         };
-        within.and_then(|function| last(&function.opset_import)).or(last(self.opsets))
+        let listed = within.and_then(|function| last(&function.opset_import)).or(last(self.opsets));
+        // onnxruntime's own domain needs no listing there.
+        listed.or((name == ops::MICROSOFT).then_some(1))
     }
 
     /// What `node` calls, if it is supported. It stands in the function `within`, if in any.

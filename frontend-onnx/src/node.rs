@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::{Deref, Range};
+use std::rc::Rc;
 
 use tensmith_frontend::attributes::NodeAttributes;
 use tensmith_frontend::from_attribute;
@@ -32,7 +33,7 @@ pub(crate) struct Node<'a> {
     pub scope: &'a Scope<'a>,
     proto: &'a NodeProto,
     inputs: Vec<Input>,
-    attributes: NodeAttributes<'a, Attribute<'a>>,
+    attributes: Rc<NodeAttributes<'a, Attribute<'a>>>,
 }
 
 impl<'a> Deref for Node<'a> {
@@ -57,7 +58,19 @@ impl<'a> Node<'a> {
         }
         let inputs =
             inputs.into_iter().map(|value| Input { value, was_read: false.into() }).collect();
-        Ok(Self { opset, proto, scope, inputs, attributes: attributes.into_iter().collect() })
+        Ok(Self {
+            opset,
+            proto,
+            scope,
+            inputs,
+            attributes: Rc::new(attributes.into_iter().collect()),
+        })
+    }
+
+    /// The node with other inputs, in another opset. An attribute that it reads counts as read here.
+    pub fn recast(&self, opset: i64, inputs: &[Option<Value>]) -> Self {
+        let inputs = inputs.iter().map(|&value| Input { value, was_read: false.into() }).collect();
+        Self { opset, inputs, attributes: Rc::clone(&self.attributes), ..*self }
     }
 
     /// Refuses a node that says something which its row did not look at.
@@ -134,6 +147,11 @@ impl<'a> Node<'a> {
         position: usize,
     ) -> Result<Option<Vec<Expr>>> {
         if self.opset < since { self.get(name) } else { self.read_ints(b, position) }
+    }
+
+    /// How many inputs the node lists, with those that it leaves unnamed.
+    pub fn input_count(&self) -> usize {
+        self.inputs.len()
     }
 
     /// How many outputs the node lists, with those that it leaves unnamed.

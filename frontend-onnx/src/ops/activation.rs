@@ -1,6 +1,6 @@
 //! Activation functions.
 
-use tensmith_ir::{Builder, DType, Result, Value};
+use tensmith_ir::{Builder, DType, Error, Result, Value};
 use tensmith_ops as ops;
 
 use super::{Row, axis_of, plain, row};
@@ -116,4 +116,42 @@ fn hardmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
         Ok(vec![b.op(ops::OneHot { axis, depth, wraps: false }, &[best, off, on])?])
     })?;
     Ok(results[0])
+}
+
+pub(super) type Function = Box<dyn Fn(&mut Builder, Value) -> Result<Value>>;
+
+/// The activation of this name, which takes the next alpha and beta if it needs them.
+pub(super) fn by_name(
+    name: &str,
+    alphas: &mut dyn Iterator<Item = f64>,
+    betas: &mut dyn Iterator<Item = f64>,
+) -> Result<Function> {
+    fn of(op: impl tensmith_ir::Op + Clone) -> Function {
+        Box::new(move |b, x| b.op(op.clone(), &[x]))
+    }
+    let mut alpha = |default: f32| alphas.next().unwrap_or(default.into());
+    let mut beta = |default: f32| betas.next().unwrap_or(default.into());
+    Ok(match &*name.to_ascii_lowercase() {
+        "relu" => of(ops::Relu),
+        "tanh" => of(ops::Tanh),
+        "sigmoid" => of(ops::Sigmoid),
+        "softsign" => of(ops::Softsign),
+        "softplus" => of(ops::Softplus),
+        "elu" => of(ops::Elu { alpha: alpha(1.0) }),
+        "leakyrelu" => of(ops::LeakyRelu { alpha: alpha(0.01) }),
+        "hardsigmoid" => of(ops::HardSigmoid { alpha: alpha(0.2), beta: beta(0.5) }),
+        "thresholdedrelu" => {
+            let alpha = alpha(1.0);
+            Box::new(move |b, x| ops::map(b, &[x], |_, x| x[0].gt(alpha).select(x[0], 0.0)))
+        }
+        "affine" => {
+            let (alpha, beta) = (alpha(1.0), beta(0.0));
+            Box::new(move |b, x| ops::map(b, &[x], |_, x| x[0] * alpha + beta))
+        }
+        "scaledtanh" => {
+            let (alpha, beta) = (alpha(1.0), beta(1.0));
+            Box::new(move |b, x| ops::map(b, &[x], |_, x| (x[0] * beta).tanh() * alpha))
+        }
+        _ => return Err(Error::invalid(format!("there is no activation {name:?}"))),
+    })
 }

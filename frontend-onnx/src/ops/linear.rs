@@ -14,7 +14,7 @@ pub(super) const ROWS: &[Row] = &[
         let op = conv(b, n, x, weight)?;
         Ok(vec![ops::conv(b, op, x, weight, n.optional_input(2))?])
     }),
-    row("ConvTranspose", 1, conv_transpose),
+    row("ConvTranspose", 1, |b, n| conv_transpose(b, n, None, n.optional_input(2))),
     row("Gemm", 1, gemm),
     row("GroupedMatMul", 29, grouped_matmul),
     row("MatMul", 1, |b, n| Ok(vec![b.op(ops::MatMul, &n.inputs::<2>()?)?])),
@@ -27,10 +27,19 @@ pub(super) fn conv(b: &mut Builder, n: &Node<'_>, x: Value, weight: Value) -> Re
     Ok(ops::Conv { strides, dilations, pads_before: before, pads_after: after, groups })
 }
 
-fn conv_transpose(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
+/// `pads`, two for each spatial axis, take the place of the attribute.
+pub(super) fn conv_transpose(
+    b: &mut Builder,
+    n: &Node<'_>,
+    pads: Option<Vec<Expr>>,
+    bias: Option<Value>,
+) -> Result<Vec<Value>> {
     let [x, weight] = n.inputs()?;
     let (image, mut window) = (spatial_dims(b, x)?, read_window(b, n, x, Some(weight))?);
     let rank = image.len();
+    if let Some(pads) = pads {
+        (window.before, window.after) = (pads[..rank].to_vec(), pads[rank..].to_vec());
+    }
     let extra = sizes(n, "output_padding", rank, 0)?;
     let auto_pad = AutoPad::read(n)?;
     let wanted: Option<Vec<Expr>> = match n.get::<Vec<Expr>>("output_shape")? {
@@ -55,7 +64,7 @@ fn conv_transpose(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let Window { strides, dilations, before: pads_before, after: pads_after, .. } = window;
     let groups = n.get_or("group", 1)?;
     let op = ops::ConvTranspose { strides, dilations, pads_before, pads_after, groups };
-    Ok(vec![ops::conv(b, op, x, weight, n.optional_input(2))?])
+    Ok(vec![ops::conv(b, op, x, weight, bias)?])
 }
 
 fn gemm(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {

@@ -24,6 +24,7 @@ mod recurrent;
 mod reduce;
 mod reshape;
 mod resize;
+mod retired;
 mod scatter;
 mod search;
 mod sequence;
@@ -38,6 +39,7 @@ use std::sync::LazyLock;
 use tensmith_ir::{Builder, Error, Expr, Op, Result, Value};
 
 use crate::node::Node;
+pub(crate) use microsoft::{DOMAIN as MICROSOFT, refuse_blocked_layouts};
 
 /// The newest version of the default domain whose meaning is known.
 pub(crate) const NEWEST_OPSET: i64 = 29;
@@ -67,6 +69,7 @@ const FAMILIES: &[&[Row]] = &[
     reduce::ROWS,
     reshape::ROWS,
     resize::ROWS,
+    retired::ROWS,
     scatter::ROWS,
     search::ROWS,
     sequence::ROWS,
@@ -108,6 +111,15 @@ impl Row {
 /// Applies `op` to the node's first input.
 fn plain(b: &mut Builder, n: &Node<'_>, op: impl Op) -> Result<Vec<Value>> {
     Ok(vec![b.op(op, &[n.input(0)?])?])
+}
+
+/// The first result of the standard operator `name` on `inputs`, with the node's attributes. It is
+/// how other operators are defined as what they stand for.
+fn standard(b: &mut Builder, n: &Node<'_>, name: &str, inputs: &[Option<Value>]) -> Result<Value> {
+    // The others took their meanings from this opset or an older one.
+    const OPSET: i64 = 19;
+    let row = find("", name, OPSET).ok_or_else(|| Error::internal(format!("no row for {name}")))?;
+    Ok((row.build)(b, &n.recast(OPSET, inputs))?[0])
 }
 
 /// The axis of `x` that the node's attribute `axis` names.

@@ -28,11 +28,7 @@ macro_rules! pool {
 }
 
 pub(super) const ROWS: &[Row] = &[
-    row("AveragePool", 1, |b, n| {
-        let count_include_pad = n.get_or("count_include_pad", false)?;
-        let op = pool!(b, n, AveragePool { count_include_pad, divisor: None });
-        plain(b, n, op)
-    }),
+    row("AveragePool", 1, |b, n| average_pool(b, n, None)),
     row("GlobalAveragePool", 1, |b, n| {
         Ok(vec![ops::global_pool(b, ReduceKind::Mean, n.input(0)?)?])
     }),
@@ -44,6 +40,16 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("MaxPool", 1, max_pool),
 ];
+
+pub(super) fn average_pool(
+    b: &mut Builder,
+    n: &Node<'_>,
+    divisor: Option<i64>,
+) -> Result<Vec<Value>> {
+    let count_include_pad = n.get_or("count_include_pad", false)?;
+    let op = pool!(b, n, AveragePool { count_include_pad, divisor });
+    plain(b, n, op)
+}
 
 fn exponent(n: &Node<'_>) -> Result<f64> {
     if n.opset == 1 { n.float("p", 2.0) } else { Ok(n.get_or("p", 2_i64)? as f64) }

@@ -1,15 +1,18 @@
-//! `RNN`, `GRU` and `LSTM`.
+//! `RNN`, `GRU` and `LSTM`, and onnxruntime's LSTM with quantised weights.
 
 use tensmith_ir::{Builder, Error, Expr, Result, Value};
-use tensmith_ops::{self as ops, Activation, Cell, Recurrent};
+use tensmith_ops::{self as ops, Activation, Cell, Quantization, Recurrent};
 
+use super::activation::{Function, by_name};
+use super::microsoft::own;
 use super::{Row, row};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
-    row("GRU", 3, |b, n| recurrent(b, n, Kind::Gru)),
-    row("LSTM", 1, |b, n| recurrent(b, n, Kind::Lstm)),
-    row("RNN", 1, |b, n| recurrent(b, n, Kind::Plain)),
+    own("DynamicQuantizeLSTM", |b, n| recurrent(b, n, Kind::Lstm, true)),
+    row("GRU", 3, |b, n| recurrent(b, n, Kind::Gru, false)),
+    row("LSTM", 1, |b, n| recurrent(b, n, Kind::Lstm, false)),
+    row("RNN", 1, |b, n| recurrent(b, n, Kind::Plain, false)),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +32,8 @@ impl Kind {
     }
 }
 
-fn recurrent(b: &mut Builder, n: &Node<'_>, kind: Kind) -> Result<Vec<Value>> {
+/// Weights that are codes have a column for each result, where others have a row.
+fn recurrent(b: &mut Builder, n: &Node<'_>, kind: Kind, has_codes: bool) -> Result<Vec<Value>> {
     let directions: [(&str, &[bool]); 3] =
         [("forward", &[false]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let directions = n.choice("direction", &directions)?;
@@ -60,6 +64,16 @@ fn recurrent(b: &mut Builder, n: &Node<'_>, kind: Kind) -> Result<Vec<Value>> {
         let activations: Vec<Activation<'_>> = activations.iter().map(|f| &**f as _).collect();
         let cell = cell(b, n, kind, &activations, peepholes)?;
         let mut layer = Recurrent::new(cell, [part(b, n.input(1)?, 0)?, part(b, n.input(2)?, 0)?]);
+        if has_codes {
+            let mut meaning = |at: usize| {
+                let scale = part(b, n.input(at)?, 0)?;
+                Ok::<_, Error>(Quantization { scale, zero_point: part(b, n.input(at + 1)?, 0)? })
+            };
+            layer.quantization = Some([meaning(8)?, meaning(10)?]);
+            for weights in &mut layer.weights {
+                *weights = ops::swap_axes(b, *weights, 0, 1)?;
+            }
+        }
         if let Some(biases) = optional(b, 3, 0)? {
             layer.biases = equal_parts(b, biases)?.map(Some);
         }
@@ -127,8 +141,6 @@ fn equal_parts<const N: usize>(b: &mut Builder, vector: Value) -> Result<[Value;
     tensmith_ir::arity(&ops::split(b, vector, 0, &[size; N])?)
 }
 
-type Function = Box<dyn Fn(&mut Builder, Value) -> Result<Value>>;
-
 /// The activations of every direction, in order.
 fn activations(n: &Node<'_>, kind: Kind, directions: usize) -> Result<Vec<Function>> {
     let defaults = kind.default_activations();
@@ -142,7 +154,7 @@ fn activations(n: &Node<'_>, kind: Kind, directions: usize) -> Result<Vec<Functi
     let mut betas = n.get_or::<Vec<f64>>("activation_beta", Vec::new())?.into_iter();
     let clip: Option<f64> = n.get("clip")?;
     let functions = names[..count].iter().enumerate().map(|(position, name)| {
-        let function = activation(name, &mut alphas, &mut betas)?;
+        let function = by_name(name, &mut alphas, &mut betas)?;
         // As in onnxruntime, an LSTM's memory is not clipped on its way out.
         let Some(clip) = clip.filter(|_| position % defaults.len() < 2) else {
             return Ok(function);
@@ -153,40 +165,4 @@ fn activations(n: &Node<'_>, kind: Kind, directions: usize) -> Result<Vec<Functi
         }) as Function)
     });
     functions.collect()
-}
-
-/// The activation of this name, which takes the next alpha and beta if it needs them.
-fn activation(
-    name: &str,
-    alphas: &mut dyn Iterator<Item = f64>,
-    betas: &mut dyn Iterator<Item = f64>,
-) -> Result<Function> {
-    fn of(op: impl tensmith_ir::Op + Clone) -> Function {
-        Box::new(move |b, x| b.op(op.clone(), &[x]))
-    }
-    let mut alpha = |default: f32| alphas.next().unwrap_or(default.into());
-    let mut beta = |default: f32| betas.next().unwrap_or(default.into());
-    Ok(match &*name.to_ascii_lowercase() {
-        "relu" => of(ops::Relu),
-        "tanh" => of(ops::Tanh),
-        "sigmoid" => of(ops::Sigmoid),
-        "softsign" => of(ops::Softsign),
-        "softplus" => of(ops::Softplus),
-        "elu" => of(ops::Elu { alpha: alpha(1.0) }),
-        "leakyrelu" => of(ops::LeakyRelu { alpha: alpha(0.01) }),
-        "hardsigmoid" => of(ops::HardSigmoid { alpha: alpha(0.2), beta: beta(0.5) }),
-        "thresholdedrelu" => {
-            let alpha = alpha(1.0);
-            Box::new(move |b, x| ops::map(b, &[x], |_, x| x[0].gt(alpha).select(x[0], 0.0)))
-        }
-        "affine" => {
-            let (alpha, beta) = (alpha(1.0), beta(0.0));
-            Box::new(move |b, x| ops::map(b, &[x], |_, x| x[0] * alpha + beta))
-        }
-        "scaledtanh" => {
-            let (alpha, beta) = (alpha(1.0), beta(1.0));
-            Box::new(move |b, x| ops::map(b, &[x], |_, x| (x[0] * beta).tanh() * alpha))
-        }
-        _ => return Err(Error::invalid(format!("there is no activation {name:?}"))),
-    })
 }

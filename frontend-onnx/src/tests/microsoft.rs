@@ -4,12 +4,12 @@ use tensmith_ir::{Builder, NodeKind};
 
 use super::*;
 
-fn own(op: &str, inputs: &str, outputs: &str) -> NodeProto {
+pub(super) fn own(op: &str, inputs: &str, outputs: &str) -> NodeProto {
     NodeProto { domain: "com.microsoft".to_owned(), ..node(op, inputs, outputs) }
 }
 
 #[track_caller]
-fn assert_gives(node: &NodeProto, inputs: &[Tensor], expected: &[&[f64]]) {
+pub(super) fn assert_gives(node: &NodeProto, inputs: &[Tensor], expected: &[&[f64]]) {
     let found: Vec<_> = evaluate(node, 21, inputs).unwrap().iter().map(Tensor::to_f64s).collect();
     let near = |(found, expected): (&Vec<f64>, &&[f64])| {
         found.len() == expected.len()

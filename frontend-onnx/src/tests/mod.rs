@@ -8,6 +8,7 @@ mod leniency;
 mod microsoft;
 mod ml;
 mod operators;
+mod optimised;
 mod outside;
 mod ranks;
 mod shapes;

@@ -5,9 +5,11 @@ mod blocks;
 mod integer;
 mod packed;
 mod requantize;
+mod scaled;
 
 pub use affine::*;
 pub use blocks::*;
 pub use integer::*;
 pub use packed::*;
 pub use requantize::*;
+pub use scaled::*;

@@ -5,7 +5,8 @@ use tensmith_ir::{Builder, DType, Expr, Reduction, Result, TensorType, Value};
 
 use super::steps::take_steps;
 use crate::check::{Takes, dims_of_rank, divided, same_dims};
-use crate::{Add, MatMul, Mul, cast, fill, flip, linear, map, narrow, pick, swap_axes, widen};
+use crate::{Add, MatMul, Mul, Quantization, cast, dynamic_matmul, fill, flip, linear, map};
+use crate::{narrow, pick, swap_axes, widen};
 
 /// **Unstable.** An elementwise function.
 pub type Activation<'a> = &'a dyn Fn(&mut Builder, Value) -> Result<Value>;
@@ -49,6 +50,9 @@ pub struct Recurrent<'a> {
     pub cell: Cell<'a>,
     /// `[gates * units, features]` and `[gates * units, hidden]`.
     pub weights: [Value; 2],
+    /// What the weights mean, if they are 8-bit codes, as an LSTM's may be. Its scales may vary by
+    /// row. The whole input is then quantised over its own range, and so is each step's state.
+    pub quantization: Option<[Quantization; 2]>,
     /// `[gates * units]`, for each of the two products.
     pub biases: [Option<Value>; 2],
     /// The hidden state `[batch, hidden]` and the memory `[batch, units]` to start from, else zeros.
@@ -62,7 +66,8 @@ pub struct Recurrent<'a> {
 impl<'a> Recurrent<'a> {
     /// A forward layer with no biases, that starts from zeros.
     pub fn new(cell: Cell<'a>, weights: [Value; 2]) -> Self {
-        Self { cell, weights, biases: [None; 2], initial: [None; 2], lengths: None, reverse: false }
+        let (biases, initial) = ([None; 2], [None; 2]);
+        Self { cell, weights, quantization: None, biases, initial, lengths: None, reverse: false }
     }
 
     /// Runs over `[steps, batch, features]`. Gives every step's hidden state, `[steps, batch,
@@ -137,13 +142,16 @@ impl<'a> Recurrent<'a> {
         for (name, value, expected) in parameters {
             let what = format!("the dims of {name} and those that the layer needs");
             same_dims(b, &what, &b.dims(value)?, &expected)?;
-            floats.push(value);
+            if self.quantization.is_none() || !self.weights.contains(&value) {
+                floats.push(value);
+            }
         }
         if let Some(lengths) = self.lengths {
             check_lengths(b, lengths, dims[0], dims[1])?;
         }
         let widths = match self.cell {
             Cell::Lstm { .. } => vec![hidden, units],
+            _ if self.quantization.is_some() => return Err(b.invalid("only an LSTM takes codes")),
             _ if self.initial[1].is_some() => return Err(b.invalid("only an LSTM has a memory")),
             _ => vec![hidden],
         };
@@ -161,7 +169,14 @@ impl<'a> Recurrent<'a> {
             };
         }
         let (x, weight) = (widen(b, x)?, widen(b, self.weights[0])?);
-        let projected = linear(b, x, weight, bias)?;
+        let projected = match self.quantization {
+            None => linear(b, x, weight, bias)?,
+            Some([Quantization { scale, zero_point }, _]) => {
+                let weight = swap_axes(b, weight, 0, 1)?;
+                let product = dynamic_matmul(b, x, weight, scale, Some(zero_point))?;
+                bias.map_or(Ok(product), |bias| b.op(Add, &[product, bias]))?
+            }
+        };
         let weight = widen(b, self.weights[1])?;
         let weight = swap_axes(b, weight, 0, 1)?;
         let weights = match self.cell {
@@ -174,7 +189,8 @@ impl<'a> Recurrent<'a> {
             }
             _ => Ok(vec![weight]),
         }?;
-        Ok((projected, Step { cell: self.cell, weights, late_bias, units }))
+        let quantization = self.quantization.map(|[_, own]| own);
+        Ok((projected, Step { cell: self.cell, weights, quantization, late_bias, units }))
     }
 }
 
@@ -194,6 +210,8 @@ struct Step<'a> {
     cell: Cell<'a>,
     /// The right operand of each of a step's products, in turn.
     weights: Vec<Value>,
+    /// What the first of them means, if it is codes.
+    quantization: Option<Quantization>,
     /// The bias of the hidden state's product, where it cannot join the input's.
     late_bias: Option<Value>,
     units: Expr,
@@ -205,7 +223,12 @@ impl Step<'_> {
         let hidden = states[0];
         let block =
             |b: &mut Builder, x, gate: usize| narrow(b, x, 1, self.units * gate, self.units);
-        let mut product = b.op(MatMul, &[hidden, self.weights[0]])?;
+        let mut product = match self.quantization {
+            None => b.op(MatMul, &[hidden, self.weights[0]])?,
+            Some(Quantization { scale, zero_point }) => {
+                dynamic_matmul(b, hidden, self.weights[0], scale, Some(zero_point))?
+            }
+        };
         match self.cell {
             Cell::Plain(activation) => {
                 let total = b.op(Add, &[input, product])?;

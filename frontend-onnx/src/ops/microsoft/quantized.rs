@@ -21,11 +21,7 @@ impl Coding {
         if ![2, 4, 8].contains(&bits) {
             return Err(unsupported(&format!("\"bits\" of {bits}"), "quantise to 2, 4 or 8 bits"));
         }
-        if block < 16 || !block.is_power_of_two() {
-            let cause = format!("\"block_size\" must be a power of two from 16, but is {block}");
-            return Err(Error::invalid(cause));
-        }
-        Ok(Self { bits, block })
+        Ok(Self { bits, block: block_size(block)? })
     }
 
     /// The code that stands for 0 unless a node says otherwise.
@@ -92,8 +88,16 @@ impl Coding {
     }
 }
 
+pub(super) fn block_size(block: usize) -> Result<usize> {
+    if block < 16 || !block.is_power_of_two() {
+        let cause = format!("\"block_size\" must be a power of two from 16, but is {block}");
+        return Err(Error::invalid(cause));
+    }
+    Ok(block)
+}
+
 /// `x`, which tools write flat or not, in `dims`.
-fn shaped(b: &mut Builder, what: &str, x: Value, dims: &[Expr]) -> Result<Value> {
+pub(super) fn shaped(b: &mut Builder, what: &str, x: Value, dims: &[Expr]) -> Result<Value> {
     let counts = [b.tensor(x)?.elements(), dims.iter().product()];
     let message = format!("the {what} have {{}} elements, where the node's sizes need {{}}");
     b.require(counts[0].equals(counts[1]), &message, &counts)?;
