@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from steps import Step
+from steps import Step, operator_of
 
 FOUR_BIT_RANGES = {onnx.TensorProto.INT4: (-8, 7), onnx.TensorProto.UINT4: (0, 15)}
 UNSIGNED_ZERO_FLOATS = (onnx.TensorProto.FLOAT8E4M3FNUZ, onnx.TensorProto.FLOAT8E5M2FNUZ)
@@ -29,6 +29,8 @@ class Call:
             if attribute.name == name:
                 value = onnx.helper.get_attribute_value(attribute)
                 return value.decode() if isinstance(value, bytes) else value
+        if self.node.domain or not onnx.defs.has(self.node.op_type, self.opset):
+            return None
         ports = onnx.defs.get_schema(self.node.op_type, self.opset).inputs
         return next(
             (x for port, x in zip(ports, self.inputs, strict=False) if port.name == name), None
@@ -112,14 +114,20 @@ def _has_flat_group(call: Call) -> bool:
     return bool(np.any(groups.std(1) < abs(groups.mean(1)) / 20))
 
 
+def _normalized_axes(call: Call) -> tuple[int, ...]:
+    return tuple(call["axes"] or ([0, 1, 2, 3] if call["across_channels"] else [0, 2, 3]))
+
+
 def _pads_negatively(call: Call) -> bool:
     if not (call["auto_pad"] or "").startswith("SAME"):
         return False
     weight = call.inputs[3 if call.node.op_type == "QLinearConv" else 1 :]
     kernel = np.array(call["kernel_shape"] or weight[0].shape[2:])
-    last = (np.array(call.result.shape[2:]) - 1) * (call["strides"] or 1)
+    is_last = call["channels_last"] or call.node.op_type == "NhwcMaxPool"
+    image = slice(1, -1) if is_last else slice(2, None)
+    last = (np.array(call.result.shape[image]) - 1) * (call["strides"] or 1)
     span = (kernel - 1) * (call["dilations"] or 1) + 1
-    return bool(np.any(last + span - call.x.shape[2:] < -1))
+    return bool(np.any(last + span - call.x.shape[image] < -1))
 
 
 def _collects_nothing(call: Call) -> bool:
@@ -131,14 +139,19 @@ def _collects_nothing(call: Call) -> bool:
 # The operators, the reason, and when it applies.
 LEFT_OPEN: list[Rule] = [
     (
-        "ArgMax ArgMin GlobalMaxPool Hardmax MaxPool MaxRoiPool ReduceMax ReduceMin TopK Unique",
+        """ArgMax ArgMin GlobalMaxPool Hardmax MaxPool MaxRoiPool ReduceMax ReduceMin TopK Unique
+        ms.Unique""",
         "the order of NaN",
         lambda c: c.has(np.isnan),
     ),
     (
         """AffineGrid Attention ConvTranspose DeformConv Det DFT DynamicQuantizeLinear Einsum
         GridSample GroupNormalization GRU InstanceNormalization LayerNormalization LSTM Resize RNN
-        RoiAlign STFT Upsample""",
+        RoiAlign STFT Upsample MeanVarianceNormalization SimplifiedLayerNormalization
+        ms.Attention ms.CDist ms.ConvTransposeWithDynamicPads ms.CropAndResize
+        ms.DynamicQuantizeLSTM ms.DynamicQuantizeMatMul ms.EmbedLayerNormalization ms.FusedConv
+        ms.GridSample ms.MatMulNBits ms.MaxpoolWithMask ms.MoE ms.MultiHeadAttention ms.QAttention
+        ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization""",
         "how far an infinity or a NaN spreads, which depends on the algorithm",
         lambda c: c.has(_is_unbounded),
     ),
@@ -190,7 +203,8 @@ LEFT_OPEN: list[Rule] = [
     ),
     ("Resize", "the nearest element to a position within rounding of a tie", _samples_near_tie),
     (
-        "AveragePool Conv ConvInteger LpPool MaxPool QLinearConv",
+        """AveragePool Conv ConvInteger LpPool MaxPool QLinearConv ms.FusedConv ms.MaxpoolWithMask
+        ms.NhwcMaxPool ms.QLinearAveragePool ms.QLinearConv""",
         "whether `auto_pad` crops where its formula is negative, which TensorFlow does not",
         _pads_negatively,
     ),
@@ -200,12 +214,13 @@ LEFT_OPEN: list[Rule] = [
         lambda c: len(c.node.output) > 1 and not np.isin(c.result, c.x).all(),
     ),
     ("Pow", "a power that its integer dtype cannot hold", _power_leaves_range),
-    ("QuantizeLinear", "the code of NaN", lambda c: c.has(np.isnan)),
+    ("QuantizeLinear ms.QuantizeLinear", "the code of NaN", lambda c: c.has(np.isnan)),
     (
         "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
         "the mean of nothing",
         lambda c: c.x.size == 0,
     ),
+    ("ms.CropAndResize", "a crop of an image with no pixels", lambda c: c.x.size == 0),
     ("Loop", "the shape of what a loop without trips collects", _collects_nothing),
 ]
 
@@ -213,7 +228,7 @@ ONNXRUNTIME_BUGS: list[Rule] = [
     (
         "MeanVarianceNormalization",
         "its variance is E[x²] - E[x]², and it adds no epsilon to the deviation",
-        lambda c: not np.all(c.x.astype(np.float64).std(tuple(c["axes"])) > 0.2),
+        lambda c: not np.all(c.x.astype(np.float64).std(_normalized_axes(c)) > 0.2),
     ),
     ("GroupNormalization", "its variance is E[x²] - E[x]², which cancels", _has_flat_group),
     (
@@ -222,7 +237,7 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         lambda c: c.x.dtype == np.float16 and c.has(np.isnan),
     ),
     (
-        "AveragePool LpPool MaxPool",
+        "AveragePool LpPool MaxPool ms.NhwcMaxPool",
         "`auto_pad` ignores the dilations",
         lambda c: (c["auto_pad"] or "").startswith("SAME") and max(c["dilations"] or [1]) > 1,
     ),
@@ -261,7 +276,7 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         lambda c: c["is_causal"] and c["past_key"] is not None and c.x.shape[-2] == 1,
     ),
     (
-        "ConvTranspose",
+        "ConvTranspose ms.ConvTransposeWithDynamicPads",
         "`auto_pad` gives less than the size times the stride, if the kernel is shorter than that",
         lambda c: (
             (c["auto_pad"] or "").startswith("SAME")
@@ -283,6 +298,11 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         "it scales before it subtracts the mean, which cancels large elements",
         lambda c: c.has(lambda x: abs(x) > 1000),
     ),
+    (
+        "ms.FusedMatMul ms.TransposeMatMul",
+        "it misreads a matrix that it should transpose and multiply by a vector",
+        lambda c: c["transA"] and c.x.ndim > 1 and c.inputs[1].ndim == 1,
+    ),
     ("LRN", "a running sum carries NaN past the window", lambda c: c.has(_is_unbounded)),
     (
         "Cast",
@@ -301,7 +321,8 @@ ONNXRUNTIME_BUGS: list[Rule] = [
         lambda c: c["keep_aspect_ratio_policy"] and min(c["axes"]) < 0,
     ),
     (
-        "ConvInteger GRU LSTM MatMulInteger QLinearConv QLinearMatMul RNN",
+        """ConvInteger GRU LSTM MatMulInteger QLinearConv QLinearMatMul RNN ms.DynamicQuantizeLSTM
+        ms.DynamicQuantizeMatMul ms.MatMulIntegerToFloat ms.QGemm ms.QLinearConv""",
         "with an empty input, it leaves the result unwritten",
         lambda c: c.x.size == 0,
     ),
@@ -324,9 +345,20 @@ def find(step: Step, opset: int) -> str | None:
         call = Call(node, [known.get(name) for name in node.input], step.outputs[0].data, opset)
         for ops, reason, applies in RULES:
             with warnings.catch_warnings(action="ignore"):
-                if node.op_type in ops.split() and call.x is not None and applies(call):
+                if operator_of(node) in ops.split() and call.x is not None and applies(call):
                     return reason
     return None
+
+
+def rounds_either_way(step: Step, found: Any, expected: Any) -> bool:
+    """Whether a few codes of a `QLinear` operator are off by one. onnxruntime rounds the same
+    number, but comes to it in another order."""
+    if not operator_of(step.nodes[0]).startswith(("ms.QLinear", "ms.QGemm")):
+        return False
+    if expected.dtype.kind == "f" or (found.dtype, found.shape) != (expected.dtype, expected.shape):
+        return False
+    gaps = abs(found.astype(np.int64) - expected)
+    return bool(gaps.max() == 1 and gaps.sum() <= 1 + gaps.size // 200)
 
 
 def is_known_limit(message: str) -> bool:

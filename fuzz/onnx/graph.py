@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from engines import Refusal, run_onnxruntime
 from onnx import helper, numpy_helper
-from steps import Model, Step, Value, names_read
+from steps import MICROSOFT, Model, Step, Value, names_read
 
 T = TypeVar("T")
 
@@ -48,7 +48,9 @@ def _type_name(dtype: str) -> str:
 
 
 class Graph:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, recipes: str = "") -> None:
+        # A pattern for the names of the recipes to follow.
+        self.recipes = recipes
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.model = Model(self.pick(OPSETS))
@@ -193,6 +195,13 @@ class Graph:
             self.pool.append(found)
         return found
 
+    def floats(self, least: int = 0, most: int = 4) -> Value:
+        """A tensor of `float32`, which is all that most of onnxruntime's own operators take."""
+        found = self.earlier(
+            lambda v: not v.is_sequence and v.dtype == "float32" and least <= v.rank <= most
+        )
+        return found or self.input(self.elements("float32", self.sizes(self.between(least, most))))
+
     def operand(self, dtype: Any, shape: Sequence[int]) -> Value:
         """A tensor of exactly this type."""
         found = self.earlier(
@@ -256,6 +265,19 @@ class Graph:
 
     def op(self, op: str, *inputs: Value | None, **named: Any) -> Value:
         return self.ops(op, 1, *inputs, **named)[0]
+
+    def own(
+        self, op: str, *inputs: Value | None, count: Any = 1, domain: Any = MICROSOFT, **named: Any
+    ) -> list[Value]:
+        """An operator that only onnxruntime has. Each named value is an attribute."""
+        names = ["" if given is None else given.name for given in inputs]
+        # onnxruntime aborts unless these list all their inputs.
+        while not names[-1] and not op.startswith("QLinear"):
+            names.pop()
+        node = helper.make_node(op, names, [self.name() for _ in range(count)], domain=domain)
+        given = {key: value for key, value in named.items() if value is not None}
+        node.attribute.extend(helper.make_attribute(*pair) for pair in given.items())
+        return self.step(node)
 
     def attempt(self, recipe: Callable[["Graph"], Value | list[Value]]) -> list[Value]:
         """Follows a recipe, and gives its results. If it does not fit, it leaves no trace."""

@@ -8,7 +8,7 @@ import exclusions
 from campaign import AGREED
 from comparison import difference, largest
 from engines import Refusal, run_onnxruntime, run_tensmith
-from steps import Data, Model, Step, Value
+from steps import Data, Model, Step, Value, operator_of
 
 
 @dataclass
@@ -77,7 +77,9 @@ class Judge:
                 continue
             found = [traced[value] for value in step.outputs]
             scale = max([1, *(largest(value.data) for value in inputs)])
-            if problem := difference(found, [value.data for value in expected], scale):
+            wanted = [value.data for value in expected]
+            problem = difference(found, wanted, scale)
+            if problem and not exclusions.rounds_either_way(step, found[0], wanted[0]):
                 return _fault_at(step, problem, model)
         return traced
 
@@ -96,5 +98,5 @@ class Judge:
 
 
 def _fault_at(step: Step, problem: str, model: Model) -> Fault:
-    names = "+".join(node.op_type for node in step.nodes)
+    names = "+".join(operator_of(node) for node in step.nodes)
     return Fault(f"{names} in opset {model.opset}: {problem}", model.up_to(step), step.outputs)

@@ -17,15 +17,19 @@ import recipes
 from campaign import Report, Trial
 from graph import Graph
 from judge import Fault, Judge
+from steps import operator_of
 
 
 def try_model(trial: Trial, options: argparse.Namespace) -> Report:
     with campaign.time_limit():
-        graph = Graph(trial.seed)
+        graph = Graph(trial.seed, options.recipes)
         outputs = recipes.fill(graph)
     model = graph.model
-    onnx.checker.check_model(model.proto(outputs))
-    counts = Counter({f"operator: {n.op_type}": 1 for step in model.steps for n in step.nodes})
+    nodes = [node for step in model.steps for node in step.nodes]
+    # The checker does not know what onnxruntime adds to the default domain.
+    if all(node.domain or onnx.defs.has(node.op_type, model.opset) for node in nodes):
+        onnx.checker.check_model(model.proto(outputs))
+    counts = Counter({f"operator: {operator_of(node)}": 1 for node in nodes})
     counts[f"opset: {model.opset:2}"] = 1
     counts.update({f"excluded: {reason}": count for reason, count in graph.excluded.items()})
     with tempfile.TemporaryDirectory() as folder:
@@ -45,6 +49,9 @@ def main() -> int:
     parser.add_argument("--tensmith", default="tensmith", help="the command to test")
     parser.add_argument(
         "--interpret", action="store_true", help="test only the importer and the interpreter"
+    )
+    parser.add_argument(
+        "--recipes", default="", help="mostly follow the recipes whose names match this pattern"
     )
     return campaign.run(try_models, parser.parse_args(), "onnxruntime")
 

@@ -12,6 +12,8 @@ from onnx import helper
 Data = np.ndarray | list[np.ndarray]
 Dims = Sequence[int | str | None]
 
+MICROSOFT = "com.microsoft"
+
 
 @dataclass(eq=False)
 class Value:
@@ -87,7 +89,13 @@ class Model:
 
 
 def model_of(graph: onnx.GraphProto, opset: int) -> onnx.ModelProto:
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=11)
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid(MICROSOFT, 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=11)
+
+
+def operator_of(node: onnx.NodeProto) -> str:
+    """Its operator's name, after `ms.` if it is of onnxruntime's own domain."""
+    return "ms." * (node.domain == MICROSOFT) + node.op_type
 
 
 def names_read(nodes: Iterable[onnx.NodeProto]) -> list[str]:

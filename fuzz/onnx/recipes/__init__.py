@@ -3,10 +3,20 @@
 from graph import Graph
 from steps import Value
 
-from . import control, elementwise, images, indexing, layers, layout, quantized
+from . import control, elementwise, images, indexing, layers, layout, microsoft, quantized
 from .table import follow
 
-__all__ = ["control", "elementwise", "fill", "images", "indexing", "layers", "layout", "quantized"]
+__all__ = [
+    "control",
+    "elementwise",
+    "fill",
+    "images",
+    "indexing",
+    "layers",
+    "layout",
+    "microsoft",
+    "quantized",
+]
 
 
 def fill(g: Graph) -> list[Value]:

@@ -11,7 +11,7 @@ from .images import groups_of, window
 from .table import recipe
 
 
-def _codes(g: Graph, dtype: str, shape: Sequence[int], is_narrow: bool = False) -> Value:
+def codes_of(g: Graph, dtype: str, shape: Sequence[int], is_narrow: bool = False) -> Value:
     """Narrow codes keep onnxruntime's sums of two products on AVX2 from saturating."""
     limits = np.iinfo(dtype)
     least, most = (max(limits.min, -63), 63) if is_narrow else (limits.min, limits.max)
@@ -38,7 +38,7 @@ def round_trip(g: Graph) -> list[Value]:
         there = g.node("QuantizeLinear", [x, scale], 1, output_dtype=to, **named)
         return g.step(there, g.node("DequantizeLinear", [*there.output, scale], 1, **named))
     dtype = g.word("uint8 int8" + " uint16 int16" * (g.opset >= 21))
-    zero = _codes(g, dtype, shape) if g.chance(0.8) else None
+    zero = codes_of(g, dtype, shape) if g.chance(0.8) else None
     codes = g.op("QuantizeLinear", x, scale, zero, **named)
     return g.ops("DequantizeLinear", 1, codes, scale, zero, **named)
 
@@ -63,17 +63,17 @@ def product(g: Graph) -> Value:
         )
     else:
         shapes = [*g.sizes(g.between(1, 2)), depth], [depth, columns]
-    x, weight = _codes(g, left, shapes[0]), _codes(g, right, shapes[1], is_narrow=True)
+    x, weight = codes_of(g, left, shapes[0]), codes_of(g, right, shapes[1], is_narrow=True)
     each = [columns] if g.chance(0.4) else []
     scales = _scale(g, []), _scale(g, each)
-    zeros = _codes(g, left, []), _codes(g, right, each, is_narrow=True)
+    zeros = codes_of(g, left, []), codes_of(g, right, each, is_narrow=True)
     match g.word("integer linear dequantized"):
         case "integer":
             return g.op(f"{op}Integer", x, weight, *map(g.maybe, zeros), **named)
         case "linear":
             inputs = [x, scales[0], zeros[0], weight, scales[1], zeros[1], _scale(g, [], 32)]
             bias = g.weight("int32", [columns]) if op == "Conv" and g.chance() else None
-            return g.op(f"QLinear{op}", *inputs, _codes(g, left, []), bias, **named)
+            return g.op(f"QLinear{op}", *inputs, codes_of(g, left, []), bias, **named)
     x = g.op("DequantizeLinear", x, scales[0], zeros[0])
     weight = g.op("DequantizeLinear", weight, scales[1], zeros[1], axis=int(op == "MatMul"))
     return g.op(op, x, weight, **named)

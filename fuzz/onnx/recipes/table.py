@@ -1,5 +1,6 @@
 """The recipes, and how often each is chosen."""
 
+import re
 from collections.abc import Callable
 
 from graph import Graph
@@ -25,8 +26,10 @@ def recipe(weight: int, is_smooth: bool = False) -> Callable[[Recipe], Recipe]:
 
 def follow(g: Graph) -> list[Value]:
     """Follows the first random recipe that fits."""
+    named = [f for f in _ALL if re.search(g.recipes, f"{f.__module__}.{f.__name__}")]
     while True:
-        chosen = g.pick(_SMOOTH if g.depth else _ALL)
+        # The named ones may not suit the model's opset.
+        chosen = g.pick(_SMOOTH if g.depth else named if g.chance(0.95) else _ALL)
         for _ in range(3):
             if results := g.attempt(chosen):
                 return results
