@@ -15,6 +15,7 @@ mod linear;
 mod loss;
 mod microsoft;
 mod ml;
+mod ngrams;
 mod norm;
 mod packing;
 mod pool;
@@ -60,6 +61,7 @@ const FAMILIES: &[&[Row]] = &[
     loss::ROWS,
     microsoft::ROWS,
     ml::ROWS,
+    ngrams::ROWS,
     norm::ROWS,
     packing::ROWS,
     pool::ROWS,

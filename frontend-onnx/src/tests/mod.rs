@@ -1,6 +1,7 @@
 //! Tests that build small models from the protobuf messages, and the helpers that they share.
 
 mod control;
+mod encoders;
 mod graphs;
 mod inputs;
 mod layers;

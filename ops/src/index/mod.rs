@@ -1,6 +1,7 @@
 //! Operators whose positions come from data.
 
 mod gather;
+mod lookup;
 mod nonzero;
 mod scatter;
 mod search;
@@ -9,6 +10,7 @@ mod sort;
 mod unique;
 
 pub use gather::*;
+pub use lookup::*;
 pub use nonzero::*;
 pub use scatter::*;
 pub use search::*;

@@ -47,3 +47,9 @@ pub fn constant_array(b: &mut Builder, array: &runtime::Value) -> Result<Value> 
         other => b.constant(other.as_tensor()?.clone()),
     }
 }
+
+/// The tensor or the strings that `value` is, if they are known.
+pub fn as_constant_array(b: &Builder, value: Value) -> Option<runtime::Value> {
+    let tensor = || b.as_constant(value).cloned().map(Into::into);
+    b.as_constant_strings(value).cloned().map(Into::into).or_else(tensor)
+}

@@ -9,6 +9,7 @@ mod image;
 mod index;
 mod layout;
 mod linalg;
+mod lookup;
 mod nn;
 mod quantized;
 mod random;

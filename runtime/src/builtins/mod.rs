@@ -30,6 +30,7 @@ mod combine;
 mod coupling;
 mod fft;
 mod join;
+mod lookup;
 mod maps;
 mod matrix;
 mod optional;
@@ -72,6 +73,7 @@ const FAMILIES: &[Table] = &[
     fft::TABLE,
     random::TABLE,
     cache::TABLE,
+    lookup::TABLE,
     maps::TABLE,
     strings::case::TABLE,
     strings::hash::TABLE,

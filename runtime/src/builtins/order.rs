@@ -21,8 +21,9 @@ pub(super) const TABLE: Table =
 /// A plain pass over elements counts its steps after this many.
 const STRETCH: usize = 1 << 14;
 
-/// An integer that sorts as the element at `offset` does.
-fn key(tensor: &Tensor, offset: usize) -> u64 {
+/// An integer that sorts as the element at `offset` does. Stored lookup tables hash it, so it never
+/// changes.
+pub(super) fn key(tensor: &Tensor, offset: usize) -> u64 {
     const SIGN: u64 = 1 << 63;
     let (dtype, bits) = (tensor.dtype(), tensor.bits(offset));
     if !dtype.is_float() {

@@ -1,6 +1,7 @@
 //! The domain `ai.onnx.ml`: classical models, and the steps that prepare their inputs. Where the
 //! standard leaves a meaning open, it is what onnxruntime does, since converters are tested on that.
 
+mod encoders;
 mod features;
 mod forest;
 mod linear;
@@ -22,11 +23,15 @@ pub(super) const ROWS: &[Row] = &[
     ml("ArrayFeatureExtractor", 1, features::extract),
     ml("Binarizer", 1, features::binarize),
     ml("CastMap", 1, maps::cast_map),
+    ml("CategoryMapper", 1, encoders::map_categories),
+    ml("DictVectorizer", 1, encoders::vectorize_map),
     ml("FeatureVectorizer", 1, features::join),
     ml("Imputer", 1, features::impute),
+    ml("LabelEncoder", 1, encoders::encode_labels),
     ml("LinearClassifier", 1, linear::classifier),
     ml("LinearRegressor", 1, linear::regressor),
     ml("Normalizer", 1, features::normalize),
+    ml("OneHotEncoder", 1, encoders::one_hot),
     ml("SVMClassifier", 1, svm::classifier),
     ml("SVMRegressor", 1, svm::regressor),
     ml("Scaler", 1, features::scale),
