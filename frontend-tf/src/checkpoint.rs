@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use tensmith_frontend::{Files, damaged};
-use tensmith_ir::{Builder, Error, Result};
+use tensmith_ir::{Builder, Error, Result, Value};
 
 use crate::item::Item;
 use crate::proto::{BundleEntry, BundleHeader, Slice};
@@ -62,7 +62,12 @@ impl Checkpoint {
         let width = match (tensor::dtype(entry.dtype), tensor::complex_part(entry.dtype)) {
             (Ok(dtype), _) => dtype.size(),
             (_, Some(part)) => 2 * part.size(),
-            _ => return Ok(Item::Opaque("a variable that does not hold numbers")),
+            _ if entry.dtype == tensor::STRING && entry.slices.is_empty() => {
+                return self.strings(b, entry, &name).map(Item::Tensor);
+            }
+            _ => {
+                return Ok(Item::Opaque("a variable that holds neither numbers nor whole strings"));
+            }
         };
         let bytes = match entry.slices[..] {
             [] => self.bytes(entry, &name)?,
@@ -78,14 +83,25 @@ impl Checkpoint {
         })
     }
 
+    fn unverified(&self, entry: &BundleEntry) -> Result<Bytes> {
+        Ok(self.shard(entry.shard)?.slice(entry.offset as usize..).slice(..entry.size as usize))
+    }
+
     /// An entry's bytes, once their checksum is verified.
     fn bytes(&self, entry: &BundleEntry, name: &str) -> Result<Bytes> {
-        let bytes =
-            self.shard(entry.shard)?.slice(entry.offset as usize..).slice(..entry.size as usize);
-        if table::masked_checksum(&bytes) != entry.checksum {
-            return Err(damaged(DATA, format!("the checksum of {name:?} is wrong")));
-        }
-        Ok(bytes)
+        let bytes = self.unverified(entry)?;
+        verify(entry, name, &bytes).map(|()| bytes)
+    }
+
+    /// Strings are stored as their lengths, 4 bytes that check those, and their own bytes. The
+    /// entry's checksum takes each length as 4 bytes.
+    fn strings(&self, b: &mut Builder, entry: &BundleEntry, name: &str) -> Result<Value> {
+        let (stored, shape) = (self.unverified(entry)?, entry.shape.whole()?);
+        let mut rest = &stored[..];
+        let lengths = tensor::string_lengths(&mut rest, &shape)?;
+        let widened = lengths.iter().flat_map(|&length| (length as u32).to_le_bytes());
+        verify(entry, name, &[&widened.collect::<Vec<_>>(), rest].concat())?;
+        tensor::strings_of(b, &shape, &lengths, rest.get(4..).unwrap_or_default())
     }
 
     /// The bytes of a variable that is stored in slices, whose elements have `width` each.
@@ -125,5 +141,12 @@ impl Checkpoint {
         }
         self.shards.borrow_mut().insert(number, bytes.clone());
         Ok(bytes)
+    }
+}
+
+fn verify(entry: &BundleEntry, name: &str, bytes: &[u8]) -> Result<()> {
+    match table::masked_checksum(bytes) == entry.checksum {
+        true => Ok(()),
+        false => Err(damaged(DATA, format!("the checksum of {name:?} is wrong"))),
     }
 }

@@ -10,10 +10,11 @@ use tensmith_ir::{Builder, Error, Function, Result};
 use crate::graph::{Graph, Interface, node_name};
 use crate::item::Item;
 use crate::library::Library;
+use crate::lookup::{self, Assets};
 use crate::model::Model;
 use crate::port::{Port, with_ranks};
 use crate::program::{Phase, Program};
-use crate::proto::{GraphDef, MetaGraph, NodeDef, SavedModel, TensorInfo, TensorProto};
+use crate::proto::{AssetFile, GraphDef, MetaGraph, NodeDef, SavedModel, TensorInfo, TensorProto};
 use crate::scope::{Fate, Scope};
 use crate::state::States;
 use crate::variables::Variables;
@@ -30,6 +31,8 @@ const NO_RESULT: &[&str] = &[
     "Assign",
     "AssignVariableOp",
     "Const",
+    "LookupTableInsert",
+    "LookupTableInsertV2",
     "NoOp",
     "Placeholder",
     "PrintV2",
@@ -134,6 +137,7 @@ impl<'a> Entry<'a> {
         def: &'a GraphDef,
         library: &Library<'a>,
         saved: Option<(&'a MetaGraph, &Variables<'a>)>,
+        assets: &Assets,
         options: &Options,
     ) -> Result<Function> {
         if self.outputs.is_empty() {
@@ -148,34 +152,34 @@ impl<'a> Entry<'a> {
         };
         let graph = Graph::read(&def.node, library, &interface)?;
         let mut unsupported = Unsupported::default();
-        let imported = self.import_graph(graph, library, saved, options, &mut unsupported);
+        let imported =
+            self.import_graph((def, graph), library, saved, assets, options, &mut unsupported);
         unsupported.explain(imported, &self.detour)
     }
 
     fn import_graph(
         &self,
-        graph: Graph<'a>,
+        (def, graph): (&'a GraphDef, Graph<'a>),
         library: &Library<'a>,
         saved: Option<(&'a MetaGraph, &Variables<'a>)>,
+        assets: &Assets,
         options: &Options,
         unsupported: &mut Unsupported,
     ) -> Result<Function> {
-        let init = saved.map(|(meta, _)| {
-            let graph = init::graph(meta, library, &graph)?;
-            Program::new(Phase::Initialising, graph, library, unsupported)
-        });
+        let (meta, variables) = saved.unzip();
+        let fed = meta.map_or(Ok(Vec::new()), init::assets)?;
+        let init = init::graph(def, meta, &fed, library, &graph)
+            .and_then(|graph| Program::new(Phase::Initialising, graph, library, unsupported));
         let serving = Program::new(Phase::Serving, graph, library, unsupported)?;
-        let init = init.transpose().map_err(|error| error.at("the init op"))?;
-        let variables = saved.map(|(_, variables)| variables);
+        let init = init.map_err(|error| error.at("the init op"))?;
         with_ranks(&self.inputs, options, &|ranks| {
             attempt(&|versions| {
                 let mut wanted = BTreeSet::new();
                 loop {
                     let states = States::new(wanted, self.port_names());
-                    let model = Model::new(&serving, variables, versions, states);
-                    let init = (init.as_ref())
-                        .map(|init| Model::new(init, variables, versions, States::default()));
-                    let built = self.build(&model, init.as_ref(), options, ranks);
+                    let model = Model::new(&serving, variables, assets, versions, states);
+                    let init = Model::new(&init, variables, assets, versions, States::default());
+                    let built = self.build(&model, (&init, &fed), options, ranks);
                     let Some(more) = model.states.more_wanted() else { return built };
                     // Versions build a node again, and would repeat its assignments.
                     versions.turn_off();
@@ -193,7 +197,7 @@ impl<'a> Entry<'a> {
     fn build<'m>(
         &self,
         model: &'m Model<'m>,
-        init: Option<&'m Model<'m>>,
+        (init, assets): (&'m Model<'m>, &[AssetFile]),
         options: &Options,
         ranks: &[usize],
     ) -> Result<Function> {
@@ -203,10 +207,8 @@ impl<'a> Entry<'a> {
                 .map_err(|error| error.at(&format!("input {:?}", port.name)))
         };
         let arguments = self.inputs.iter().zip(ranks).map(declare).collect::<Result<Vec<_>>>()?;
-        if let Some(init) = init {
-            Scope::run(&mut b, init, &init.program.main, &[], Fate::Read)?;
-            model.follow(init);
-        }
+        init::run(&mut b, init, assets)?;
+        model.follow(init);
         let results = Scope::run(&mut b, model, &model.program.main, &arguments, Fate::Output)?;
         let named = |((name, _), item): (&(&str, &str), Item)| match item.tensor() {
             Ok(value) => Ok((name.to_string(), value)),
@@ -249,7 +251,9 @@ fn unconsumed(nodes: &[NodeDef]) -> Vec<&str> {
         node.op == "Identity" && sources.any(|from| is_pivot(from) || SAVING.contains(&&*from.op))
     };
     let is_result = |node: &&NodeDef| {
-        let has_none = NO_RESULT.contains(&&*node.op) || node.op.ends_with("Summary");
+        let is_for_a_table = lookup::fills(&node.op) || lookup::is_mutable(&node.op).is_some();
+        let has_none =
+            NO_RESULT.contains(&&*node.op) || node.op.ends_with("Summary") || is_for_a_table;
         !consumed.contains(&*node.name) && !has_none && !is_left_over(node)
     };
     nodes.iter().filter(is_result).map(|node| &*node.name).collect()

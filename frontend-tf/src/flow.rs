@@ -152,7 +152,7 @@ impl While<'_> {
         let mut counters = Vec::new();
         for (position, (item, &trend)) in initial.iter().zip(self.trends).enumerate() {
             if let Item::Tensor(x) = *item
-                && let dtype @ (DType::I32 | DType::I64) = b.dtype(x)?
+                && let Ok(dtype @ (DType::I32 | DType::I64)) = b.dtype(x)
                 && b.rank(x)? == 0
                 && trend != Trend::Changes
             {

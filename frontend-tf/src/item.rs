@@ -7,6 +7,7 @@ use tensmith_ir::{Error, Result, Value};
 use tensmith_ops::complex::Numbers;
 
 use crate::list::List;
+use crate::lookup::Table;
 
 /// How to do without complex numbers where they are not supported.
 pub(crate) const TAKE_PARTS: &str = "only the model's author can pass the parts there, which \
@@ -14,6 +15,7 @@ pub(crate) const TAKE_PARTS: &str = "only the model's author can pass the parts 
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Item {
+    /// Real numbers, or strings.
     Tensor(Value),
     /// Complex numbers, as a tensor with a last axis for the real and imaginary parts.
     Complex(Value),
@@ -21,6 +23,8 @@ pub(crate) enum Item {
     Variable(Variable),
     /// A TensorList, or the flow of a TensorArray.
     List(List),
+    /// A lookup table's handle.
+    Table(Rc<Table>),
     /// Something that can be passed on but not read, with how errors describe it.
     Opaque(&'static str),
 }
@@ -69,6 +73,7 @@ impl Item {
             Self::Complex(_) => "complex numbers",
             Self::Variable(_) => "a variable's handle",
             Self::List(_) => "a list of tensors",
+            Self::Table(_) => "a lookup table",
             Self::Opaque(description) => description,
         };
         let error = Error::unsupported(format!("expected {expected}, found {found}"));

@@ -26,6 +26,7 @@ mod init;
 mod item;
 mod library;
 mod list;
+mod lookup;
 mod model;
 mod node;
 mod ops;
@@ -53,6 +54,7 @@ pub use tensmith_ir::Error;
 
 use entry::Entry;
 use library::Library;
+use lookup::Assets;
 use operators::Operators;
 use variables::Variables;
 
@@ -62,7 +64,7 @@ use variables::Variables;
 pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
     let files = options.files();
     if !path.is_dir() {
-        return import_bytes(files.map(path)?, options);
+        return import_graph(files.map(path)?, path.parent(), options);
     }
     let _span = tracing::info_span!("import_saved_model").entered();
     options.check_no_fetches("TensorFlow SavedModel")?;
@@ -70,9 +72,10 @@ pub fn import(path: &Path, options: &Options) -> Result<Function, Error> {
     let meta = entry::serving_graph(&saved)?;
     let operators = Operators::new(options)?;
     let library = Library::new(&meta.graph, &meta.info.ops.op, &operators)?;
-    let variables = Variables::new(meta, &library, path, files)?;
+    let variables = Variables::new(meta, &library, path, files.clone())?;
+    let assets = Assets::new(Some(path.join("assets")), files);
     let entry = Entry::of_signature(meta, options)?;
-    entry.import(&meta.graph, &library, Some((meta, &variables)), options)
+    entry.import(&meta.graph, &library, Some((meta, &variables)), &assets, options)
 }
 
 /// Imports a GraphDef, binary or text, that is in memory.
@@ -80,10 +83,16 @@ pub fn import_bytes(
     bytes: impl AsRef<[u8]> + Send + 'static,
     options: &Options,
 ) -> Result<Function, Error> {
+    import_graph(Bytes::from_owner(bytes), None, options)
+}
+
+/// `folder` has the files that the graph names.
+fn import_graph(bytes: Bytes, folder: Option<&Path>, options: &Options) -> Result<Function, Error> {
     let _span = tracing::info_span!("import_graph_def").entered();
     options.check_no_signature("TensorFlow GraphDef")?;
-    let graph = files::decode_graph(Bytes::from_owner(bytes))?;
+    let graph = files::decode_graph(bytes)?;
     let operators = Operators::new(options)?;
     let library = Library::new(&graph, &[], &operators)?;
-    Entry::of_graph(&graph, &library, options)?.import(&graph, &library, None, options)
+    let assets = Assets::new(folder.map(Path::to_owned), options.files());
+    Entry::of_graph(&graph, &library, options)?.import(&graph, &library, None, &assets, options)
 }

@@ -1,4 +1,4 @@
-//! What one import of a program keeps track of: its variables, and the limits on inlining.
+//! What one import of a program keeps track of: its variables and tables, and the limits on inlining.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -10,6 +10,7 @@ use tensmith_frontend::versions::Versions;
 use tensmith_ir::{Builder, Error, ErrorKind, Result, Value};
 
 use crate::item::{Item, Variable};
+use crate::lookup::{Assets, Table};
 use crate::node::Node;
 use crate::ops;
 use crate::program::{Phase, Program};
@@ -30,6 +31,8 @@ pub(crate) struct Model<'a> {
     variables: Option<&'a Variables<'a>>,
     /// The variables that the init op has met, by their [`Identity`].
     initialised: RefCell<HashMap<Key, Variable>>,
+    tables: RefCell<HashMap<Key, Rc<Table>>>,
+    pub assets: &'a Assets,
     pub states: States,
     /// The vectors that are known to be `0, 1, 2, ..`.
     pub counting_vectors: RefCell<HashSet<Value>>,
@@ -43,6 +46,7 @@ impl<'a> Model<'a> {
     pub fn new(
         program: &'a Program<'a>,
         variables: Option<&'a Variables<'a>>,
+        assets: &'a Assets,
         versions: &'a Versions,
         states: States,
     ) -> Self {
@@ -51,6 +55,8 @@ impl<'a> Model<'a> {
             versions,
             variables,
             initialised: RefCell::default(),
+            tables: RefCell::default(),
+            assets,
             states,
             counting_vectors: RefCell::default(),
             nodes_built: Cell::new(0),
@@ -63,9 +69,10 @@ impl<'a> Model<'a> {
         self.program.phase == Phase::Initialising
     }
 
-    /// Takes over the variables as the init op has left them in its own model.
+    /// Takes over the variables and the tables as the init op has left them in its own model.
     pub fn follow(&self, init: &Self) {
         self.initialised.replace(init.initialised.take());
+        self.tables.replace(init.tables.take());
     }
 
     /// The variable that `def` declares.
@@ -95,6 +102,31 @@ impl<'a> Model<'a> {
             variable = self.states.declare(b, def, key, &held)?;
         }
         Ok(Item::Variable(variable))
+    }
+
+    /// The table that `def` declares. If no node has declared it yet, that is `new`, with what the
+    /// checkpoint has for it.
+    pub fn table(&self, b: &mut Builder, def: &NodeDef, new: Table) -> Result<Rc<Table>> {
+        let key = variables::declared(def).unwrap_or_default().map(<[u8]>::to_vec);
+        if let Some(known) = self.tables.borrow().get(&key) {
+            return Ok(known.clone());
+        }
+        if let Some(entries) = self.variables.map_or(Ok(None), |all| all.entries(b, def))? {
+            new.fill(b, entries)?;
+        }
+        let table = Rc::new(new);
+        if !self.is_in_region() {
+            self.tables.borrow_mut().insert(key, table.clone());
+        }
+        Ok(table)
+    }
+
+    pub fn fill(&self, b: &mut Builder, table: &Table, entries: [Value; 2]) -> Result<()> {
+        if self.is_in_region() && !table.is_filled() {
+            let cause = "it fills a table in a branch or a loop";
+            return Err(Error::unsupported(cause).with_remedy(BY_ITS_AUTHOR));
+        }
+        table.fill(b, entries)
     }
 
     pub fn assign(&self, variable: &Variable, value: Item) -> Result<()> {
@@ -170,7 +202,9 @@ impl<'a> Model<'a> {
             let function = self.program.function(&def.op).map_err(|_| Unsupported::reached())?;
             return Scope::run(b, self, function, &inputs, fate);
         };
-        let outputs = ops::lift::apply(b, row, &Node::new(self, def, inputs, fate));
+        let outputs = ops::lift_strings::build(b, &def.op, inputs, |b, inputs| {
+            ops::lift::apply(b, row, &Node::new(self, def, inputs, fate))
+        });
         // The builder's own errors wait until the branch that they are in is taken.
         let mut outputs = outputs.map_err(|error| match (error.kind(), error.node()) {
             (ErrorKind::Invalid, None) => b.invalid(error),

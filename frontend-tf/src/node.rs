@@ -136,6 +136,13 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// An input that must be one string, known now.
+    pub fn text(&self, b: &Builder, position: usize) -> Result<Vec<u8>> {
+        let known = b.as_constant_strings(self.input(position)?).filter(|all| all.len() == 1);
+        let refusal = || Error::unsupported(format!("input {position} must be a constant string"));
+        known.map(|only| only.get(0).to_vec()).ok_or_else(refusal)
+    }
+
     /// The axis of `x` that a constant input names.
     pub fn axis(&self, b: &Builder, position: usize, x: Value) -> Result<usize> {
         tensmith_ops::normalize_axis(b, self.constant(b, position)?, b.rank(x)?)
@@ -154,6 +161,9 @@ from_attribute! {
     DType, "a dtype", |a| a.dtype.map(tensor::dtype).transpose()?;
     TypeCode, "a dtype", |a| a.dtype.map(TypeCode);
     &'a str, "a string", |a| a.s.as_deref().and_then(|s| str::from_utf8(s).ok());
+    &'a [u8], "a string", |a| a.s.as_deref();
+    Vec<&'a str>, "a list of strings",
+        |a| a.list.as_ref().and_then(|list| list.s.iter().map(|s| str::from_utf8(s).ok()).collect());
     &'a [i64], "a list of integers", |a| a.list.as_ref().map(|list| &list.i[..]);
     &'a [f32], "a list of floats", |a| a.list.as_ref().map(|list| &list.f[..]);
     &'a Shape, "a shape", |a| a.shape.as_ref();

@@ -45,7 +45,8 @@ fn value<'a>(b: &mut Builder, attr: &'a AttrValue) -> Result<Attribute<'a>> {
             Attribute::Ints(shape.dim.iter().map(|dim| dim.size.into()).collect())
         }
         AttrValue { tensor: Some(proto), .. } => {
-            tensor::constant(b, proto)?.tensor().map_or(Attribute::Other, Attribute::Tensor)
+            let value = tensor::constant(b, proto)?.tensor().ok();
+            value.filter(|&x| b.tensor(x).is_ok()).map_or(Attribute::Other, Attribute::Tensor)
         }
         AttrValue { list: Some(list), .. } => numbers(list),
         _ => Attribute::Other,

@@ -1,7 +1,7 @@
 //! The inputs of a model, and their ranks.
 
 use tensmith_frontend::ranks::{Attempt, find_ranks_or_scalars};
-use tensmith_ir::{Builder, Expr, Function, Result, Sym, Tensor, Type};
+use tensmith_ir::{Builder, ElementType, Expr, Function, Result, Sym, Tensor, Type};
 
 use crate::item::Item;
 use crate::list::Dims;
@@ -47,11 +47,11 @@ impl<'a> Port<'a> {
 
     pub fn declare(&self, b: &mut Builder, options: &Options, rank: usize) -> Result<Item> {
         let pinned = options.shapes().get(self.name).map(Vec::as_slice);
-        let dtype = tensor::dtype(self.dtype)?;
+        let element = tensor::element_type(self.dtype)?;
         let default = self.default.map(|proto| tensor::constant(b, proto)?.tensor()).transpose()?;
         let default = default.and_then(|value| b.as_constant(value).cloned());
         let fits = |x: &Tensor| x.shape().len() == rank && pinned.is_none_or(|s| s == x.shape());
-        let default = default.filter(|x| x.dtype() == dtype && fits(x));
+        let default = default.filter(|x| ElementType::Number(x.dtype()) == element && fits(x));
         let dims = match (pinned, &self.dims) {
             (Some(pinned), _) => pinned.iter().map(|&dim| Some(dim.into())).collect(),
             (None, Some(dims)) if dims.len() == rank => dims.clone(),
@@ -59,7 +59,7 @@ impl<'a> Port<'a> {
         };
         let symbol = |axis: usize| Expr::from(Sym::size(&format!("{}_{axis}", self.name)));
         let dims = dims.iter().enumerate().map(|(axis, dim)| dim.unwrap_or_else(|| symbol(axis)));
-        b.input_with_default(self.name, Type::tensor(dtype, dims), default).map(Item::Tensor)
+        b.input_with_default(self.name, Type::array(element, dims), default).map(Item::Tensor)
     }
 }
 

@@ -7,7 +7,7 @@ use tensmith_ir::{Error, Result};
 
 use crate::graph::{Graph, Plan, Role};
 use crate::library::Library;
-use crate::ops;
+use crate::{lookup, ops};
 
 /// When a graph runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +27,8 @@ pub(crate) struct Program<'a> {
     pub node_count: usize,
     /// Whether any of them assigns to a variable of TensorFlow 1.
     pub assigns_to_references: bool,
+    /// Whether any of them fills a lookup table.
+    pub fills_tables: bool,
 }
 
 impl<'a> Program<'a> {
@@ -55,6 +57,7 @@ impl<'a> Program<'a> {
         let vertices = || graphs.values().chain([&main]).flat_map(|graph| &graph.vertices);
         let assigns_to_references =
             vertices().any(|vertex| matches!(vertex.op(), "Assign" | "AssignAdd" | "AssignSub"));
+        let fills_tables = vertices().any(|vertex| lookup::fills(vertex.op()));
         let plan = |(name, graph)| match Plan::new(graph) {
             Ok(plan) => Ok((name, plan)),
             Err(error) => Err(error.at(&in_function(name))),
@@ -67,6 +70,7 @@ impl<'a> Program<'a> {
             functions,
             node_count,
             assigns_to_references,
+            fills_tables,
         })
     }
 

@@ -205,12 +205,37 @@ pub(crate) struct MetaGraph {
     pub collections: BTreeMap<String, Collection>,
     #[prost(btree_map = "string, message", tag = "5")]
     pub signatures: BTreeMap<String, Signature>,
+    #[prost(message, repeated, tag = "6")]
+    pub assets: Vec<AssetFile>,
+}
+
+/// A tensor that is fed the path of a file in `assets`.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct AssetFile {
+    #[prost(message, required, tag = "1")]
+    pub tensor: TensorInfo,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub filename: Bytes,
 }
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Collection {
     #[prost(message, required, tag = "1")]
     pub nodes: NodeList,
+    #[prost(message, required, tag = "5")]
+    pub messages: AnyList,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct AnyList {
+    #[prost(message, repeated, tag = "1")]
+    pub all: Vec<AnyMessage>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct AnyMessage {
+    #[prost(bytes = "bytes", tag = "2")]
+    pub encoded: Bytes,
 }
 
 #[derive(Clone, PartialEq, Message)]

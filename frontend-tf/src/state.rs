@@ -80,6 +80,9 @@ impl States {
         key: Key,
         held: &Item,
     ) -> Result<Variable> {
+        if b.as_constant_strings(held.tensor()?).is_some() {
+            return Err(Error::unsupported("a call assigns to it, and a state cannot be strings"));
+        }
         let default = b.as_constant(held.tensor()?).cloned().ok_or_else(|| {
             Error::unsupported("a call assigns to it, and the init op computes its first value")
                 .with_remedy("load the model, and save it again without that op")

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tensmith_ir::{Builder, DType, Error, Expr, MAX_RANK, Result, Tensor};
+use tensmith_ir::{Builder, DType, ElementType, Error, Expr, MAX_RANK, Result, Tensor, Value};
+use tensmith_ops::lists::{exprs, flat_offset};
+use tensmith_ops::strings;
 
 use crate::item::{Item, TAKE_PARTS};
 use crate::proto::{Shape, TensorProto};
 
-const STRING: i32 = 7;
-
-/// What stands for a tensor of strings.
-pub(crate) const STRINGS: Item = Item::Opaque("a string");
+pub(crate) const STRING: i32 = 7;
 
 /// What is added to a dtype's code for a reference to a variable of that dtype.
 const REFERENCE: i32 = 100;
@@ -39,6 +38,14 @@ pub(crate) fn dtype(code: i32) -> Result<DType> {
         20 | 21 => return refuse("resources and variants"),
         _ => return refuse(&format!("tensors of dtype {code}")),
     })
+}
+
+/// As [`dtype`], or strings.
+pub(crate) fn element_type(code: i32) -> Result<ElementType> {
+    match code {
+        STRING => Ok(ElementType::String),
+        _ => dtype(code).map(ElementType::Number),
+    }
 }
 
 /// How many binary digits a float stores after the point.
@@ -82,6 +89,9 @@ pub(crate) fn from_raw(b: &mut Builder, code: i32, shape: &Shape, bytes: Bytes) 
 
 /// The constant that `proto` holds.
 pub(crate) fn constant(b: &mut Builder, proto: &TensorProto) -> Result<Item> {
+    if proto.dtype == STRING {
+        return string_constant(b, proto).map(Item::Tensor);
+    }
     if !proto.content.is_empty() {
         return from_raw(b, proto.dtype, &proto.shape, proto.content.clone());
     }
@@ -109,16 +119,60 @@ pub(crate) fn constant(b: &mut Builder, proto: &TensorProto) -> Result<Item> {
     })
 }
 
+fn string_constant(b: &mut Builder, proto: &TensorProto) -> Result<Value> {
+    let (shape, mut content) = (proto.shape.whole()?, &proto.content[..]);
+    if !content.is_empty() {
+        let lengths = string_lengths(&mut content, &shape)?;
+        return strings_of(b, &shape, &lengths, content);
+    }
+    let (dims, listed) = (exprs(&shape), &proto.string_val);
+    let count: Expr = dims.iter().product();
+    if count.is(listed.len() as i64) {
+        return strings::constant(b, &shape, listed);
+    } else if count.less(listed.len()).is_true() {
+        return Err(Error::invalid("a constant lists more values than its shape holds"));
+    }
+    // As with numbers, a short list repeats its last.
+    let list = match listed.len() {
+        0 => strings::constant(b, &[1], [""])?,
+        length => strings::constant(b, &[length], listed)?,
+    };
+    let last = b.dims(list)?[0] - 1;
+    let positions =
+        b.compute_unchecked(&dims, |k, i| k.index(flat_offset(i, &dims).minimum(last)))?;
+    strings::take(b, list, positions)
+}
+
+fn misfit() -> Error {
+    Error::invalid("the lengths of stored strings do not fit their shape and bytes")
+}
+
+/// Takes the length of each string of `shape` from the start of `bytes`.
+pub(crate) fn string_lengths(bytes: &mut &[u8], shape: &[usize]) -> Result<Vec<u64>> {
+    let count = shape.iter().fold(1_usize, |count, &dim| count.saturating_mul(dim));
+    (0..count).map(|_| prost::encoding::decode_varint(bytes).map_err(|_| misfit())).collect()
+}
+
+/// The strings of these `lengths` that `bytes` is made of.
+pub(crate) fn strings_of(
+    b: &mut Builder,
+    shape: &[usize],
+    lengths: &[u64],
+    mut bytes: &[u8],
+) -> Result<Value> {
+    let all: Option<Vec<_>> = lengths.iter().map(|&n| bytes.split_off(..n as usize)).collect();
+    strings::constant(b, shape, all.filter(|_| bytes.is_empty()).ok_or_else(misfit)?)
+}
+
 /// Builds a stored tensor from its dtype and dims, which for complex numbers end in 2.
 fn stored(
     b: &mut Builder,
     code: i32,
     shape: &Shape,
-    build: impl FnOnce(&mut Builder, DType, &[usize]) -> Result<tensmith_ir::Value>,
+    build: impl FnOnce(&mut Builder, DType, &[usize]) -> Result<Value>,
 ) -> Result<Item> {
     let dims = shape.whole()?;
     match complex_part(code) {
-        _ if code == STRING => Ok(STRINGS),
         Some(part) => build(b, part, &[&dims[..], &[2]].concat()).map(Item::Complex),
         None => build(b, dtype(code)?, &dims).map(Item::Tensor),
     }

@@ -8,14 +8,14 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use tensmith_frontend::Files;
-use tensmith_ir::{Builder, Error, Result};
+use tensmith_ir::{Builder, Error, Result, Value};
 
 use crate::checkpoint::{Checkpoint, Key};
 use crate::graph::{Edge, Graph, Interface};
 use crate::item::{Item, Variable};
 use crate::library::Library;
 use crate::proto::{MetaGraph, NodeDef, TensorProto};
-use crate::tensor;
+use crate::{lookup, tensor};
 
 /// What a variable is restored from.
 #[derive(Clone, Copy)]
@@ -23,16 +23,19 @@ struct Source<'a> {
     key: Key<'a>,
     /// The shape that the stored tensor is given, if not its own.
     shape: Option<&'a TensorProto>,
+    /// For a lookup table, where its values are. The first tensor is then its keys.
+    values: Option<Key<'a>>,
 }
 
 /// The container and the name by which a session knows a variable. Several nodes may share them.
 pub(crate) type Identity<'a> = [&'a [u8]; 2];
 
-/// The variable that a node declares, if any.
+/// The variable or the lookup table that a node declares, if any.
 pub(crate) fn declared(def: &NodeDef) -> Option<Identity<'_>> {
     let text = |name| def.attr.get(name)?.s.as_deref().filter(|text| !text.is_empty());
     let name = text("shared_name").filter(|name| *name != ANONYMOUS);
-    matches!(&*def.op, "VarHandleOp" | "Variable" | "VariableV2")
+    let is_variable = matches!(&*def.op, "VarHandleOp" | "Variable" | "VariableV2");
+    (is_variable || lookup::is_mutable(&def.op).is_some())
         .then(|| [text("container").unwrap_or_default(), name.unwrap_or(def.name.as_bytes())])
 }
 
@@ -82,19 +85,33 @@ impl<'a> Variables<'a> {
 
     /// The variable that `def` declares, as the checkpoint leaves it.
     pub fn restored(&self, b: &mut Builder, def: &NodeDef) -> Result<Variable> {
-        let shared = || declared(def).and_then(|variable| self.shared.get(&variable).copied());
-        let Some(source) = self.sources.get(&*def.name).copied().or_else(shared) else {
-            return Ok(RefCell::new(UNSET).into());
-        };
-        let checkpoint =
-            self.checkpoint.get_or_init(|| Checkpoint::open(&self.folder, self.files.clone()));
-        let mut item = checkpoint.as_ref().map_err(Error::clone)?.read(b, source.key)?;
+        let Some(source) = self.source(def) else { return Ok(RefCell::new(UNSET).into()) };
+        let mut item = self.read(b, source.key)?;
         if let (Some(shape), Item::Tensor(value)) = (source.shape, &mut item) {
             let shape = tensor::constant(b, shape)?.tensor()?;
             let dims = b.read_ints(shape)?;
             *value = tensmith_ops::reshape(b, *value, &dims)?;
         }
         Ok(RefCell::new(item).into())
+    }
+
+    /// The keys and the values that the checkpoint has for the table that `def` declares.
+    pub fn entries(&self, b: &mut Builder, def: &NodeDef) -> Result<Option<[Value; 2]>> {
+        let Some(Source { key, values: Some(values), .. }) = self.source(def) else {
+            return Ok(None);
+        };
+        Ok(Some([self.read(b, key)?.tensor()?, self.read(b, values)?.tensor()?]))
+    }
+
+    fn source(&self, def: &NodeDef) -> Option<Source<'a>> {
+        let shared = || declared(def).and_then(|variable| self.shared.get(&variable).copied());
+        self.sources.get(&*def.name).copied().or_else(shared)
+    }
+
+    fn read(&self, b: &mut Builder, key: Key<'_>) -> Result<Item> {
+        let checkpoint =
+            self.checkpoint.get_or_init(|| Checkpoint::open(&self.folder, self.files.clone()));
+        checkpoint.as_ref().map_err(Error::clone)?.read(b, key)
     }
 }
 
@@ -113,13 +130,19 @@ fn assignments<'a>(graph: &Graph<'a>) -> Result<Vec<(usize, Source<'a>)>> {
         Some(Key { name: string(1)?, slice: string(2).unwrap_or_default() })
     };
     let source = |value: Edge| match (producer(value).op(), &producer(value).inputs[..]) {
-        ("Reshape", &[stored, shape]) => Some(Source { key: key(stored)?, shape: constant(shape) }),
-        _ => Some(Source { key: key(value)?, shape: None }),
+        ("Reshape", &[stored, shape]) => {
+            Some(Source { key: key(stored)?, shape: constant(shape), values: None })
+        }
+        _ => Some(Source { key: key(value)?, shape: None, values: None }),
     };
     let found =
         graph.vertices.iter().filter_map(|vertex| match (vertex.op(), &vertex.inputs[..]) {
             ("Assign" | "AssignVariableOp", &[variable, value]) => {
                 Some((origins.of(variable).vertex, source(value)?))
+            }
+            ("LookupTableImport" | "LookupTableImportV2", &[table, keys, values]) => {
+                let source = Source { values: Some(key(values)?), ..source(keys)? };
+                Some((origins.of(table).vertex, source))
             }
             _ => None,
         });

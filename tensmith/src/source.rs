@@ -38,6 +38,7 @@ impl Source<'_> {
             (Format::Onnx, Self::Path(path)) => onnx::import(path, options)?,
             (Format::Onnx, Self::Bytes(bytes)) => onnx::import_bytes(bytes.clone(), options)?,
             (Format::Pt2, _) => torch::import_bytes(self.contents(options)?, options)?,
+            (Format::GraphDef, Self::Path(path)) => tf::import(path, options)?,
             (Format::GraphDef, _) => tf::import_bytes(self.contents(options)?, options)?,
             (Format::SavedModel(folder), Self::Path(_)) => tf::import(folder, options)?,
             (Format::SavedModel(_), Self::Bytes(_)) => {

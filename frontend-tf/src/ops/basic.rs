@@ -32,7 +32,7 @@ pub(super) const ROWS: &[Row] = &[
         "summarize",
     ]),
     items("PrintV2", |_, _| Ok(Vec::new())).ignoring(&["end", "output_stream"]),
-    items("StringFormat", |_, _| Ok(vec![tensor::STRINGS])).ignoring(&[
+    items("StringFormat", |_, _| Ok(vec![Item::Opaque("a formatted message")])).ignoring(&[
         "placeholder",
         "summarize",
         "template",

@@ -9,7 +9,10 @@ use super::{Row, plain, require_dims, row};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
-    row("Add", |b, n| plain(b, n, ops::Add)),
+    row("Add", |b, n| match n.inputs()? {
+        [x, y] if ops::strings::are_strings(b, x) => ops::strings::append(b, x, y),
+        _ => plain(b, n, ops::Add),
+    }),
     row("AddV2", |b, n| plain(b, n, ops::Add)),
     row("Atan2", |b, n| plain(b, n, ops::Atan2)),
     row("BitwiseAnd", |b, n| plain(b, n, ops::And)),
@@ -72,7 +75,11 @@ fn equality(b: &mut Builder, n: &Node<'_>, op: impl Op, mismatched: bool) -> Res
     if is_lenient && !b.decide(!clashes, "the shapes do not broadcast; pin them with --shape")? {
         return b.number(DType::Bool, f64::from(u8::from(mismatched)));
     }
-    plain(b, n, op)
+    if !ops::strings::are_strings(b, x) {
+        return plain(b, n, op);
+    }
+    let are_equal = ops::strings::equal(b, x, y)?;
+    if mismatched { b.op(ops::Not, &[are_equal]) } else { Ok(are_equal) }
 }
 
 /// TensorFlow clamps the amount of a shift.

@@ -1,7 +1,7 @@
 //! Reading and writing at indices from data, sorting and searching. No index counts from the end.
 
 use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Tensor, Value};
-use tensmith_ops::{self as ops, UniqueOrder, non_negative_indices};
+use tensmith_ops::{self as ops, UniqueOrder, non_negative_indices, strings};
 
 use super::segment::id_count;
 use super::{Row, cast_to, dims_of, output_count, plain, replaced, require_dims, row, several};
@@ -113,7 +113,11 @@ fn top_k(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn unique(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [x] = n.inputs()?;
     dims_of::<1>(b, x)?;
-    let found = ops::unique(b, x, 0, UniqueOrder::FirstSeen)?;
+    let keys = if strings::are_strings(b, x) { strings::ranks(b, x)? } else { x };
+    let mut found = ops::unique(b, keys, 0, UniqueOrder::FirstSeen)?;
+    if keys != x {
+        found.values = strings::take(b, x, found.first)?;
+    }
     let inverse = cast_to(b, n, found.inverse, "out_idx", DType::I32)?;
     Ok(vec![found.values, inverse, cast_to(b, n, found.counts, "out_idx", DType::I32)?])
 }

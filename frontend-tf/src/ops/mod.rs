@@ -7,18 +7,23 @@ mod complex;
 mod complex_math;
 mod control;
 mod conv;
+mod ctc;
 mod detection;
 mod generate;
 mod image;
 mod index;
-mod linalg;
 pub(crate) mod lift;
+pub(crate) mod lift_strings;
+mod linalg;
 mod linear;
 mod lists;
+mod lookup;
 mod matrix;
 mod norm;
 mod pool;
 mod quantize;
+mod ragged;
+mod recurrent;
 mod reduce;
 mod segment;
 mod shape;
@@ -26,6 +31,8 @@ mod signal;
 mod slice;
 mod sparse;
 mod stateless;
+mod text;
+mod tokens;
 mod unary;
 mod variables;
 mod window;
@@ -48,6 +55,7 @@ const FAMILIES: &[&[Row]] = &[
     complex::ROWS,
     control::ROWS,
     conv::ROWS,
+    ctc::ROWS,
     detection::ROWS,
     generate::ROWS,
     image::ROWS,
@@ -55,10 +63,13 @@ const FAMILIES: &[&[Row]] = &[
     linalg::ROWS,
     linear::ROWS,
     lists::ROWS,
+    lookup::ROWS,
     matrix::ROWS,
     norm::ROWS,
     pool::ROWS,
     quantize::ROWS,
+    ragged::ROWS,
+    recurrent::ROWS,
     reduce::ROWS,
     segment::ROWS,
     shape::ROWS,
@@ -66,6 +77,8 @@ const FAMILIES: &[&[Row]] = &[
     slice::ROWS,
     sparse::ROWS,
     stateless::ROWS,
+    text::ROWS,
+    tokens::ROWS,
     unary::ROWS,
     variables::ROWS,
 ];
@@ -146,6 +159,10 @@ pub(crate) fn is_known(op: &str) -> bool {
 pub(crate) fn support(op: &str) -> Support {
     match find(op).map(|row| &row.build) {
         Some(Build::Tensor(_) | Build::Tensors(_)) => Support::Replaceable,
+        // A definition may stand for a table by a tensor.
+        _ if crate::lookup::is_mutable(op).is_some() || crate::lookup::fills(op) => {
+            Support::Replaceable
+        }
         _ if is_known(op) => Support::Irreplaceable,
         _ => Support::Missing,
     }

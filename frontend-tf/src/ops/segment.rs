@@ -26,8 +26,17 @@ pub(super) const ROWS: &[Row] = &[
     row("UnsortedSegmentMin", |b, n| unsorted(b, n, Reduction::Min)),
     row("UnsortedSegmentProd", |b, n| unsorted(b, n, Reduction::Product)),
     row("UnsortedSegmentSum", |b, n| unsorted(b, n, Reduction::Sum)),
-    row("Bincount", |b, n| bincount(b, n, false)),
-    row("DenseBincount", |b, n| bincount(b, n, b.rank(n.input(0)?)? == 2)),
+    row("Bincount", |b, n| bincount(b, n, 0, None)),
+    row("DenseBincount", |b, n| {
+        let Ok([count, _]) = dims_of(b, n.input(0)?) else { return bincount(b, n, 0, None) };
+        let ids = b.compute_unchecked(&b.dims(n.input(0)?)?, |k, i| k.index(i[0]))?;
+        bincount(b, n, 0, Some((ids, count)))
+    }),
+    row("RaggedBincount", |b, n| {
+        let [length] = dims_of(b, n.input(1)?)?;
+        let rows = super::ragged::row_ids(b, n.input(0)?, length)?;
+        bincount(b, n, 1, Some(rows))
+    }),
 ];
 
 /// What a segment of sorted ids gives. An empty one gives 0, or 1 as a product.
@@ -104,9 +113,15 @@ fn totals(
     })
 }
 
-/// Values of `size` or more are dropped. Weights without elements stand for ones.
-fn bincount(b: &mut Builder, n: &Node<'_>, by_rows: bool) -> Result<Value> {
-    let (values, size, weights) = (n.input(0)?, n.int(b, 1)?, n.input(2)?);
+/// The values are the input `first`, and those of `size` or more are dropped. Weights without
+/// elements stand for ones. `rows` has each value's row, and how many there are.
+fn bincount(
+    b: &mut Builder,
+    n: &Node<'_>,
+    first: usize,
+    rows: Option<(Value, Expr)>,
+) -> Result<Value> {
+    let (values, size, weights) = (n.input(first)?, n.int(b, first + 1)?, n.input(first + 2)?);
     let (dims, dtype) = (b.dims(values)?, b.dtype(weights)?);
     let is_binary = n.flag("binary_output")?;
     let counts_ones = b.tensor(weights)?.elements().equals(0).or(is_binary);
@@ -117,14 +132,14 @@ fn bincount(b: &mut Builder, n: &Node<'_>, by_rows: bool) -> Result<Value> {
             b.reshape(weights, &dims)?
         }])
     })?[0];
-    let (values, rows) = (ops::non_negative_indices(b, values)?, &dims[..by_rows.into()]);
+    let values = ops::non_negative_indices(b, values)?;
     let bins = b.compute_unchecked(&dims, |k, i| {
         let value = k.load(values, i).cast(DType::I64);
-        let first = if by_rows { i[0] * size } else { 0.into() };
-        value.lt(k.index(size)).select(value + k.index(first), -1)
+        let bin = rows.map_or(value, |(ids, _)| k.load(ids, i) * k.index(size) + value);
+        value.lt(k.index(size)).select(bin, -1)
     })?;
-    let (kind, shape) =
-        (if is_binary { Reduction::Max } else { Reduction::Sum }, [rows, &[size]].concat());
+    let kind = if is_binary { Reduction::Max } else { Reduction::Sum };
+    let shape: Vec<Expr> = rows.map(|(_, count)| count).into_iter().chain([size]).collect();
     let counts = reduce_segments(b, kind, 0.0, [weights, bins], shape.iter().product())?;
     b.reshape(counts, &shape)
 }

@@ -8,4 +8,7 @@ mod operators;
 mod outside;
 mod ranks;
 mod saved_models;
+mod sequences;
 mod support;
+mod tables;
+mod text;

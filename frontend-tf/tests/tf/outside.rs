@@ -53,3 +53,17 @@ fn a_decided_branch_hides_the_others_unsupported_ops() {
     assert_eq!(run(&taking(1).unwrap(), &[tensor(&[1], &[2_f32])]).unwrap(), [[-2.]]);
     assert_eq!(taking(0).unwrap_err().operators(), ["Frobnicate"]);
 }
+
+#[test]
+fn definitions_may_stand_for_a_table_and_what_reads_it() {
+    let lines = "
+        x Placeholder dtype=DT_FLOAT shape=<>
+        table HashTableV2
+        fill InitializeTableV2 table x x
+        y LookupTableFindV2 table x x";
+    let options = fetching(&["y"])
+        .with_binding("HashTableV2", |b, _| Ok(vec![b.number(tensmith_ir::DType::F32, 7.0)?]))
+        .with_binding("LookupTableFindV2", |_, node| Ok(vec![node.inputs::<3>()?[0]]));
+    let function = import_bytes(graph(lines), &options).unwrap();
+    assert_eq!(run(&function, &[tensor(&[], &[1_f32])]).unwrap(), [[7.]]);
+}

@@ -10,7 +10,7 @@ use crate::support::{run, scalar, tensor, types};
 const FILES: [&str; 3] =
     ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"];
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 

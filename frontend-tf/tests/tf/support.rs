@@ -2,7 +2,7 @@
 
 use tensmith_frontend_tf::{Error, Options, import_bytes};
 use tensmith_ir::runtime::{Element, Value};
-use tensmith_ir::{Function, Tensor, interpret};
+use tensmith_ir::{Function, Strings, Tensor, interpret};
 
 /// The text of a node, from `name Op input.. attribute=value..`.
 ///
@@ -27,6 +27,15 @@ fn attr(value: &str) -> String {
         b'[' => format!("list {{ i: {value} }}"),
         b'<' => format!("shape {{ {} }}", dims(value)),
         b'@' => format!("func {{ name: {:?} }}", &value[1..]),
+        // Strings: `str<2>a,b`, with `_` for a space.
+        b's' if value.starts_with("str<") => {
+            let (shape, values) = value[3..].split_once('>').unwrap();
+            let values: Vec<String> = values.split(',').map(|it| it.replace('_', " ")).collect();
+            let shape = dims(shape);
+            format!(
+                "tensor {{ dtype: DT_STRING tensor_shape {{ {shape} }} string_val: {values:?} }}"
+            )
+        }
         // A tensor: `i32<2>1,2` or `f32<>0.5`.
         b'i' | b'f' if value.contains('>') => {
             let (shape, values) = value[3..].split_once('>').unwrap();
@@ -85,6 +94,10 @@ pub fn refusal(lines: &str, fetches: &[&str]) -> String {
 
 pub fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> Value {
     Tensor::from_slice(shape, elements).unwrap().into()
+}
+
+pub fn strings(items: &[&str]) -> Value {
+    Strings::new(&[items.len()], items).unwrap().into()
 }
 
 pub fn scalar<T: Element>(element: T) -> Value {

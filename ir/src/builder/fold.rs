@@ -10,7 +10,7 @@ use crate::scalar::{BinaryOp, Body, Inst, UnaryOp};
 use crate::{Compute, Error, Reduction, Result, Type, Value};
 
 /// The most terms that are evaluated here; larger constants are left to compiled code.
-const MAX_CONSTANT_TERMS: i64 = 2048;
+pub(super) const MAX_CONSTANT_TERMS: i64 = 2048;
 
 /// The most terms of a computation that is followed symbolically.
 const MAX_SYMBOLIC_TERMS: i64 = 256;
@@ -69,6 +69,16 @@ fn coordinates(axes: &[(Sym, Expr)], mut flat: i64) -> Vec<(Sym, Expr)> {
 }
 
 impl Builder {
+    /// Runs `build` with computations of up to so many `terms` folded, for a caller that must know
+    /// their results now.
+    #[doc(hidden)]
+    pub fn folding_up_to<T>(&mut self, terms: i64, build: impl FnOnce(&mut Self) -> T) -> T {
+        let usual = std::mem::replace(&mut self.most_folded, terms);
+        let built = build(self);
+        self.most_folded = usual;
+        built
+    }
+
     /// A node for a value that is wholly known.
     pub(super) fn materialize(&mut self, ty: Type, known: Known) -> Result<Value> {
         match (known, ty.as_tensor().and_then(|ty| Some((ty.dtype(), ty.static_shape()?)))) {
@@ -94,7 +104,7 @@ impl Builder {
             _ => inputs.iter().map(|&input| self.as_constant(input).cloned()).collect(),
         };
         if let Some(constants) = constants
-            && work <= MAX_CONSTANT_TERMS
+            && work <= self.most_folded
             && compute.free_symbols().is_empty()
         {
             // A computation that fails does so when it runs, which may be never.

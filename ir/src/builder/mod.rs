@@ -60,6 +60,8 @@ pub struct Builder {
     next_symbol: usize,
     retries: usize,
     folds: bool,
+    /// The most terms of a computation on constants that is folded.
+    most_folded: i64,
     keeps_names: bool,
 }
 
@@ -81,6 +83,7 @@ impl Builder {
             next_symbol: 0,
             retries: 0,
             folds: true,
+            most_folded: fold::MAX_CONSTANT_TERMS,
             keeps_names: true,
         }
     }

@@ -8,6 +8,9 @@ use crate::check::{Takes, dims_of_rank, divided, same_dims};
 use crate::{Add, MatMul, Mul, Quantization, cast, dynamic_matmul, fill, flip, linear, map};
 use crate::{narrow, pick, swap_axes, widen};
 
+/// How many results [`Recurrent::traces`] adds.
+const TRACES: usize = 6;
+
 /// **Unstable.** An elementwise function.
 pub type Activation<'a> = &'a dyn Fn(&mut Builder, Value) -> Result<Value>;
 
@@ -61,13 +64,27 @@ pub struct Recurrent<'a> {
     pub lengths: Option<Value>,
     /// Whether to go from the last step to the first.
     pub reverse: bool,
+    /// The magnitude to which an LSTM's memory is clipped at each step.
+    pub memory_limit: Option<f64>,
+    /// Whether an LSTM also gives, last and for every step: its memory, its input, forget and output
+    /// gates, its candidate, and its memory on the way out.
+    pub traces: bool,
 }
 
 impl<'a> Recurrent<'a> {
     /// A forward layer with no biases, that starts from zeros.
     pub fn new(cell: Cell<'a>, weights: [Value; 2]) -> Self {
-        let (biases, initial) = ([None; 2], [None; 2]);
-        Self { cell, weights, quantization: None, biases, initial, lengths: None, reverse: false }
+        Self {
+            cell,
+            weights,
+            quantization: None,
+            biases: [None; 2],
+            initial: [None; 2],
+            lengths: None,
+            reverse: false,
+            memory_limit: None,
+            traces: false,
+        }
     }
 
     /// Runs over `[steps, batch, features]`. Gives every step's hidden state, `[steps, batch,
@@ -89,12 +106,16 @@ impl<'a> Recurrent<'a> {
             });
         }
         let (projected, step) = self.prepare(b, x, widths[widths.len() - 1])?;
-        let row = TensorType::new(wide, [batch, widths[0]]);
-        let mut results = take_steps(b, steps, &states, &[row], &mut |b, number, states| {
+        let mut rows = vec![TensorType::new(wide, [batch, widths[0]])];
+        if let (true, &[_, units]) = (self.traces, &widths[..]) {
+            rows.extend(vec![TensorType::new(wide, [batch, units]); TRACES]);
+        }
+        let mut results = take_steps(b, steps, &states, &rows, &mut |b, number, states| {
             let time = if self.reverse { steps - 1 - number } else { number };
             let input = pick(b, projected, 0, time)?;
             let mut next = step.take(b, input, states)?;
-            next.push(next[0]);
+            next.insert(states.len(), next[0]);
+            next.truncate(states.len() + rows.len());
             let Some(lengths) = self.lengths else { return Ok(next) };
             let hold = |(n, &new): (usize, &Value)| {
                 b.compute_unchecked(&b.dims(new)?, |k, i| {
@@ -105,10 +126,10 @@ impl<'a> Recurrent<'a> {
             };
             next.iter().enumerate().map(hold).collect()
         })?;
-        results.rotate_right(1);
-        if self.reverse {
-            results[0] = flip(b, results[0], &[0])?;
+        for output in results[states.len()..].iter_mut().filter(|_| self.reverse) {
+            *output = flip(b, *output, &[0])?;
         }
+        results[..=states.len()].rotate_right(1);
         results.into_iter().map(|result| cast(b, result, dtype)).collect()
     }
 
@@ -190,7 +211,8 @@ impl<'a> Recurrent<'a> {
             _ => Ok(vec![weight]),
         }?;
         let quantization = self.quantization.map(|[_, own]| own);
-        Ok((projected, Step { cell: self.cell, weights, quantization, late_bias, units }))
+        let Self { cell, memory_limit, .. } = *self;
+        Ok((projected, Step { cell, weights, quantization, late_bias, units, memory_limit }))
     }
 }
 
@@ -215,10 +237,11 @@ struct Step<'a> {
     /// The bias of the hidden state's product, where it cannot join the input's.
     late_bias: Option<Value>,
     units: Expr,
+    memory_limit: Option<f64>,
 }
 
 impl Step<'_> {
-    /// The next states, given the input's product for this step.
+    /// The next states and then an LSTM's traces, given the input's product for this step.
     fn take(&self, b: &mut Builder, input: Value, states: &[Value]) -> Result<Vec<Value>> {
         let hidden = states[0];
         let block =
@@ -278,14 +301,17 @@ impl Step<'_> {
                     false => gate(b, 1, states[1])?,
                 };
                 let candidate = block(b, totals, gates[3])?;
-                let operands = [retain, states[1], admit, activate(b, candidate)?];
-                let memory = map(b, &operands, |_, v| v[0] * v[1] + v[2] * v[3])?;
-                let operands = [gate(b, 2, memory)?, emit(b, memory)?];
-                let mut hidden = b.op(Mul, &operands)?;
+                let candidate = activate(b, candidate)?;
+                let memory = map(b, &[retain, states[1], admit, candidate], |_, v| {
+                    let memory = v[0] * v[1] + v[2] * v[3];
+                    self.memory_limit.map_or(memory, |limit| memory.min(limit).max(-limit))
+                })?;
+                let (release, emitted) = (gate(b, 2, memory)?, emit(b, memory)?);
+                let mut hidden = b.op(Mul, &[release, emitted])?;
                 if let Some(&projection) = self.weights.get(1) {
                     hidden = b.op(MatMul, &[hidden, projection])?;
                 }
-                Ok(vec![hidden, memory])
+                Ok(vec![hidden, memory, memory, admit, retain, release, candidate, emitted])
             }
         }
     }

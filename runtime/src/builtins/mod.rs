@@ -76,12 +76,14 @@ const FAMILIES: &[Table] = &[
     lookup::TABLE,
     maps::TABLE,
     strings::case::TABLE,
+    strings::fingerprints::TABLE,
     strings::hash::TABLE,
     strings::moves::TABLE,
     strings::numbers::TABLE,
     strings::pairs::TABLE,
     strings::pieces::TABLE,
     strings::regex::TABLE,
+    strings::words::TABLE,
 ];
 
 enum Body {

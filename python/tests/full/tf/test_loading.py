@@ -105,7 +105,7 @@ def test_a_graph_with_another_tag_can_be_saved_for_serving(tmp_path):
     assert tensmith.compile(tmp_path / "new")(ONE) == 5
 
 
-@pytest.mark.parametrize("first_signature", [None, lambda x: tf.strings.as_string(x)])
+@pytest.mark.parametrize("first_signature", [None, lambda x: tf.strings.length(tf.as_string(x))])
 def test_a_signature_can_be_added_to_the_file_alone(tmp_path, first_signature):
     module, spec = tf.Module(), [tf.TensorSpec([])]
     module.double = tf.function(lambda x: x * 2, spec, autograph=False)

@@ -29,7 +29,7 @@ pub(in crate::builtins) const TABLE: Table = &[
 /// Writes the pieces of the string at an index.
 type Cut<'a> = &'a mut dyn FnMut(usize, &mut StringsWriter) -> Result<()>;
 
-fn cut_each(strings: &Strings, cut: Cut<'_>) -> Result<Vec<Value>> {
+pub(super) fn cut_each(strings: &Strings, cut: Cut<'_>) -> Result<Vec<Value>> {
     let (mut pieces, mut counts) = (StringsWriter::default(), vector_for(strings.len())?);
     for index in 0..strings.len() {
         let before = pieces.count();
@@ -41,7 +41,7 @@ fn cut_each(strings: &Strings, cut: Cut<'_>) -> Result<Vec<Value>> {
 }
 
 /// The next input, which must have `count` strings.
-fn exactly(args: &mut Args<'_>, count: usize) -> Result<Strings> {
+pub(super) fn exactly(args: &mut Args<'_>, count: usize) -> Result<Strings> {
     args.strings()?.reshaped(&[count])
 }
 
@@ -76,7 +76,7 @@ fn has_characters(text: &[u8], count: usize) -> bool {
 }
 
 /// Where the character after the one at `at` starts. Past the end, that is `at + 1`.
-fn next_character(text: &[u8], at: usize) -> usize {
+pub(super) fn next_character(text: &[u8], at: usize) -> usize {
     at + 1 + text.iter().skip(at + 1).take_while(|&&byte| !starts_character(byte)).count()
 }
 
