@@ -4,8 +4,8 @@ use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Scalar, Scope, Va
 
 use super::resize_geometry::position_in_region;
 use super::taps::{Taps, is_inside, size_like, sum_taps, tap_position, weighted};
-use crate::check::{Takes, dims_of_rank, positive, same_dims};
-use crate::{Filter, cast, unfused};
+use crate::check::{Takes, dims_of_rank, divided, positive, same_dims};
+use crate::{Filter, cast, flat_offset, unfused};
 
 /// The most samples along one side of a bin.
 const MAX_SAMPLES: i64 = 4096;
@@ -33,12 +33,24 @@ op! {
 
 impl Op for RoiAlign {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
+        Ok(vec![self.pool(b, inputs, Channels::Shared)?])
+    }
+}
+
+impl RoiAlign {
+    /// **Unstable.** The position-sensitive form, in which each bin reads channels of its own. Gives
+    /// `[boxes, c / (height * width), height, width]`.
+    pub fn by_position(&self, b: &mut Builder, inputs: &[Value]) -> Result<Value> {
+        self.pool(b, inputs, Channels::ByPosition)
+    }
+
+    fn pool(&self, b: &mut Builder, inputs: &[Value], channels: Channels) -> Result<Value> {
         let Regions { x, boxes, images, dims, count } = Regions::new(b, inputs)?;
         let dtype = Takes::Floats.check(b, &[x, boxes])?;
         positive(b, "the number of bins", &[self.height, self.width])?;
         let down = self.side(b, boxes, 1, self.height, dims[2])?;
         let across = self.side(b, boxes, 0, self.width, dims[3])?;
-        let result = [count, dims[1], self.height, self.width];
+        let result = channels.result(b, [count, dims[1], self.height, self.width])?;
         let extents = [down.most, across.most, 2.into(), 2.into()];
         let kind = if self.takes_max { Reduction::Max } else { Reduction::Sum };
         let pooled = b.reduce_unchecked(kind, &result, &extents, |k, i, r| {
@@ -47,17 +59,17 @@ impl Op for RoiAlign {
                 down.taps.get(k, &[i[0], i[2], r[0]], r[2]),
                 across.taps.get(k, &[i[0], i[3], r[1]], r[3]),
             ];
-            let term = weighted(k, x, [&[image, i[1]], &[]], taps);
+            let term = weighted(k, x, [&[image, channels.read(i, &result)], &[]], taps);
             let is_taken = k.index(r[0]).lt(k.load(down.samples, &i[..1]))
                 & k.index(r[1]).lt(k.load(across.samples, &i[..1]));
             is_taken.select(term, term.dtype().decode(kind.identity(term.dtype())))
         })?;
-        Ok(vec![b.compute_unchecked(&result, |k, i| {
+        b.compute_unchecked(&result, |k, i| {
             let pooled = k.load(pooled, i);
             let samples = k.load(down.samples, &i[..1]) * k.load(across.samples, &i[..1]);
             let value = if self.takes_max { pooled } else { pooled / samples.cast(pooled.dtype()) };
             samples.gt(0).select(value, 0.0).cast(dtype)
-        })?])
+        })
     }
 }
 
@@ -119,75 +131,6 @@ impl RoiAlign {
 }
 
 op! {
-    /// The largest element in each bin of boxes that are rounded to whole elements, or 0 if it has
-    /// none. Inputs and result are those of [`RoiAlign`].
-    pub struct MaxRoiPool = "max_roi_pool" {
-        /// The number of bins down a box.
-        height: Expr,
-        /// The number of bins across a box.
-        width: Expr,
-        /// The factor from the boxes' coordinates to the images'.
-        scale: f64,
-    }
-}
-
-impl Op for MaxRoiPool {
-    fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
-        let Regions { x, boxes, images, dims, count } = Regions::new(b, inputs)?;
-        let dtype = Takes::Floats.check(b, &[x, boxes])?;
-        positive(b, "the number of bins", &[self.height, self.width])?;
-        let [tops, heights] = self.bins(b, boxes, 1, self.height, dims[2])?;
-        let [lefts, widths] = self.bins(b, boxes, 0, self.width, dims[3])?;
-        let extents = [largest(b, heights)?, largest(b, widths)?];
-        let result = [count, dims[1], self.height, self.width];
-        let pooled = b.reduce_unchecked(Reduction::Max, &result, &extents, |k, i, r| {
-            let image = k.checked_index(k.load(images, &i[..1]), dims[0]);
-            let (row, column) = ([i[0], i[2]], [i[0], i[3]]);
-            let top = k.unchecked_index(k.load(tops, &row));
-            let left = k.unchecked_index(k.load(lefts, &column));
-            let element = k.load_or_zero(x, &[image, i[1], top + r[0], left + r[1]]).widen();
-            let is_in_bin =
-                k.index(r[0]).lt(k.load(heights, &row)) & k.index(r[1]).lt(k.load(widths, &column));
-            is_in_bin.select(element, f64::NEG_INFINITY)
-        })?;
-        Ok(vec![b.compute_unchecked(&result, |k, i| {
-            let area = k.load(heights, &[i[0], i[2]]) * k.load(widths, &[i[0], i[3]]);
-            area.gt(0).select(k.load(pooled, i), 0.0).cast(dtype)
-        })?])
-    }
-}
-
-impl MaxRoiPool {
-    /// The first element and the length of each bin of each box, along the axis in `column`.
-    fn bins(
-        &self,
-        b: &mut Builder,
-        boxes: Value,
-        column: usize,
-        bins: Expr,
-        size: Expr,
-    ) -> Result<[Value; 2]> {
-        let dims = [b.dims(boxes)?[0], bins];
-        let bounds = b.compute_unchecked(&[dims[0], bins, 2.into()], |k, i| {
-            let [start, end] = [column, column + 2].map(|corner| {
-                round_half_away(k.load(boxes, &[i[0], corner.into()]).widen() * self.scale)
-            });
-            let bin = (end - start + 1.0).max(1) / size_like(start, bins);
-            let offset = size_like(bin, i[1] + i[2]) * bin;
-            let offset = k.condition(i[2].equals(0)).select(offset.floor(), offset.ceil());
-            (start + offset).cast(DType::I64).min(k.index(size)).max(0)
-        })?;
-        let bound = |i: &[Expr], which: usize| [i[0], i[1], which.into()];
-        Ok([
-            b.compute_unchecked(&dims, |k, i| k.load(bounds, &bound(i, 0)))?,
-            b.compute_unchecked(&dims, |k, i| {
-                (k.load(bounds, &bound(i, 1)) - k.load(bounds, &bound(i, 0))).max(0)
-            })?,
-        ])
-    }
-}
-
-op! {
     /// Resizes boxes with their corners aligned, giving floats `[boxes, c, height, width]`.
     ///
     /// The inputs are those of [`RoiAlign`], but a box is `y1, x1, y2, x2`, in fractions of the
@@ -245,17 +188,40 @@ impl Op for CropAndResize {
     }
 }
 
+/// Which channels the bins of a box read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Channels {
+    Shared,
+    /// A channel of the result has one of the images' for each bin.
+    ByPosition,
+}
+
+impl Channels {
+    /// The result's dims, given those that it has if the channels are shared.
+    pub fn result(self, b: &mut Builder, mut dims: [Expr; 4]) -> Result<[Expr; 4]> {
+        if self == Self::ByPosition {
+            dims[1] = divided(b, "the number of channels", dims[1], dims[2] * dims[3])?;
+        }
+        Ok(dims)
+    }
+
+    /// The channel that the result's element at `index` reads.
+    pub fn read(self, index: &[Expr], result: &[Expr]) -> Expr {
+        if self == Self::Shared { index[1] } else { flat_offset(&index[1..], &result[1..]) }
+    }
+}
+
 /// The inputs of an operator on boxes, with their sizes checked.
-struct Regions {
-    x: Value,
-    boxes: Value,
-    images: Value,
-    dims: Vec<Expr>,
-    count: Expr,
+pub(super) struct Regions {
+    pub x: Value,
+    pub boxes: Value,
+    pub images: Value,
+    pub dims: Vec<Expr>,
+    pub count: Expr,
 }
 
 impl Regions {
-    fn new(b: &mut Builder, inputs: &[Value]) -> Result<Self> {
+    pub fn new(b: &mut Builder, inputs: &[Value]) -> Result<Self> {
         let [x, boxes, images] = arity(inputs)?;
         Takes::Integers.check(b, &[images])?;
         let dims = dims_of_rank(b, "the images", x, 4)?;
@@ -267,7 +233,7 @@ impl Regions {
 }
 
 /// The largest of some counts, or 0, as a size.
-fn largest(b: &mut Builder, counts: Value) -> Result<Expr> {
+pub(super) fn largest(b: &mut Builder, counts: Value) -> Result<Expr> {
     let most =
         b.reduce_unchecked(Reduction::Max, &[], &b.dims(counts)?, |k, _, r| k.load(counts, r))?;
     let most = b.compute_unchecked(&[], |k, _| k.load(most, &[]).max(0))?;
@@ -275,6 +241,6 @@ fn largest(b: &mut Builder, counts: Value) -> Result<Expr> {
 }
 
 /// C's `round`. Adding a half would itself round.
-fn round_half_away(x: Scalar<'_>) -> Scalar<'_> {
+pub(super) fn round_half_away(x: Scalar<'_>) -> Scalar<'_> {
     x.trunc() + ((x - x.trunc()) * 2.0).trunc()
 }

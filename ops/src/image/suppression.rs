@@ -1,8 +1,9 @@
 //! Choosing the best of overlapping boxes.
 
+use tensmith_ir::scalar::compute_type;
 use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
 
-use crate::check::{call, dims_of_rank, same_dims, single};
+use crate::check::{Takes, call, dims_of_rank, same_dims, single};
 use crate::widen;
 
 /// **Unstable.** Takes boxes in order of score, for each image and class, and drops any whose
@@ -11,7 +12,8 @@ use crate::widen;
 ///
 /// `boxes` is `[images, boxes, 4]`, two opposite corners each, and `scores` is `[images, classes,
 /// boxes]`. Only scores above `least_score` count, at most `limit` boxes are taken of one class in
-/// one image, and of equal scores the earlier box wins.
+/// one image, and of equal scores the earlier box wins. Only `boxes` and `overlap` may be `f64`,
+/// and then both are.
 pub fn non_max_suppression(
     b: &mut Builder,
     boxes: Value,
@@ -27,10 +29,11 @@ pub fn non_max_suppression(
     for threshold in [overlap].into_iter().chain(least_score) {
         inputs.push(single(b, "a threshold", threshold)?);
     }
-    for input in &mut inputs {
+    let corners = compute_type(Takes::Floats.check(b, &[boxes])?);
+    for (input, dtype) in inputs.iter_mut().zip([corners, DType::F32, corners, DType::F32]) {
         *input = widen(b, *input)?;
-        if b.dtype(*input)? != DType::F32 {
-            return Err(b.invalid(format!("expected f32 or less, found {}", b.dtype(*input)?)));
+        if b.dtype(*input)? != dtype {
+            return Err(b.invalid(format!("expected {dtype}, found {}", b.dtype(*input)?)));
         }
     }
     let taken = Type::tensor(DType::I64, [b.fresh_size().into(), Expr::from(3)]);
