@@ -7,7 +7,7 @@ use tensmith_ops::check::dims_of_ranks;
 use crate::argument::{Arg, FromArg};
 use crate::graph::State;
 use crate::number::Number;
-use crate::ops::Output;
+use crate::ops::{Output, check_failures};
 use crate::program::Graph;
 use crate::step::{self, Step};
 
@@ -30,6 +30,7 @@ pub(crate) const ROWS: &[(&str, Build)] = &[
         state.autocast.regions.pop();
         outputs
     }),
+    ("higher_order.with_effects", with_effects),
 ];
 
 /// The arguments of a higher-order operator, which have no names.
@@ -41,6 +42,22 @@ impl<'p> Arguments<'p> {
             || Error::invalid(format!("argument {position} is missing or of the wrong kind"));
         self.0.get(position).and_then(T::from_arg).ok_or_else(fault)
     }
+}
+
+/// A decomposed program keeps an operator with no result by passing a token through it.
+fn with_effects<'p>(
+    b: &mut Builder,
+    _: &mut State<'p>,
+    args: &Arguments<'p>,
+) -> Result<Vec<Output<'p>>> {
+    match args.get::<&str>(1)?.trim_start_matches("torch.ops.") {
+        "aten._linalg_check_errors.default" => check_failures(b, args.get(2)?, args.get(3)?)?,
+        other => {
+            return Err(Error::unsupported(format!("the side effect of {other} is not supported"))
+                .with_remedy("in the model's source, leave it out"));
+        }
+    }
+    Ok(vec![Output::Existing(Arg::None), Output::Existing(Arg::None)])
 }
 
 /// Runs the graph at `position` in place, on the arguments after it.

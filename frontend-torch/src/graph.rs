@@ -112,7 +112,8 @@ impl<'p> Scope<'_, 'p> {
             Argument::List(list) => {
                 Arg::List(list.iter().map(|item| self.argument(b, item)).collect::<Result<_>>()?)
             }
-            Argument::Operator(_) | Argument::Opaque(_) => Arg::Opaque("a Python object"),
+            Argument::Operator(target) => Arg::Text(target),
+            Argument::Opaque(_) => Arg::Opaque("a Python object"),
         })
     }
 

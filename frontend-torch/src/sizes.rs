@@ -1,6 +1,7 @@
 //! The sizes that the exporter recorded, and what each of its symbols stands for.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 
 use tensmith_ir::{Builder, Error, Expr, Proof, Result, Sym, Value};
 
@@ -85,6 +86,7 @@ pub(crate) struct Symbols {
     /// The symbols in the order of their binding, so that a subgraph's can be forgotten.
     order: Vec<Sym>,
     examples: HashMap<Sym, i64>,
+    waived: RefCell<HashSet<Expr>>,
 }
 
 impl Symbols {
@@ -95,6 +97,15 @@ impl Symbols {
     pub fn bind(&mut self, symbol: Sym, value: Expr) {
         self.values.insert(symbol, value);
         self.order.push(symbol);
+    }
+
+    /// Notes a condition that the exporter asserts only because it traced as if it held.
+    pub fn waive(&self, condition: Expr) {
+        self.waived.borrow_mut().insert(condition);
+    }
+
+    pub fn is_waived(&self, condition: Expr) -> bool {
+        self.waived.borrow().contains(&condition)
     }
 
     pub fn count(&self) -> usize {

@@ -94,7 +94,7 @@ pub(crate) fn detour(unsupported: &Unsupported) -> &'static str {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct SupportedOp {
-    /// `aten`, `prims`, `higher_order`, `transformers`, or the module of a function of Python numbers.
+    /// `aten`, `prims`, `higher_order`, a library's such as `torchvision`, or the module of a function of Python numbers.
     pub namespace: &'static str,
     /// Its name without an overload, such as `conv2d` or `add_`.
     pub name: &'static str,

@@ -1,9 +1,11 @@
 """Write src/schemas.txt: the arguments of every overload that has a row in src/ops.
 
 A .pt2 file leaves out arguments that are at their default, and holds no defaults.
-Run this after adding a row, with a Python that has PyTorch and transformers.
+Run this after adding a row, with a Python that has PyTorch, torchvision and transformers. Without
+torchao, its operators' lines stay as they are.
 """
 
+import importlib.util
 import json
 import re
 from collections.abc import Iterator
@@ -12,6 +14,8 @@ from typing import Any
 
 import torch
 import torch._inductor.inductor_prims  # It defines `prims.fma`.
+import torch.ao.quantization.fx._decomposed  # It defines `quantized_decomposed`.
+import torchvision  # noqa: F401
 import transformers.integrations.moe  # noqa: F401  It defines `grouped_mm_fallback`.
 
 SOURCE = Path(__file__).resolve().parents[1] / "src"
@@ -26,7 +30,7 @@ ENUMS = ("ScalarType", "Layout", "MemoryFormat")
 
 def operator_names() -> Iterator[str]:
     """Each row's names, and the variants that the importer derives from them."""
-    for file in (SOURCE / "ops").glob("*.rs"):
+    for file in (SOURCE / "ops").rglob("*.rs"):
         for kind, names in ROW.findall(file.read_text()):
             suffixes = ["", "_", "_copy", "_scatter"] if kind.startswith("view") else ["", "_"]
             yield from (name + suffix for name in names.split() for suffix in suffixes)
@@ -59,7 +63,13 @@ def overloads(name: str) -> Iterator[str]:
 
 
 def main() -> None:
-    lines = sorted(line for name in set(operator_names()) for line in overloads(name))
+    lines = []
+    if importlib.util.find_spec("torchao"):
+        importlib.import_module("torchao.quantization")
+    else:
+        old = (SOURCE / "schemas.txt").read_text().splitlines()
+        lines = [line for line in old if line.startswith("torchao::")]
+    lines = sorted(lines + [line for name in set(operator_names()) for line in overloads(name)])
     version = torch.__version__.split("+")[0]
     (SOURCE / "schemas.txt").write_text(HEADER.format(version=version) + "\n".join(lines) + "\n")
 

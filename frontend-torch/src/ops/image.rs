@@ -24,6 +24,10 @@ pub(super) const ROWS: &[Row] = &[
     one("upsample_bicubic2d", |b, n| smooth(b, n, Filter::Cubic)),
     one("_upsample_bilinear2d_aa", |b, n| antialiased(b, n, Filter::Linear)),
     one("_upsample_bicubic2d_aa", |b, n| antialiased(b, n, Filter::Cubic)),
+    one("_upsample_inter_area2d", |b, n| {
+        let (x, axes) = (floats(b, n)?, resized_axes(b, n)?);
+        ops::resize_by_area(b, x, &axes)
+    }),
     one("grid_sampler grid_sampler_2d grid_sampler_3d", |b, n| {
         let filter =
             numbered(n, "interpolation_mode", [Filter::Linear, Filter::Nearest, Filter::Cubic])?;
@@ -86,15 +90,21 @@ fn antialiased(b: &mut Builder, n: &Node<'_, '_>, filter: Filter) -> Result<Valu
     resize(b, n, how)
 }
 
-fn resize(b: &mut Builder, n: &Node<'_, '_>, mut how: Interpolation) -> Result<Value> {
-    let (x, mut axes) = (n.input()?, resized_axes(b, n)?);
-    let (dims, dtype) = (b.dims(x)?, b.dtype(x)?);
+/// The image, which a filter needs to be of floats.
+fn floats(b: &Builder, n: &Node<'_, '_>) -> Result<Value> {
+    let dtype = b.dtype(n.input()?)?;
     if !dtype.is_float() {
         return Err(Error::unsupported(format!(
             "PyTorch's fixed-point filters for {dtype} are not supported"
         ))
         .with_remedy("convert the image to floats"));
     }
+    n.input()
+}
+
+fn resize(b: &mut Builder, n: &Node<'_, '_>, mut how: Interpolation) -> Result<Value> {
+    let (x, mut axes) = (floats(b, n)?, resized_axes(b, n)?);
+    let (dims, dtype) = (b.dims(x)?, b.dtype(x)?);
     how.arithmetic = Arithmetic::Stepping(compute_type(dtype));
     let skips_unchanged = how.antialias || how.filter == Filter::Linear;
     for axis in &mut axes {

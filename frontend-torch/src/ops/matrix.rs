@@ -70,7 +70,6 @@ pub(super) const ROWS: &[Row] = &[
         rest.iter().try_fold(first, |product, &factor| b.op(MatMul, &[product, factor]))
     }),
     one("linalg_matrix_power matrix_power", matrix_power),
-    one("linalg_det det", |b, n| ops::determinant(b, n.input()?)),
     one("trace", |b, n| {
         let diagonal = view::diagonal(b, n.input()?, 0.into(), [0, 1])?.read(b, n.input()?)?;
         let terms = ops::cast(b, diagonal, n.result_dtype()?)?;
@@ -198,10 +197,9 @@ fn bilinear(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
 }
 
 fn matrix_power(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
-    let (x, dims) = (n.input()?, dims_of_ranks(b, n.input()?, 2..)?);
-    let exponent = u64::try_from(n.get::<i64>("n")?).map_err(|_| {
-        Error::unsupported("a negative power needs the inverse, which is not supported")
-    })?;
+    let (dims, signed) = (dims_of_ranks(b, n.input()?, 2..)?, n.get::<i64>("n")?);
+    let x = if signed < 0 { ops::linalg::inverse(b, n.input()?)? } else { n.input()? };
+    let exponent = signed.unsigned_abs();
     let Some(highest) = exponent.checked_ilog2() else {
         let (dtype, rows) = (b.dtype(x)?, dims[dims.len() - 1]);
         let identity = b.op(ops::Eye { dtype, rows, columns: rows, diagonal: 0.into() }, &[])?;

@@ -33,14 +33,17 @@ mod index;
 mod join;
 mod layout;
 mod lift;
+mod linalg;
 mod logic;
 mod loss;
 mod math;
 mod matrix;
 mod norm;
 mod order;
+mod packed;
 mod pool;
 mod prims;
+mod quantized;
 mod random;
 mod recurrent;
 mod reduce;
@@ -50,8 +53,10 @@ mod spectrogram;
 mod split;
 mod statistics;
 mod strided;
+mod transformer;
 mod vector_norm;
 mod view;
+mod vision;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -60,6 +65,7 @@ use tensmith_ir::{Builder, Error, Expr, Result, Value};
 use tensmith_ops as ops;
 use tensmith_ops::lists::replaced;
 
+pub(crate) use linalg::check_failures;
 pub(crate) use math::log2;
 pub(crate) use strided::window;
 
@@ -83,14 +89,17 @@ const FAMILIES: &[&[Row]] = &[
     index::ROWS,
     join::ROWS,
     layout::ROWS,
+    linalg::ROWS,
     logic::ROWS,
     loss::ROWS,
     math::ROWS,
     matrix::ROWS,
     norm::ROWS,
     order::ROWS,
+    packed::ROWS,
     pool::ROWS,
     prims::ROWS,
+    quantized::ROWS,
     random::ROWS,
     recurrent::ROWS,
     reduce::ROWS,
@@ -100,8 +109,10 @@ const FAMILIES: &[&[Row]] = &[
     split::ROWS,
     statistics::ROWS,
     strided::ROWS,
+    transformer::ROWS,
     vector_norm::ROWS,
     view::ROWS,
+    vision::ROWS,
 ];
 
 /// One result of a node.

@@ -1,9 +1,11 @@
 //! Recurrent networks, and their cells.
 
 use tensmith_ir::{Builder, Error, Result, Value};
+use tensmith_ops::check::dims_of;
 use tensmith_ops::{self as ops, Activation, Cell, Recurrent};
 
 use super::activation::inference_only;
+use super::packed::{oriented, pack, pad_for_layer};
 use super::{Row, many, with_rank};
 use crate::node::Node;
 
@@ -52,15 +54,17 @@ fn network(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>> {
         .checked_div(count)
         .filter(|each| *each >= least && each * count == parameters.len());
     let each = each.ok_or_else(|| Error::invalid("its parameters do not fit its layers"))?;
-    let is_batch_first = n.get_or("batch_first", false)?;
-    let oriented =
-        |b: &mut Builder, x| if is_batch_first { ops::swap_axes(b, x, 0, 1) } else { Ok(x) };
-    let mut x = oriented(b, n.input()?)?;
+    let (mut x, mut lengths) = (oriented(b, n, n.input()?)?, None);
+    if let (Some(sizes), Some(&state)) = (n.get("batch_sizes")?, initial.first()) {
+        let [_, batch, _] = dims_of(b, state)?;
+        let [padded, own] = pad_for_layer(b, [x, sizes], batch)?;
+        (x, lengths) = (padded, Some(own));
+    }
     let (mut outputs, mut last) = (Vec::new(), vec![Vec::new(); initial.len()]);
     for (number, own) in parameters.chunks(each).enumerate() {
         let mut layer = Recurrent::new(cell(n, own.get(least).copied()), [own[0], own[1]]);
         layer.biases = [2, 3].map(|position| has_biases.then(|| own[position]));
-        layer.reverse = number % directions == 1;
+        (layer.reverse, layer.lengths) = (number % directions == 1, lengths);
         for (state, &all) in layer.initial.iter_mut().zip(&initial) {
             *state = Some(ops::pick(b, all, 0, number)?);
         }
@@ -71,6 +75,9 @@ fn network(b: &mut Builder, n: &Node<'_, '_>) -> Result<Vec<Value>> {
             x = ops::concat(b, &std::mem::take(&mut outputs), 2)?;
         }
     }
-    let output = oriented(b, x);
+    let output = match lengths {
+        Some(lengths) => pack(b, x, lengths),
+        None => oriented(b, n, x),
+    };
     [output].into_iter().chain(last.iter().map(|states| ops::stack(b, states, 0))).collect()
 }

@@ -42,7 +42,13 @@ pub(super) const ROWS: &[Row] = &[
         })?;
         Number::item(b, equal[0])
     }),
-    many("_assert_scalar", |b, n| assert(b, n.at(0)?, n.get("assert_msg")?)),
+    many("_assert_scalar", |b, n| {
+        let (holds, message) = (n.at::<Number>(0)?, n.get("assert_msg")?);
+        match holds.as_expr().is_some_and(|condition| n.symbols.is_waived(condition)) {
+            true => Ok(Vec::new()),
+            false => assert(b, holds, message),
+        }
+    }),
     many("_assert_async", |b, n| {
         let holds = Number::item(b, n.input()?)?;
         assert(b, holds, n.get_or("assert_msg", "an assertion of the model failed")?)

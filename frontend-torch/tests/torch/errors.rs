@@ -21,7 +21,7 @@ fn all_unsupported_operators_are_listed_with_their_source() {
     let error = import(&path("unsupported"), &Options::default()).unwrap_err();
     assert_mentions(
         error,
-        &["aten.special_bessel_j0", "aten.linalg_inv", "make.py:", "torch.linalg.inv(x)"],
+        &["aten.special_bessel_j0", "aten.linalg_svdvals", "make.py:", "torch.linalg.svdvals(x)"],
     );
 }
 

@@ -3,6 +3,7 @@
 mod control;
 mod errors;
 mod harness;
+mod libraries;
 mod operators;
 mod outside;
 mod rules;

@@ -81,7 +81,7 @@ fn the_list_of_operators_has_every_kind() {
     {
         assert!(all.iter().any(|own| own == name), "{name}");
     }
-    assert!(!all.iter().any(|own| own == "aten.linalg_inv"));
+    assert!(!all.iter().any(|own| own == "aten.linalg_svd"));
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn inspect_lists_every_unsupported_operator_in_each_format() {
     );
     for (model, operators) in [
         ("model.onnx", ["ConX", "RelX"]),
-        ("model.pt2", ["aten.linalg_inv.default", "aten.special_bessel_j0.default"]),
+        ("model.pt2", ["aten.linalg_svdvals.default", "aten.special_bessel_j0.default"]),
         ("model.pbtxt --fetch y", ["Fold", "Spindle"]),
     ] {
         operators.iter().for_each(|name| shell.refuses(&format!("inspect {model}"), name));

@@ -14,10 +14,10 @@ def test_systems_and_factors():
     def function(a, b):
         flags = list(itertools.product([False, True], repeat=2))
         return (
-            [tf.linalg.inv(a, adjoint) for adjoint in (False, True)],
-            [tf.linalg.solve(a, b, adjoint) for adjoint in (False, True)],
-            [tf.linalg.triangular_solve(a[:1], b, *own) for own in flags],
-            [tf.linalg.cholesky(a), tf.linalg.det(a), *tf.linalg.slogdet(-a)],
+            *[tf.linalg.inv(a, adjoint) for adjoint in (False, True)],
+            *[tf.linalg.solve(a, b, adjoint) for adjoint in (False, True)],
+            *[tf.linalg.triangular_solve(a[:1], b, *own) for own in flags],
+            *[tf.linalg.cholesky(a), tf.linalg.det(a), *tf.linalg.slogdet(-a)],
         )
 
     random = np.random.default_rng(0)
