@@ -33,12 +33,16 @@ pub(crate) struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    /// An input that does not hold numbers is left out if nothing reads it.
+    /// An input of a type that Tensmith lacks is left out if nothing reads it.
     pub fn new(graph: &'a GraphProto, options: &'a Options) -> Result<Self> {
         let constants: HashSet<&str> = graph.constant_names().collect();
         let used = order::needed(&graph.node, graph.output_names())?.names;
         let is_known = |input: &ValueInfo| {
-            input.ty.as_ref().is_some_and(|ty| container_type(ty, None).is_ok())
+            input.ty.as_ref().is_some_and(|ty| match (&ty.tensor, &ty.map) {
+                (Some(own), _) if own.elem_type == tensor::STRING => own.shape.is_some(),
+                (_, Some(map)) => map_type(map, Vec::new()).is_ok(),
+                _ => container_type(ty, None).is_ok(),
+            })
         };
         let is_required = |input: &&ValueInfo| {
             !constants.contains(&*input.name) && (used.contains(&*input.name) || is_known(input))

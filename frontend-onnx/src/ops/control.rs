@@ -151,7 +151,11 @@ fn general_loop(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn slice_at(b: &mut Builder, x: Value, axis: usize, position: Expr) -> Result<Value> {
     let mut dims = b.dims(x)?;
     dims.remove(axis);
-    b.compute_unchecked(&dims, |k, i| k.load(x, &[&i[..axis], &[position], &i[axis..]].concat()))
+    let slices = ops::strings::moved(b, &[x], |b, x| {
+        let index = |i: &[Expr]| ops::lists::inserted(i, axis, position);
+        Ok(vec![b.compute_unchecked(&dims, |k, i| k.load(x[0], &index(i)))?])
+    })?;
+    Ok(slices[0])
 }
 
 /// The size that all of `inputs` have, each along its axis.

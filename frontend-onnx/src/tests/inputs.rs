@@ -103,11 +103,12 @@ fn what_no_output_needs_may_be_of_any_type() {
     let nodes = [node("Constant", "", "label").with("value_string", "cat"), node("Neg", "x", "y")];
     let model = |outputs| {
         graph("", nodes.clone(), outputs)
-            .typed_input("text", text.clone())
+            .typed_input("text", super::sequence_type(text.clone()))
             .input("x", F32, "")
             .model()
     };
     assert_eq!(model("y").run(&[scalar(1_f32)]).unwrap(), [scalar(-1_f32)]);
+    assert_mentions(model("y text").refusal(), &["input \"text\"", "strings"]);
 }
 
 #[test]

@@ -33,6 +33,7 @@ mod rust_guide;
 mod schedules;
 mod seeing;
 mod state;
+mod strings;
 mod support;
 mod targets;
 mod tuning;
