@@ -2,7 +2,7 @@
 
 use tensmith_ir::{Builder, DType, Error, Result, Strings, Value};
 use tensmith_ops::strings::{self, Alphabet, Case, Pieces, Preference, Regex, change_case};
-use tensmith_ops::{self as ops, PadMode, check};
+use tensmith_ops::{self as ops, Lookup, PadMode, Repeated, check};
 
 use super::{Row, row};
 use crate::node::Node;
@@ -97,16 +97,8 @@ fn without_stopwords(b: &mut Builder, x: Value, [words, stopwords]: [Value; 2]) 
         b.require(dims[0].equals(1), "it drops stopwords from one row, not from {}", &dims[..1])?;
     }
     let words = strings::reshape(b, words, &dims[axis..])?;
-    let all = strings::moved(b, &[stopwords, words], |b, both| Ok(vec![ops::concat(b, both, 0)?]))?;
-    let ranks = strings::ranks(b, all[0])?;
-    let count = b.dims(stopwords)?[0];
-    let parts = ops::split(b, ranks, 0, &[count, dims[axis]])?;
-    let (ones, zeros) = (
-        ops::fill(b, DType::Bool, 1.0, &b.dims(ranks)?)?,
-        ops::fill(b, DType::Bool, 0.0, &[count])?,
-    );
-    let stays = b.op(ops::ScatterElements { axis: 0, combine: None }, &[ones, parts[0], zeros])?;
-    let stays = ops::gather(b, stays, parts[1], 0)?;
+    let found = Lookup::new(b, stopwords, Repeated::First)?.positions(b, words)?;
+    let stays = ops::map(b, &[found], |_, position| position[0].lt(0))?;
     let kept = strings::moved(b, &[x], |b, x| {
         let kept = ops::compress(b, x[0], stays, axis)?;
         let before = vec![0.into(); dims.len()];

@@ -1,10 +1,12 @@
 //! Changes of case, one character for one, as C's `towlower` and `towupper` make them.
 
+use tensmith_ir::runtime::builtins;
 use tensmith_ir::{Builder, Result, Tensor, Type, Value};
 
-use super::dims;
+use super::{constant_array, dims};
 use crate::check::call;
 
+const BUILTIN: &str = "strings.map_characters";
 /// No letter with a case comes after this.
 const LAST_CASED: char = '\u{1ffff}';
 
@@ -40,9 +42,14 @@ pub fn change_case(
     let last = if alphabet == Alphabet::Ascii { 'z' } else { LAST_CASED };
     let pairs = ('A'..=last).map(|old| [old, changed(old, case, alphabet)]);
     let pairs: Vec<u32> = pairs.filter(|[old, new]| old != new).flatten().map(u32::from).collect();
-    let pairs = b.constant(Tensor::from_vec(&[pairs.len() / 2, 2], pairs)?)?;
+    let pairs = Tensor::from_vec(&[pairs.len() / 2, 2], pairs)?;
+    if let Some(known) = b.as_constant_strings(strings) {
+        let changed = builtins::call(BUILTIN, vec![known.clone().into(), pairs.into()], &[])?;
+        return constant_array(b, &changed[0]);
+    }
+    let pairs = b.constant(pairs)?;
     let ty = Type::Strings(dims(b, strings)?);
-    call(b, "strings.map_characters", &[strings, pairs], &[], ty)
+    call(b, BUILTIN, &[strings, pairs], &[], ty)
 }
 
 /// The standard library has the full mappings. Where one gives several characters, the letter has no
