@@ -5,6 +5,7 @@ mod dtypes;
 mod entries;
 mod format;
 mod loaded_code;
+mod matrices;
 mod programs;
 mod running;
 mod sequences;

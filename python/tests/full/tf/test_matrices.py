@@ -30,7 +30,12 @@ def test_systems_and_factors():
 
 def test_matrices_without_an_inverse_or_a_factor():
     flat = np.float32([[[1, 2], [2, 4]], [[4, 0], [0, 1]]])
-    for function in (tf.linalg.cholesky, lambda a: tuple(tf.linalg.slogdet(a))):
+
+    def factor(a):
+        # TensorFlow does not write above the diagonal of a factor that fails.
+        return tf.linalg.band_part(tf.linalg.cholesky(a), -1, 0)
+
+    for function in (factor, lambda a: tuple(tf.linalg.slogdet(a))):
         results = [tf.nest.flatten(f(flat)) for f in (compiled(function, [2, 2, 2]), function)]
         np.testing.assert_allclose(*results, rtol=1e-6)
     with pytest.raises(tensmith.Error, match="singular"):
