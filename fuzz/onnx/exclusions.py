@@ -220,6 +220,11 @@ LEFT_OPEN: list[Rule] = [
         "the mean of nothing",
         lambda c: c.x.size == 0,
     ),
+    (
+        "SimplifiedLayerNormalization ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization",
+        "squares that overflow",
+        lambda c: c.has(lambda x: abs(x) > 1e18),
+    ),
     ("ms.CropAndResize", "a crop of an image with no pixels", lambda c: c.x.size == 0),
     ("Loop", "the shape of what a loop without trips collects", _collects_nothing),
 ]

@@ -50,6 +50,18 @@ def test_fused_attention_is_one_packed_product_and_the_attention_kernel():
     assert "f32[64, 192]" not in kernels[1][1]
 
 
+def test_four_bit_floats_are_decoded_while_compiling():
+    node = "MatMulBnb4<K = 128, N = 256, block_size = 64, quant_type = 1>(x, codes, scales)"
+    codes = RANDOM.integers(0, 256, 128 * 256 // 2, np.uint8)
+    source = parse(
+        f"(float[n, 128] x) => (float[] y) {{ y = com.microsoft.{node} }}",
+        codes=codes,
+        scales=normal(512),
+    )
+    rows = tensmith.compile(source, threads=1).profile(normal(3, 128), runs=1)["kernels"]
+    assert [row["name"] for row in rows] == ["contraction"]
+
+
 def test_a_layer_of_codes_is_one_product_of_integers():
     ports = "(uint8[n, 64] x, uint8[n, 48] skip) => (uint8[] y)"
     weights = {"w": RANDOM.integers(-127, 128, (64, 48), np.int8), "wz": np.int8(0)}

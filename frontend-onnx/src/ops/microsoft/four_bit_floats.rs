@@ -52,7 +52,7 @@ pub(super) fn matmul(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let mut weights = b.compute_unchecked(&dims, |k, i| {
         let at = i[0] * dims[1] + i[1];
         let shift = k.index(Expr::from(4) - at % 2 * 4).cast(DType::U8);
-        let code = k.checked_index((k.load(bytes, &[at / 2]) >> shift) & 15, 16.into());
+        let code = k.unchecked_index((k.load(bytes, &[at / 2]) >> shift) & 15);
         (k.load(numbers, &[code]) * k.load(scales, &[at / block]).cast(DType::F32)).cast(dtype)
     })?;
     if n.get_or("transB", true)? {

@@ -33,8 +33,8 @@ def elementwise(g: Graph) -> list[Value]:
     op, x = g.word("Add Add Mul LeakyRelu Sigmoid Where"), _bytes(g)
 
     def meaning() -> list[Value | None]:
-        scale, zero = _meaning(g, x.dtype)
-        return [scale, zero if op == "Where" or g.chance(0.8) else None]
+        may_lack_zero = op in ("LeakyRelu", "Sigmoid") and g.chance(0.2)
+        return [scale_of(g), None if may_lack_zero else codes_of(g, x.dtype.name, [])]
 
     inputs = [x, *meaning()]
     if op in ("Add", "Mul", "Where"):
