@@ -21,17 +21,17 @@ use crate::step::{self, Step};
 /// Operators that treat the two parts alike, and never mix them.
 const PARTWISE: &str = "_assert_tensor_metadata _index_put_impl _to_copy _unsafe_index \
     _unsafe_index_put _unsafe_view adjoint alias atleast_1d atleast_2d atleast_3d block_diag \
-    broadcast_tensors broadcast_to cat channel_shuffle chunk clone column_stack concat concatenate \
-    constant_pad_nd contiguous copy cumsum detach diag diag_embed diagflat diagonal diff dsplit \
-    dstack embedding empty empty_like empty_permuted empty_strided expand expand_as fft_fftshift \
-    fft_ifftshift fill flatten flip fliplr flipud full full_like gather hsplit hstack index \
-    index_add index_copy index_fill index_put index_select isfinite isinf isnan lift_fresh \
-    lift_fresh_copy linalg_diagonal mH mT masked_fill masked_scatter masked_select matrix_H mean \
-    meshgrid moveaxis movedim nan_to_num narrow neg negative new_empty new_empty_strided new_full \
-    new_zeros numpy_T pad permute pixel_shuffle pixel_unshuffle positive prims::broadcast_in_dim \
-    prims::clone prims::convert_element_type prims::copy_strided prims::device_put \
-    prims::split_dim prims::view_of promote_types put ravel reflection_pad1d reflection_pad2d \
-    reflection_pad3d repeat repeat_interleave replication_pad1d replication_pad2d \
+    broadcast_tensors broadcast_to cat channel_shuffle chunk clone col2im column_stack concat \
+    concatenate constant_pad_nd contiguous copy cumsum detach diag diag_embed diagflat diagonal \
+    diff dropout dsplit dstack embedding empty empty_like empty_permuted empty_strided expand \
+    expand_as fft_fftshift fft_ifftshift fill flatten flip fliplr flipud full full_like gather \
+    hsplit hstack im2col index index_add index_copy index_fill index_put index_select isfinite \
+    isinf isnan lift_fresh lift_fresh_copy linalg_diagonal mH mT masked_fill masked_scatter \
+    masked_select matrix_H mean meshgrid moveaxis movedim nan_to_num narrow neg negative new_empty \
+    new_empty_strided new_full new_zeros numpy_T pad permute pixel_shuffle pixel_unshuffle \
+    positive prims::broadcast_in_dim prims::clone prims::convert_element_type prims::copy_strided \
+    prims::device_put prims::split_dim prims::view_of promote_types put ravel reflection_pad1d \
+    reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d replication_pad2d \
     replication_pad3d requires_grad reshape reshape_as resize resolve_neg result_type roll rot90 \
     row_stack scalar_tensor scatter scatter_add select slice split split_with_sizes squeeze stack \
     std sum sum_to_size swapaxes swapdims sym_is_contiguous sym_numel sym_size sym_storage_offset \
@@ -61,7 +61,7 @@ pub(super) const LISTS: [&str; 5] =
 
 /// The arguments that hold elements, and not indices, masks or sizes.
 const ELEMENTS: &str =
-    "a append fill_value other prepend s self source src tensors value values weight";
+    "a append fill_value input other prepend s self source src tensors value values weight";
 
 pub(super) fn is_among(name: &str, names: &str) -> bool {
     names.split_whitespace().any(|listed| listed == name)
@@ -76,6 +76,7 @@ pub(super) fn build<'p>(
     let lifted = Lifted { n, row, variant };
     match (n.name, n.peek("tensors"), n.peek("reduce")) {
         (_, _, Arg::Text("multiply")) => Err(refusal()),
+        ("dropout", ..) if n.get("train")? => Err(refusal()),
         ("einsum", Arg::List(operands), _) if operands.len() == 1 => lifted.partwise(b),
         (name, ..) if is_among(name, PARTWISE) || is_among(name, REAL_VALUED) => lifted.partwise(b),
         (name, ..) if is_among(name, PRODUCTS) => lifted.product(b, "bias"),

@@ -96,8 +96,13 @@ impl<'s> Complex<'s> {
         let smaller = larger.ne(0).select(self.im.abs() / (larger * 2.0), 0.0);
         let smaller = self.im.abs().ne(f64::INFINITY).select(smaller, f64::INFINITY);
         let root = Self::new(smaller, larger).or_else(self.re.lt(0), Self::new(larger, smaller));
+        self.on_own_side(root)
+    }
+
+    /// `upper`, mirrored if this number lies below the real axis.
+    fn on_own_side(self, upper: Self) -> Self {
         let bits = if self.im.dtype() == DType::F64 { DType::I64 } else { DType::I32 };
-        root.conj().or_else(self.im.bitcast(bits).lt(0), root)
+        upper.conj().or_else(self.im.bitcast(bits).lt(0), upper)
     }
 
     /// The exponential.
@@ -183,6 +188,45 @@ impl<'s> Complex<'s> {
     /// The tangent.
     pub fn tan(self) -> Self {
         -self.times_i().tanh().times_i()
+    }
+
+    /// The roots of `1 - z` and `1 + z`, from which Kahan's formulas lose no digits.
+    fn roots_beside_one(self) -> [Self; 2] {
+        [-self, self].map(|z| Self::new(z.re + 1.0, z.im).sqrt())
+    }
+
+    /// The inverse sine.
+    pub fn asin(self) -> Self {
+        let [below, above] = self.roots_beside_one();
+        let angle = Self::new((below * above).re, self.re).angle();
+        Self::new(angle, (below.conj() * above).im.unary(UnaryOp::Asinh))
+    }
+
+    /// The inverse cosine.
+    pub fn acos(self) -> Self {
+        let [below, above] = self.roots_beside_one();
+        Self::new(Self::new(above.re, below.re).angle() * 2.0, -self.asin().im)
+    }
+
+    /// The inverse tangent.
+    pub fn atan(self) -> Self {
+        -self.times_i().atanh().times_i()
+    }
+
+    /// The inverse hyperbolic sine.
+    pub fn asinh(self) -> Self {
+        -self.times_i().asin().times_i()
+    }
+
+    /// The inverse hyperbolic cosine.
+    pub fn acosh(self) -> Self {
+        let Self { re, im } = self.acos();
+        self.on_own_side(Self::new(im.abs(), re))
+    }
+
+    /// The inverse hyperbolic tangent.
+    pub fn atanh(self) -> Self {
+        (self.log1p() - (-self).log1p()).scaled(self.re.like(0.5))
     }
 
     /// `1 / (1 + exp(-z))`, in a form that does not overflow.

@@ -58,7 +58,8 @@ def check(functions, inputs, prepare=as_complex, dynamic=(), decomposed=False, t
 
 
 UNARY = """abs angle conj conj_physical cos cosh exp exp2 expm1 imag isfinite isinf isnan isreal log
-    log10 log1p log2 logical_not neg real reciprocal rsqrt sgn sigmoid sin sinh sqrt square tan tanh"""
+    log10 log1p log2 logical_not neg real reciprocal rsqrt sgn sigmoid sin sinh sqrt square tan tanh
+    acos acosh asin asinh atan atanh"""
 ARITHMETIC = {name: lambda z, w, x, name=name: getattr(torch, name)(z) for name in UNARY.split()}
 ARITHMETIC |= {
     f"**{p}": lambda z, w, x, p=p: z**p for p in (0, 1, 2, 5, -3, 0.5, -0.5, 1.7, 1 - 2j)
@@ -105,7 +106,7 @@ def test_arithmetic_in_double_precision():
 def test_zeros_cuts_and_extreme_sizes():
     parts = torch.tensor([0.0, -0.0, 1, -4, 1e-30, -3e30])
     grid = torch.cartesian_prod(parts, parts).T
-    names = "abs angle log sqrt sgn tanh isreal".split()
+    names = "abs angle log sqrt sgn tanh isreal acos acosh asin asinh atan atanh".split()
     functions = {name: getattr(torch, name) for name in names}
     functions |= {"quotient": lambda z: z / (z * (1 + 2j)), "root": lambda z: z**0.3}
     for name, function in functions.items():
@@ -132,6 +133,7 @@ MOVES = {
     ),
     "roll": lambda z, w, x: z.roll(1, -1).flip(-1).repeat(2, 1).tril() + fft.fftshift(z)[0],
     "index": lambda z, w, x: z[ORDER] + z[ORDER, ORDER][:, None] + z.gather(-1, ORDER[:, None]),
+    "columns": lambda z, w, x: functional.unfold(functional.dropout(z[None], training=False), 2),
     "masked": lambda z, w, x: z[x > 0],
     "where": lambda z, w, x: torch.where(x > 0, z, x) + torch.where(x > 1, 2j, z),
     "fill": lambda z, w, x: z.masked_fill(x > 0, 1 - 2j) + torch.full_like(z, 3j),
@@ -351,7 +353,11 @@ class Function(nn.Module):
     [
         (lambda x: fft.rfft(x), torch.float32, "output_0.*view_as_real"),
         (lambda z: z.abs(), torch.complex64, 'input "z".*view_as_complex'),
-        (lambda x: fft.rfft(x).asin().real, torch.float32, "asin.*for complex numbers"),
+        (
+            lambda x: fft.rfft(x).logcumsumexp(0).real,
+            torch.float32,
+            "logcumsumexp.*for complex numbers",
+        ),
     ],
 )
 def test_refusals(function, dtype, message):

@@ -36,7 +36,7 @@ def check(functions, inputs, tolerance=3e-5):
 
 
 UNARY = """abs angle conj cos cosh exp expm1 log log1p negative reciprocal rsqrt sigmoid sign sin
-    sinh sqrt square tan tanh"""
+    sinh sqrt square tan tanh acos acosh asin asinh atan atanh"""
 BINARY = """add divide divide_no_nan multiply multiply_no_nan pow squared_difference subtract xdivy
     xlog1py xlogy"""
 
