@@ -11,6 +11,7 @@ mod kernels;
 #[cfg(test)]
 mod layers;
 mod lint;
+mod notices;
 mod python;
 mod revision;
 mod setup;
@@ -40,8 +41,14 @@ enum Task {
     },
     /// Check the formatting and lints of the Rust and Python code
     Lint,
-    /// Build the Python wheel, with LLVM inside, under target/wheels/
-    Wheel,
+    /// Build the Python wheel, with LLVM and the licence notices inside, under target/wheels/
+    Wheel {
+        /// Then test it, without frameworks, on this machine's Python and on the newest one
+        #[arg(long)]
+        test: bool,
+    },
+    /// Only write the wheel's licence notices, as LICENSE-*
+    Notices,
     /// Time kernels, the simplifier and the virtual machine
     Bench {
         /// Run only the benchmarks whose names match this
@@ -89,7 +96,12 @@ impl Task {
                 rust.and(extension(filter.as_deref())).and(python(filter.as_deref()))
             }
             Task::Lint => lint::rust().and_then(|()| lint::python()),
-            Task::Wheel => python::wheel().map(|wheel| println!("{}", wheel.display())),
+            Task::Wheel { test } => {
+                let wheel = python::wheel()?;
+                println!("{}", wheel.display());
+                if test { python::test_wheel(&wheel) } else { Ok(()) }
+            }
+            Task::Notices => notices::write(),
             Task::Bench { filter } => {
                 run(cargo("bench --package tensmith --bench tensmith --").args(filter))
             }

@@ -1,15 +1,16 @@
 //! Virtual environments, the wheel and the Python tests.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::setup;
 use crate::shell::{Result, ask, build_workspace, built, command, failed, root, run, spell};
+use crate::{notices, setup};
 
 const TOOLS: &str = ".ci/requirements.txt";
 const FRAMEWORKS: &str = "python/tests/full/requirements.txt";
 const OLDEST: &str = "python/tests/full/requirements-oldest.txt";
+const PLAIN: &str = "python/tests/full/requirements-plain.txt";
 const TENSORFLOW: &str = "fuzz/frameworks/tf/requirements.txt";
 const WHEELS: &str = "target/wheels";
 
@@ -29,13 +30,21 @@ impl Environment {
 
     /// Makes the environment, or brings it up to date. It needs no network while it is.
     pub fn prepare(folder: &str, requirements: &[&str]) -> Result<Self> {
+        Self::prepare_from(setup::python, folder, requirements)
+    }
+
+    /// As [`prepare`](Self::prepare). A new environment gets the interpreter that `python` gives.
+    fn prepare_from(
+        python: impl FnOnce() -> Result<PathBuf>,
+        folder: &str,
+        requirements: &[&str],
+    ) -> Result<Self> {
         let environment = Self(root().join(folder));
         let read = |file: &&str| fs::read_to_string(root().join(file)).map_err(failed(file));
         let wanted = requirements.iter().map(read).collect::<Result<String>>()?;
         let stamp = environment.0.join("installed.txt");
         if ask(&mut environment.module("pip", "--version")).is_none() {
-            setup::python()?;
-            run(command("python3", "-m venv --clear").arg(folder))?;
+            run(command(python()?, "-m venv --clear").arg(folder))?;
         }
         if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
             run(environment.install().args(requirements.iter().flat_map(|file| ["-r", file])))?;
@@ -57,11 +66,19 @@ impl Environment {
     fn install(&self) -> Command {
         self.module("pip", "install --quiet --disable-pip-version-check")
     }
+
+    /// Installs the wheel as a user has it, and runs the tests that pytest's `selection` names.
+    fn test(&self, wheel: &Path, selection: &str, filter: Option<&str>) -> Result {
+        run(self.install().args(["--force-reinstall", "--no-deps"]).arg(wheel))?;
+        let mut command = self.module("pytest", &format!("--full {selection}"));
+        pytest(command.env("TENSMITH_WHEEL", wheel).env_remove("PYTHONPATH"), filter)
+    }
 }
 
 /// Builds the wheel, with LLVM inside, and gives its path.
 pub fn wheel() -> Result<PathBuf> {
-    setup::static_libraries()?;
+    // This also makes sure of the libraries that are linked in.
+    notices::write()?;
     let folder = root().join(WHEELS);
     if folder.exists() {
         fs::remove_dir_all(&folder).map_err(failed(&folder))?;
@@ -89,8 +106,8 @@ pub fn test(filter: Option<&str>) -> Result {
     pytest(command.env("PYTHONPATH", root().join("python")), filter)
 }
 
-/// Runs every test on the wheel, installed as a user has it: beside the newest frameworks, beside
-/// TensorFlow, and beside the oldest versions that it allows.
+/// Runs every test on the wheel: beside the newest frameworks, beside TensorFlow, beside the oldest
+/// versions that it allows, and on the newest Python.
 pub fn test_all(filter: Option<&str>) -> Result {
     let wheel = wheel()?;
     let runs: [(&str, &[&str], String); 3] = [
@@ -99,12 +116,22 @@ pub fn test_all(filter: Option<&str>) -> Result {
         ("target/oldest-venv", &[OLDEST], format!("--oldest --ignore {TENSORFLOW_TESTS}")),
     ];
     for (folder, requirements, selection) in runs {
-        let environment = Environment::prepare(folder, requirements)?;
-        run(environment.install().args(["--force-reinstall", "--no-deps"]).arg(&wheel))?;
-        let mut command = environment.module("pytest", &format!("--full {selection}"));
-        pytest(command.env("TENSMITH_WHEEL", &wheel).env_remove("PYTHONPATH"), filter)?;
+        Environment::prepare(folder, requirements)?.test(&wheel, &selection, filter)?;
     }
-    Ok(())
+    test_plainly(&setup::newest_python()?, &wheel, filter)
+}
+
+/// Runs the tests that need no framework on the wheel, with the machine's Python and the newest.
+pub fn test_wheel(wheel: &Path) -> Result {
+    test_plainly(&setup::python()?, wheel, None)?;
+    test_plainly(&setup::newest_python()?, wheel, None)
+}
+
+fn test_plainly(python: &Path, wheel: &Path, filter: Option<&str>) -> Result {
+    let (major, minor) = setup::python_version(python).ok_or("Python does not start")?;
+    let folder = format!("target/plain-venv-{major}.{minor}");
+    let environment = Environment::prepare_from(|| Ok(python.to_owned()), &folder, &[PLAIN])?;
+    environment.test(wheel, "--plain", filter)
 }
 
 fn pytest(command: &mut Command, filter: Option<&str>) -> Result {

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use crate::shell::{Result, ask, cargo, command, run};
+use crate::shell::{Result, ask, cargo, command, root, run};
 
 /// Where the `llvm-sys` crate looks instead of `PATH`, if it is set.
 const LLVM_PREFIX: &str = "LLVM_SYS_221_PREFIX";
@@ -65,12 +65,44 @@ pub fn static_libraries() -> Result {
     if missing.is_empty() { Ok(()) } else { install(&missing) }
 }
 
-/// Makes sure of a Python that can create virtual environments.
-pub fn python() -> Result {
-    match ask(command("python3", "-c").arg("import venv, ensurepip")) {
-        Some(_) => Ok(()),
-        None => install(&["python3", "python3-venv"]),
+/// Makes sure of a Python that can create virtual environments, and gives its command.
+pub fn python() -> Result<PathBuf> {
+    let python = PathBuf::from("python3");
+    if python_version(&python).is_none() {
+        install(&["python3", "python3-venv"])?;
     }
+    Ok(python)
+}
+
+/// The newest Python that is on `PATH` or, if there is `micromamba`, on conda-forge.
+pub fn newest_python() -> Result<PathBuf> {
+    let (own, folder) = (python()?, root().join("target/newest-python"));
+    if ask(&mut command("micromamba", "--version")).is_some() {
+        // An environment that is there is made anew, and so follows conda-forge.
+        let words = "create --yes --quiet --override-channels --channel conda-forge python pip";
+        run(command("micromamba", words).arg("--prefix").arg(&folder))?;
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let programs = std::env::split_paths(&path).flat_map(std::fs::read_dir).flatten().flatten();
+    let programs = programs.filter(|program| {
+        let name = program.file_name();
+        let minor = name.to_str().and_then(|name| name.strip_prefix("python3."));
+        minor.is_some_and(|minor| minor.parse::<u32>().is_ok())
+    });
+    let pythons = programs.map(|program| program.path()).chain([folder.join("bin/python")]);
+    let newest = pythons.filter_map(|python| Some((python_version(&python)?, python))).max();
+    match newest {
+        Some((version, python)) if Some(version) >= python_version(&own) => Ok(python),
+        _ => Ok(own),
+    }
+}
+
+/// The major and minor version of a Python, if it can create virtual environments.
+pub fn python_version(python: &Path) -> Option<(u32, u32)> {
+    let script = "import ensurepip, sys, venv; print(*sys.version_info[:2])";
+    let version = ask(command(python, "-c").arg(script))?;
+    let (major, minor) = version.split_once(' ')?;
+    major.parse().ok().zip(minor.parse().ok())
 }
 
 /// Installs Debian packages, or says how to.

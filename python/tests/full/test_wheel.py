@@ -1,11 +1,13 @@
 """The wheel, in a fresh environment outside the checkout."""
 
+import email
 import os
 import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,6 +47,30 @@ def test_the_wheel_is_typed_and_for_any_python(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {"tensmith/py.typed", "tensmith/_native.pyi"} <= set(names)
     assert not [name for name in names if "__pycache__" in name or "tests/" in name]
+
+
+def test_the_notices_cover_what_is_linked_in(wheel):
+    archive = zipfile.ZipFile(wheel)
+    (metadata,) = (name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
+    named = email.message_from_bytes(archive.read(metadata)).get_all("License-File")
+    folder = Path(metadata).parent / "licenses"
+    notices = {name: archive.read(str(folder / name)).decode() for name in named}
+    assert "Apache License" in notices["LICENSE"]
+    assert "Rust Standard Library" in notices["LICENSE-rust-library.html"]
+    native = notices["LICENSE-native-libraries.txt"]
+    for words in ("LLVM Exceptions", "Mark Adler", "zstd", "END OF TERMS AND CONDITIONS"):
+        assert words in native
+    assert "Unicode, Inc." in notices["LICENSE-crates.txt"]
+    assert "NOT FOUND" not in notices["LICENSE-crates.txt"]
+
+    # A crate that can panic leaves the path of its source in the extension.
+    extension = archive.read("tensmith/_native.abi3.so")
+    crates = set(re.findall(rb"/registry/src/[^/]+/([\w-]+?)-(\d+\.\d+\.\d+[^/]*)/", extension))
+    assert len(crates) > 20
+    for crate in crates:
+        assert b" ".join(crate).decode() in notices["LICENSE-crates.txt"]
+    # No library travels beside the extension, which would need a notice of its own.
+    assert [name for name in archive.namelist() if ".so" in name] == ["tensmith/_native.abi3.so"]
 
 
 def test_llvm_is_inside_and_hidden(wheel, tmp_path):
