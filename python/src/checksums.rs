@@ -1,6 +1,8 @@
-//! Checksums of weights, by which `torch.compile` sees whether they were written.
+//! Checksums of weights, by which `torch.compile` sees whether they were written, and digests, by
+//! which it knows them in another process.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use numpy::PyReadonlyArray1;
@@ -16,19 +18,39 @@ pub fn checksums(
     arrays: Vec<PyReadonlyArray1<'_, u8>>,
     threads: usize,
 ) -> PyResult<Vec<u32>> {
+    let combine = |pieces: Vec<u32>| {
+        // An odd factor loses no bit, and tells two pieces that have changed places.
+        let terms = (0..).zip(pieces).map(|(place, sum)| sum.wrapping_mul(2 * place + 1));
+        terms.fold(0, u32::wrapping_add)
+    };
+    Ok(of_pieces(py, &arrays, threads, crc32fast::hash)?.into_iter().map(combine).collect())
+}
+
+/// A cryptographic digest of each array of bytes, whatever the number of `threads`.
+#[pyfunction]
+pub fn digests(
+    py: Python<'_>,
+    arrays: Vec<PyReadonlyArray1<'_, u8>>,
+    threads: usize,
+) -> PyResult<Vec<String>> {
+    let pieces = of_pieces(py, &arrays, threads, |bytes| *blake3::hash(bytes).as_bytes())?;
+    Ok(pieces.iter().map(|digests| blake3::hash(digests.as_flattened()).to_string()).collect())
+}
+
+/// For each array, the `hash` of each of its pieces.
+fn of_pieces<T: Send + Sync>(
+    py: Python<'_>,
+    arrays: &[PyReadonlyArray1<'_, u8>],
+    threads: usize,
+    hash: fn(&[u8]) -> T,
+) -> PyResult<Vec<Vec<T>>> {
     let arrays = arrays.iter().map(|array| array.as_slice()).collect::<Result<Vec<_>, _>>()?;
-    let sums: Vec<AtomicU32> = arrays.iter().map(|_| AtomicU32::new(0)).collect();
-    let mut pieces = Vec::new();
-    for (array, sum) in arrays.iter().zip(&sums) {
-        pieces
-            .extend((0..).zip(array.chunks(PIECE_BYTES)).map(|(place, bytes)| (place, bytes, sum)));
-    }
+    let pieces = arrays.iter().flat_map(|array| array.chunks(PIECE_BYTES));
+    let pieces: Vec<_> = pieces.map(|bytes| (bytes, OnceLock::new())).collect();
     let next = AtomicUsize::new(0);
     let work = || {
-        while let Some(&(place, bytes, sum)) = pieces.get(next.fetch_add(1, Ordering::Relaxed)) {
-            // An odd factor loses no bit, and tells two pieces that have changed places.
-            let term = crc32fast::hash(bytes).wrapping_mul(2 * place + 1);
-            sum.fetch_add(term, Ordering::Relaxed);
+        while let Some((bytes, result)) = pieces.get(next.fetch_add(1, Ordering::Relaxed)) {
+            result.get_or_init(|| hash(bytes));
         }
     };
     let total: usize = arrays.iter().map(|array| array.len()).sum();
@@ -41,5 +63,7 @@ pub fn checksums(
             work();
         });
     });
-    Ok(sums.iter().map(|sum| sum.load(Ordering::Relaxed)).collect())
+    let mut results = pieces.into_iter().filter_map(|(_, result)| result.into_inner());
+    let counts = arrays.iter().map(|array| array.len().div_ceil(PIECE_BYTES));
+    Ok(counts.map(|count| results.by_ref().take(count).collect()).collect())
 }

@@ -43,7 +43,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn compiler(self) -> PyResult<Compiler> {
+    pub fn compiler(self) -> PyResult<Compiler> {
         let mut compiler = Compiler::new().fetch(self.fetch).feed(self.feed).cache(self.cache);
         for (input, dims) in self.shapes {
             compiler = compiler.shape(input, dims);

@@ -3,6 +3,7 @@
 //! `tensmith/_native.pyi` declares the same names, with their types.
 
 mod arrays;
+mod cache;
 mod checksums;
 mod compile;
 mod errors;
@@ -26,6 +27,7 @@ fn command(py: Python<'_>, words: Vec<OsString>) -> u8 {
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<cache::Cache>()?;
     module.add_class::<interrupt::CancelFlag>()?;
     module.add_class::<language::Generation>()?;
     module.add_class::<language::LanguageModel>()?;
@@ -33,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<session::Session>()?;
     module.add_function(wrap_pyfunction!(checksums::checksums, module)?)?;
+    module.add_function(wrap_pyfunction!(checksums::digests, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(compile::compile, module)?)?;
     module.add_function(wrap_pyfunction!(language::language_model, module)?)?;

@@ -120,7 +120,7 @@ impl Model {
         Ok(Self { code, inputs })
     }
 
-    fn program(&self) -> &Program {
+    pub fn program(&self) -> &Program {
         match &self.code {
             Code::Runnable(model) => model.program(),
             Code::Foreign { program, .. } => program,

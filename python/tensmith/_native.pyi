@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, final
 import numpy as np
 
 __all__ = [
+    "Cache",
     "CancelFlag",
     "Generation",
     "LanguageModel",
@@ -14,6 +15,7 @@ __all__ = [
     "checksums",
     "command",
     "compile",
+    "digests",
     "language_model",
     "load",
     "onnx_header",
@@ -59,6 +61,13 @@ class _Header(TypedDict):
     denotations: list[tuple[str, int, str]]
     initializers: list[str]
     external_files: list[str]
+
+@final
+class Cache:
+    @staticmethod
+    def open(options: _Options) -> Cache | None: ...
+    def find(self, name: bytes) -> tuple[Model, str] | None: ...
+    def keep(self, name: bytes, model: Model, note: str) -> None: ...
 
 @final
 class CancelFlag:
@@ -128,6 +137,7 @@ class Session:
 def checksums(arrays: list[np.ndarray], threads: int) -> list[int]: ...
 def command(words: list[str]) -> int: ...
 def compile(source: bytes | _Path, options: _Options) -> Model: ...
+def digests(arrays: list[np.ndarray], threads: int) -> list[str]: ...
 def language_model(source: bytes | _Path, options: _Options) -> LanguageModel: ...
 def load(path: _Path, mmap: bool) -> Model: ...
 def onnx_header(source: bytes | _Path) -> _Header: ...

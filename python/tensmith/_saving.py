@@ -34,6 +34,8 @@ def save(program: ExportedProgram) -> bytes:
     with (
         _patching,
         mock.patch.object(serialize, "_SYM_OPS", serialize._SYM_OPS | _UNLISTED),
+        # It only tests the writer, on a deep copy, and takes longer than all the writing.
+        mock.patch.object(serialize, "canonicalize", lambda program, *_: program),
         mock.patch.multiple(
             serialize.GraphModuleSerializer, serialize_input=_argument, serialize_metadata=_metadata
         ),

@@ -44,6 +44,8 @@ mod tune;
 #[cfg(feature = "cli")]
 mod verify;
 
+#[doc(hidden)]
+pub use cache::NamedModels;
 pub use compiler::{Compiler, Progress};
 pub use error::{Error, Result};
 #[cfg(feature = "language")]

@@ -23,12 +23,14 @@ def backend(
 
     others = dict(options or {})
     freeze = others.pop("freeze", True)
+    caches = others.pop("cache", True)
     operators = others.pop("operators", None)
     # This refuses a wrong type now. Later, it would only make a graph fall back.
     _operators.files_and_texts(operators)
     if others:
-        raise ValueError(f"Tensmith has no options {list(others)}, only 'freeze' and 'operators'")
-    return Runner(module, freeze=freeze, operators=dict(operators or {})).call
+        known = "'cache', 'freeze' and 'operators'"
+        raise ValueError(f"Tensmith has no options {list(others)}, only {known}")
+    return Runner(module, freeze=freeze, caches=caches, operators=dict(operators or {})).call
 
 
 # `torch.compiler.reset()` calls this.

@@ -1,19 +1,14 @@
 """One compilation of a graph: a model, and how the graph's inputs reach it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.convert_frame import compile_lock
 
 import tensmith
 
-from .. import _operators
-from .._saving import save
 from . import memory, pairs, trace
-from .fallback import Declined
-from .graph import Graph
-from .results import Results
+from .building import Binding, Job
 
 # Results up to this size are copied, so that `resize_` and `out=` can grow them.
 RESIZABLE_BYTES = 64 << 10
@@ -30,33 +25,9 @@ class Outgrown(Refused):
 class Compiled:
     """Calling it with the graph's inputs gives the graph's results, and changes what it changes."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        results: Results,
-        inputs: Sequence[Any],
-        frozen: Collection[int],
-        operators: _operators.Operators,
-    ) -> None:
-        try:
-            with compile_lock:
-                program, positions = trace.export(graph, results, inputs, frozen)
-            # Dynamo may have cut the model into several graphs, each with some of the operators.
-            if operators := _operators.called_by(program, operators):
-                _operators.check_none_mutates(program)
-            # Weights that change would each leave a copy of the model in the cache.
-            self._model = tensmith.compile(save(program), operators=operators, cache=False)
-        except Declined:
-            raise
-        except tensmith.Error as error:
-            raise Declined(str(error)) from error
-        except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise Declined(f"torch.export failed with {type(error).__name__}: {cause}") from error
-        self._results = results
-        names = [port.name for port in self._model.inputs]
-        self._given = {name: positions.pop(name) for name in names if name in positions}
-        self._unused = {name: trace.NOTHING for name in names if name not in self._given}
+    def __init__(self, job: Job, model: tensmith.Model, binding: Binding) -> None:
+        self._model, self._results, self._given = model, job.results, binding.given
+        self._unused = {x.name: trace.NOTHING for x in model.inputs if x.name not in self._given}
         # The results that are new values of inputs, with the positions of those.
         self.updates = {
             port.name: self._given[port.name.removesuffix("_updated")]
@@ -64,13 +35,10 @@ class Compiled:
             if port.name.endswith("_updated")
         }
         # A frozen input that the graph changes has become an input again.
-        self.frozen = [position for position in frozen if position not in self._given.values()]
+        self.frozen = [at for at in job.frozen if at not in self._given.values()]
         # Copies of the frozen inputs, if a backward pass may need them after they have changed.
         self.copies: dict[int, torch.Tensor] = {}
-        self._baked = {at: inputs[at] for at in positions.values() if at not in frozen}
-        self._addresses_storage = any(
-            arguments.get("storage_offset") is not None for _, arguments in trace.calls(program)
-        )
+        self._baked, self._addresses_storage = binding.baked, binding.addresses_storage
 
     def __call__(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
         if self._baked or self.updates or self._addresses_storage:
@@ -89,7 +57,7 @@ class Compiled:
 
     def _check(self, inputs: Sequence[Any]) -> None:
         """Refuses what Dynamo's guards let in, but the program was not exported for."""
-        if any(inputs[position] != value for position, value in self._baked.items()):
+        if any(inputs[position] != value for position, value in self._baked):
             raise Outgrown("torch.export fixed the value of an integer argument")
         tensors = {at: x for at, x in enumerate(inputs) if isinstance(x, torch.Tensor)}
         if self._addresses_storage and any(x.storage_offset() for x in tensors.values()):

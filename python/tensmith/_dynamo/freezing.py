@@ -13,9 +13,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import memory
+from . import collector, memory
 from .compiled import Compiled
-from .writes import Snapshot
+from .writes import Checksums, Snapshot
 
 # A compilation that served fewer calls than this was wasted.
 WORTHWHILE_CALLS = 100
@@ -23,6 +23,13 @@ WORTHWHILE_CALLS = 100
 MAX_STRIKES = 3
 # Past this many compilations of a graph, kept or wasted, new weights are not frozen.
 MAX_COMPILATIONS = 32
+# Once a graph's weights have changed this often, they are being trained. Each new state would leave
+# a copy of the model in the disk cache, and push out those that are of use.
+MAX_CACHED_CHANGES = 3
+
+# Compiles for some inputs, with those at some positions frozen. It may use the disk cache if it is
+# also given what checksums are known of those.
+Build = Callable[[Sequence[Any], list[int], Checksums | None], Compiled]
 
 
 @dataclass
@@ -37,13 +44,12 @@ class _Entry:
 class Compilations:
     """Finds the compilation that is right for a call's weights, and makes one if there is none."""
 
-    def __init__(
-        self, weights: list[int], build: Callable[[Sequence[Any], list[int]], Compiled]
-    ) -> None:
+    def __init__(self, weights: list[int], build: Build) -> None:
         self._weights, self._build = weights, build
         self._entries: dict[tuple[int, ...], _Entry] = {}
         self._unfrozen: Compiled | None = None
         self._strikes: Counter[int] = Counter()
+        self._changes = 0
         # The watchers of each wasted compilation, which go on to count its other weights' ends.
         self._wasted: list[list[Any]] = []
         # One for each process, since a lock's holder may not exist in a forked child.
@@ -59,7 +65,10 @@ class Compilations:
                     return entry.compiled
                 entry.watchers.clear()
                 self._drop(addresses, changed)
-            return self._compile(inputs)
+            if not self._weights and self._unfrozen:
+                return self._unfrozen
+            with collector.paused():
+                return self._compile(inputs)
 
     def _addresses(self, inputs: Sequence[Any]) -> tuple[int, ...]:
         return tuple([memory.address(inputs[position]) for position in self._weights])
@@ -72,12 +81,20 @@ class Compilations:
         steady = [at for at in self._weights if not inputs[at].is_inference()]
         self._freeze_only([at for at in steady if self._strikes[at] < MAX_STRIKES])
         if not self._weights or not self._has_room():
-            self._unfrozen = self._unfrozen or self._build(inputs, [])
+            self._unfrozen = self._unfrozen or self._build(inputs, [], {})
             return self._unfrozen
-        compiled = self._build(inputs, self._weights)
-        self._freeze_only(compiled.frozen)
+        snapshot = Snapshot(inputs, self._weights)
+        checksums = snapshot.checksums if self._changes < MAX_CACHED_CHANGES else None
+        compiled = self._build(inputs, self._weights, checksums)
+        if compiled.frozen == self._weights:
+            # This renews the marks that an export takes off. The next call acts on any change.
+            snapshot.changed(inputs)
+        else:
+            self._freeze_only(compiled.frozen)
+            snapshot = Snapshot(inputs, self._weights)
+        snapshot.warn_if_slow()
         addresses = self._addresses(inputs)
-        entry = self._entries[addresses] = _Entry(compiled, Snapshot(inputs, self._weights))
+        entry = self._entries[addresses] = _Entry(compiled, snapshot)
         for position in self._weights:
             on_free = functools.partial(_on_free, weakref.ref(self), addresses, position)
             entry.watchers.append(weakref.ref(inputs[position].untyped_storage(), on_free))
@@ -93,6 +110,7 @@ class Compilations:
 
     def _drop(self, addresses: tuple[int, ...], culprits: list[int]) -> None:
         entry = self._entries.pop(addresses, None)
+        self._changes += entry is not None
         if entry is None or entry.calls < WORTHWHILE_CALLS:
             self._strikes.update(culprits)
             if entry:

@@ -3,8 +3,10 @@
 `Tensor.data_ptr` and `Tensor.numpy` both ask for one, which `writes.py` takes for a possible write.
 """
 
+import ctypes
 from collections.abc import Callable, Collection, Mapping
 
+import numpy as np
 import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
@@ -23,6 +25,14 @@ def extent(tensor: torch.Tensor) -> int:
 def span(tensor: torch.Tensor) -> torch.Tensor:
     """A view of all those elements, in the order of memory."""
     return tensor.detach().as_strided((extent(tensor),), (1,))
+
+
+def contents(tensor: torch.Tensor) -> np.ndarray:
+    """The bytes of those elements, in a view that does not own them."""
+    length = extent(tensor) * tensor.element_size()
+    if length == 0:
+        return np.empty(0, np.uint8)
+    return np.frombuffer((ctypes.c_char * length).from_address(address(tensor)), np.uint8)
 
 
 def copy(tensor: torch.Tensor) -> torch.Tensor:

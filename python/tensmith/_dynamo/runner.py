@@ -6,13 +6,16 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from .._errors import Error
 from .._operators import Operators
-from . import gradient, memory
+from . import building, cache, gradient, memory
+from .building import Job
 from .compiled import Compiled, Outgrown, Refused
 from .fallback import Declined, warn_once
 from .freezing import Compilations
 from .graph import Graph
 from .results import Results
+from .writes import Checksums
 
 # How often a graph is exported again because its program refused inputs that PyTorch takes.
 MAX_RETRACES = 2
@@ -21,9 +24,11 @@ MAX_RETRACES = 2
 class Runner:
     """It compiles on the first call, when Dynamo has finished tracing and the exporter can."""
 
-    def __init__(self, module: torch.fx.GraphModule, *, freeze: bool, operators: Operators) -> None:
+    def __init__(
+        self, module: torch.fx.GraphModule, *, freeze: bool, caches: bool, operators: Operators
+    ) -> None:
         self._graph = Graph(module)
-        self._operators = operators
+        self._caches, self._operators = caches, operators
         self._weights = self._graph.weights() if freeze else []
         self._gradient: gradient.Gradient | None = None
         self._compilations: Compilations | None = None
@@ -70,8 +75,11 @@ class Runner:
                 raise Declined(_with_gradients("a result shares memory with another or an input"))
             self._gradient = gradient.Gradient(graph, self._on_backward)
 
-        def build(inputs: Sequence[Any], frozen: list[int]) -> Compiled:
-            compiled = Compiled(graph, results, inputs, frozen, self._operators)
+        def build(
+            inputs: Sequence[Any], frozen: list[int], checksums: Checksums | None
+        ) -> Compiled:
+            job = Job(graph, results, inputs, frozen, self._operators)
+            compiled = self._compile(job, checksums)
             for position in compiled.updates.values():
                 has_history = graph.is_grad_enabled and graph.examples[position].requires_grad
                 if needs_gradient or has_history:
@@ -83,6 +91,15 @@ class Runner:
 
         self._compilations = Compilations(self._weights, build)
         return self._compilations
+
+    def _compile(self, job: Job, checksums: Checksums | None) -> Compiled:
+        try:
+            if not self._caches or checksums is None:
+                return Compiled(job, *building.build(job))
+            # Once a model has refused some sizes, the same one must not be found again.
+            return Compiled(job, *cache.find_or_build(job, checksums, self._retraces > 0))
+        except Error as error:
+            raise Declined(str(error)) from error
 
     def _on_backward(self) -> None:
         self._decline("it has been differentiated, and Tensmith compiles only inference")

@@ -9,6 +9,7 @@ from torch._C._dynamo.guards import GlobalStateGuard
 from torch.autograd import grad_mode
 from torch.export import Dim, ExportedProgram
 from torch.fx import Interpreter, Node
+from torch.fx._lazy_graph_module import _use_lazy_graph_module
 from torch.fx.traceback import preserve_node_meta
 
 from .. import _export
@@ -38,7 +39,9 @@ def export(
         shapes = tuple(_dynamic_shape(graph.examples[position]) for position in module.given)
         if not args:
             args, shapes = (NOTHING,), (None,)
-        program = _export.export(module, args, {}, (shapes,))
+        # The exporter would write the graph as Python code after each of its passes.
+        with _use_lazy_graph_module(True):
+            program = _export.export(module, args, {}, (shapes,))
     for node, arguments in calls(program):
         _check_operator(node, arguments)
         # Where Dynamo saw no line of the user's, a message is not to blame this file.

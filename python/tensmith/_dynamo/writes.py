@@ -11,7 +11,6 @@ view. Such weights are summed on every call, unless `mapped.py` can vouch for th
 was kept from earlier escapes the mark too, so a sample of each weight is always compared.
 """
 
-import ctypes
 import math
 import warnings
 import weakref
@@ -31,6 +30,9 @@ WHOLE_BYTES = 128 << 10
 SAMPLES = 64
 # Summing more than this on each call takes over a millisecond, and earns a warning.
 NOTICEABLE_BYTES = 32 << 20
+
+# Those of the weights that are too large to compare whole, by position.
+Checksums = dict[int, int]
 
 
 class _Mark:
@@ -96,7 +98,7 @@ class Snapshot:
         total, mappings = 0, mapped.private_mappings()
         for position in self._positions:
             weight = inputs[position]
-            contents = _contents(weight)
+            contents = memory.contents(weight)
             total += contents.nbytes
             if total <= WHOLE_BYTES:
                 self._probes.append(contents)
@@ -106,9 +108,19 @@ class Snapshot:
                 mapping = mapped.holding(mappings, contents)
                 self._large.append(_Large(position, contents, mark, mapping))
         self._state = self._read(inputs)
+        self.checksums: Checksums = {}
         for large, checksum in zip(self._large, _sum(inputs, self._large), strict=True):
-            large.checksum = checksum
-        _warn_if_slow(sum(x.contents.nbytes for x in self._large if x.seen is None))
+            large.checksum = self.checksums[large.position] = checksum
+
+    def warn_if_slow(self) -> None:
+        summed_bytes = sum(x.contents.nbytes for x in self._large if x.seen is None)
+        if summed_bytes > NOTICEABLE_BYTES:
+            warnings.warn(
+                f"Tensmith reads {summed_bytes >> 20} MB of weights on each call to see whether "
+                "they have changed, since they are shared with NumPy or another process, or have "
+                "been written in a mapped file. To save that time, compile `copy.deepcopy(model)`",
+                stacklevel=2,
+            )
 
     def changed(self, inputs: Sequence[Any]) -> list[int]:
         """The positions of the weights that differ. All must be at the same addresses as before."""
@@ -139,14 +151,6 @@ def _sum(inputs: Sequence[Any], weights: list[_Large]) -> list[int]:
     return checksums
 
 
-def _contents(weight: torch.Tensor) -> np.ndarray:
-    """The bytes of the weight's memory, in a view that does not own them."""
-    length = memory.extent(weight) * weight.element_size()
-    if length == 0:
-        return np.empty(0, np.uint8)
-    return np.frombuffer((ctypes.c_char * length).from_address(memory.address(weight)), np.uint8)
-
-
 def _sample(contents: np.ndarray, element_size: int) -> np.ndarray:
     elements = contents.view(f"u{min(element_size, 8)}")
     step = max(len(elements) // SAMPLES, 1)
@@ -154,13 +158,3 @@ def _sample(contents: np.ndarray, element_size: int) -> np.ndarray:
     while math.gcd(step, len(elements)) != 1:
         step += 1
     return elements[::step]
-
-
-def _warn_if_slow(summed_bytes: int) -> None:
-    if summed_bytes > NOTICEABLE_BYTES:
-        warnings.warn(
-            f"Tensmith reads {summed_bytes >> 20} MB of weights on each call to see whether they "
-            "have changed, since they are shared with NumPy or another process, or have been "
-            "written in a mapped file. To save that time, compile `copy.deepcopy(model)`",
-            stacklevel=2,
-        )

@@ -185,6 +185,12 @@ impl Program {
         Ok(())
     }
 
+    /// For storing them apart. The program may be run only with the constants that it was made with.
+    #[doc(hidden)]
+    pub fn constants_mut(&mut self) -> &mut [Tensor] {
+        &mut self.constants
+    }
+
     /// The names and types of the inputs and outputs.
     pub fn signature(&self) -> &Signature {
         &self.signature

@@ -8,6 +8,7 @@ use std::{env, io};
 
 use blake3::{Hash, Hasher, OUT_LEN};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
+use tempfile::NamedTempFile;
 use tensmith_runtime::program::{HEADER_SIZE, Program};
 
 use crate::{Error, Result, files};
@@ -33,20 +34,38 @@ pub(super) enum Kind {
     Header,
     /// The names of a model's files, other than its main one.
     Parts,
+    /// What was kept beside a named model, and which weights that has.
+    Note,
+    /// A named model's artifact, without its large weights.
+    Code,
+    /// One of those.
+    Weight,
     /// The digest of a file in some state.
     Digest,
-    /// An artifact that is not yet known to be of the model that its key names.
+    /// A file that is not yet whole, or not yet known to be of the model that its key names.
     Draft,
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [Self::Artifact, Self::Header, Self::Parts, Self::Digest, Self::Draft];
+    const ALL: [Self; 8] = [
+        Self::Artifact,
+        Self::Header,
+        Self::Parts,
+        Self::Note,
+        Self::Code,
+        Self::Weight,
+        Self::Digest,
+        Self::Draft,
+    ];
 
     fn extension(self) -> &'static str {
         match self {
             Self::Artifact => "tsm",
             Self::Header => "header",
             Self::Parts => "parts",
+            Self::Note => "note",
+            Self::Code => "code",
+            Self::Weight => "weight",
             Self::Digest => "digest",
             Self::Draft => "draft",
         }
@@ -87,12 +106,12 @@ impl Cache {
         Ok(Self { folder, most_bytes })
     }
 
-    fn path(&self, kind: Kind, key: Hash) -> PathBuf {
+    pub(super) fn path(&self, kind: Kind, key: Hash) -> PathBuf {
         self.folder.join(format!("{key}.{}", kind.extension()))
     }
 
     /// The path of a file, which becomes the last to be removed.
-    fn use_file(&self, kind: Kind, key: Hash) -> PathBuf {
+    pub(super) fn use_file(&self, kind: Kind, key: Hash) -> PathBuf {
         let (path, now) = (self.path(kind, key), Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
         let times = Timestamps { last_access: now, last_modification: now };
         // It fails for a file that is missing, and in a cache that can only be read.
@@ -113,8 +132,8 @@ impl Cache {
     }
 
     /// What [`Cache::write_artifact`] stored, unless it is missing or any byte of it is damaged.
-    pub(super) fn read_artifact(&self, key: Hash) -> Option<Program> {
-        let path = self.use_file(Kind::Artifact, key);
+    pub(super) fn read_artifact(&self, kind: Kind, key: Hash) -> Option<Program> {
+        let path = self.use_file(kind, key);
         let is_ours = self.read(Kind::Header, key)? == header_of(&path).ok()?;
         is_ours
             .then(|| super::unless_failed(Program::load_verified(path).map_err(io::Error::other)))?
@@ -124,25 +143,35 @@ impl Cache {
     /// time that the model's files are read.
     pub(super) fn write_artifact(
         &self,
+        kind: Kind,
         key: Hash,
         program: &Program,
         confirm: &mut dyn FnMut() -> io::Result<()>,
     ) -> io::Result<PathBuf> {
-        let weights = program.constants().iter().map(|constant| constant.bytes().len() as u64);
-        if weights.sum::<u64>() > self.most_bytes {
-            return Err(io::Error::other(format!("the model is larger than {SIZE_VARIABLE}")));
-        }
-        let draft = tempfile::Builder::new()
-            .prefix(&format!("{key}."))
-            .suffix(&format!(".{}", Kind::Draft.extension()))
-            .tempfile_in(&self.folder)?
-            .into_temp_path();
+        let draft = self.draft(key)?.into_temp_path();
         program.save(&draft).map_err(io::Error::other)?;
         confirm()?;
         self.write(Kind::Header, key, header_of(&draft)?)?;
-        let path = self.path(Kind::Artifact, key);
+        let path = self.path(kind, key);
         draft.persist(&path)?;
         Ok(path)
+    }
+
+    /// A new file, to be given its name when it is complete.
+    pub(super) fn draft(&self, key: Hash) -> io::Result<NamedTempFile> {
+        tempfile::Builder::new()
+            .prefix(&format!("{key}."))
+            .suffix(&format!(".{}", Kind::Draft.extension()))
+            .tempfile_in(&self.folder)
+    }
+
+    /// Refuses a model that would push out all the others, and then itself.
+    pub(super) fn check_room(&self, program: &Program) -> io::Result<()> {
+        let weights = program.constants().iter().map(|constant| constant.bytes().len() as u64);
+        match weights.sum::<u64>() > self.most_bytes {
+            true => Err(io::Error::other(format!("the model is larger than {SIZE_VARIABLE}"))),
+            false => Ok(()),
+        }
     }
 
     /// Removes the files that were used longest ago, until the rest fit. A process that has one

@@ -9,6 +9,8 @@
 
 mod digest;
 mod folder;
+mod named;
+mod weights;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,7 +18,6 @@ use std::path::{Path, PathBuf};
 use blake3::{Hash, Hasher};
 use tensmith_frontend::Files;
 use tensmith_frontend_gguf as gguf;
-use tensmith_runtime::builtins;
 use tensmith_runtime::program::Program;
 
 use crate::format::{Format, SAVED_MODEL_FILE};
@@ -24,6 +25,7 @@ use crate::source::Source;
 use digest::Stamp;
 pub(crate) use folder::Cache;
 use folder::Kind;
+pub use named::NamedModels;
 
 /// The place of one model, with one set of options.
 pub(crate) struct Entry<'a> {
@@ -36,11 +38,6 @@ pub(crate) struct Entry<'a> {
 impl Cache {
     /// `options` must spell out all that decides the result, apart from the model.
     pub fn entry(&self, source: Source<'_>, options: &str) -> Option<Entry<'_>> {
-        // Their results may be folded into an artifact, and no key can tell when their code changes.
-        if builtins::any_registered() {
-            tracing::info!("the cache is not used: the program has registered builtins");
-            return None;
-        }
         let mut key = Hasher::new();
         let (contents, main) = match source {
             Source::Bytes(bytes) => (blake3::hash(bytes), None),
@@ -70,7 +67,7 @@ impl Entry<'_> {
         let list = self.cache.read(Kind::Parts, self.key)?;
         let parts: Vec<PathBuf> = serde_json::from_slice(&list).ok()?;
         let key = unless_failed(self.artifact_key(&parts))?;
-        let model = self.cache.read_artifact(key)?;
+        let model = self.cache.read_artifact(Kind::Artifact, key)?;
         tracing::info!("found in the cache");
         Some(model)
     }
@@ -89,7 +86,8 @@ impl Entry<'_> {
         let parts: Vec<PathBuf> = parts.collect::<Result<_, _>>().map_err(io::Error::other)?;
         let key = self.artifact_key(&parts)?;
 
-        let path = self.cache.write_artifact(key, program, &mut || {
+        self.cache.check_room(program)?;
+        let path = self.cache.write_artifact(Kind::Artifact, key, program, &mut || {
             read.extend(self.main.clone());
             read.iter().try_for_each(|(path, stamp)| stamp.check(path))
         })?;

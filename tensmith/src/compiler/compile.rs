@@ -6,11 +6,11 @@ use bytes::Bytes;
 use tensmith_frontend::{Files, Options};
 use tensmith_ir::{Function, Target};
 use tensmith_passes::Tuning;
-use tensmith_runtime::Model;
 use tensmith_runtime::program::Program;
+use tensmith_runtime::{Model, builtins};
 
 use super::{Compiler, on_large_stack};
-use crate::cache::Cache;
+use crate::cache::{Cache, NamedModels};
 use crate::source::Source;
 use crate::{Error, Result, files, pipeline};
 
@@ -182,11 +182,8 @@ impl Compiler {
     ) -> Result<Program> {
         let mut compilation = self.compilation()?;
         let import = self.import_options()?;
-        // Whoever asks to see the passes wants them run, and no key could stand for outside code.
-        let caches = self.caches && !self.runs_outside_code();
-        let cache = if caches { Cache::of_user()? } else { None };
-        let (states, passes) = (&self.states, compilation.options.fingerprint());
-        let options = format!("{name} {import:?} {states:?} {passes}");
+        let cache = self.usable_cache()?;
+        let options = format!("{name} {}", self.fingerprint(&import, &compilation));
         let entry = cache.as_ref().and_then(|cache| cache.entry(source, &options));
         if let Some(program) = entry.as_ref().and_then(|entry| entry.find()) {
             return Ok(program);
@@ -196,6 +193,32 @@ impl Compiler {
         let function = adapt(function, &mut compilation.options)?;
         let program = on_large_stack(|| compilation.compile(function))?;
         entry.and_then(|entry| entry.keep(&program, &files)).map_or_else(|| detached(program), Ok)
+    }
+
+    /// The part of the cache where a caller keeps what it compiled with these options, under names
+    /// of its own. It is `None` if the cache is not to be used.
+    #[doc(hidden)]
+    pub fn named_models(&self) -> Result<Option<NamedModels>> {
+        let options = self.fingerprint(&self.import_options()?, &self.compilation()?);
+        Ok(self.usable_cache()?.map(|cache| NamedModels::new(cache, &options)))
+    }
+
+    fn usable_cache(&self) -> Result<Option<Cache>> {
+        // Whoever asks to see the passes wants them run, and no key could stand for outside code.
+        if !self.caches || self.runs_outside_code() {
+            return Ok(None);
+        }
+        // Their results may be folded into an artifact, and no key can tell when their code changes.
+        if builtins::any_registered() {
+            tracing::info!("the cache is not used: the program has registered builtins");
+            return Ok(None);
+        }
+        Cache::of_user()
+    }
+
+    /// All that decides what a model compiles to, apart from the model and the compiler's build.
+    fn fingerprint(&self, import: &Options, compilation: &pipeline::Compilation) -> String {
+        format!("{import:?} {:?} {}", self.states, compilation.options.fingerprint())
     }
 }
 

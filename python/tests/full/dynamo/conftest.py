@@ -5,20 +5,27 @@ import pytest
 import torch
 from dynamo_support import FALLBACK
 
-import tensmith
+from tensmith._dynamo.compiled import Compiled
 
 
 @pytest.fixture(autouse=True)
 def compilations():
-    """The models that a test compiled. A fallback that it does not expect is an error."""
-    models, compile_model = [], tensmith.compile
+    """The models that a test compiled, or found in the cache that all the tests share.
 
-    def record(*args, **kwargs):
-        models.append(compile_model(*args, **kwargs))
-        return models[-1]
+    A fallback that it does not expect is an error.
+    """
+    models, initialise = [], Compiled.__init__
+
+    def record(compiled, job, model, binding):
+        models.append(model)
+        initialise(compiled, job, model, binding)
 
     torch.compiler.reset()
     torch.manual_seed(0)
-    with mock.patch("tensmith.compile", record), warnings.catch_warnings(), torch.no_grad():
+    with (
+        mock.patch.object(Compiled, "__init__", record),
+        warnings.catch_warnings(),
+        torch.no_grad(),
+    ):
         warnings.filterwarnings("error", FALLBACK)
         yield models
