@@ -142,10 +142,11 @@ def _from_numbers(value: Any, expected: np.dtype[Any]) -> NDArray[Any]:
 
 
 @functools.cache
-def _torch_floats() -> dict[Any, np.dtype[Any]]:
+def _torch_floats() -> dict[Any, str]:
+    """Their names only, since importing ml_dtypes takes half a second that most models can spare."""
     torch = sys.modules["torch"]
     known = (name for name in _SHARED_AS_BITS if hasattr(torch, _ML_DTYPES_NAMES[name]))
-    return {getattr(torch, _ML_DTYPES_NAMES[name]): dtype_named(name) for name in known}
+    return {getattr(torch, _ML_DTYPES_NAMES[name]): name for name in known}
 
 
 def _from_torch(tensor: Any) -> NDArray[Any]:
@@ -155,9 +156,9 @@ def _from_torch(tensor: Any) -> NDArray[Any]:
     tensor = tensor.resolve_neg()
     narrow = _torch_floats().get(tensor.dtype)
     if narrow is not None:
-        tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * narrow.itemsize}"))
+        tensor = tensor.view(getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}"))
     array: NDArray[Any] = tensor.numpy()
-    return array if narrow is None else array.view(narrow)
+    return array if narrow is None else array.view(dtype_named(narrow))
 
 
 def overlap(first: Any, second: Any) -> bool:
@@ -176,9 +177,9 @@ def _to_torch(value: Any) -> Any:
     torch = sys.modules["torch"]
     if value.dtype.isbuiltin != _USER_DEFINED:
         return torch.from_numpy(value)
-    for torch_dtype, dtype in _torch_floats().items():
-        if dtype == value.dtype:
-            return torch.from_numpy(value.view(f"i{dtype.itemsize}")).view(torch_dtype)
+    for torch_dtype, name in _torch_floats().items():
+        if dtype_named(name) == value.dtype:
+            return torch.from_numpy(value.view(f"i{value.itemsize}")).view(torch_dtype)
     return value
 
 

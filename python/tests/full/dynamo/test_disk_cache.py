@@ -286,6 +286,7 @@ fast = torch.no_grad()(compiled(model, dynamic=True))
 print("ready", flush=True)
 sys.stdin.read()
 assert_close(fast(x), model(x))
+assert "ml_dtypes" not in sys.modules, "it is slow to import"
 print("exported" if "tensmith._saving" in sys.modules else "found")
 """
 
