@@ -16,6 +16,7 @@ from typing import Any
 import sympy
 import torch
 from torch.fx.experimental import _config as shapes_config
+from torch.nn.modules import module as modules
 
 from .. import _native, _operators
 from .._compile import options_of
@@ -97,6 +98,8 @@ def _settings() -> tuple[Any, ...]:
     """Those that PyTorch reads as it traces."""
     if torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack():
         raise Unsettled("a mode intercepts PyTorch's functions")
+    if modules._global_forward_hooks or modules._global_forward_pre_hooks:
+        raise Unsettled("a hook is on all modules, and so on the one that is exported")
     return (
         torch.get_default_dtype(),
         # A region of autocast takes this dtype unless it names one.

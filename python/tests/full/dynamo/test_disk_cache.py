@@ -53,6 +53,7 @@ KEPT = {
     "update": lambda: lambda x: x.mul_(2)[1:],
     "strides": lambda: lambda x: (x.T * 2, x.max(0)),
     "overloads": lambda: lambda x: torch.ops.aten.add(x, torch.ops.aten.relu.default(x)),
+    "complex": lambda: lambda x: torch.fft.rfft(x) * 2j,
     "encoder": lambda: nn.TransformerEncoderLayer(4, 2, 8).eval(),
 }
 
