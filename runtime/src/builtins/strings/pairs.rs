@@ -15,11 +15,10 @@ use crate::{DType, Result, StringsWriter, Tensor, Value};
 pub(in crate::builtins) const TABLE: Table =
     &[("strings.equal", equal), ("strings.append", append)];
 
+type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+
 /// Visits each pair, and gives the shape.
-fn for_pairs(
-    args: &mut Args<'_>,
-    visit: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>,
-) -> Result<Shape> {
+fn for_pairs(args: &mut Args<'_>, visit: Visit<'_>) -> Result<Shape> {
     let (sides, shape) = ([args.strings()?, args.strings()?], args.shape()?);
     let count = byte_size(DType::U8, &shape)?;
     if let Some(odd) = sides.iter().find(|side| ![1, count].contains(&side.len())) {
