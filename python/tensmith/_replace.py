@@ -10,8 +10,6 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-from . import _stand_in
-
 # What makes or meets a session. The rest, such as the enums, suits both and stays onnxruntime's.
 _REPLACED = (
     *("InferenceSession", "SessionOptions", "RunOptions", "IOBinding", "OrtValue", "OrtDevice"),
@@ -31,6 +29,8 @@ def replace_onnxruntime() -> None:
     except ModuleNotFoundError as missing:
         if missing.name != "onnxruntime":
             raise
+        from . import _stand_in
+
         _stand_in.install()
         return
     if package.InferenceSession is tensmith.InferenceSession:

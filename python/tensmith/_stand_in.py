@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
+from importlib import metadata
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from typing import Any
@@ -27,6 +29,24 @@ class TypeHelper:
         return getattr(torch, _onnx_types.dtype_of(_onnx_types.number_spelled(ort_type)).name)
 
 
+class _Release(metadata.Distribution):
+    def read_text(self, filename: str) -> str | None:
+        return f"Name: onnxruntime\nVersion: {_VERSION}\n" if filename == "METADATA" else None
+
+    def locate_file(self, path: Any) -> Any:
+        return path
+
+
+class _ReleaseFinder(metadata.DistributionFinder):
+    """Answers libraries that ask whether onnxruntime is installed. No list of packages shows it."""
+
+    def find_spec(self, *_: Any, **__: Any) -> None:
+        return None
+
+    def find_distributions(self, context: Any = None) -> Iterable[metadata.Distribution]:
+        return [_Release()] if getattr(context, "name", None) == "onnxruntime" else []
+
+
 def install() -> None:
     package = sys.modules["tensmith"]
     interface = {name: getattr(package, name) for name in package.__all__}
@@ -49,3 +69,4 @@ def install() -> None:
         parent, _, last = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], last, module)
+    sys.meta_path.append(_ReleaseFinder())

@@ -158,13 +158,14 @@ def test_a_run_in_the_background_calls_back(source):
 
 def test_a_stand_in_takes_the_place_of_a_missing_onnxruntime():
     script = """
-        import importlib.util, pickle, tensmith
+        import importlib.metadata, importlib.util, pickle, tensmith
         sys.modules["onnxruntime"] = None
         tensmith.replace_onnxruntime()
         tensmith.replace_onnxruntime()
         import onnxruntime
         from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, NoSuchFile
         assert importlib.util.find_spec("onnxruntime")
+        assert importlib.metadata.version("onnxruntime").startswith("1.")
         try:
             onnxruntime.InferenceSession("none.onnx")
         except NoSuchFile as error:
