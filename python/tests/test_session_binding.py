@@ -137,3 +137,27 @@ def test_values_of_any_kind_go_from_run_to_run():
     t, y = session.run_with_ort_values(None, {"s": binding.get_outputs()[0], "x": x})
     assert (t.is_tensor_sequence(), t.is_tensor(), y.is_tensor()) == (True, False, True)
     assert_array_equal(session.run(None, {"s": t, "x": y})[0], [[1, 1], [1, 1], [-1, -1]])
+
+
+def test_strings_and_maps_are_bound_by_name():
+    model = parse(
+        """(string[n] words, float[n, 2] x) => (string[n] same, seq(map(string, float)) scores) {
+            same = Identity(words)
+            scores = ai.onnx.ml.ZipMap<classlabels_strings = ["no", "yes"]>(x)
+        }"""
+    )
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    session = ort.InferenceSession(model.SerializeToString())
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("words", value_of(np.array(["grün"])))
+    binding.bind_cpu_input("x", np.array([[1, 2]], np.float32))
+    binding.bind_output("scores")
+    binding.bind_output("same")
+    for _ in range(2):
+        session.run_with_iobinding(binding)
+        scores, same = binding.get_outputs()
+    assert binding.copy_outputs_to_cpu()[0] == [{"no": 1, "yes": 2}]
+    assert (scores.data_type(), scores.is_tensor()) == ("seq(map(string,tensor(float)))", False)
+    assert (same.data_type(), same.numpy().tolist()) == ("tensor(string)", ["grün"])
+    with pytest.raises(ort.UnsupportedError, match=r"lay out tensor\(string\)"):
+        same.data_ptr()

@@ -12,9 +12,12 @@ const FRAMEWORKS: &str = "python/tests/full/requirements.txt";
 const OLDEST: &str = "python/tests/full/requirements-oldest.txt";
 const PLAIN: &str = "python/tests/full/requirements-plain.txt";
 const TENSORFLOW: &str = "fuzz/frameworks/tf/requirements.txt";
+const LIBRARIES: &str = "python/tests/full/libraries/requirements.txt";
 const WHEELS: &str = "target/wheels";
 
 const TENSORFLOW_TESTS: &str = "python/tests/full/tf";
+/// Those of libraries that run on onnxruntime, and need an older transformers.
+const LIBRARY_TESTS: &str = "python/tests/full/libraries";
 
 /// What pytest exits with if it selected no test.
 const NO_TESTS: i32 = 5;
@@ -110,8 +113,10 @@ pub fn test(filter: Option<&str>) -> Result {
 /// versions that it allows, and on the newest Python.
 pub fn test_all(filter: Option<&str>) -> Result {
     let wheel = wheel()?;
-    let runs: [(&str, &[&str], String); 3] = [
-        ("target/full-venv", &[TOOLS, FRAMEWORKS], format!("--ignore {TENSORFLOW_TESTS}")),
+    let rest = format!("--ignore {TENSORFLOW_TESTS} --ignore {LIBRARY_TESTS}");
+    let runs: [(&str, &[&str], String); 4] = [
+        ("target/full-venv", &[TOOLS, FRAMEWORKS], rest),
+        ("target/libraries-venv", &[TOOLS, LIBRARIES], LIBRARY_TESTS.to_owned()),
         ("target/tf-venv", &[TOOLS, TENSORFLOW], TENSORFLOW_TESTS.to_owned()),
         ("target/oldest-venv", &[OLDEST], format!("--oldest --ignore {TENSORFLOW_TESTS}")),
     ];
