@@ -6,8 +6,8 @@ import pytest
 FULL = Path(__file__).parent / "full"
 # The files that `--oldest` runs. They meet each package of `requirements-oldest.txt`, and no other.
 OLDEST = (
-    "arrays backend disk_cache model package ray semantics session sizes_torch torch_binding "
-    "torch_calls torch_importer weights"
+    "arrays backend disk_cache model package ray semantics session session_binding session_parts "
+    "sizes_torch torch_binding torch_calls torch_importer weights"
 )
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
