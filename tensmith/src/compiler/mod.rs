@@ -132,7 +132,7 @@ impl Compiler {
         match (name, name.parse()) {
             ("q8", _) => Ok(DType::I8),
             ("q4", _) => Ok(DType::I4),
-            (_, Ok(dtype @ (DType::F32 | DType::F16 | DType::BF16))) => Ok(dtype),
+            (_, Ok(dtype)) if STORED_FLOATS.contains(&dtype) => Ok(dtype),
             _ => Err(no_such_weights(name)),
         }
     }
@@ -199,12 +199,13 @@ impl Compiler {
         options.typical = self.typical.clone();
         options.weights = match self.weights {
             None | Some(DType::F32) => None,
-            Some(DType::F16 | DType::BF16 | DType::I8 | DType::I4) => self.weights,
+            Some(DType::I8 | DType::I4) => self.weights,
+            Some(dtype) if STORED_FLOATS.contains(&dtype) => self.weights,
             Some(other) => return Err(no_such_weights(&other.to_string())),
         };
         options.cache_dtype = match self.cache_dtype {
             None | Some(DType::F32) => None,
-            Some(DType::F16 | DType::BF16) => self.cache_dtype,
+            Some(dtype) if STORED_FLOATS.contains(&dtype) => self.cache_dtype,
             Some(other) => {
                 let error =
                     tensmith_ir::Error::invalid(format!("caches cannot be stored as {other}"));
@@ -214,6 +215,9 @@ impl Compiler {
         Ok(Compilation { pipeline: self.pipeline(), options, observer: self.observer.clone() })
     }
 }
+
+/// The floats that weights and caches may be stored as.
+const STORED_FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 
 fn no_such_weights(name: &str) -> crate::Error {
     let error = tensmith_ir::Error::invalid(format!("weights cannot be stored as {name}"));
