@@ -1,8 +1,10 @@
 //! Support vector machines, as LIBSVM defines them.
 
-use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Scalar, Scope, Tensor, Type, Value};
-use tensmith_ops as ops;
+use tensmith_ir::{
+    Builder, DType, Error, Expr, Reduction, Result, Scalar, Scope, Tensor, Type, Value,
+};
 use tensmith_ops::check::{dims_of, entries, same_size};
+use tensmith_ops::{self as ops, ReduceKind};
 
 use super::scores::{Labels, Single, Transform};
 use super::{float_samples, matrix, table};
@@ -50,14 +52,21 @@ fn similarities(b: &mut Builder, n: &Node<'_>, x: Value, count: usize) -> Result
     })
 }
 
-/// Expanding the square would make this a matrix product, but would cancel for near points.
+/// Expanding the square makes this a matrix product. Its terms cancel for near points, so they are
+/// `f64`, and are measured from the vectors' centre.
 fn squared_distances(b: &mut Builder, x: Value, vectors: Value) -> Result<Value> {
-    let ([rows, columns], [count, width]) = (dims_of(b, x)?, dims_of(b, vectors)?);
+    let ([_, columns], [_, width]) = (dims_of(b, x)?, dims_of(b, vectors)?);
     same_size(b, "the columns of the input and of the support vectors", columns, width)?;
-    let vectors = ops::swap_axes(b, vectors, 0, 1)?;
-    b.reduce(Reduction::Sum, &[rows, count], &[width], |k, i, r| {
-        let difference = k.load(x, &[i[0], r[0]]) - k.load(vectors, &[r[0], i[1]]);
-        difference * difference
+    let centre = ops::reduce(b, ReduceKind::Mean, vectors, &[0], false)?;
+    let mut centred = |points, keep_dims| {
+        let points =
+            ops::map(b, &[points, centre], |_, v| v[0].cast(DType::F64) - v[1].cast(DType::F64))?;
+        Ok::<_, Error>((points, ops::reduce(b, ReduceKind::SumSquares, points, &[1], keep_dims)?))
+    };
+    let ((x, x_squares), (vectors, vector_squares)) = (centred(x, true)?, centred(vectors, false)?);
+    let products = ops::linear(b, x, vectors, None)?;
+    ops::map(b, &[x_squares, vector_squares, products], |_, v| {
+        v[0].eq(f64::INFINITY).select(v[0], (v[0] + v[1] - v[2] * 2.0).max(0)).cast(DType::F32)
     })
 }
 
