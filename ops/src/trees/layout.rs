@@ -70,7 +70,7 @@ impl Tables {
         let (targets, weights): (_, Vec<f64>) = votes.iter().map(|&(to, w)| (to, w + 0.0)).unzip();
         let tensors = vec![
             Tensor::from_bits(keys.dtype, &[nodes.len(), 4], nodes.into_flattened())?,
-            Tensor::from_vec(&[trees.len(), 3], narrow(trees.into_flattened()))?,
+            Tensor::from_vec(&[forest.roots.len(), 3], narrow(trees))?,
             Tensor::from_vec(&[starts.len()], narrow(starts))?,
             Tensor::from_vec(&[votes.len()], narrow(targets))?,
             Tensor::from_vec(&[votes.len()], weights)?,
@@ -96,8 +96,8 @@ fn search(steps: &mut Vec<Step>, column: usize, spans: &[Span], next: [usize; 2]
     }
 }
 
-/// The tables of nodes and of trees.
-fn write(steps: &[Step], roots: &[usize], keys: Keys) -> Result<(Vec<[u64; 4]>, Vec<[usize; 3]>)> {
+/// The table of nodes, and that of trees with its rows joined.
+fn write(steps: &[Step], roots: &[usize], keys: Keys) -> Result<(Vec<[u64; 4]>, Vec<usize>)> {
     let (mut nodes, mut trees) = (Vec::new(), Vec::new());
     let (mut reaches, mut successors) = (vec![None; steps.len()], vec![None; steps.len()]);
     // The step at each position of the table. One that several forks lead to is there several times.
@@ -106,7 +106,7 @@ fn write(steps: &[Step], roots: &[usize], keys: Keys) -> Result<(Vec<[u64; 4]>, 
         let Reach { depth, leaves } = reach(steps, root, &mut reaches)?;
         // A balanced tree is walked blindly to its end. In any other, most walks are about as long.
         let balanced = leaves.ilog2() as usize + 1;
-        trees.push([placed.len(), if depth <= balanced + 1 { depth } else { balanced }, depth]);
+        trees.extend([placed.len(), if depth <= balanced + 1 { depth } else { balanced }, depth]);
         placed.push(root);
         while let Some(&step) = placed.get(nodes.len()) {
             nodes.push(match steps[step] {
