@@ -46,11 +46,12 @@ fn register_all() {
             let mut numbers = vec![0_i64; 2 * count as usize];
             args.for_rows(&mut numbers, 2, 10_000, |first, rows, pace| {
                 for (row, number) in rows.chunks_mut(2).zip(first as i64..) {
-                    while number >= bad {
-                        pace.advance(1000)?;
-                        if !spins {
-                            Tensor::from_slice(&[number as usize], &[0_u8])?;
+                    if number >= bad && spins {
+                        loop {
+                            pace.advance(1000)?;
                         }
+                    } else if number >= bad {
+                        Tensor::from_slice(&[number as usize], &[0_u8])?;
                     }
                     row.fill(number);
                 }
