@@ -55,10 +55,10 @@ def find_or_build(job: Job, checksums: Checksums, pins_sizes: bool) -> tuple[Mod
 
 def _name(job: Job, checksums: Checksums, pins_sizes: bool) -> bytes | None:
     try:
-        callees.check_none_is_patched()
         parts = [
             _versions(),
             _settings(),
+            callees.aliases(),
             (job.graph.autocast, job.graph.is_grad_enabled),
             spelling.spell(job.graph),
             job.results.computed,

@@ -4,10 +4,11 @@ Dynamo also puts users' own functions in a graph, unread, and some of PyTorch's 
 tables of the process. Another process may mean something else by those, so they have no name here.
 """
 
+import functools
 import sys
 import typing
 from pathlib import Path
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
 from typing import Any
 
 import torch
@@ -39,6 +40,9 @@ _HIGHER_ORDER = {"cond", "map_impl", "scan", "tag_activation_checkpoint", "while
 _TORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 # PyTorch's modules import from these, and one wraps the functions that are deprecated.
 _TYPING_FILES = (typing.__file__, typing_extensions.__file__)
+_TYPING_MODULES = {"collections.abc", "types", "typing", "typing_extensions"}
+_NATIVE = {BuiltinFunctionType, MethodDescriptorType, OpOverload, OpOverloadPacket}
+_MEMOISED = type(functools.cache(len))
 
 
 class Unsettled(Exception):
@@ -55,7 +59,7 @@ def name(function: Any) -> str:
     if function is torch.Size:
         return "torch.Size"
     is_native = type(function) is BuiltinFunctionType
-    if is_native or (type(function) is FunctionType and _is_torchs(function)):
+    if is_native or _is_torchs(function):
         module, own = function.__module__, function.__name__
         # Closures share their names.
         is_unique = is_native or getattr(sys.modules.get(module), own, None) is function
@@ -64,12 +68,32 @@ def name(function: Any) -> str:
     raise Unsettled(f"it calls {function!r}")
 
 
-def check_none_is_patched() -> None:
-    """PyTorch's functions call each other by name, so replacing one may change any."""
+def aliases() -> list[tuple[str, ...]]:
+    """The names under which PyTorch has a function of another name or module, with those.
+
+    PyTorch's functions call each other by name, so replacing one may change any. Raises `Unsettled`
+    if a replacement is not PyTorch's own.
+    """
+    found = []
     for owner in (torch, torch.functional, torch.nn.functional, torch.Tensor):
         for own, value in list(vars(owner).items()):
-            if type(value) is FunctionType and not _is_torchs(value):
+            if not _is_function(value):
+                continue
+            if type(value) is _MEMOISED:
+                value = value.__wrapped__
+            if type(value) not in _NATIVE and not _is_torchs(value):
                 raise Unsettled(f"{owner.__name__}.{own} is not PyTorch's own")
+            origin = str(getattr(value, "__module__", None)), value.__name__
+            if origin != (owner.__name__, own):
+                found.append((owner.__name__, own, *origin))
+    return sorted(found)
+
+
+def _is_function(value: Any) -> bool:
+    """Whether it can take a function's place. Classes and annotations are callable too."""
+    kind = type(value)
+    is_type = issubclass(kind, type) or kind.__module__ in _TYPING_MODULES
+    return kind is functools.partialmethod or (callable(value) and not is_type)
 
 
 def _operator_name(operator: OpOverload) -> str:
@@ -81,6 +105,8 @@ def _operator_name(operator: OpOverload) -> str:
     return str(operator._schema)
 
 
-def _is_torchs(function: FunctionType) -> bool:
+def _is_torchs(function: Any) -> bool:
+    if type(function) is not FunctionType:
+        return False
     # A wrapper copies the module and the name of what it wraps, but not its file.
     return function.__code__.co_filename.startswith((_TORCH_FOLDER, *_TYPING_FILES))

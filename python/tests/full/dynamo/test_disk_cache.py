@@ -224,6 +224,19 @@ def test_nothing_is_found_while_a_function_of_pytorch_is_replaced(monkeypatch):
     assert exports(function) == 1
 
 
+STAND_INS = [torch.sigmoid, functools.partial(torch.clamp, min=0.5), nn.Tanh(), functional.softsign]
+
+
+@pytest.mark.parametrize("stand_in", STAND_INS, ids=["native", "partial", "object", "alias"])
+def test_any_callable_may_replace_a_function_of_pytorch(stand_in, monkeypatch):
+    def function(x):
+        return functional.relu(x)
+
+    assert exports(function) == 1
+    monkeypatch.setattr(torch, "relu", stand_in)
+    assert exports(function) == 1
+
+
 def test_the_cache_can_be_turned_off(folder, monkeypatch):
     model = Net()
     assert exports(model, options={"cache": False}) == 1
