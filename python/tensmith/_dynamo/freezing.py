@@ -5,7 +5,6 @@ Dynamo passes parameters and buffers as arguments, and uses one graph for all in
 
 import functools
 import gc
-import os
 import threading
 import weakref
 from collections import Counter
@@ -13,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._forks import PerProcess
 from . import collector, memory
 from .compiled import Compiled
 from .writes import Checksums, Snapshot
@@ -52,11 +52,10 @@ class Compilations:
         self._changes = 0
         # The watchers of each wasted compilation, which go on to count its other weights' ends.
         self._wasted: list[list[Any]] = []
-        # One for each process, since a lock's holder may not exist in a forked child.
-        self._locks: dict[int, threading.RLock] = {}
+        self._finding = PerProcess(threading.RLock)
 
     def find(self, inputs: Sequence[Any]) -> Compiled:
-        with self._locks.setdefault(os.getpid(), threading.RLock()):
+        with self._finding.get():
             addresses = self._addresses(inputs)
             if entry := self._entries.get(addresses):
                 changed = entry.snapshot.changed(inputs)
