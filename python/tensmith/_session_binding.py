@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ._errors import InputError
+from ._errors import Error, InputError
 from ._session_errors import BINDING, as_onnxruntime
 from ._session_values import OrtValue, array_at, check_device, content, dense, described
 
@@ -66,8 +67,10 @@ class IOBinding:
 
         `element_type` is a NumPy type or one of ONNX's numbers.
         """
-        check_device(device_type)
-        self._bind_input(name, array_at(buffer_ptr, element_type, shape))
+        with _binding_errors():
+            check_device(device_type)
+            array = array_at(buffer_ptr, element_type, shape)
+        self._bind_input(name, array)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         """Binds an input to a value."""
@@ -83,13 +86,17 @@ class IOBinding:
         buffer_ptr: int | None = None,
     ) -> None:
         """Asks for an output. With `buffer_ptr`, it is written to that memory, as in `bind_input`."""
-        check_device(device_type)
-        if buffer_ptr is None:
-            self._bind_output(name, None)
-        elif element_type is None or shape is None:
-            raise ValueError("an output with a `buffer_ptr` needs `element_type` and `shape` too")
-        else:
-            self._bind_output(name, array_at(buffer_ptr, element_type, shape))
+        with _binding_errors():
+            check_device(device_type)
+            if buffer_ptr is None:
+                array = None
+            elif element_type is None or shape is None:
+                raise ValueError(
+                    "an output with a `buffer_ptr` needs `element_type` and `shape` too"
+                )
+            else:
+                array = array_at(buffer_ptr, element_type, shape)
+        self._bind_output(name, array)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """Asks for an output, which is written into the value."""
@@ -131,11 +138,8 @@ class IOBinding:
         self._inputs[name] = value
 
     def _bind_output(self, name: str, value: Any) -> None:
-        try:
+        with _binding_errors():
             self._session._parts.check((name,))
-        except InputError as error:
-            as_onnxruntime(error, BINDING)
-            raise
         is_given = hasattr(value, "shape")
         if is_given and not value.flags.writeable:
             raise _refusal(f"output `{name}`: it cannot be bound to a read-only array")
@@ -158,6 +162,15 @@ class IOBinding:
                 output.value[...] = result
             else:
                 output.value, output.is_seen = result, False
+
+
+@contextmanager
+def _binding_errors() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        as_onnxruntime(error, BINDING)
+        raise
 
 
 def _refusal(message: str) -> InputError:

@@ -161,3 +161,12 @@ def test_strings_and_maps_are_bound_by_name():
     assert (same.data_type(), same.numpy().tolist()) == ("tensor(string)", ["grün"])
     with pytest.raises(ort.UnsupportedError, match=r"lay out tensor\(string\)"):
         same.data_ptr()
+
+
+@pytest.mark.parametrize(("device", "address"), [("cuda", 64), ("cpu", 0)])
+def test_memory_that_cannot_be_bound_is_a_runtime_error(session, device, address):
+    binding = session.io_binding()
+    for bind, name in ((binding.bind_input, "a"), (binding.bind_output, "sum")):
+        with pytest.raises(RuntimeError) as raised:
+            bind(name, device, 0, np.float32, (1, 3), address)
+        assert isinstance(raised.value, ort.Error)
