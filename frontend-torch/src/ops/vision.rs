@@ -22,8 +22,11 @@ pub(super) const ROWS: &[Row] = &[
         alignment(n)?.by_position(b, &inputs)
     }),
     one("torchvision::roi_pool", |b, n| {
-        let inputs = regions(b, n)?;
-        b.op(pool(n)?, &inputs)
+        let [x, boxes, images] = regions(b, n)?;
+        // torchvision starts from this and moves on to greater elements, so it skips NaN.
+        let least = f64::from(f32::MIN);
+        let x = ops::map_wide(b, &[x], |_, v| v[0].gt(least).select(v[0], least))?;
+        b.op(pool(n)?, &[x, boxes, images])
     }),
     one("torchvision::ps_roi_pool", |b, n| {
         let inputs = regions(b, n)?;

@@ -55,6 +55,13 @@ def test_regions(dtype):
     compare(function, *cases, shapes=free((2, 3), (0,)), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_roi_pool_skips_nan(dtype):
+    x, rois = regions(20, 8, dtype)
+    x[:, 0, ::2], x[:, 1], x[:, 2] = torch.nan, torch.nan, -torch.inf
+    compare(lambda x, rois: ops.roi_pool(x, rois, 2, 0.4), (x, rois))
+
+
 def test_deformable_convolution():
     def function(plain, grouped, x, offsets, mask):
         return plain(x, offsets[:, :12]), grouped(x, offsets, mask)
