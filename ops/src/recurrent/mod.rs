@@ -1,6 +1,7 @@
 //! Layers that carry a state along a sequence.
 
 mod causal_conv;
+mod cell_step;
 mod cells;
 mod linear_attention;
 mod steps;
