@@ -2,7 +2,7 @@
 
 use tensmith_ir::{Builder, Result};
 use tensmith_ops::complex::{self, Complex, Numbers};
-use tensmith_ops::{self as ops, ReduceKind};
+use tensmith_ops::{self as ops, ReduceKind, linalg};
 
 use super::complex::operands;
 use super::{Row, items};
@@ -50,6 +50,14 @@ pub(super) const TWINS: &[Row] = &[
         let norms = ops::reduce(b, ReduceKind::L2, sizes, &axes, n.flag("keep_dims")?)?;
         Ok(vec![Item::Complex(Numbers::Real(norms).pairs(b)?)])
     }),
+    items("MatrixInverse", |b, n| {
+        let matrices = system(b, n)?;
+        Ok(vec![Item::Complex(linalg::complex_inverse(b, matrices)?)])
+    }),
+    items("MatrixSolve", |b, n| {
+        let (matrices, right) = (system(b, n)?, n.item(1)?.numbers()?);
+        Ok(vec![Item::Complex(linalg::complex_solve(b, matrices, right)?)])
+    }),
     items("Prod", |b, n| {
         let z = n.item(0)?.numbers()?;
         let axes = ops::normalize_axes(b, &n.constants(b, 1)?, z.dims(b)?.len())?;
@@ -71,6 +79,11 @@ fn map<const N: usize>(
     formula: impl for<'s> Fn([Complex<'s>; N]) -> Complex<'s>,
 ) -> Result<Vec<Item>> {
     Ok(vec![Item::Complex(complex::map(b, operands(n)?, formula)?)])
+}
+
+fn system(b: &mut Builder, n: &Node<'_>) -> Result<Numbers> {
+    let matrices = n.item(0)?.numbers()?;
+    if n.flag("adjoint")? { matrices.conjugate(b)?.transposed(b) } else { Ok(matrices) }
 }
 
 fn unless_zero<'s>(tested: Complex<'s>, result: Complex<'s>) -> Complex<'s> {

@@ -29,6 +29,17 @@ fn an_adjoint_is_conjugated_and_a_transpose_is_not() {
 }
 
 #[test]
+fn a_system_is_solved() {
+    // `m` is `[[2i]]`.
+    let matrix = "
+        zero Const value=f32<1,1>0
+        two Const value=f32<1,1>2
+        m Complex zero two";
+    assert_eq!(parts(&format!("{matrix}\n y MatrixSolve m z")), [[1., 1.5], [-0.5, 0.]]);
+    assert_eq!(parts(&format!("{matrix}\n y MatrixInverse m adjoint=true")), [[0.], [0.5]]);
+}
+
+#[test]
 fn a_transform_takes_the_last_axes() {
     assert_eq!(parts("y FFT2D z"), [[1., 1.], [5., -1.]]);
 }

@@ -9,7 +9,8 @@ use tensmith_ops as ops;
 use tensmith_ops::check::dims_of_ranks;
 use tensmith_ops::complex::{self, Complex, Numbers};
 
-use super::{Output, Row, Variant, complex_math, fourier, lift, one, spectrogram, view, views};
+use super::{Output, Row, Variant, complex_math, fourier, lift, linalg, one, spectrogram};
+use super::{view, views};
 use crate::argument::TensorArg;
 use crate::node::Node;
 use crate::step::Step;
@@ -40,7 +41,8 @@ const TWINS: &[Row] = &[
 ];
 
 /// The rows that take and give pairs.
-const FAMILIES: &[&[Row]] = &[ROWS, TWINS, complex_math::TWINS, fourier::ROWS, spectrogram::ROWS];
+const FAMILIES: &[&[Row]] =
+    &[ROWS, TWINS, complex_math::TWINS, fourier::ROWS, linalg::TWINS, spectrogram::ROWS];
 
 /// As [`Row::build`], where `row` is the operator's row in the table.
 pub(crate) fn build<'p>(

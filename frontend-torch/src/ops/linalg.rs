@@ -3,6 +3,7 @@
 use tensmith_ir::{Builder, DType, Error, Expr, Result, Value};
 use tensmith_ops as ops;
 use tensmith_ops::check::{dims_of_ranks, same_size};
+use tensmith_ops::complex::Numbers;
 use tensmith_ops::linalg::{self, Lu, Triangle};
 
 use super::{Row, flat, many, one, stretched};
@@ -81,6 +82,12 @@ pub(super) const ROWS: &[Row] = &[
     }),
 ];
 
+/// What stands in for those rows on complex numbers.
+pub(super) const TWINS: &[Row] = &[
+    one("linalg_inv inverse", |b, n| linalg::complex_inverse(b, n.at(0)?)),
+    one("linalg_solve", solve_complex),
+];
+
 /// Fails the run unless the function of this name gave an `info` of zeros.
 pub(crate) fn check_failures(b: &mut Builder, failures: Value, function: &str) -> Result<()> {
     match function.contains("cholesky") {
@@ -155,6 +162,24 @@ fn solve(
         return system(b, columns, false).and_then(|solution| ops::squeeze(b, solution, &[-1]));
     }
     system(b, right, false)
+}
+
+/// As [`solve`], for pairs.
+fn solve_complex(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
+    let [matrices, right] = n.first::<Numbers, 2>()?;
+    if !n.get::<bool>("left")? {
+        let (matrices, right) = (matrices.transposed(b)?, right.transposed(b)?);
+        let solution = linalg::complex_solve(b, matrices, right)?;
+        return Ok(Numbers::Complex(solution).transposed(b)?.value());
+    }
+    let rank = matrices.dims(b)?.len();
+    if n.recorded.is_some_and(|meta| meta.sizes.len() < rank) {
+        let pairs = right.pairs(b)?;
+        let columns = ops::unsqueeze(b, pairs, &[-2])?;
+        let solution = linalg::complex_solve(b, matrices, Numbers::Complex(columns))?;
+        return ops::squeeze(b, solution, &[-2]);
+    }
+    linalg::complex_solve(b, matrices, right)
 }
 
 /// A square matrix whose rows are the first `axes` of `x`, then the dims of those and of the others.

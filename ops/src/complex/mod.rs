@@ -92,6 +92,14 @@ impl Numbers {
         }
     }
 
+    /// With the last two axes of the numbers exchanged.
+    pub fn transposed(self, b: &mut Builder) -> Result<Self> {
+        let Some(axis) = self.dims(b)?.len().checked_sub(2) else {
+            return Err(b.invalid("expected matrices, found a vector or a number"));
+        };
+        Ok(self.with_value(crate::swap_axes(b, self.value(), axis, axis + 1)?))
+    }
+
     /// With the imaginary parts negated.
     pub fn conjugate(self, b: &mut Builder) -> Result<Self> {
         let Self::Complex(z) = self else { return Ok(self) };

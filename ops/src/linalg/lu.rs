@@ -5,7 +5,8 @@ use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Type, Value};
 use super::{Triangle, at, first_zero, identity_for, parts, require_regular, solve_triangular};
 use super::{split, square};
 use crate::check::{Takes, call, same_dims, same_size};
-use crate::{Broadcast, broadcast_dims, cast};
+use crate::complex::{self, Numbers};
+use crate::{Broadcast, Neg, broadcast_dims, cast, concat, narrow};
 
 /// The inverse of each matrix. A singular one fails the run.
 pub fn inverse(b: &mut Builder, matrices: Value) -> Result<Value> {
@@ -18,6 +19,34 @@ pub fn solve(b: &mut Builder, matrices: Value, right: Value) -> Result<Value> {
     let lu = Lu::of(b, matrices)?;
     lu.failures(b).and_then(|failures| require_regular(b, failures))?;
     lu.solve(b, right, false)
+}
+
+/// [`inverse`] for complex matrices. It gives pairs.
+pub fn complex_inverse(b: &mut Builder, matrices: Numbers) -> Result<Value> {
+    let real = matrices.part(b, 0)?;
+    let identity = identity_for(b, real)?;
+    complex_solve(b, matrices, Numbers::Real(identity))
+}
+
+/// [`solve`] for complex numbers. It gives pairs. `(A + iB)(X + iY) = P + iQ` is the real system
+///
+/// ```text
+/// | A  -B | | X |   | P |
+/// | B   A | | Y | = | Q |
+/// ```
+pub fn complex_solve(b: &mut Builder, matrices: Numbers, right: Numbers) -> Result<Value> {
+    let ([real, imaginary], right) = (matrices.parts(b)?, right.parts(b)?);
+    let ((batch, side), (right_batch, rows, _)) = (square(b, real)?, split(b, right[0])?);
+    same_size(b, "the rows of the matrix and of the right side", side, rows)?;
+    let negated = b.op(Neg, &[imaginary])?;
+    let top = concat(b, &[real, negated], batch.len() + 1)?;
+    let bottom = concat(b, &[imaginary, real], batch.len() + 1)?;
+    let whole = concat(b, &[top, bottom], batch.len())?;
+    let right = concat(b, &right, right_batch.len())?;
+    let solution = solve(b, whole, right)?;
+    let axis = b.rank(solution)? - 2;
+    let parts = [narrow(b, solution, axis, 0, side)?, narrow(b, solution, axis, side, side)?];
+    complex::join(b, parts)
 }
 
 /// `A = P L U`, where `L` has ones on its diagonal.

@@ -40,3 +40,15 @@ def test_matrices_without_an_inverse_or_a_factor():
         np.testing.assert_allclose(*results, rtol=1e-6)
     with pytest.raises(tensmith.Error, match="singular"):
         compiled(tf.linalg.inv, [2, 2, 2])(flat)
+
+
+def test_complex_systems():
+    def function(x, y):
+        a, b = tf.complex(x[0], x[1]), tf.complex(y[0], y[1])
+        results = [tf.linalg.inv(a, adjoint) for adjoint in (False, True)]
+        results += [tf.linalg.solve(a, b, adjoint) for adjoint in (False, True)]
+        return [part(z) for z in results for part in (tf.math.real, tf.math.imag)]
+
+    normal = np.random.default_rng(0).normal
+    cases = [(normal(size=(2, 3, n, n)), normal(size=(2, 3, n, 2))) for n in (4, 1)]
+    compare(function, cases, atol=1e-8)

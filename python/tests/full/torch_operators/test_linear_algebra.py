@@ -145,3 +145,14 @@ def test_torch_compile():
 
     case = regular(2, 4), torch.randn(2, 4, 3).double()
     agree(torch.compile(function, backend="tensmith", fullgraph=True), function, case)
+
+
+def test_complex_systems():
+    def function(x, y):
+        a, b = torch.complex(*x), torch.complex(*y)
+        sides = [b, b[0], b[..., 0], b[0, :, 0]]
+        results = [linalg.inv(a), a.mH.inverse(), linalg.solve(a, b.mT, left=False)]
+        results += [linalg.solve(a, right) for right in sides]
+        return [torch.view_as_real(z.resolve_conj()) for z in results]
+
+    compare(function, (regular(2, 3, 4), torch.randn(2, 3, 4, 2, dtype=torch.float64)))
