@@ -12,6 +12,7 @@ mod detection;
 mod generate;
 mod image;
 mod index;
+mod joins;
 pub(crate) mod lift;
 pub(crate) mod lift_strings;
 mod linalg;
@@ -60,6 +61,7 @@ const FAMILIES: &[&[Row]] = &[
     generate::ROWS,
     image::ROWS,
     index::ROWS,
+    joins::ROWS,
     linalg::ROWS,
     linear::ROWS,
     lists::ROWS,

@@ -28,7 +28,7 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 /// Calls a builtin that makes `rows` rows of elements. Gives all the elements, and their splits.
-fn pieces(
+pub(super) fn pieces(
     b: &mut Builder,
     (builtin, inputs, ints): (&str, &[Value], &[Expr]),
     element: ElementType,

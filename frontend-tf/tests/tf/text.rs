@@ -46,6 +46,20 @@ fn ngrams_stay_within_their_rows() {
 }
 
 #[test]
+fn strings_are_joined_along_axes_and_by_segment() {
+    let lines = "
+        shape Const value=i32<2>2,2
+        square Reshape x shape
+        axes Const value=i32<1>0
+        columns ReduceJoin square axes separator=+
+        ids Const value=i32<4>2,0,2,0
+        count Const value=i32<>3
+        segments UnsortedSegmentJoin x ids count separator=+";
+    assert_eq!(on(&["", "b", "c", ""], lines, "columns"), strings(&["+c", "b+"]));
+    assert_eq!(on(&["", "b", "c", ""], lines, "segments"), strings(&["b+", "", "c"]));
+}
+
+#[test]
 fn what_cannot_be_done_exactly_is_refused() {
     for (op, cause) in [
         ("StringLower x encoding=utf-8", "only ASCII"),

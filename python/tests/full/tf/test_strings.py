@@ -149,3 +149,17 @@ def test_strings_pass_through_variables_branches_and_loops():
         return tf.cond(trips > 1, lambda: x, lambda: tf.constant(["none"]))
 
     compare(repeated, [[TEXTS, np.int32(n)] for n in (0, 3)], parts=[mark])
+
+
+def test_joining_along_axes_and_by_segment():
+    def joined(x):
+        ids = tf.range(tf.shape(x)[0]) % 2 * 2
+        words = strings.split(tf.reshape(x, [-1]), ",")
+        return [
+            *[strings.reduce_join(x, axis, separator="+") for axis in (None, -1, 0, [0, 1])],
+            strings.reduce_join(x, 1, keepdims=True),
+            strings.unsorted_segment_join(x, ids, 4, "+"),
+            strings.reduce_join(words, -1, separator="+"),
+        ]
+
+    compare(joined, [[TEXTS.reshape(5, 2)], [TEXTS[:1].reshape(1, 1)]])
