@@ -53,6 +53,10 @@ for _layer in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
     _define(getattr(torch.ops.aten, _layer).data, _recurrent)
 
 
+def _has_symbols(data: Any) -> bool:
+    return isinstance(data, list | tuple) and any(isinstance(x, torch.SymInt) for x in data)
+
+
 class _StandingIn(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
@@ -62,6 +66,9 @@ class _StandingIn(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
+        # This is how lengths from `tolist()` are packed. It would ask for their values.
+        if function is torch.as_tensor and args and _has_symbols(args[0]):
+            return torch._refs.tensor(*args, **(kwargs or {}))
         if kwargs or len(args) < 2:
             return function(*args, **(kwargs or {}))
         if function is torch._pack_padded_sequence:

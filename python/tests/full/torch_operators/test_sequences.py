@@ -107,6 +107,14 @@ def test_sorted_sequences_are_checked():
             model(*sequences(*lengths, steps=4))
 
 
+def test_lengths_as_a_list():
+    def function(layer, x, lengths):
+        packed = rnn.pack_padded_sequence(x, lengths.tolist(), True, enforce_sorted=False)
+        return rnn.pad_packed_sequence(layer(packed)[0])
+
+    compare(Function(function, nn.GRU(4, 3)), sequences(2, 5, 3), sequences(3, 1, 3, steps=5))
+
+
 def test_lists_of_sequences():
     def function(layer, x, y):
         both = [x, y, x[:1]]
