@@ -89,6 +89,17 @@ fn the_addend_of_a_product_of_codes_is_scaled_with_it() {
 }
 
 #[test]
+fn a_fused_bias_may_have_dims_of_one_before_its_own() {
+    let product = own("MatMulIntegerToFloat", "a b s t _ _ bias", "y");
+    let inputs = |shape: &[usize]| {
+        let (left, right) = (of(&[1, 1], &[3_u8]), of(&[1, 2], &[1_i8, -1]));
+        [left, right, scalar(2_f32), scalar(1_f32), floats(shape, &[10.0, 20.0])]
+    };
+    assert_gives(&product, &inputs(&[1, 1, 2]), &[&[16.0, 14.0]]);
+    assert_mentions(evaluate(&product, 21, &inputs(&[2, 1])).unwrap_err(), &["dim of 2"]);
+}
+
+#[test]
 fn four_bit_floats_have_their_first_code_in_the_high_bits() {
     let inputs =
         [floats(&[1, 3], &[1.0, 10.0, 100.0]), of(&[2], &[0x35_u8, 0xf0]), floats(&[1], &[2.0])];

@@ -131,10 +131,13 @@ fn with_bias(
     Ok(vec![b.op(activation, &[x])?])
 }
 
-/// `x` plus a bias that has one element for each of its last axis.
+/// `x` plus a bias that has one element for each of its last axis. The graph optimiser also fuses
+/// one that has dims of 1 before that.
 fn biased(b: &mut Builder, x: Value, bias: Option<Value>) -> Result<Value> {
     let Some(bias) = bias else { return Ok(x) };
     let dims = dims_with_axis(b, x, 0)?;
+    let outer = Vec::from_iter(0..dims_with_axis(b, bias, 0)?.len() - 1);
+    let bias = if outer.is_empty() { bias } else { ops::squeeze(b, bias, &outer)? };
     require_dims(b, bias, &dims[dims.len() - 1..])?;
     let bias = ops::cast(b, bias, b.dtype(x)?)?;
     b.op(ops::Add, &[x, bias])
