@@ -64,6 +64,15 @@ fn transforms_have_the_standards_numbers() {
     assert_eq!([1, 2, 3].map(outputs), [[[0.731, 0.269]], [[0.731, 0.5]], [[1.0, 0.0]]]);
 }
 
+#[test]
+fn one_intercept_of_zero_serves_all_targets() {
+    let weights = ml("LinearRegressor", "y").with("coefficients", vec![2.0_f32, 3.0]);
+    let with =
+        |intercept: f32| weights.clone().with("targets", 2).with("intercepts", vec![intercept]);
+    assert_eq!(run(with(0.0), 1, &[5.0]), [[10.0, 15.0]]);
+    assert_mentions(model(with(1.0), 1).refusal(), &["intercepts", "2 entries"]);
+}
+
 /// A tree that is one long chain: it gives the least whole number up to `length` that is not below
 /// column 1. The last split's failure leads to the node `last`.
 fn chain(length: i64, last: i64) -> NodeProto {

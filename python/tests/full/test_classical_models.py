@@ -52,6 +52,7 @@ def agree(model, x):
         (ensemble.IsolationForest(n_estimators=3), X, None),
         (linear_model.RidgeClassifier(), X, FLAG),
         (linear_model.LinearRegression(), X.astype(np.float64), AMOUNT),
+        (linear_model.Ridge(fit_intercept=False), X, np.c_[AMOUNT, CLASS]),
         (make_pipeline(impute.SimpleImputer(), linear_model.LogisticRegression()), HOLED, NAME),
         (make_pipeline(preprocessing.RobustScaler(), svm.LinearSVR()), X, AMOUNT),
         (svm.LinearSVC(), X, CLASS),

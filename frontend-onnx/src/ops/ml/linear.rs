@@ -11,7 +11,8 @@ fn scores(b: &mut Builder, n: &Node<'_>, targets: usize) -> Result<Value> {
     let x = float_samples(b, n.input(0)?)?;
     let weights = matrix(b, "coefficients", targets, &n.required::<Vec<f64>>("coefficients")?)?;
     let bias = match &n.get_or("intercepts", Vec::<f64>::new())?[..] {
-        [] => None,
+        // For a model without intercepts, skl2onnx writes one 0, however many targets there are.
+        zeros if zeros.iter().all(|&intercept| intercept == 0.0) => None,
         intercepts => Some(table(b, "intercepts", DType::F32, &[targets], intercepts)?),
     };
     ops::linear(b, x, weights, bias)
