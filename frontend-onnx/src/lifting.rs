@@ -73,6 +73,6 @@ pub(crate) fn build(
 
 /// The error for strings in a sequence or an optional.
 pub(crate) fn no_containers() -> Error {
-    Error::unsupported("a sequence, an optional or a loop's collected output cannot hold strings")
+    Error::unsupported("a sequence or an optional cannot hold strings")
         .with_remedy("keep the strings in one tensor, and collect their positions")
 }

@@ -94,6 +94,21 @@ def test_a_scan_reads_and_carries_strings():
     assert results(graph, ["a", "", "bc"]) == [">abc"]
 
 
+def test_a_scan_collects_strings():
+    graph = """(string[n, 2] x) => (string[] rows, string[] columns) {
+        rows, columns = Scan(x) <num_scan_inputs = 1, scan_output_axes = [0, 1],
+            scan_output_directions = [0, 1],
+            body = g (string[2] row) => (string[] loud, string[] twice) {
+                loud = StringNormalizer<case_change_action = "UPPER">(row)
+                twice = StringConcat(row, row)
+            }>
+    }"""
+    assert results(graph, [["a", ""], ["ü", "bc"]]) == [
+        [["A", ""], ["Ü", "BC"]],
+        [["üü", "aa"], ["bcbc", ""]],
+    ]
+
+
 def test_text_is_normalised_and_cut():
     graph = r"""(string[n] x) => (string[] tokens, string[] parts, int64[] counts, bool[] plain) {
         kept = StringNormalizer<case_change_action = "UPPER", stopwords = ["ÜBER"]>(x)

@@ -3,10 +3,11 @@
 use tensmith_ir::arith::MAX_SIZE;
 use tensmith_ir::runtime::builtins::dtype_code;
 use tensmith_ir::{Builder, DType, Error, Expr, LoopStep, Result, Type, Value};
-use tensmith_ops::{self as ops, normalize_axis, sequence};
+use tensmith_ops::{self as ops, normalize_axis, sequence, strings};
 
 use super::{Row, row};
 use crate::containers::{self, conform, declared_rank};
+use crate::lifting::no_containers;
 use crate::node::{Node, Subgraph};
 use crate::proto::{TypeProto, ValueInfo};
 use crate::signature::{fixed_size, innermost};
@@ -36,6 +37,8 @@ struct Finished {
     carried: Vec<Value>,
     /// For each collected output, a sequence with its value on each trip.
     collected: Vec<Value>,
+    /// For each of those that holds packed strings, their dims if there is no trip.
+    packed: Vec<Option<Vec<Expr>>>,
     /// The number of trips, unless the loop can end early.
     trips: Option<Expr>,
 }
@@ -67,9 +70,16 @@ fn run_loop(
         Some(&empty) if b.holds(limit.less_eq(0)) => sequence::length(b, empty)?,
         _ => limit,
     };
+    let mut packed: Vec<Option<Vec<Expr>>> = vec![None; collected_outputs.len()];
     let mut results = b.repeat(limit, &initial, &mut |b, index, values| {
         let (again, mut carried) = trip(b, index, &values[..count])?;
-        for (result, &sequence) in carried.iter_mut().zip(values).skip(count) {
+        let collected = carried.iter_mut().zip(values).skip(count);
+        for ((result, &sequence), when_empty) in collected.zip(&mut packed) {
+            if strings::are_strings(b, *result) {
+                let known = |dim: Expr| Expr::from(dim.as_const().unwrap_or(0));
+                *when_empty = Some(b.dims(*result)?.into_iter().map(known).collect());
+                *result = strings::pack(b, *result)?;
+            }
             *result = containers::insert(b, sequence, *result, None)?;
         }
         trips = trips.filter(|trips| trips.is(0) || b.holds(again));
@@ -78,7 +88,7 @@ fn run_loop(
     let collected = results.split_off(count);
     let conformed = results.into_iter().zip(carried_outputs);
     let carried = conformed.map(|(value, output)| conform(b, value, output.ty.as_ref()));
-    Ok(Finished { carried: carried.collect::<Result<_>>()?, collected, trips })
+    Ok(Finished { carried: carried.collect::<Result<_>>()?, collected, packed, trips })
 }
 
 impl Finished {
@@ -90,7 +100,17 @@ impl Finished {
         let declared = &outputs[results.len()..];
         for (position, (&sequence, output)) in self.collected.iter().zip(declared).enumerate() {
             let axis = axes.get(position).copied().unwrap_or(0);
-            results.push(stack(b, sequence, trips, axis, output.ty.as_ref())?);
+            results.push(match &self.packed[position] {
+                Some(when_empty) => {
+                    let axis = normalize_axis(b, axis, when_empty.len() + 1)?;
+                    let all = strings::stack(b, sequence, trips, when_empty)?;
+                    let turned = strings::moved(b, &[all], |b, x| {
+                        Ok(vec![ops::move_axis(b, x[0], 0, axis)?])
+                    })?;
+                    turned[0]
+                }
+                None => stack(b, sequence, trips, axis, output.ty.as_ref())?,
+            });
         }
         Ok(results)
     }
@@ -151,7 +171,7 @@ fn general_loop(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn slice_at(b: &mut Builder, x: Value, axis: usize, position: Expr) -> Result<Value> {
     let mut dims = b.dims(x)?;
     dims.remove(axis);
-    let slices = ops::strings::moved(b, &[x], |b, x| {
+    let slices = strings::moved(b, &[x], |b, x| {
         let index = |i: &[Expr]| ops::lists::inserted(i, axis, position);
         Ok(vec![b.compute_unchecked(&dims, |k, i| k.load(x[0], &index(i)))?])
     })?;
@@ -218,7 +238,8 @@ fn scan(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     for ((result, axis), direction) in results[state.len()..].iter_mut().zip(axes).zip(directions) {
         if direction != 0 {
             let axis = normalize_axis(b, axis, b.rank(*result)?)?;
-            *result = ops::flip(b, *result, &[axis])?;
+            *result =
+                strings::moved(b, &[*result], |b, x| Ok(vec![ops::flip(b, x[0], &[axis])?]))?[0];
         }
     }
     Ok(results)
@@ -248,9 +269,11 @@ fn batched_scan(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         let finished = scan_slices(b, body, &slices[..states], inputs, length)?;
         let mut results = finished.stacked(b, &body.proto.output, &[])?;
         for result in &mut results[states..] {
-            let (x, mut dims) = (*result, b.dims(*result)?);
+            let mut dims = b.dims(*result)?;
             dims[0] = longest;
-            *result = b.compute_unchecked(&dims, |k, i| k.load_or_zero(x, i))?;
+            *result = strings::moved(b, &[*result], |b, x| {
+                Ok(vec![b.compute_unchecked(&dims, |k, i| k.load_or_zero(x[0], i))?])
+            })?[0];
         }
         Ok((true.into(), results))
     })?;
@@ -281,5 +304,8 @@ fn sequence_map(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         }
         Ok((true.into(), body.call(b, &arguments)?))
     })?;
+    if finished.packed.iter().any(Option::is_some) {
+        return Err(no_containers());
+    }
     Ok(finished.collected)
 }

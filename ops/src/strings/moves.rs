@@ -98,3 +98,18 @@ pub fn ranks(b: &mut Builder, strings: Value) -> Result<Value> {
     let ty = Type::tensor(DType::I64, dims(b, strings)?);
     call(b, "strings.ranks", &[strings], &[], ty)
 }
+
+/// `strings` as one tensor, so that a sequence can collect them for [`stack`].
+pub fn pack(b: &mut Builder, strings: Value) -> Result<Value> {
+    dims(b, strings)?;
+    let ty = Type::tensor(DType::U8, [Expr::from(b.fresh_size())]);
+    call(b, "strings.pack", &[strings], &[], ty)
+}
+
+/// The `count` arrays of a sequence from [`pack`], along a new first axis. They must have one shape,
+/// which is `when_empty` if there is none.
+pub fn stack(b: &mut Builder, packs: Value, count: Expr, when_empty: &[Expr]) -> Result<Value> {
+    let mut shape = vec![count];
+    shape.extend(when_empty.iter().map(|_| Expr::from(b.fresh_size())));
+    call(b, "strings.stack", &[packs], when_empty, Type::Strings(shape))
+}

@@ -41,6 +41,7 @@ def compare(step, x, kind, feeds, options=None):
         (CountVectorizer(analyzer="char"), {}),
         (TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), {"tokenexp": r"\b\w\w+\b"}),
         (TfidfVectorizer(stop_words="english"), {}),
+        (TfidfVectorizer(stop_words="english"), {"keep_empty_string": True}),
     ],
 )
 def test_text(step, options):

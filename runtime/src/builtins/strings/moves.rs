@@ -12,6 +12,8 @@ use crate::{Result, Strings, StringsWriter, Tensor, Value};
 /// | `strings.reshape` | strings | the shape | strings |
 /// | `strings.take` | `i64` positions, then any number of strings | | the string at each position, counted through all of them in turn |
 /// | `strings.ranks` | strings | | for each, as `i64`, how many distinct ones come before it in the order of bytes |
+/// | `strings.pack` | strings | | a `u8` vector, which a sequence can hold: the dims, then each string after its length. The numbers are little-endian `u64` |
+/// | `strings.stack` | a sequence of those | the dims of each, if there is none | their strings along a new first axis |
 pub(in crate::builtins) const TABLE: Table = &[
     ("strings.from_parts", |args| {
         Ok(vec![Strings::from_parts(args.tensor()?, args.tensor()?)?.into()])
@@ -19,6 +21,8 @@ pub(in crate::builtins) const TABLE: Table = &[
     ("strings.reshape", |args| Ok(vec![args.strings()?.reshaped(&args.shape()?)?.into()])),
     ("strings.take", take),
     ("strings.ranks", ranks),
+    ("strings.pack", pack),
+    ("strings.stack", stack),
 ];
 
 fn take(args: &mut Args<'_>) -> Result<Vec<Value>> {
@@ -63,4 +67,50 @@ fn ranks(args: &mut Args<'_>) -> Result<Vec<Value>> {
         ranks[pair[1] as usize] = ranks[pair[0] as usize] + i64::from(is_new);
     }
     Ok(vec![Tensor::from_vec(strings.shape(), ranks)?.into()])
+}
+
+fn pack(args: &mut Args<'_>) -> Result<Vec<Value>> {
+    let strings = args.strings()?;
+    let size = strings.iter().map(|item| 8 + item.len()).sum::<usize>();
+    let mut bytes = vector_for::<u8>(8 * strings.shape().len() + size)?;
+    for &dim in strings.shape() {
+        bytes.extend_from_slice(&(dim as u64).to_le_bytes());
+    }
+    for item in strings.iter() {
+        args.advance(1 + item.len())?;
+        bytes.extend_from_slice(&(item.len() as u64).to_le_bytes());
+        bytes.extend_from_slice(item);
+    }
+    Ok(vec![Tensor::from_vec(&[bytes.len()], bytes)?.into()])
+}
+
+fn stack(args: &mut Args<'_>) -> Result<Vec<Value>> {
+    let (packs, mut shape) = (args.sequence()?, args.shape()?.to_vec());
+    let damaged = || invalid!("a tensor does not hold packed strings");
+    let mut stacked = StringsWriter::default();
+    for (position, packed) in packs.iter().enumerate() {
+        args.advance(1)?;
+        let mut rest = packed.bytes();
+        for dim in &mut shape {
+            let own = take_number(&mut rest).ok_or_else(damaged)?;
+            if position > 0 && own != *dim {
+                return Err(invalid!("cannot stack strings with dims of {} and {own}", *dim));
+            }
+            *dim = own;
+        }
+        while let Some(length) = take_number(&mut rest) {
+            let (item, after) = rest.split_at_checked(length).ok_or_else(damaged)?;
+            args.advance(1 + length)?;
+            stacked.push(item)?;
+            rest = after;
+        }
+    }
+    shape.insert(0, packs.len());
+    Ok(vec![stacked.finish(&shape)?.into()])
+}
+
+fn take_number(rest: &mut &[u8]) -> Option<usize> {
+    let number = u64::from_le_bytes(*rest.first_chunk::<8>()?);
+    *rest = &rest[8..];
+    Some(number as usize)
 }
