@@ -26,7 +26,9 @@ pub fn build(aarch64: bool) -> Result {
         prepare_for_aarch64(&mut rustc, &target)?;
     }
     rustc.arg("--target-dir").arg(&target);
-    run(rustc.arg("--").arg(format!("-Clink-arg=-Wl,-soname,{SHARED}")))?;
+    rustc.arg("--").arg(format!("-Clink-arg=-Wl,-soname,{SHARED}"));
+    // Each entry of a jump table would cost the static library a relocation, six times its size.
+    run(rustc.arg("-Cllvm-args=-min-jump-table-entries=1000"))?;
 
     let (built, folder) = (target.join(triple).join("capi"), target.join("c").join(arch));
     seal(&built, if is_cross { "aarch64-linux-gnu-" } else { "" })?;
