@@ -134,7 +134,8 @@ def test_ensembles_with_sets(tally, dtype):
         row, mode = len(splits), min(random.integers(10), 6)
         splits.append(None)
         if mode == 6:
-            members.extend([*random.choice(40, random.integers(1, 30), False), np.nan])
+            # With larger members, onnxruntime leaves the standard.
+            members.extend([*random.choice(30, random.integers(1, 30), False), np.nan])
         own = mode, random.choice(EDGES), random.integers(COLUMNS), random.integers(2)
         splits[row] = (*own, *grow(depth - 1), *grow(depth - 1))
         return row, 0
