@@ -50,7 +50,8 @@ fn minimise(q: &[f64], p: &mut [f64], qp: &mut [f64], pace: &mut Pace<'_>) -> Re
     p.fill(1.0 / classes as f64);
     for _ in 0..MAX_SWEEPS {
         qp.iter_mut().zip(q.chunks_exact(classes)).for_each(|(total, row)| *total = dot(row, p));
-        if qp.iter().all(|total| (total - dot(p, qp)).abs() < TOLERANCE / classes as f64) {
+        let objective = dot(p, qp);
+        if qp.iter().all(|total| (total - objective).abs() < TOLERANCE / classes as f64) {
             break;
         }
         for (i, row) in q.chunks_exact(classes).enumerate() {
