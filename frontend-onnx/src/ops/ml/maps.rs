@@ -7,6 +7,7 @@ use tensmith_ir::{Builder, DType, ElementType, Error, Result, Strings, Tensor, V
 use tensmith_ops::strings::{self, Notation};
 use tensmith_ops::{self as ops, UniqueOrder, check, maps};
 
+use super::sample_dims;
 use crate::node::Node;
 
 /// The distinct labels in order, as onnxruntime's maps have them, and the last column of each.
@@ -29,10 +30,7 @@ pub(super) fn zip_map(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         _ => return Err(Error::invalid("it must have labels, either integers or strings")),
     };
     let x = n.input(0)?;
-    let (rows, width) = match check::dims_of_ranks(b, x, 1..)?[..] {
-        [rows, ref rest @ ..] if !rest.is_empty() => (rows, rest.iter().product()),
-        ref dims => (1.into(), dims[0]),
-    };
+    let [rows, width] = sample_dims(b, x)?;
     check::same_size(b, "the numbers of scores and of labels", width, count.into())?;
     let mut scores = b.reshape(x, &[rows, count.into()])?;
     if !columns.iter().copied().eq(0..count as i64) {

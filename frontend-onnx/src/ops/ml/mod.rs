@@ -46,12 +46,17 @@ const fn ml(name: &'static str, since: i64, build: Build) -> Row {
     row(name, since, build).domain("ai.onnx.ml").until(NEWEST_VERSION)
 }
 
-/// A model's input as a matrix with a row for each sample. A vector is one sample.
-fn samples(b: &mut Builder, x: Value) -> Result<Value> {
-    Takes::Numbers.check(b, &[x])?;
+/// How many samples `x` holds, and how many numbers each has. A vector is one sample.
+fn sample_dims(b: &Builder, x: Value) -> Result<[Expr; 2]> {
     let dims = dims_of_ranks(b, x, 1..)?;
     let (rows, columns) = dims.split_at(usize::from(dims.len() > 1));
-    b.reshape(x, &[rows, columns].map(|dims| dims.iter().product::<Expr>()))
+    Ok([rows, columns].map(|dims| dims.iter().product()))
+}
+
+/// A model's input as a matrix with a row for each sample.
+fn samples(b: &mut Builder, x: Value) -> Result<Value> {
+    Takes::Numbers.check(b, &[x])?;
+    b.reshape(x, &sample_dims(b, x)?)
 }
 
 /// The samples in `f32`, which is all that linear models and kernels compute in.
