@@ -1,5 +1,6 @@
 //! Gives strings to the operators that only move elements, whose rows know nothing of them.
 
+use tensmith_frontend::check_moved_input;
 use tensmith_ir::{Builder, Error, Result, Value};
 use tensmith_ops::strings::{are_strings, moved};
 
@@ -56,10 +57,7 @@ pub(crate) fn build(
     let Some(holds_elements) = holds_elements(operator) else { return row(b, operands) };
     let mut present: Vec<Value> = Vec::new();
     for (at, operand) in operands.iter().enumerate().filter_map(|(at, x)| Some((at, (*x)?))) {
-        if are_strings(b, operand) != holds_elements(at) {
-            let expected = if holds_elements(at) { "strings" } else { "numbers" };
-            return Err(b.invalid(format!("input {at} must be {expected}, not {}", b.ty(operand))));
-        }
+        check_moved_input(b, at, operand, holds_elements(at))?;
         present.push(operand);
     }
     if node.attribute.iter().any(|a| a.name == "reduction" && a.s != "none") {

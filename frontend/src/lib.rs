@@ -30,7 +30,8 @@ pub mod zip_file;
 
 use std::fmt::Display;
 
-use tensmith_ir::{Error, Result};
+use tensmith_ir::{Builder, Error, Result, Value};
+use tensmith_ops::strings::are_strings;
 
 #[doc(hidden)]
 pub use files::Files;
@@ -66,6 +67,23 @@ pub fn choose<T: Copy>(holder: &str, word: Option<&str>, choices: &[(&str, T)]) 
         let word = word.unwrap_or_default();
         Error::unsupported(format!("{holder} is {word:?}, but must be one of {words:?}"))
     })
+}
+
+/// Whether `name` is one of the words in `names`.
+#[doc(hidden)]
+pub fn is_among(name: &str, names: &str) -> bool {
+    names.split_whitespace().any(|listed| listed == name)
+}
+
+/// Checks input `at` of a node that moves strings. It must be strings if it `holds_elements`, and
+/// else numbers, such as indices.
+#[doc(hidden)]
+pub fn check_moved_input(b: &Builder, at: usize, input: Value, holds_elements: bool) -> Result<()> {
+    if are_strings(b, input) == holds_elements {
+        return Ok(());
+    }
+    let expected = if holds_elements { "strings" } else { "numbers" };
+    Err(b.invalid(format!("input {at} must be {expected}, not {}", b.ty(input))))
 }
 
 /// For tests: leaves a model that one has built where `cargo xtask fuzz-parsers` takes its seeds.

@@ -1,6 +1,7 @@
 //! Runs a row for real numbers on complex ones: on each part if it only moves or adds elements, on
 //! each choice of parts if it multiplies them, and on the pairs if it only keeps them in a list.
 
+use tensmith_frontend::is_among;
 use tensmith_ir::{Builder, Error, Result, Value};
 use tensmith_ops as ops;
 use tensmith_ops::complex::{self, Numbers};
@@ -23,10 +24,6 @@ const PARTWISE: &str = "Add AddN AddV2 BatchToSpaceND BiasAdd BiasAddV1 Broadcas
 
 /// Ops that are linear in each input.
 const PRODUCTS: &str = "BatchMatMul BatchMatMulV2 Einsum MatMul";
-
-fn is_among(name: &str, names: &str) -> bool {
-    names.split_whitespace().any(|listed| listed == name)
-}
 
 /// As [`Row::apply`], for inputs that may be complex. Any op that is not named here is left to its
 /// row, which knows complex numbers or refuses them.

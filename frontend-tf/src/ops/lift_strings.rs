@@ -1,5 +1,6 @@
 //! Gives strings to the ops that only move elements, whose rows know nothing of them.
 
+use tensmith_frontend::check_moved_input;
 use tensmith_ir::{Builder, Result, Value};
 use tensmith_ops::strings::{are_strings, moved};
 
@@ -44,11 +45,7 @@ pub(crate) fn build(
     };
     let inputs: Vec<Value> = inputs.iter().map(Item::tensor).collect::<Result<_>>()?;
     for (at, &input) in inputs.iter().enumerate() {
-        let holds = holds_elements(at, inputs.len());
-        if are_strings(b, input) != holds {
-            let expected = if holds { "strings" } else { "numbers" };
-            return Err(b.invalid(format!("input {at} must be {expected}, not {}", b.ty(input))));
-        }
+        check_moved_input(b, at, input, holds_elements(at, inputs.len()))?;
     }
     let mut outputs = Vec::new();
     let strings = moved(b, &inputs, |b, positions| {

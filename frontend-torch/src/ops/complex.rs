@@ -4,6 +4,7 @@
 //! says so. A row that knows nothing of this must never see one, so [`build`] picks a row that does,
 //! or has [`lift`] run the real one on the parts, or refuses the node.
 
+use tensmith_frontend::is_among;
 use tensmith_ir::{Builder, Error, Expr, Result};
 use tensmith_ops as ops;
 use tensmith_ops::check::dims_of_ranks;
@@ -52,7 +53,7 @@ pub(crate) fn build<'p>(
     variant: Variant,
 ) -> Result<Vec<Output<'p>>> {
     let mut rows = FAMILIES.iter().copied().flatten();
-    match (n.name, rows.find(|row| lift::is_among(n.name, row.names))) {
+    match (n.name, rows.find(|row| is_among(n.name, row.names))) {
         (_, Some(own)) => own.build(b, n, variant),
         ("as_strided", _) => row.build(b, n, variant),
         ("view", _) if n.has("dtype") => view("view", reinterpret).build(b, n, variant),

@@ -7,6 +7,7 @@
 //! | Multiplies and adds | On each choice of parts |
 //! | Looks only at sizes or zeros | On the magnitudes |
 
+use tensmith_frontend::is_among;
 use tensmith_ir::{Builder, DType, Result, Value, symbols};
 use tensmith_ops as ops;
 use tensmith_ops::complex::{self, Complex, Numbers};
@@ -62,10 +63,6 @@ pub(super) const LISTS: [&str; 5] =
 /// The arguments that hold elements, and not indices, masks or sizes.
 const ELEMENTS: &str =
     "a append fill_value input other prepend s self source src tensors value values weight";
-
-pub(super) fn is_among(name: &str, names: &str) -> bool {
-    names.split_whitespace().any(|listed| listed == name)
-}
 
 pub(super) fn build<'p>(
     b: &mut Builder,

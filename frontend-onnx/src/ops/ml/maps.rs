@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use tensmith_ir::scalar::Fault;
-use tensmith_ir::{Builder, DType, ElementType, Error, Result, Strings, Tensor, Value};
+use tensmith_ir::{Builder, DType, ElementType, Result, Tensor, Value};
 use tensmith_ops::strings::{self, Notation};
 use tensmith_ops::{self as ops, UniqueOrder, check, maps};
 
 use super::sample_dims;
+use super::scores::ListedLabels;
 use crate::node::Node;
 
 /// The distinct labels in order, as onnxruntime's maps have them, and the last column of each.
@@ -16,18 +17,15 @@ fn in_order<T: Ord>(labels: impl IntoIterator<Item = T>) -> (Vec<T>, Vec<i64>) {
 }
 
 pub(super) fn zip_map(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
-    let ints = n.get::<Vec<i64>>("classlabels_int64s")?.filter(|labels| !labels.is_empty());
-    let texts = n.get::<Strings>("classlabels_strings")?.filter(|labels| !labels.is_empty());
-    let (keys, columns, count) = match (ints, texts) {
-        (Some(labels), None) => {
+    let (keys, columns, count) = match ListedLabels::of(b, n, "classlabels_int64s")? {
+        ListedLabels::Integers(labels) => {
             let (keys, columns) = in_order(labels.iter().copied());
             (b.constant(Tensor::from_vec(&[keys.len()], keys)?)?, columns, labels.len())
         }
-        (None, Some(labels)) => {
+        ListedLabels::Strings(labels) => {
             let (keys, columns) = in_order(labels.iter());
             (strings::constant(b, &[keys.len()], keys)?, columns, labels.len())
         }
-        _ => return Err(Error::invalid("it must have labels, either integers or strings")),
     };
     let x = n.input(0)?;
     let [rows, width] = sample_dims(b, x)?;

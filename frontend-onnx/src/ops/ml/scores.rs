@@ -79,6 +79,25 @@ fn probit(p: Scalar<'_>) -> Scalar<'_> {
     x.lt(0).select(-size, size)
 }
 
+/// The labels of classes, as a node's attributes list them.
+pub(super) enum ListedLabels {
+    Integers(Vec<i64>),
+    Strings(Strings),
+}
+
+impl ListedLabels {
+    /// `ints` is the attribute that holds them if they are integers.
+    pub fn of(b: &Builder, n: &Node<'_>, ints: &str) -> Result<Self> {
+        let ints = n.get::<Vec<i64>>(ints)?.filter(|ints| !ints.is_empty());
+        let texts = n.get::<Strings>("classlabels_strings")?.filter(|texts| !texts.is_empty());
+        match (ints, texts) {
+            (Some(ints), None) => Ok(Self::Integers(ints)),
+            (None, Some(texts)) => Ok(Self::Strings(texts)),
+            _ => Err(b.invalid("it must have labels, either integers or strings")),
+        }
+    }
+}
+
 /// A classifier's classes.
 pub(super) struct Labels {
     list: Value,
@@ -88,12 +107,11 @@ pub(super) struct Labels {
 impl Labels {
     /// `ints` is the attribute that holds them if they are integers.
     pub fn of(b: &mut Builder, n: &Node<'_>, ints: &str) -> Result<Self> {
-        let ints: Vec<i64> = n.get_or(ints, Vec::new())?;
-        let texts = n.get::<Strings>("classlabels_strings")?.filter(|texts| !texts.is_empty());
-        let (count, list) = match (ints.len(), texts) {
-            (0, Some(texts)) => (texts.len(), b.constant_strings(&texts)?),
-            (count @ 1.., None) => (count, b.constant(Tensor::from_vec(&[count], ints)?)?),
-            _ => return Err(b.invalid("it must have labels, either integers or strings")),
+        let (count, list) = match ListedLabels::of(b, n, ints)? {
+            ListedLabels::Integers(ints) => {
+                (ints.len(), b.constant(Tensor::from_vec(&[ints.len()], ints)?)?)
+            }
+            ListedLabels::Strings(texts) => (texts.len(), b.constant_strings(&texts)?),
         };
         Ok(Self { list, count })
     }
