@@ -2,7 +2,7 @@
 
 use tensmith_frontend::check_moved_input;
 use tensmith_ir::{Builder, Error, Result, Value};
-use tensmith_ops::strings::{are_strings, moved};
+use tensmith_ops::strings::{are_strings, moved_all};
 
 use crate::proto::NodeProto;
 
@@ -63,7 +63,7 @@ pub(crate) fn build(
     if node.attribute.iter().any(|a| a.name == "reduction" && a.s != "none") {
         return Err(Error::unsupported("strings can be scattered only without a reduction"));
     }
-    moved(b, &present, |b, positions| {
+    moved_all(b, &present, |b, positions| {
         operands.iter_mut().flatten().zip(positions).for_each(|(operand, &new)| *operand = new);
         row(b, operands)
     })

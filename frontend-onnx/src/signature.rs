@@ -1,7 +1,7 @@
 //! The types that a file declares.
 
 use tensmith_ir::{
-    Builder, DType, ElementType, Error, Expr, PartialDims, PartialType, Result, Type, Value,
+    Builder, ElementType, Error, Expr, PartialDims, PartialType, Result, Type, Value,
 };
 
 use crate::proto::{Dimension, MapTypeProto, TensorTypeProto, TypeProto, ValueInfo};
@@ -36,8 +36,7 @@ pub(crate) fn container_type(ty: &TypeProto, pinned: Option<&Vec<usize>>) -> Res
 /// The type of an array of such maps.
 pub(crate) fn map_type(map: &MapTypeProto, dims: Vec<Expr>) -> Result<Type> {
     let keys = tensor::element_type(map.key_type.into())?;
-    let has_plain_keys = [ElementType::Number(DType::I64), ElementType::String].contains(&keys);
-    let values = map.value_type.tensor.as_ref().filter(|_| has_plain_keys).ok_or_else(|| {
+    let values = map.value_type.tensor.as_ref().filter(|_| keys.can_be_key()).ok_or_else(|| {
         Error::unsupported("only maps from int64 or strings to numbers or strings are supported")
     })?;
     Ok(Type::Maps { keys, values: tensor::element_type(values.elem_type.into())?, dims })

@@ -1,6 +1,6 @@
 //! **Unstable.** Maps, which a model only makes at its end or takes apart at its start.
 
-use tensmith_ir::{Builder, DType, ElementType, Expr, Result, Type, Value};
+use tensmith_ir::{Builder, Expr, Result, Type, Value};
 
 use crate::check::{call, dims_of, dims_of_ranks, same_size};
 
@@ -10,7 +10,7 @@ pub fn from_parts(b: &mut Builder, keys: Value, values: Value) -> Result<Value> 
     let columns = dims.pop().unwrap_or(count);
     same_size(b, "the numbers of keys and of values", count, columns)?;
     let key_type = b.element_type(keys)?;
-    if ![ElementType::Number(DType::I64), ElementType::String].contains(&key_type) {
+    if !key_type.can_be_key() {
         return Err(b.invalid(format!("the keys of a map are i64 or strings, not {key_type}")));
     }
     let ty = Type::Maps { keys: key_type, values: b.element_type(values)?, dims };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::invalid;
-use crate::{DType, ElementType, Result, Value};
+use crate::{ElementType, Result, Value};
 
 /// One map, or an array of maps that have the same keys: a table with a column for each key.
 ///
@@ -27,10 +27,11 @@ impl Maps {
 
     fn of(parts: [Value; 2]) -> Result<Self> {
         match (parts[0].array(), parts[1].array()) {
-            (
-                Some((ElementType::Number(DType::I64) | ElementType::String, [keys])),
-                Some((_, [.., columns])),
-            ) if keys == columns => Ok(Self(Arc::new(parts))),
+            (Some((key, [keys])), Some((_, [.., columns])))
+                if key.can_be_key() && keys == columns =>
+            {
+                Ok(Self(Arc::new(parts)))
+            }
             _ => Err(invalid!(
                 "maps need a vector of i64 or string keys, and a value for each along the last \
                  axis; got {} and {}",

@@ -44,6 +44,12 @@ impl ElementType {
             Self::String => "string",
         }
     }
+
+    /// Whether the keys of a map may be of this type.
+    #[doc(hidden)]
+    pub fn can_be_key(self) -> bool {
+        matches!(self, Self::Number(DType::I64) | Self::String)
+    }
 }
 
 impl fmt::Display for ElementType {

@@ -104,10 +104,7 @@ impl Finished {
                 Some(when_empty) => {
                     let axis = normalize_axis(b, axis, when_empty.len() + 1)?;
                     let all = strings::stack(b, sequence, trips, when_empty)?;
-                    let turned = strings::moved(b, &[all], |b, x| {
-                        Ok(vec![ops::move_axis(b, x[0], 0, axis)?])
-                    })?;
-                    turned[0]
+                    strings::moved(b, [all], |b, [x]| ops::move_axis(b, x, 0, axis))?
                 }
                 None => stack(b, sequence, trips, axis, output.ty.as_ref())?,
             });
@@ -171,11 +168,9 @@ fn general_loop(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn slice_at(b: &mut Builder, x: Value, axis: usize, position: Expr) -> Result<Value> {
     let mut dims = b.dims(x)?;
     dims.remove(axis);
-    let slices = strings::moved(b, &[x], |b, x| {
-        let index = |i: &[Expr]| ops::lists::inserted(i, axis, position);
-        Ok(vec![b.compute_unchecked(&dims, |k, i| k.load(x[0], &index(i)))?])
-    })?;
-    Ok(slices[0])
+    strings::moved(b, [x], |b, [x]| {
+        b.compute_unchecked(&dims, |k, i| k.load(x, &ops::lists::inserted(i, axis, position)))
+    })
 }
 
 /// The size that all of `inputs` have, each along its axis.
@@ -238,8 +233,7 @@ fn scan(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     for ((result, axis), direction) in results[state.len()..].iter_mut().zip(axes).zip(directions) {
         if direction != 0 {
             let axis = normalize_axis(b, axis, b.rank(*result)?)?;
-            *result =
-                strings::moved(b, &[*result], |b, x| Ok(vec![ops::flip(b, x[0], &[axis])?]))?[0];
+            *result = strings::moved(b, [*result], |b, [x]| ops::flip(b, x, &[axis]))?;
         }
     }
     Ok(results)
@@ -271,9 +265,9 @@ fn batched_scan(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
         for result in &mut results[states..] {
             let mut dims = b.dims(*result)?;
             dims[0] = longest;
-            *result = strings::moved(b, &[*result], |b, x| {
-                Ok(vec![b.compute_unchecked(&dims, |k, i| k.load_or_zero(x[0], i))?])
-            })?[0];
+            *result = strings::moved(b, [*result], |b, [x]| {
+                b.compute_unchecked(&dims, |k, i| k.load_or_zero(x, i))
+            })?;
         }
         Ok((true.into(), results))
     })?;

@@ -124,6 +124,12 @@ fn standard(b: &mut Builder, n: &Node<'_>, name: &str, inputs: &[Option<Value>])
     Ok((row.build)(b, &n.recast(OPSET, inputs))?[0])
 }
 
+/// A node that means what the standard operator `name` does, and has up to `count` inputs.
+fn same_as(b: &mut Builder, n: &Node<'_>, name: &str, count: usize) -> Result<Vec<Value>> {
+    let inputs: Vec<_> = (0..count).map(|position| n.optional_input(position)).collect();
+    Ok(vec![standard(b, n, name, &inputs)?])
+}
+
 /// The axis of `x` that the node's attribute `axis` names.
 fn axis_of(b: &Builder, n: &Node<'_>, x: Value, default: i64) -> Result<usize> {
     tensmith_ops::normalize_axis(b, n.get_or("axis", default)?, b.rank(x)?)

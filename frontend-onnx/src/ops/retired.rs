@@ -4,7 +4,7 @@ use tensmith_ir::{Builder, Expr, Result, Tensor, Value};
 use tensmith_ops as ops;
 use tensmith_ops::check::{Takes, dims_of, same_size};
 
-use super::{Row, activation, row, standard};
+use super::{Row, activation, row, same_as};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
@@ -12,9 +12,7 @@ pub(super) const ROWS: &[Row] = &[
         activate(b, n, "Affine", [n.float("alpha", 1.0)?, n.float("beta", 0.0)?])
     }),
     row("Crop", 1, crop),
-    row("DynamicSlice", 1, |b, n| {
-        Ok(vec![standard(b, n, "Slice", &[0, 1, 2, 3].map(|at| n.optional_input(at)))?])
-    }),
+    row("DynamicSlice", 1, |b, n| same_as(b, n, "Slice", 4)),
     row("ImageScaler", 1, image_scaler),
     row("MeanVarianceNormalization", 1, mean_variance_norm).until(8),
     row("ParametricSoftplus", 1, |b, n| {

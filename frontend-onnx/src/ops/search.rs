@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use tensmith_ir::{Builder, Result, Value};
-use tensmith_ops::strings::{are_strings, moved, ranks};
-use tensmith_ops::{self as ops, UniqueOrder};
+use tensmith_ops::{self as ops, UniqueOrder, strings};
 
 use super::{Row, axis_of, row};
 use crate::node::Node;
@@ -27,7 +26,7 @@ fn along_axis_or_flat(b: &mut Builder, n: &Node<'_>) -> Result<(Value, usize)> {
     let (x, rank) = (n.input(0)?, b.rank(n.input(0)?)?);
     match n.get("axis")? {
         Some(axis) => Ok((x, ops::normalize_axis(b, axis, rank)?)),
-        None => Ok((moved(b, &[x], |b, x| Ok(vec![ops::flatten(b, x[0], 0..rank)?]))?[0], 0)),
+        None => Ok((strings::moved(b, [x], |b, [x]| ops::flatten(b, x, 0..rank))?, 0)),
     }
 }
 
@@ -44,11 +43,6 @@ fn unique(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let (x, axis) = along_axis_or_flat(b, n)?;
     let order =
         if n.get_or("sorted", true)? { UniqueOrder::Sorted } else { UniqueOrder::FirstSeen };
-    let keys = if are_strings(b, x) { ranks(b, x)? } else { x };
-    let mut found = ops::unique(b, keys, axis, order)?;
-    if keys != x {
-        found.values =
-            moved(b, &[x], |b, x| Ok(vec![ops::gather(b, x[0], found.first, axis)?]))?[0];
-    }
+    let found = strings::unique(b, x, axis, order)?;
     Ok(vec![found.values, found.first, found.inverse, found.counts])
 }

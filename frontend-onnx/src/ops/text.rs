@@ -4,11 +4,12 @@ use tensmith_ir::{Builder, DType, Error, Result, Strings, Value};
 use tensmith_ops::strings::{self, Alphabet, Case, Pieces, Preference, Regex, change_case};
 use tensmith_ops::{self as ops, Lookup, PadMode, Repeated, check};
 
+use super::microsoft::own;
 use super::{Row, row};
 use crate::node::Node;
 
 pub(super) const ROWS: &[Row] = &[
-    row("MurmurHash3", 1, murmur3).domain("com.microsoft").until(1),
+    own("MurmurHash3", murmur3),
     row("RegexFullMatch", 20, |b, n| {
         Ok(vec![strings::full_match(b, n.input(0)?, n.get_or("pattern", "")?)?])
     }),
@@ -19,7 +20,7 @@ pub(super) const ROWS: &[Row] = &[
         let pieces = Pieces::split(b, n.input(0)?, delimiter, n.get("maxsplit")?)?;
         Ok(vec![pieces.padded(b, b"", None)?, pieces.counts])
     }),
-    row("Tokenizer", 1, tokenize).domain("com.microsoft").until(1),
+    own("Tokenizer", tokenize),
 ];
 
 fn murmur3(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
@@ -99,11 +100,10 @@ fn without_stopwords(b: &mut Builder, x: Value, [words, stopwords]: [Value; 2]) 
     let words = strings::reshape(b, words, &dims[axis..])?;
     let found = Lookup::new(b, stopwords, Repeated::First)?.positions(b, words)?;
     let stays = ops::map(b, &[found], |_, position| position[0].lt(0))?;
-    let kept = strings::moved(b, &[x], |b, x| {
-        let kept = ops::compress(b, x[0], stays, axis)?;
+    strings::moved(b, [x], |b, [x]| {
+        let kept = ops::compress(b, x, stays, axis)?;
         let before = vec![0.into(); dims.len()];
         let after = ops::lists::replaced(&before, axis, (-b.dims(kept)?[axis] + 1).maximum(0));
-        Ok(vec![b.op(ops::Pad { mode: PadMode::Constant, before, after }, &[kept])?])
-    })?;
-    Ok(kept[0])
+        b.op(ops::Pad { mode: PadMode::Constant, before, after }, &[kept])
+    })
 }

@@ -113,11 +113,7 @@ fn top_k(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
 fn unique(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
     let [x] = n.inputs()?;
     dims_of::<1>(b, x)?;
-    let keys = if strings::are_strings(b, x) { strings::ranks(b, x)? } else { x };
-    let mut found = ops::unique(b, keys, 0, UniqueOrder::FirstSeen)?;
-    if keys != x {
-        found.values = strings::take(b, x, found.first)?;
-    }
+    let found = strings::unique(b, x, 0, UniqueOrder::FirstSeen)?;
     let inverse = cast_to(b, n, found.inverse, "out_idx", DType::I32)?;
     Ok(vec![found.values, inverse, cast_to(b, n, found.counts, "out_idx", DType::I32)?])
 }

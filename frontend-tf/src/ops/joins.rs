@@ -24,7 +24,7 @@ fn along_axes(b: &mut Builder, n: &Node<'_>) -> Result<Value> {
     }
     let count = |axes: &[usize]| axes.iter().map(|&axis| dims[axis]).product::<Expr>();
     let (rows, length) = (count(&kept), count(&axes));
-    let words = strings::moved(b, &[x], |b, x| Ok(vec![ops::transpose(b, x[0], &order)?]))?[0];
+    let words = strings::moved(b, [x], |b, [x]| ops::transpose(b, x, &order))?;
     let words = strings::reshape(b, words, &[rows * length])?;
     let splits = b.compute_unchecked(&[rows + 1], |k, i| k.index(i[0] * length))?;
     let keeps_dims = n.flag("keep_dims")?;
@@ -86,12 +86,11 @@ fn join_rows(
     let (inputs, ints) = ([words, splits, marks], [Expr::from(0), Expr::from(1)]);
     let call = ("strings.ngrams", &inputs[..], &ints[..]);
     let (joined, places) = pieces(b, call, ElementType::String, rows)?;
-    let all = strings::moved(b, &[joined], |b, positions| {
+    strings::moved(b, [joined], |b, [positions]| {
         let chosen = b.compute_unchecked(&[rows], |k, i| {
             let (place, next) = (k.load(places, i), k.load(places, &[i[0] + 1]));
-            place.lt(next).select(k.load_or_zero(positions[0], &[k.unchecked_index(place)]), 0)
+            place.lt(next).select(k.load_or_zero(positions, &[k.unchecked_index(place)]), 0)
         })?;
-        Ok(vec![b.reshape(chosen, dims)?])
-    })?;
-    Ok(all[0])
+        b.reshape(chosen, dims)
+    })
 }

@@ -2,7 +2,7 @@
 
 use tensmith_frontend::check_moved_input;
 use tensmith_ir::{Builder, Result, Value};
-use tensmith_ops::strings::{are_strings, moved};
+use tensmith_ops::strings::{are_strings, moved_all};
 
 use crate::item::Item;
 
@@ -48,7 +48,7 @@ pub(crate) fn build(
         check_moved_input(b, at, input, holds_elements(at, inputs.len()))?;
     }
     let mut outputs = Vec::new();
-    let strings = moved(b, &inputs, |b, positions| {
+    let strings = moved_all(b, &inputs, |b, positions| {
         outputs = row(b, positions.iter().copied().map(Item::Tensor).collect())?;
         let elements = outputs.iter().enumerate().filter(|(at, _)| gives_elements(op, *at));
         elements.map(|(_, output)| output.tensor()).collect()

@@ -71,15 +71,14 @@ impl Lookup {
         same_size(b, "the numbers of keys and of values", count, value_dims[0])?;
         let (positions, outer) = (self.positions(b, queries)?, b.rank(queries)?);
         let dims = [&b.dims(queries)?, &value_dims[1..]].concat();
-        let found = strings::moved(b, &[values, default], |b, inputs| {
-            let (values, default) = (inputs[0], expand(b, inputs[1], &dims)?);
-            Ok(vec![b.compute_unchecked(&dims, |k, i| {
+        strings::moved(b, [values, default], |b, [values, default]| {
+            let default = expand(b, default, &dims)?;
+            b.compute_unchecked(&dims, |k, i| {
                 let position = k.load(positions, &i[..outer]);
                 let at = [&[k.unchecked_index(position)], &i[outer..]].concat();
                 position.ge(0).select(k.load_or_zero(values, &at), k.load(default, i))
-            })?])
-        })?;
-        Ok(found[0])
+            })
+        })
     }
 }
 

@@ -1,12 +1,12 @@
 //! Moving strings about, by letting the operators of tensors move their positions.
 
 use tensmith_ir::runtime::{self, builtins};
-use tensmith_ir::{Builder, DType, Expr, Result, Type, Value};
+use tensmith_ir::{Builder, DType, Expr, Result, Type, Value, arity};
 
 use super::{are_strings, constant, dims};
-use crate::cast;
 use crate::check::{Takes, call};
 use crate::lists::flat_offset;
+use crate::{Unique, UniqueOrder, cast, gather};
 
 /// The most bytes that taking from constants may make of them, beyond what they have.
 const MAX_ADDED_BYTES: usize = 1 << 16;
@@ -44,12 +44,21 @@ fn taken_now(b: &Builder, sources: &[Value], positions: Value) -> Option<runtime
     builtins::call("strings.take", inputs, &[]).ok()?.pop()
 }
 
+/// [`moved_all`] for an operator with one result.
+pub fn moved<const N: usize>(
+    b: &mut Builder,
+    inputs: [Value; N],
+    build: impl FnOnce(&mut Builder, [Value; N]) -> Result<Value>,
+) -> Result<Value> {
+    Ok(moved_all(b, &inputs, |b, positions| Ok(vec![build(b, arity(positions)?)?]))?[0])
+}
+
 /// Lifts to strings any operator that only moves elements.
 ///
 /// `build` gets `inputs` with an `i64` tensor of positions in place of each that is strings, and
 /// each tensor that it gives is read back as strings. Position 0, which pads, is the empty string.
 /// If no input is strings, this is `build` alone.
-pub fn moved(
+pub fn moved_all(
     b: &mut Builder,
     inputs: &[Value],
     build: impl FnOnce(&mut Builder, &[Value]) -> Result<Vec<Value>>,
@@ -93,8 +102,18 @@ pub fn reshape(b: &mut Builder, x: Value, dims: &[Expr]) -> Result<Value> {
     call(b, "strings.reshape", &[x], dims, Type::Strings(dims.to_vec()))
 }
 
+/// [`unique`](crate::unique) of a tensor, or of strings, which compare by their bytes.
+pub fn unique(b: &mut Builder, x: Value, axis: usize, order: UniqueOrder) -> Result<Unique> {
+    if !are_strings(b, x) {
+        return crate::unique(b, x, axis, order);
+    }
+    let keys = ranks(b, x)?;
+    let found = crate::unique(b, keys, axis, order)?;
+    Ok(Unique { values: moved(b, [x], |b, [x]| gather(b, x, found.first, axis))?, ..found })
+}
+
 /// An `i64` for each string, such that the integers compare as the strings' bytes do.
-pub fn ranks(b: &mut Builder, strings: Value) -> Result<Value> {
+fn ranks(b: &mut Builder, strings: Value) -> Result<Value> {
     let ty = Type::tensor(DType::I64, dims(b, strings)?);
     call(b, "strings.ranks", &[strings], &[], ty)
 }

@@ -22,7 +22,7 @@ fn paired(b: &mut Builder, name: &str, mut sides: [Value; 2], gives: ElementType
     for (side, own) in sides.iter_mut().zip(own) {
         // The builtin repeats a single string by itself.
         if own != common && !own.iter().all(|dim| dim.is(1)) {
-            *side = moved(b, &[*side], |b, x| Ok(vec![expand(b, x[0], &common)?]))?[0];
+            *side = moved(b, [*side], |b, [x]| expand(b, x, &common))?;
         }
     }
     call(b, name, &sides, &common, Type::array(gives, common.clone()))

@@ -25,7 +25,7 @@ fn couple(args: &mut Args<'_>) -> Result<Vec<Value>> {
     };
     let (pairs, size) = (pairs.as_slice::<f64>()?, classes.saturating_mul(classes));
     let mut result = args.fresh(DType::F64, &[rows, classes])?;
-    let all = bytemuck::cast_slice_mut::<_, f64>(result.bytes_mut()?);
+    let all = result.elements_mut::<f64>()?;
     args.for_rows(all, classes, size.saturating_mul(16), |first, all, pace| {
         let mut scratch = vector_for(size + classes)?;
         scratch.resize(size + classes, 0.0);

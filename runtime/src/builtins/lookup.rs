@@ -109,7 +109,7 @@ fn slots(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let count = i32::try_from(keys.len())
         .map_err(|_| invalid!("a lookup table cannot have {} keys", keys.len()))?;
     let mut table = args.fresh(DType::I32, &[2 * keys.len() + 1])?;
-    let slots: &mut [i32] = bytemuck::cast_slice_mut(table.bytes_mut()?);
+    let slots = table.elements_mut::<i32>()?;
     slots.fill(FREE);
     for position in 0..count {
         let slot = search(keys, slots, keys.get(position as usize), &mut args.pace)?;
@@ -128,7 +128,7 @@ fn find(args: &mut Args<'_>) -> Result<Vec<Value>> {
     }
     let ((keys, _), (queries, shape)) = (Keys::of(&keys)?, Keys::of(&queries)?);
     let (slots, mut found) = (slots.as_slice::<i32>()?, args.fresh(DType::I64, shape)?);
-    let target: &mut [i64] = bytemuck::cast_slice_mut(found.bytes_mut()?);
+    let target = found.elements_mut::<i64>()?;
     args.for_rows(target, 1, STEPS_PER_SEARCH, |first, positions, pace| {
         for (query, position) in (first..).zip(positions) {
             *position = slots[search(keys, slots, queries.get(query), pace)?].into();
@@ -177,7 +177,7 @@ fn ngrams(args: &mut Args<'_>) -> Result<Vec<Value>> {
         }
         pace.advance(width)
     };
-    let target: &mut [f32] = bytemuck::cast_slice_mut(counts.bytes_mut()?);
+    let target = counts.elements_mut::<f32>()?;
     args.for_rows(target, width, steps.saturating_add(width), |first, counts, pace| {
         let mut rows = (first..).zip(counts.chunks_exact_mut(width));
         rows.try_for_each(|(row, counts)| {

@@ -44,7 +44,7 @@ fn positions(
 ) -> Result<Vec<Value>> {
     let mut tensor = args.fresh(DType::I64, shape)?;
     if !tensor.is_empty() {
-        fill(bytemuck::cast_slice_mut(tensor.bytes_mut()?), &mut args.pace)?;
+        fill(tensor.elements_mut()?, &mut args.pace)?;
     }
     Ok(vec![tensor.into()])
 }

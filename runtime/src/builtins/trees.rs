@@ -84,7 +84,7 @@ fn walk(args: &mut Args<'_>, extreme: Option<fn(f64, f64) -> f64>) -> Result<Vec
     let steps = trees.iter().map(|tree| tree[1] as usize + 2).sum::<usize>() * CYCLES_PER_STEP;
 
     let mut result = args.fresh(DType::F64, &[rows, width])?;
-    let totals = bytemuck::cast_slice_mut::<_, f64>(result.bytes_mut()?);
+    let totals = result.elements_mut::<f64>()?;
     args.for_rows(totals, width, steps, |first, totals, pace| {
         let mut walkers = [Walker::default(); WALKERS];
         totals.fill(NO_VOTE);

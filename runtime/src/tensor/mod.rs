@@ -213,6 +213,11 @@ impl Tensor {
         Ok(Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).unwrap_or_default())
     }
 
+    /// [`Tensor::bytes_mut`] as elements, for whoever has made the tensor with the dtype of `T`.
+    pub(crate) fn elements_mut<T: bytemuck::Pod>(&mut self) -> Result<&mut [T]> {
+        self.bytes_mut().map(bytemuck::cast_slice_mut)
+    }
+
     /// The elements, if they have type `T`. Integers narrower than a byte read as `i8` or `u8`.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         let stored = match self.dtype {

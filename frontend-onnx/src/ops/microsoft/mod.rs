@@ -22,7 +22,7 @@ use tensmith_ir::{Builder, Error, Op, Result, Value};
 use tensmith_ops as ops;
 use tensmith_ops::check::{dims_with_axis, require_dims};
 
-use super::{Build, Row, plain, row, standard};
+use super::{Build, Row, plain, row, same_as, standard};
 use crate::node::Node;
 
 pub(crate) const DOMAIN: &str = "com.microsoft";
@@ -113,12 +113,6 @@ pub(crate) fn refuse_blocked_layouts(unsupported: &Unsupported) -> Result<()> {
     Err(Error::unsupported(cause)
         .with_remedy("use the original model, or save it at the level ORT_ENABLE_EXTENDED")
         .with_operators(unsupported.names()))
-}
-
-/// A node that means what the standard operator `name` does, and has up to `count` inputs.
-fn same_as(b: &mut Builder, n: &Node<'_>, name: &str, count: usize) -> Result<Vec<Value>> {
-    let inputs: Vec<_> = (0..count).map(|position| n.optional_input(position)).collect();
-    Ok(vec![standard(b, n, name, &inputs)?])
 }
 
 fn with_bias(

@@ -84,7 +84,7 @@ pub(super) fn encode_labels(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>>
     }
     // Whatever the standard says, onnxruntime finds no NaN before version 4.
     let is_nan = ops::map(b, &[x], |_, x| x[0].is_nan())?;
-    strings::moved(b, &[is_nan, default, found], |b, all| Ok(vec![b.op(ops::Select, all)?]))
+    Ok(vec![strings::moved(b, [is_nan, default, found], |b, all| b.op(ops::Select, &all))?])
 }
 
 pub(super) fn one_hot(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {

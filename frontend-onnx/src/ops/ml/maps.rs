@@ -78,9 +78,10 @@ pub(super) fn cast_map(b: &mut Builder, n: &Node<'_>) -> Result<Vec<Value>> {
             (texts, strings::constant(b, &[1], ["0.f"])?)
         }
     };
-    strings::moved(b, &[values, padding], |b, both| {
-        let all = ops::concat(b, both, 0)?;
+    let row = strings::moved(b, [values, padding], |b, both| {
+        let all = ops::concat(b, &both, 0)?;
         let row = ops::gather(b, all, entries, 0)?;
-        Ok(vec![ops::unsqueeze(b, row, &[0])?])
-    })
+        ops::unsqueeze(b, row, &[0])
+    })?;
+    Ok(vec![row])
 }

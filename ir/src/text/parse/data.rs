@@ -39,7 +39,7 @@ impl Parser<'_> {
     }
 
     fn keys_and_values(&mut self) -> Result<(ElementType, ElementType)> {
-        let key = |word: &str| word.parse().ok().filter(|_| ["i64", "string"].contains(&word));
+        let key = |word: &str| word.parse::<ElementType>().ok().filter(|key| key.can_be_key());
         let keys = self.cursor.choice("`i64` or `string`", key)?;
         self.cursor.expect(",")?;
         Ok((keys, self.cursor.choice("a type such as `f32`", |word| word.parse().ok())?))

@@ -126,7 +126,7 @@ fn transform_rows<T: Float>(
     let transform = Transform::<T>::new(job, &mut args.pace)?;
     let (source, source_len) = (x.as_slice::<T>()?, job.given * job.parts);
     let (rows, target_len) = (x.shape()[0], job.result().iter().product::<usize>());
-    let target: &mut [T] = bytemuck::cast_slice_mut(result.bytes_mut()?);
+    let target = result.elements_mut::<T>()?;
     let fitting = (TILE_POINTS / transform.plan.room()).min(MAX_LANES);
     let lanes = (fitting - fitting % stockham::WIDTH).max(1);
     let whole = rows - rows % lanes;

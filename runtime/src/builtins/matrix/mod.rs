@@ -61,11 +61,6 @@ fn square(matrices: &Tensor) -> Result<(&[usize], usize)> {
     }
 }
 
-fn elements(tensor: &mut Tensor) -> Result<&mut [f64]> {
-    let bytes = tensor.bytes_mut()?;
-    Ok(if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) })
-}
-
 /// Applies `factor` to a copy of each matrix that has `added_rows` of zeros below it.
 fn factor_each(
     args: &mut Args<'_>,
@@ -80,7 +75,7 @@ fn factor_each(
     }
     let mut result = args.fresh(DType::F64, &shape)?;
     let (all, given, length) =
-        (elements(&mut result)?, rows * columns, (rows + added_rows) * columns);
+        (result.elements_mut::<f64>()?, rows * columns, (rows + added_rows) * columns);
     let factor_run = |first: usize, run: &mut [f64], workers: &mut Workers<'_, '_>| {
         for (n, matrix) in run.chunks_exact_mut(length).enumerate() {
             matrix[..given].copy_from_slice(&source[(first + n) * given..][..given]);
@@ -104,7 +99,7 @@ fn determinants(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let matrices = args.tensor()?;
     let ((batch, side), dtype) = (square(&matrices)?, matrices.dtype());
     let mut wide = args.fresh(DType::F64, matrices.shape())?;
-    for (at, element) in elements(&mut wide)?.iter_mut().enumerate() {
+    for (at, element) in wide.elements_mut::<f64>()?.iter_mut().enumerate() {
         *element = dtype.decode(matrices.bits(at));
         args.advance(1)?;
     }
@@ -140,7 +135,8 @@ fn substitute(args: &mut Args<'_>) -> Result<Vec<Value>> {
         found.ok_or_else(|| invalid!("there is no triangle {choice}"))
     };
     if !given.is_empty() {
-        args.for_rows(elements(&mut result)?, side, area / 4 + 4 * side, |first, run, pace| {
+        let rows = result.elements_mut::<f64>()?;
+        args.for_rows(rows, side, area / 4 + 4 * side, |first, run, pace| {
             run.copy_from_slice(&given[first * side..][..run.len()]);
             // A few rows go through each block of their triangle while it is in the cache.
             for (number, few) in run.chunks_mut(BLOCK * side).enumerate() {
@@ -180,7 +176,7 @@ fn row_order(args: &mut Args<'_>) -> Result<Vec<Value>> {
     partners.extend(integers(&swaps)?);
     let mut result = args.fresh(DType::I64, &[batch, &[rows]].concat())?;
     if !result.is_empty() {
-        let all: &mut [i64] = bytemuck::cast_slice_mut(result.bytes_mut()?);
+        let all = result.elements_mut::<i64>()?;
         for (n, order) in all.chunks_exact_mut(rows).enumerate() {
             order.iter_mut().zip(0..).for_each(|(source, row)| *source = row);
             for turn in 0..steps {

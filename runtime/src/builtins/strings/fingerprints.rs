@@ -21,7 +21,7 @@ fn hash_each(args: &mut Args<'_>, hash: &(dyn Fn(&[u8]) -> u64 + Sync)) -> Resul
     const STEPS_PER_HASH: usize = 16;
     let strings = args.strings()?;
     let mut hashes = args.fresh(DType::U64, strings.shape())?;
-    let target: &mut [u64] = bytemuck::cast_slice_mut(hashes.bytes_mut()?);
+    let target = hashes.elements_mut::<u64>()?;
     args.for_rows(target, 1, STEPS_PER_HASH, |first, hashes, pace| {
         for (index, slot) in (first..).zip(hashes) {
             *slot = hash(strings.get(index));

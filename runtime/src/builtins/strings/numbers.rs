@@ -1,5 +1,6 @@
 //! Numbers to and from text, by the rules of C's library in its default locale.
 
+use super::{count_while, is_space};
 use crate::builtins::args::size;
 use crate::builtins::{Args, Table};
 use crate::error::invalid;
@@ -64,7 +65,7 @@ fn parse(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let mut all_bits = vector_for::<u64>(strings.len())?;
     for (index, whole) in strings.iter().enumerate() {
         args.advance(16 + whole.len())?;
-        let text = &whole[count_while(whole, |byte| matches!(byte, b' ' | b'\t'..=b'\r'))..];
+        let text = &whole[count_while(whole, is_space)..];
         let bits = match dtype {
             DType::F64 => leading_float(text).map(f64::to_bits),
             _ => leading_integer(text, dtype.is_signed()),
@@ -75,10 +76,6 @@ fn parse(args: &mut Args<'_>) -> Result<Vec<Value>> {
         })?);
     }
     Ok(vec![Tensor::from_bytes(dtype, strings.shape(), bytemuck::cast_slice(&all_bits))?.into()])
-}
-
-fn count_while(text: &[u8], test: fn(&u8) -> bool) -> usize {
-    text.iter().take_while(|byte| test(byte)).count()
 }
 
 fn after_sign(text: &[u8], at: usize) -> usize {

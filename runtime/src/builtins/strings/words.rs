@@ -4,6 +4,7 @@ use std::iter::repeat_n;
 
 use super::pieces::{cut_each, exactly, next_character};
 use super::regex::Automaton;
+use super::{count_while, is_space};
 use crate::builtins::args::size;
 use crate::builtins::{Args, Table};
 use crate::error::invalid;
@@ -58,25 +59,20 @@ fn replace(args: &mut Args<'_>) -> Result<Vec<Value>> {
     Ok(vec![replaced.finish(strings.shape())?.into()])
 }
 
-fn is_space(byte: &u8) -> bool {
-    matches!(byte, b' ' | b'\t'..=b'\r')
-}
-
 fn cut(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let (strings, delimiter, most_cuts) = (args.strings()?, exactly(args, 1)?, args.int()?);
     let delimiter = delimiter.get(0);
     cut_each(&strings, &mut |index, pieces| {
         let (mut rest, mut cuts) = (strings.get(index), 0);
         args.advance(1 + rest.len() * delimiter.len().max(1))?;
-        let spaces = |text: &[u8]| text.iter().take_while(|byte| is_space(byte)).count();
         while cuts != most_cuts {
             let (length, gap) = if delimiter.is_empty() {
-                rest = &rest[spaces(rest)..];
+                rest = &rest[count_while(rest, is_space)..];
                 if rest.is_empty() {
                     return Ok(());
                 }
                 let length = rest.iter().position(is_space).unwrap_or(rest.len());
-                (length, spaces(&rest[length..]))
+                (length, count_while(&rest[length..], is_space))
             } else {
                 let found = rest.windows(delimiter.len()).position(|window| window == delimiter);
                 let Some(length) = found else { break };
