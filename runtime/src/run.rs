@@ -87,6 +87,8 @@ pub struct LaunchRecord {
     pub source: String,
     /// The values of the kernel's size parameters.
     pub sizes: Vec<i64>,
+    /// Into how many parts its work was cut for threads to share.
+    pub tasks: u64,
     /// An estimate of its arithmetic operations.
     pub flops: u64,
     /// The total size of its buffers.

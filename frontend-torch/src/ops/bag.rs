@@ -1,11 +1,11 @@
 //! Bags of embeddings.
 
-use tensmith_ir::{Builder, DType, Error, Expr, Reduction, Result, Value};
+use tensmith_ir::{Builder, Error, Expr, Reduction, Result, Value};
 use tensmith_ops as ops;
 use tensmith_ops::check::dims_of_ranks;
 
 use super::image::numbered;
-use super::scatter::{Combine, scatter, spread};
+use super::scatter::Combine;
 use super::{Row, flat, one};
 use crate::node::Node;
 
@@ -30,19 +30,19 @@ fn embedding_bag(b: &mut Builder, n: &Node<'_, '_>) -> Result<Value> {
         Some(row) if n.name == "embedding_bag" => row + dims[0] * row.less(0),
         row => row.unwrap_or((-1).into()),
     };
-    let indices = ops::non_negative_indices(b, indices)?;
-    let mut rows = ops::gather(b, table, indices, 0)?;
-    if let Some(weights) = n.get("per_sample_weights")? {
-        let column = flat(b, weights).and_then(|weights| ops::unsqueeze(b, weights, &[1]))?;
-        rows = b.op(ops::Mul, &[rows, column])?;
+    let bags = ops::Bags::new(b, [indices, offsets], bags, padding)?;
+    let weights = n
+        .get::<Option<Value>>("per_sample_weights")?
+        .map(|weights| flat(b, weights))
+        .transpose()?;
+    let kind = if let Combine::By(kind) = how { kind } else { Reduction::Sum };
+    let (totals, dtype) = (bags.reduce(b, kind, table, weights)?, b.dtype(table)?);
+    if matches!(how, Combine::By(Reduction::Sum)) {
+        return ops::cast(b, totals, dtype);
     }
-    let inputs = [ops::cast(b, offsets, DType::I64)?, ops::iota(b, b.dims(indices)?[0])?];
-    let begun = b.op(ops::SearchSorted { right: true }, &inputs)?;
-    // Padding, and whatever lies outside the bags, goes into one more bag, which is dropped.
-    let bag = ops::map(b, &[begun, indices], |k, v| {
-        (v[0].gt(0) & v[1].cast(DType::I64).ne(k.index(padding))).select(v[0] - 1, k.index(bags))
-    })?;
-    let zeros = ops::fill(b, b.dtype(table)?, 0.0, &[bags + 1, dims[1]])?;
-    let inputs = spread(b, [zeros, bag, rows], 0)?;
-    scatter(b, inputs, 0, how, false).and_then(|all| ops::narrow(b, all, 0, 0, bags))
+    let sizes = bags.sizes(b).and_then(|sizes| ops::unsqueeze(b, sizes, &[1]))?;
+    ops::map(b, &[totals, sizes], |_, v| {
+        let result = if kind == Reduction::Sum { v[0] / v[1].cast(v[0].dtype()) } else { v[0] };
+        v[1].gt(0).select(result, 0).cast(dtype)
+    })
 }

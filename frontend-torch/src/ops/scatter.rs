@@ -125,7 +125,7 @@ pub(super) fn spread(
     ])
 }
 
-pub(super) fn scatter(
+fn scatter(
     b: &mut Builder,
     [mut x, index, updates]: [Value; 3],
     axis: usize,

@@ -1,5 +1,6 @@
 //! Operators whose positions come from data.
 
+mod bags;
 mod gather;
 mod lookup;
 mod nonzero;
@@ -9,6 +10,7 @@ mod segment;
 mod sort;
 mod unique;
 
+pub use bags::*;
 pub use gather::*;
 pub use lookup::*;
 pub use nonzero::*;

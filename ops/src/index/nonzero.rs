@@ -3,7 +3,7 @@
 use tensmith_ir::{Builder, DType, Expr, Op, Result, Type, Value, arity, op};
 
 use crate::check::{call, dims_of_rank};
-use crate::{cast, gather};
+use crate::{cast, gather, swap_axes};
 
 op! {
     /// The coordinates of the elements that are not zero, in row-major order, as `i64[count, rank]`.
@@ -13,15 +13,11 @@ op! {
 impl Op for NonZero {
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>> {
         let [x] = arity(inputs)?;
-        let (dims, offsets) = (b.dims(x)?, nonzero_offsets(b, x)?);
-        Ok(vec![b.compute_unchecked(&[b.dims(offsets)?[0], dims.len().into()], |k, i| {
-            let offset = k.checked_index(k.load(offsets, &i[..1]), dims.iter().product());
-            let coordinate = |n: usize| offset / dims[n + 1..].iter().product::<Expr>() % dims[n];
-            k.index(
-                (0..dims.len())
-                    .fold(0.into(), |other: Expr, n| i[1].equals(n).select(coordinate(n), other)),
-            )
-        })?])
+        let mask = cast(b, x, DType::Bool)?;
+        let dims: [Expr; 2] = [b.rank(x)?.into(), b.fresh_size().into()];
+        let ty = Type::tensor(DType::I64, dims);
+        let by_axis = call(b, "order.true_coordinates", &[mask], &[], ty)?;
+        Ok(vec![swap_axes(b, by_axis, 0, 1)?])
     }
 }
 

@@ -1,8 +1,9 @@
 //! The loop that recurrent layers share.
 
-use tensmith_ir::{Builder, Expr, LoopStep, PartialType, Result, TensorType, Value};
+use tensmith_ir::{Builder, Expr, LoopStep, Result, TensorType, Value};
 
-use crate::sequence;
+use crate::check::call;
+use crate::fill;
 
 /// Builds one step from its number and the states. Gives the next states, then a row of each output.
 type Step<'a> = &'a mut dyn FnMut(&mut Builder, Expr, &[Value]) -> Result<Vec<Value>>;
@@ -18,18 +19,15 @@ pub(super) fn take_steps(
 ) -> Result<Vec<Value>> {
     let mut initial = states.to_vec();
     for row in rows {
-        initial.push(sequence::empty(b, PartialType::of(row))?);
+        initial.push(fill(b, row.dtype(), 0.0, &[&[count], row.dims()].concat())?);
     }
-    let mut last = b.repeat(count, &initial, &mut |b, number, carried| {
+    b.repeat(count, &initial, &mut |b, number, carried| {
         let mut next = step(b, number, &carried[..states.len()])?;
-        for (row, &list) in next.iter_mut().zip(carried).skip(states.len()) {
-            *row = sequence::insert(b, list, *row, None)?;
+        for ((row, &all), ty) in next.iter_mut().zip(carried).skip(states.len()).zip(rows) {
+            let own = b.reshape(*row, ty.dims())?;
+            *row =
+                call(b, "scatter.run", &[all, own], &[number * ty.elements()], b.ty(all).clone())?;
         }
         Ok(LoopStep::counted(next))
-    })?;
-    for (output, row) in last[states.len()..].iter_mut().zip(rows) {
-        let stacked = sequence::stack(b, *output, 0)?;
-        *output = b.reshape(stacked, &[&[count], row.dims()].concat())?;
-    }
-    Ok(last)
+    })
 }

@@ -22,12 +22,19 @@ pub struct Args<'a> {
     pub(super) options: &'a RunOptions,
     /// `None` outside a run, where the caller works alone.
     pub(super) threads: Option<&'a Threads>,
+    /// The most rows that it has had for threads to share.
+    pub(super) tasks: usize,
 }
 
 impl<'a> Args<'a> {
     /// A tensor with arbitrary contents.
     pub(super) fn fresh(&self, dtype: DType, shape: &[usize]) -> Result<Tensor> {
         Tensor::pooled(dtype, shape, self.user, false)
+    }
+
+    /// How many threads may share its rows.
+    pub(super) fn thread_count(&self) -> usize {
+        self.threads.map_or(1, Threads::count)
     }
 
     /// Whether an input is left.

@@ -2,10 +2,10 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::sort::sort_first;
+use super::ranking::Ranking;
 use super::{Args, Pace, Table};
 use crate::error::invalid;
-use crate::memory::{reserve, vector_for};
+use crate::memory::vector_for;
 use crate::{DType, Element, Result, Tensor, Value};
 
 /// Boxes are pairs of opposite corners. The inputs are `f32`, or the boxes and the overlap `f64`.
@@ -14,6 +14,14 @@ use crate::{DType, Element, Result, Tensor, Value};
 /// |---|---|---|---|
 /// | `boxes.suppress` | boxes `[images, n, 4]`, scores `[images, classes, n]`, overlap, [least score] | the most for one class | `i64[taken, 3]`: image, class, box |
 pub(super) const TABLE: Table = &[("boxes.suppress", suppress)];
+
+/// Marks a place that no box has taken.
+const NO_BOX: i64 = -1;
+
+/// How many times as many boxes are ranked as are wanted, or as were not enough.
+const CANDIDATES_GROWTH: usize = 4;
+
+const TESTED_AT_ONCE: usize = 32;
 
 fn suppress(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let (boxes, scores, overlap) = (args.tensor()?, args.tensor()?, args.tensor()?);
@@ -24,49 +32,62 @@ fn suppress(args: &mut Args<'_>) -> Result<Vec<Value>> {
         (scores, boxes) => return Err(invalid!("scores {scores:?} do not fit boxes {boxes:?}")),
     };
     let keep = if boxes.dtype() == DType::F64 { keep_apart::<f64> } else { keep_apart::<f32> };
-    let mut order: Vec<usize> = vector_for(if scores.is_empty() { 0 } else { count })?;
-    let mut rows = Vec::new();
-    for (row, scores) in scores.as_slice::<f32>()?.chunks_exact(count.max(1)).enumerate() {
-        let (image, class) = (row / classes, row % classes);
-        order.clear();
-        order.extend((0..count).filter(|&n| least_score.is_none_or(|least| scores[n] > least)));
-        args.pace.advance(count)?;
-        // Adding zero makes both zeros one score.
-        let by_score = |&a: &usize, &b: &usize| {
-            (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)).then(a.cmp(&b))
-        };
-        let candidates = order.len();
-        sort_first(&mut order, candidates, 1, &mut args.pace, &by_score)?;
-        keep(&mut order, (&boxes, image * count), &overlap, limit, &mut args.pace)?;
-        reserve(&mut rows, 3 * order.len())?;
-        order.iter().for_each(|&n| rows.extend([image, class, n].map(|index| index as i64)));
+    let (all_scores, limit) = (scores.as_slice::<f32>()?, limit.min(count));
+    let mut kept = args.fresh(DType::I64, &[scores.len() / count.max(1), limit])?;
+    let kept: &mut [i64] = kept.elements_mut()?;
+    args.for_rows(kept, limit, count + limit * limit, |first, kept, pace| {
+        let mut ranking = Ranking::new(&scores, true);
+        for (row, kept) in (first..).zip(kept.chunks_exact_mut(limit)) {
+            let (start, floor) = (row * count, least_score.unwrap_or(f32::NEG_INFINITY));
+            kept.fill(NO_BOX);
+            let (mut seen, mut wanted) = (0, limit);
+            // Mostly the best few boxes give enough, so the others are ranked only if they do not.
+            while seen < count && kept[limit - 1] == NO_BOX {
+                wanted = wanted.saturating_mul(CANDIDATES_GROWTH).min(count);
+                let ranked = ranking.first(start..start + count, wanted, floor, pace)?;
+                let offsets = ranked[seen..].iter().map(|item| item.position as usize);
+                let passes = |&at: &usize| least_score.is_none_or(|least| all_scores[at] > least);
+                let candidates = &mut offsets.filter(passes).map(|offset| offset - start);
+                keep(candidates, (&boxes, row / classes * count), &overlap, kept, pace)?;
+                seen = if ranked.len() < wanted { count } else { wanted };
+            }
+        }
+        Ok(())
+    })?;
+    let mut rows = vector_for(3 * kept.iter().filter(|&&n| n != NO_BOX).count())?;
+    for (at, &n) in kept.iter().enumerate().filter(|&(_, &n)| n != NO_BOX) {
+        rows.extend([(at / limit / classes) as i64, (at / limit % classes) as i64, n]);
     }
     Ok(vec![Tensor::from_vec(&[rows.len() / 3, 3], rows)?.into()])
 }
 
-/// Leaves in `order` the first `limit` boxes that overlap no earlier one of them too much. Its
-/// numbers count from the box `first`.
+/// Fills the free places of `kept` with the `candidates` that overlap no box before them in it too
+/// much. Their numbers count from the box `first`.
 fn keep_apart<T: Coordinate>(
-    order: &mut Vec<usize>,
+    candidates: &mut dyn Iterator<Item = usize>,
     (boxes, first): (&Tensor, usize),
     overlap: &Tensor,
-    limit: usize,
+    kept: &mut [i64],
     pace: &mut Pace<'_>,
 ) -> Result<()> {
     let ((corners, _), overlap) = (boxes.as_slice::<T>()?.as_chunks::<4>(), number::<T>(overlap)?);
-    let mut taken: Vec<Rectangle<T>> = vector_for(limit.min(order.len()))?;
-    for place in 0..order.len() {
-        if taken.len() == limit {
-            break;
-        }
+    let rectangle = |n: usize| Rectangle::new(corners[first + n]);
+    let mut taken: Vec<Rectangle<T>> = vector_for(kept.len())?;
+    taken.extend(kept.iter().take_while(|&&n| n != NO_BOX).map(|&n| rectangle(n as usize)));
+    while taken.len() < kept.len()
+        && let Some(n) = candidates.next()
+    {
         pace.advance(taken.len() + 1)?;
-        let candidate = Rectangle::new(corners[first + order[place]]);
-        if !taken.iter().any(|earlier| earlier.overlap(candidate) > overlap) {
-            order[taken.len()] = order[place];
+        let candidate = rectangle(n);
+        // A few at a time, so that the test has no branch and can be vector code.
+        let any_overlaps = |some: &[Rectangle<T>]| {
+            some.iter().fold(false, |any, earlier| any | (earlier.overlap(candidate) > overlap))
+        };
+        if !taken.chunks(TESTED_AT_ONCE).any(any_overlaps) {
+            kept[taken.len()] = n as i64;
             taken.push(candidate);
         }
     }
-    order.truncate(taken.len());
     Ok(())
 }
 

@@ -1,13 +1,14 @@
-//! Updates in place that combine elements: scatters and scans.
+//! Updates that combine elements: scatters and scans.
 
 use bytemuck::Pod;
 
 use super::args::{index, size};
+use super::pace::{Pace, STRETCH};
 use super::{Args, Table};
 use crate::error::invalid;
-use crate::{DType, Result, Value};
+use crate::{DType, Result, Tensor, Value};
 
-/// Each name but `scatter.replace` also has forms that end in `product`, `max` and `min`. These take
+/// Each name that ends in `sum` also has forms that end in `product`, `max` and `min`. These take
 /// `f32`, `f64` and integers of 8 bits or more, which wrap; `max` and `min` also take booleans, and
 /// pass NaN on.
 ///
@@ -15,6 +16,7 @@ use crate::{DType, Result, Value};
 /// |---|---|---|---|
 /// | `scatter.replace` | tensor, `i64` offsets, updates | length | the tensor with, for each offset in order, the next `length` updates written from that element on |
 /// | `scatter.sum` | the same | length | the same, but the updates are added |
+/// | `scatter.run` | tensor, updates | offset | the tensor with the updates written from that element on |
 /// | `scan.sum` | tensor | axis | for each element, the sum along the axis up to and with it |
 pub(super) const TABLE: Table = &[
     ("scatter.replace", |args| scatter(args, None)),
@@ -22,6 +24,7 @@ pub(super) const TABLE: Table = &[
     ("scatter.product", |args| scatter(args, Some(Combine::Product))),
     ("scatter.max", |args| scatter(args, Some(Combine::Max))),
     ("scatter.min", |args| scatter(args, Some(Combine::Min))),
+    ("scatter.run", write_run),
     ("scan.sum", |args| scan(args, Combine::Sum)),
     ("scan.product", |args| scan(args, Combine::Product)),
     ("scan.max", |args| scan(args, Combine::Max)),
@@ -36,14 +39,40 @@ enum Combine {
     Min,
 }
 
+/// A scatter's runs of fewer bytes take less time to write than for each thread to look at.
+const MIN_SHARED_RUN_BYTES: usize = 32;
+
+/// A scatter may copy a tensor that it could update in place, so that threads can share the work, if
+/// that is at most this many times its updates.
+const MAX_COPIED_PER_UPDATE: usize = 4;
+
+const RUNS_AT_ONCE: usize = 128;
+
+/// A scan with fewer elements in a step goes down one column at a time.
+const MIN_VECTOR_STEP: usize = 8;
+
 /// Updates each element of the first run of bytes with that of the second.
 type Update = fn(&mut [u8], &[u8]);
+
+/// Updates each element with the one that is so many before it, from the first on.
+type Accumulate = fn(&mut [u8], usize);
 
 fn update_each<T: Pod>(target: &mut [u8], source: &[u8], combine: impl Fn(T, T) -> T) {
     let size = size_of::<T>();
     for (old, new) in target.chunks_exact_mut(size).zip(source.chunks_exact(size)) {
         let result = combine(bytemuck::pod_read_unaligned(old), bytemuck::pod_read_unaligned(new));
         old.copy_from_slice(bytemuck::bytes_of(&result));
+    }
+}
+
+fn accumulate<T: Pod>(elements: &mut [u8], width: usize, combine: impl Fn(T, T) -> T) {
+    let elements: &mut [T] = bytemuck::cast_slice_mut(elements);
+    for column in 0..width {
+        let (mut total, mut at) = (elements[column], column + width);
+        while let Some(element) = elements.get_mut(at) {
+            total = combine(*element, total);
+            (*element, at) = (total, at + width);
+        }
     }
 }
 
@@ -54,20 +83,22 @@ fn extreme<T: PartialOrd>(old: T, new: T, side: std::cmp::Ordering) -> T {
 }
 
 impl Combine {
-    fn update(self, dtype: DType) -> Result<Update> {
+    fn functions(self, dtype: DType) -> Result<(Update, Accumulate)> {
         use std::cmp::Ordering::{Greater, Less};
         use std::ops::{Add, Mul};
         macro_rules! of {
+            ($type:ty, by $combine:expr) => {
+                (
+                    |old, new| update_each::<$type>(old, new, $combine),
+                    |elements, width| accumulate::<$type>(elements, width, $combine),
+                )
+            };
             ($type:ty, $add:ident, $mul:ident) => {
                 match self {
-                    Self::Sum => |old, new| update_each(old, new, <$type>::$add),
-                    Self::Product => |old, new| update_each(old, new, <$type>::$mul),
-                    Self::Max => {
-                        |old, new| update_each::<$type>(old, new, |a, b| extreme(a, b, Greater))
-                    }
-                    Self::Min => {
-                        |old, new| update_each::<$type>(old, new, |a, b| extreme(a, b, Less))
-                    }
+                    Self::Sum => of!($type, by<$type>::$add),
+                    Self::Product => of!($type, by<$type>::$mul),
+                    Self::Max => of!($type, by | a, b | extreme(a, b, Greater)),
+                    Self::Min => of!($type, by | a, b | extreme(a, b, Less)),
                 }
             };
             ($type:ty) => {
@@ -98,32 +129,153 @@ fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> 
         let (count, updates) = (offsets.len(), Value::from(updates).describe());
         return Err(invalid!("expected {count} runs of {length} {dtype} updates, got {updates}"));
     }
-    let update = combine.map_or(Ok(<[u8]>::copy_from_slice as Update), |how| how.update(dtype))?;
-    if !updates.is_empty() {
-        let (target, width) = (tensor.bytes_mut_for(args.user)?, length * dtype.size());
-        for (&offset, run) in offsets.iter().zip(updates.bytes().chunks_exact(width)) {
-            let start = size(offset)?.saturating_mul(dtype.size());
-            let place = target.get_mut(start..start.saturating_add(width));
-            let place = place.ok_or_else(|| invalid!("offset {offset} is out of range"))?;
-            args.pace.update(place, run, update)?;
+    let update =
+        combine.map_or(Ok(<[u8]>::copy_from_slice as Update), |how| Ok(how.functions(dtype)?.0))?;
+    if updates.is_empty() {
+        return Ok(vec![tensor.into()]);
+    }
+    let last_start = tensor.len() as i64 - length as i64;
+    if let Some(offset) = offsets.iter().find(|&&offset| offset < 0 || offset > last_start) {
+        return Err(invalid!("offset {offset} is out of range"));
+    }
+    let runs = Runs { offsets, updates: &updates, bytes: length * dtype.size(), update };
+    let is_shared_out = runs.bytes >= MIN_SHARED_RUN_BYTES;
+    let is_worth_a_copy = is_shared_out && tensor.len() <= MAX_COPIED_PER_UPDATE * updates.len();
+    if !tensor.is_sole_owner() || is_worth_a_copy {
+        // Each thread has a part of the tensor, and takes the runs in order. No update is lost, and
+        // the result does not depend on the parts.
+        let (mut copy, old) = (args.fresh(dtype, tensor.shape())?, tensor.bytes());
+        let each = tensor.len().div_ceil(args.thread_count()) * dtype.size();
+        let mut parts: Vec<&mut [u8]> = copy.bytes_mut()?.chunks_mut(each).collect();
+        let steps = (old.len() + updates.bytes().len()) / 8 / parts.len();
+        args.for_rows(&mut parts, 1, steps, |first, parts, pace| {
+            (first * each..).step_by(each).zip(parts).try_for_each(|(start, part)| {
+                pace.update(part, &old[start..start + part.len()], <[u8]>::copy_from_slice)?;
+                if is_shared_out { runs.write(part, start, pace) } else { Ok(()) }
+            })
+        })?;
+        tensor = copy;
+        if is_shared_out {
+            return Ok(vec![tensor.into()]);
         }
     }
+    let all = tensor.bytes_mut_for(args.user)?;
+    match (combine, length, dtype) {
+        (None, 1, _) if dtype.size() == 4 => {
+            runs.write_elements::<u32>(all, &mut args.pace, |_, new| new)
+        }
+        (None, 1, _) if dtype.size() == 8 => {
+            runs.write_elements::<u64>(all, &mut args.pace, |_, new| new)
+        }
+        (Some(Combine::Sum), 1, DType::F32) => {
+            runs.write_elements::<f32>(all, &mut args.pace, |old, new| old + new)
+        }
+        _ => runs.write(all, 0, &mut args.pace),
+    }?;
     Ok(vec![tensor.into()])
 }
 
-fn scan(args: &mut Args<'_>, combine: Combine) -> Result<Vec<Value>> {
-    let mut tensor = args.tensor()?;
-    let axis = index("axis", args.int()?, tensor.shape().len())?;
-    let update = combine.update(tensor.dtype())?;
-    if !tensor.is_empty() {
-        let width = tensor.shape()[axis + 1..].iter().product::<usize>() * tensor.dtype().size();
-        let block = width * tensor.shape()[axis];
-        for block in tensor.bytes_mut_for(args.user)?.chunks_exact_mut(block) {
-            let (first, rest) = block.split_at_mut(width);
-            rest.chunks_exact_mut(width).try_fold(first, |previous, step| {
-                args.pace.update(step, previous, update).map(|()| step)
-            })?;
-        }
-    }
+fn write_run(args: &mut Args<'_>) -> Result<Vec<Value>> {
+    let (mut tensor, updates, offset) = (args.tensor()?, args.tensor()?, size(args.int()?)?);
+    let (start, is_alike) =
+        (offset.saturating_mul(updates.dtype().size()), updates.dtype() == tensor.dtype());
+    let place = tensor
+        .bytes_mut_for(args.user)?
+        .get_mut(start..start.saturating_add(updates.bytes().len()));
+    let place = place
+        .filter(|_| is_alike)
+        .ok_or_else(|| invalid!("the updates do not fit at offset {offset}"))?;
+    args.pace.update(place, updates.bytes(), <[u8]>::copy_from_slice)?;
     Ok(vec![tensor.into()])
+}
+
+/// A scatter's updates, all of which lie inside its tensor.
+struct Runs<'a> {
+    offsets: &'a [i64],
+    updates: &'a Tensor,
+    /// The size of each.
+    bytes: usize,
+    update: Update,
+}
+
+impl Runs<'_> {
+    /// Writes what falls in `part`, which starts at the tensor's byte `start`.
+    fn write(&self, part: &mut [u8], start: usize, pace: &mut Pace<'_>) -> Result<()> {
+        let (element, end) = (self.updates.dtype().size(), start + part.len());
+        let overlap = |n: usize| {
+            let first = self.offsets[n] as usize * element;
+            (first, first.max(start), (first + self.bytes).min(end))
+        };
+        let mut own = [0; RUNS_AT_ONCE];
+        for first_run in (0..self.offsets.len()).step_by(RUNS_AT_ONCE) {
+            // They are listed first, as a branch on whose they are would be mispredicted.
+            let mut count = 0;
+            for n in first_run..self.offsets.len().min(first_run + RUNS_AT_ONCE) {
+                let (_, from, to) = overlap(n);
+                own[count] = n;
+                count += usize::from(from < to);
+            }
+            pace.advance(RUNS_AT_ONCE)?;
+            for &n in &own[..count] {
+                let ((first, from, to), run) =
+                    (overlap(n), &self.updates.bytes()[n * self.bytes..]);
+                pace.update(
+                    &mut part[from - start..to - start],
+                    &run[from - first..to - first],
+                    self.update,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each store may miss the cache. In a loop this short, many are under way at once.
+    fn write_elements<T: Pod>(
+        &self,
+        all: &mut [u8],
+        pace: &mut Pace<'_>,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()> {
+        let all: &mut [T] = bytemuck::cast_slice_mut(all);
+        let updates = self.updates.bytes().chunks(STRETCH * size_of::<T>());
+        self.offsets.chunks(STRETCH).zip(updates).try_for_each(|(offsets, updates)| {
+            for (&offset, update) in offsets.iter().zip(updates.chunks_exact(size_of::<T>())) {
+                all[offset as usize] =
+                    combine(all[offset as usize], bytemuck::pod_read_unaligned(update));
+            }
+            pace.advance(offsets.len())
+        })
+    }
+}
+
+fn scan(args: &mut Args<'_>, combine: Combine) -> Result<Vec<Value>> {
+    let terms = args.tensor()?;
+    let (dtype, shape) = (terms.dtype(), terms.shape());
+    let axis = index("axis", args.int()?, shape.len())?;
+    let (update, accumulate) = combine.functions(dtype)?;
+    if terms.is_empty() {
+        return Ok(vec![terms.into()]);
+    }
+    let (mut totals, width) = (args.fresh(dtype, shape)?, shape[axis + 1..].iter().product());
+    let step_bytes: usize = width * dtype.size();
+    let (block_bytes, is_narrow) = (step_bytes * shape[axis], width < MIN_VECTOR_STEP);
+    let at_once = if is_narrow { STRETCH / width * step_bytes } else { step_bytes };
+    args.for_rows(totals.bytes_mut()?, block_bytes, shape[axis] * width, |first, blocks, pace| {
+        let terms = terms.bytes()[first * block_bytes..].chunks(block_bytes);
+        for (block, terms) in blocks.chunks_mut(block_bytes).zip(terms) {
+            for start in (0..block_bytes).step_by(at_once) {
+                let (before, end) =
+                    (start.saturating_sub(step_bytes), block_bytes.min(start + at_once));
+                pace.update(&mut block[start..end], &terms[start..end], <[u8]>::copy_from_slice)?;
+                if is_narrow {
+                    accumulate(&mut block[before..end], width);
+                } else if start > 0 {
+                    let (previous, step) = block[before..end].split_at_mut(step_bytes);
+                    pace.update(step, previous, update)?;
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok(vec![totals.into()])
 }

@@ -6,7 +6,7 @@
 
 use super::args::size;
 use super::pace::Pace;
-use super::{Args, Table, order};
+use super::{Args, Table, ranking};
 use crate::error::invalid;
 use crate::{DType, Result, Strings, Tensor, Value};
 
@@ -73,7 +73,7 @@ impl<'a> Keys<'a> {
     fn get(self, position: usize) -> Key<'a> {
         match self {
             Self::Integers(all) => Key::Number(all[position] as u64),
-            Self::Numbers(all) => Key::Number(order::key(all, position)),
+            Self::Numbers(all) => Key::Number(ranking::key(all, position)),
             Self::Strings(all) => Key::Text(all.get(position)),
         }
     }

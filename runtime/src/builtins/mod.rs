@@ -32,11 +32,14 @@ mod fft;
 mod join;
 mod lookup;
 mod maps;
+mod masks;
 mod matrix;
 mod optional;
 mod order;
 mod pace;
+mod radix;
 mod random;
+mod ranking;
 mod registered;
 #[allow(unsafe_code)]
 mod rows;
@@ -66,6 +69,7 @@ const FAMILIES: &[Table] = &[
     optional::TABLE,
     combine::TABLE,
     order::TABLE,
+    masks::TABLE,
     boxes::TABLE,
     trees::TABLE,
     coupling::TABLE,
@@ -110,23 +114,25 @@ impl Builtin {
 
     /// Calls it outside any run.
     pub fn call(&self, inputs: Vec<Value>, ints: &[i64]) -> Result<Vec<Value>> {
-        self.run(inputs, ints, &RunOptions::default(), None)
+        Ok(self.run(inputs, ints, &RunOptions::default(), None)?.0)
     }
 
+    /// Gives the results, and the most rows that it had for threads to share.
     pub(crate) fn run(
         &self,
         inputs: Vec<Value>,
         ints: &[i64],
         options: &RunOptions,
         model: Option<(&User, &Threads)>,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<(Vec<Value>, usize)> {
         let ((user, threads), poll) = (model.unzip(), || options.poll());
         let (inputs, pace, turns) = (inputs.into_iter(), Pace::new(&poll), &self.turns);
-        let args = &mut Args { inputs, ints, pace, user, turns, options, threads };
-        match &self.body {
+        let args = &mut Args { inputs, ints, pace, user, turns, options, threads, tasks: 1 };
+        let results = match &self.body {
             Body::Own(function) => function(args),
             Body::Registered(registered) => registered.call(args),
-        }
+        }?;
+        Ok((results, args.tasks))
     }
 }
 
@@ -144,6 +150,12 @@ fn unknown(name: &str) -> Error {
 /// Calls the builtin of that name.
 pub fn call(name: &str, inputs: Vec<Value>, ints: &[i64]) -> Result<Vec<Value>> {
     Builtin::named(name)?.call(inputs, ints)
+}
+
+/// Whether the one result of the builtin of that name is sure to have its first input's dtype and shape.
+#[doc(hidden)]
+pub fn keeps_the_type(name: &str) -> bool {
+    combine::TABLE.iter().any(|(own, _)| *own == name)
 }
 
 /// The integer that stands for an element type among a builtin's arguments.

@@ -5,6 +5,9 @@ use crate::Result;
 /// A fraction of a millisecond, where a step is about one element's work.
 const STEPS_PER_POLL: usize = 1 << 16;
 
+/// A plain pass over elements counts its steps after this many.
+pub(super) const STRETCH: usize = 1 << 14;
+
 /// Counts a builtin's steps on one thread, and now and then asks whether the run is to stop.
 pub struct Pace<'a> {
     poll: &'a dyn Fn() -> Result<()>,

@@ -60,6 +60,7 @@ impl Args<'_> {
         if count == 0 {
             return Ok(());
         }
+        self.tasks = self.tasks.max(count);
         let steps = count.saturating_mul(steps_per_row);
         let (options, threads) = (self.options, self.threads);
         let threads = threads.map_or(1, |threads| threads.count_for(count as i64, steps as u64));

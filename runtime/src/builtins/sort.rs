@@ -1,4 +1,4 @@
-//! A sort that can be stopped.
+//! A sort by comparisons that can be stopped.
 //!
 //! The standard library's cannot. So a long slice is first partitioned, as by quicksort, into
 //! pieces that each take a few milliseconds, and the library sorts those.
@@ -13,56 +13,46 @@ const MAX_PIECE_STEPS: usize = 1 << 17;
 /// A pivot is chosen among this many elements.
 const SAMPLES: usize = 63;
 
-/// Puts the least `count` elements first, in order. No two may be equal, so that the result does
-/// not depend on the pivots. A comparison takes up to `cost` steps.
-pub(super) fn sort_first<T: Copy>(
-    mut items: &mut [T],
-    mut count: usize,
+/// It is not generic, as each copy of the library's sort takes many kilobytes.
+type Compare<'a> = &'a dyn Fn(i64, i64) -> Ordering;
+
+/// Orders positions by `compare`, and equal ones by themselves, so that the result does not depend
+/// on the pivots. A comparison takes up to `cost` steps.
+pub(super) fn sort_positions(
+    mut positions: &mut [i64],
     cost: usize,
     pace: &mut Pace<'_>,
-    compare: &impl Fn(&T, &T) -> Ordering,
+    compare: Compare<'_>,
 ) -> Result<()> {
-    while count > 0 && items.len() > (MAX_PIECE_STEPS / cost.max(1)).max(SAMPLES) {
-        let pivot = choose_pivot(items, count, compare);
+    while positions.len() > (MAX_PIECE_STEPS / cost.max(1)).max(SAMPLES) {
+        let pivot = choose_pivot(positions, compare);
         let mut boundary = 0;
-        for at in 0..items.len() {
+        for at in 0..positions.len() {
             // This has no branch on the comparison, which no processor could predict.
-            let is_less = compare(&items[at], &pivot).is_lt();
-            items.swap(at, boundary);
+            let is_less = compare(positions[at], pivot).then(positions[at].cmp(&pivot)).is_lt();
+            positions.swap(at, boundary);
             boundary += usize::from(is_less);
             pace.advance(cost)?;
         }
-        let (less, rest) = items.split_at_mut(boundary);
-        sort_first(less, count.min(boundary), cost, pace, compare)?;
-        (items, count) = (rest, count.saturating_sub(boundary));
+        let (less, rest) = positions.split_at_mut(boundary);
+        sort_positions(less, cost, pace, compare)?;
+        positions = rest;
     }
-    if count > 0 {
-        if count < items.len() {
-            items.select_nth_unstable_by(count - 1, compare);
-        }
-        items[..count].sort_unstable_by(compare);
-    }
-    pace.advance(items.len() * cost)
+    sort_piece(positions, compare);
+    pace.advance(positions.len() * cost)
 }
 
-/// Orders positions by `compare`, and equal ones by themselves. It is not generic, as each copy of
-/// the sort takes many kilobytes.
-pub(super) fn sort_positions(
-    positions: &mut [i64],
-    cost: usize,
-    pace: &mut Pace<'_>,
-    compare: &dyn Fn(i64, i64) -> Ordering,
-) -> Result<()> {
-    sort_first(positions, positions.len(), cost, pace, &|&a, &b| compare(a, b).then(a.cmp(&b)))
+fn sort_piece(positions: &mut [i64], compare: Compare<'_>) {
+    positions.sort_unstable_by(|&a, &b| compare(a, b).then(a.cmp(&b)));
 }
 
-/// About the median, or something just past the first `count` if those are fewer than half. The
-/// samples are random, so that no input makes them bad.
-fn choose_pivot<T: Copy>(items: &[T], count: usize, compare: &impl Fn(&T, &T) -> Ordering) -> T {
-    let (random, stride) = (RandomState::new(), items.len() / SAMPLES);
-    let mut samples: [T; SAMPLES] =
-        std::array::from_fn(|n| items[n * stride + random.hash_one(n) as usize % stride]);
-    *samples.select_nth_unstable_by((count / stride + 3).min(SAMPLES / 2), compare).1
+/// About the median. The samples are random, so that no input makes them bad.
+fn choose_pivot(positions: &[i64], compare: Compare<'_>) -> i64 {
+    let (random, stride) = (RandomState::new(), positions.len() / SAMPLES);
+    let mut samples: [i64; SAMPLES] =
+        std::array::from_fn(|n| positions[n * stride + random.hash_one(n) as usize % stride]);
+    sort_piece(&mut samples, compare);
+    samples[SAMPLES / 2]
 }
 
 #[cfg(test)]
@@ -70,15 +60,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_first_elements_are_in_order_however_small_the_pieces() {
+    fn positions_are_in_order_however_small_the_pieces() {
         let mut random = fastrand::Rng::with_seed(0);
-        for (length, count) in [(0, 0), (64, 64), (5000, 1), (5000, 700), (5000, 5000)] {
+        for length in [0, 64, 5000] {
             for cost in [1, 1000, MAX_PIECE_STEPS * 2] {
-                let mut items: Vec<usize> = (0..length).collect();
-                random.shuffle(&mut items);
-                sort_first(&mut items, count, cost, &mut Pace::new(&|| Ok(())), &usize::cmp)
-                    .unwrap();
-                assert!(items[..count].iter().copied().eq(0..count));
+                let mut positions: Vec<i64> = (0..length).collect();
+                random.shuffle(&mut positions);
+                let by_tens = |a: i64, b: i64| (a / 10).cmp(&(b / 10));
+                sort_positions(&mut positions, cost, &mut Pace::new(&|| Ok(())), &by_tens).unwrap();
+                assert!(positions.into_iter().eq(0..length));
             }
         }
     }

@@ -74,6 +74,7 @@ pub enum IntOp {
 
 impl IntOp {
     /// The result, or `None` on overflow.
+    #[inline]
     pub fn apply(self, a: i128, b: i128) -> Option<i128> {
         Some(match self {
             IntOp::Add => a.checked_add(b)?,

@@ -203,9 +203,22 @@ impl Tensor {
         self.bytes_mut_for(None)
     }
 
+    /// Whether it is small, and its storage would be freed with it.
+    pub(crate) fn is_worth_recycling(&mut self) -> bool {
+        // The count is read first, as the test that also orders the other holders' reads is slow.
+        self.storage.is_small_block()
+            && self.is_sole_owner()
+            && Arc::get_mut(&mut self.storage).is_some()
+    }
+
+    /// Whether its elements can be changed without a copy.
+    pub(crate) fn is_sole_owner(&self) -> bool {
+        Arc::strong_count(&self.storage) == 1 && self.storage.is_writable()
+    }
+
     /// As [`Tensor::bytes_mut`]; a copy is [`Tensor::pooled`].
     pub(crate) fn bytes_mut_for(&mut self, user: Option<&User>) -> Result<&mut [u8]> {
-        if Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).is_none() {
+        if !self.is_sole_owner() {
             let mut copy = Storage::pooled(self.bytes().len(), user, false)?;
             copy.bytes_mut().unwrap_or_default().copy_from_slice(self.bytes());
             self.storage = Arc::new(copy);

@@ -85,13 +85,22 @@ impl Storage {
         unsafe { std::slice::from_raw_parts(self.start(), self.len) }
     }
 
+    /// Whether it is a block of its own that no pool would keep.
+    pub(super) fn is_small_block(&self) -> bool {
+        matches!(self.owner, Owner::Pooled { poison_on_drop: false, .. }) && self.len < POOLED_FROM
+    }
+
     pub(super) fn is_shared(&self) -> bool {
         matches!(self.owner, Owner::Shared { .. })
     }
 
-    /// `None` if the bytes belong to somebody else.
+    /// False if the bytes belong to somebody else.
+    pub(super) fn is_writable(&self) -> bool {
+        !matches!(self.owner, Owner::Shared { .. } | Owner::Growing { .. })
+    }
+
     pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        if matches!(self.owner, Owner::Shared { .. } | Owner::Growing { .. }) {
+        if !self.is_writable() {
             return None;
         }
         // SAFETY: as in `bytes`, and nothing but this storage reaches the owner.

@@ -5,7 +5,10 @@ use crate::memory::Block;
 use crate::memory::reuse::{MAX_PRIVATE_SEGMENT, Segment, User};
 use crate::program::{Argument, Buffer, Int, Obj, Program};
 use crate::tensor::Shape;
-use crate::{Result, Tensor, Value};
+use crate::{DType, Result, Tensor, Value};
+
+const SPARE_TENSORS: usize = 8;
+const EMPTY: Object = Object::Value(Value::None);
 
 enum Object {
     Value(Value),
@@ -17,6 +20,10 @@ pub(crate) struct Frame {
     objects: Vec<Object>,
     /// Small arena segments that are not in use. There are never more than were once live together.
     spare_segments: Vec<Block>,
+    /// Small tensors that the run is done with. The next trip of a loop needs the same again.
+    spare_tensors: [Object; SPARE_TENSORS],
+    /// The one that was put there last.
+    next_spare: usize,
     small_scratch: Option<Block>,
     /// It takes the small one's place until the run ends.
     large_scratch: Option<Segment>,
@@ -32,6 +39,8 @@ impl Frame {
             ints: program.ints.iter().map(|literal| literal.unwrap_or(0).into()).collect(),
             objects: program.objects.iter().map(initial).collect(),
             spare_segments: Vec::new(),
+            spare_tensors: [EMPTY; SPARE_TENSORS],
+            next_spare: 0,
             small_scratch: None,
             large_scratch: None,
             user: user.clone(),
@@ -80,15 +89,70 @@ impl Frame {
         self.value(register).as_tensor()
     }
 
+    #[inline]
     pub(super) fn take(&mut self, argument: Argument) -> Value {
         match argument {
             Argument::Share(register) => self.value(register).clone(),
-            Argument::Move(register) => self.replace(register.index(), Object::Value(Value::None)),
+            Argument::Move(register) => match &mut self.objects[register.index()] {
+                Object::Value(value) => std::mem::take(value),
+                Object::Segment(_) => self.replace(register.index(), EMPTY),
+            },
         }
     }
 
     pub(super) fn set(&mut self, register: Obj, value: Value) {
-        self.replace(register.index(), Object::Value(value));
+        self.free(register);
+        self.objects[register.index()] = Object::Value(value);
+    }
+
+    /// Empties a register. Objects are large, so here and below they are swapped where they lie: a
+    /// copy on the stack would have to wait for the stores that made it.
+    pub(super) fn free(&mut self, register: Obj) {
+        let object = &mut self.objects[register.index()];
+        match object {
+            Object::Value(Value::None) => return,
+            Object::Value(Value::Tensor(tensor)) => {
+                if tensor.is_worth_recycling() {
+                    self.next_spare = (self.next_spare + 1) % SPARE_TENSORS;
+                    std::mem::swap(object, &mut self.spare_tensors[self.next_spare]);
+                }
+            }
+            Object::Value(_) => {}
+            Object::Segment(_) => return drop(self.replace(register.index(), EMPTY)),
+        }
+        *object = EMPTY;
+    }
+
+    pub(super) fn assign(&mut self, register: Obj, source: Argument) {
+        match source {
+            Argument::Move(source) if source != register => {
+                self.free(register);
+                self.objects.swap(register.index(), source.index());
+            }
+            _ => {
+                let value = self.take(source);
+                self.set(register, value);
+            }
+        }
+    }
+
+    /// Puts a tensor with arbitrary contents in `register`.
+    pub(super) fn allocate(&mut self, register: Obj, dtype: DType, dims: &[Int]) -> Result<()> {
+        self.free(register);
+        let sizes = dims.iter().map(|dim| self.ints[dim.index()]);
+        let is_alike = |spare: &&mut Object| {
+            matches!(spare, Object::Value(Value::Tensor(own))
+                if own.dtype() == dtype && own.shape().iter().map(|&n| n as i128).eq(sizes.clone()))
+        };
+        match self.spare_tensors.iter_mut().find(is_alike) {
+            Some(spare) => std::mem::swap(spare, &mut self.objects[register.index()]),
+            None => {
+                let tensor =
+                    Tensor::pooled(dtype, &self.shape(dims)?, Some(&self.user), self.poisons)?;
+                self.set(register, tensor.into());
+            }
+        }
+        Ok(())
     }
 
     fn replace(&mut self, index: usize, object: Object) -> Value {
@@ -104,6 +168,7 @@ impl Frame {
         }
     }
 
+    #[inline]
     pub(super) fn address(&self, buffer: Buffer) -> Result<*mut u8> {
         let start = match &self.objects[buffer.object.index()] {
             Object::Value(value) => value.as_tensor()?.address(),
@@ -156,9 +221,10 @@ impl Frame {
     /// Lets go of everything that a run, finished or failed, left in the registers.
     pub(super) fn clear(&mut self, program: &Program) {
         self.release_large_scratch();
+        self.spare_tensors.fill_with(|| EMPTY);
         for (index, constant) in program.objects.iter().enumerate() {
             if constant.is_none() && !matches!(self.objects[index], Object::Value(Value::None)) {
-                self.replace(index, Object::Value(Value::None));
+                self.replace(index, EMPTY);
             }
         }
     }

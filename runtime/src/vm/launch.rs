@@ -94,6 +94,7 @@ impl Run<'_> {
                 self.profile.push(LaunchRecord {
                     types: launch.types.clone(),
                     sizes: sizes.to_vec(),
+                    tasks: tasks.count as u64,
                     flops: self.frame.estimate(launch.flops),
                     bytes: self.frame.estimate(launch.bytes),
                     spans: spans.into_iter().filter_map(|span| span.into_inner().ok()?).collect(),
@@ -129,6 +130,7 @@ impl Run<'_> {
             source: self.executable.program.source(step).to_owned(),
             types: String::new(),
             sizes: Vec::new(),
+            tasks: 1,
             flops: 0,
             bytes: 0,
             start,

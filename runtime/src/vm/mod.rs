@@ -170,19 +170,12 @@ impl Run<'_> {
                 }
             }
             Instr::Arena { dst, bytes } => frame.take_segment(dst, frame.size(bytes)?)?,
-            Instr::Alloc { dst, dtype, ref dims } => {
-                let (user, poisons) =
-                    (Some(&self.executable.user), self.executable.program.poisons);
-                frame.set(dst, Tensor::pooled(dtype, &frame.shape(dims)?, user, poisons)?.into());
-            }
+            Instr::Alloc { dst, dtype, ref dims } => frame.allocate(dst, dtype, dims)?,
             Instr::Reshape { dst, src, ref dims } => {
                 frame.set(dst, frame.tensor(src)?.reshaped(&frame.shape(dims)?)?.into());
             }
-            Instr::Assign { dst, src } => {
-                let value = frame.take(src);
-                frame.set(dst, value);
-            }
-            Instr::Free(register) => frame.set(register, Value::None),
+            Instr::Assign { dst, src } => frame.assign(dst, src),
+            Instr::Free(register) => frame.free(register),
             Instr::Poison { buffer, bytes } => {
                 let (start, bytes) = (frame.address(buffer)?, frame.size(bytes)?);
                 // SAFETY: the program is trusted to write only within its own dead buffers.
@@ -204,14 +197,17 @@ impl Run<'_> {
     fn call(&mut self, step: usize, call: &Call) -> Result<()> {
         self.options.poll()?;
         let builtin = self.executable.builtins[step].as_ref().expect("every call was linked");
-        let ints = call.ints.iter().map(|&register| self.frame.int64(register));
-        let ints = ints.collect::<Result<SmallVec<[i64; 8]>>>()?;
+        let mut ints = SmallVec::<[i64; 8]>::new();
+        for &register in &call.ints {
+            ints.push(self.frame.int64(register)?);
+        }
         let inputs = call.inputs.iter().map(|&input| self.frame.take(input)).collect();
         let times = self.profile_start.map(|origin| (origin, Instant::now()));
         let model = (&self.executable.user, &self.executable.threads);
-        let results = builtin.run(inputs, &ints, self.options, Some(model))?;
+        let (results, tasks) = builtin.run(inputs, &ints, self.options, Some(model))?;
         if let Some((origin, began)) = times {
-            self.profile.push(self.record(step, &call.builtin, origin, began));
+            let record = self.record(step, &call.builtin, origin, began);
+            self.profile.push(LaunchRecord { tasks: tasks as u64, ..record });
         }
         if let [Value::Sequence(tensors)] = &results[..] {
             self.executable.user.note_sequence(tensors.len());

@@ -49,6 +49,8 @@ pub(super) struct Row {
     pub types: String,
     pub sources: Vec<String>,
     pub count: usize,
+    /// The mean number in a launch.
+    pub tasks: f64,
     pub ms: f64,
     pub flops: u64,
     pub bytes: u64,
@@ -115,6 +117,7 @@ impl Samples {
             let (mut sources, mut worked, mut elapsed) = (IndexSet::new(), 0.0, 0.0);
             for launch in launches {
                 row.ms += milliseconds(statistic.of(&mut launch.times));
+                row.tasks += launch.first.tasks as f64 / row.count as f64;
                 row.flops = row.flops.saturating_add(launch.first.flops);
                 row.bytes = row.bytes.saturating_add(launch.first.bytes);
                 worked += milliseconds(Statistic::Median.of(&mut launch.busy));
