@@ -68,6 +68,16 @@ def erf_tangent(x: float) -> float:
     return math.erf(x) / math.sqrt(math.erfc(x) * (1 + math.erf(x)))
 
 
+def scaled_erfc(t: float) -> float:
+    x = mpmath.mpf(2 / t - 2)
+    return float(mpmath.erfc(x) * mpmath.exp(x * x) / t)
+
+
+def lgamma_without_zeros(u: float) -> float:
+    x = mpmath.mpf(u) + 1.5
+    return float(mpmath.loggamma(x) / ((x - 1) * (x - 2)))
+
+
 FITS = [
     Fit(
         "EXP_HALF",
@@ -143,6 +153,51 @@ FITS = [
         single=False,
         first=1.0,
     ),
+    Fit(
+        "SHORT_EXP2",
+        "`2^r`, in `r`",
+        lambda r: math.pow(2, r),
+        lambda r: math.pow(2, -r),
+        (-0.5, 0.5),
+        terms=6,
+        first=1.0,
+    ),
+    Fit(
+        "ATAN",
+        "`(atan(x) - x) / x^3`, in `x^2`",
+        lambda x: float((mpmath.atan(x) - x) / mpmath.mpf(x) ** 3),
+        lambda x: x**3 / math.atan(x),
+        (0, 1),
+        terms=8,
+        step=2,
+    ),
+    Fit(
+        "ASIN",
+        "`(asin(x) - x) / x^3`, in `x^2`",
+        lambda x: float((mpmath.asin(x) - x) / mpmath.mpf(x) ** 3),
+        lambda x: x**3 / math.asin(x),
+        (0, 0.5),
+        terms=5,
+        step=2,
+    ),
+    Fit(
+        "ERFC",
+        "`erfc(x) * exp(x^2) / t`, in `t`, which is `2 / (x + 2)`",
+        scaled_erfc,
+        lambda t: 1 / scaled_erfc(t),
+        (2 / 13, 1),
+        terms=12,
+        single=False,
+    ),
+    Fit(
+        "LGAMMA",
+        "`lgamma(x) / ((x - 1) * (x - 2))`, in `x - 1.5`",
+        lgamma_without_zeros,
+        lambda u: 1 / lgamma_without_zeros(u),
+        (-0.625, 0.625),
+        terms=12,
+        single=False,
+    ),
 ]
 
 
@@ -158,6 +213,7 @@ def turn_pieces() -> list[float]:
 
 
 def main() -> None:
+    mpmath.mp.dps = 40
     print("//! Made by `scripts/fit_polynomials.py`. Coefficients start at the constant term.")
     print('\n#![allow(clippy::approx_constant, reason = "a fit may land near a named number")]')
     for fit in FITS:

@@ -1,21 +1,31 @@
-//! Functions of an `f32` with no branch and no table. They hold with or without fused multiply-add.
+//! Exponentials and logarithms of an `f32`, and the curves that are made like them.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 use tensmith_ir::{DType, Scalar};
 
-use super::coefficients::{ERF, EXP_HALF, EXPM1, LOG1P, SINE, TANH, TURNS_PER_RADIAN};
+use super::coefficients::{ERF, EXP_HALF, EXPM1, LOG1P, SHORT_EXP2, TANH};
 
 /// The leading bits of `ln 2`: few enough that its product with an exponent is exact.
 const LN_2_HIGH: f64 = 45_426.0 / 65_536.0;
 const LN_2_LOW: f64 = LN_2 - LN_2_HIGH;
 /// Adding this rounds a small `f32` to an integer, which is left in the low bits.
-const ROUNDER: f64 = (3 << 22) as f64;
+pub(super) const ROUNDER: f64 = (3 << 22) as f64;
 
 /// Horner's rule. The constant term is first.
 pub(super) fn polynomial<'s>(coefficients: &[f64], x: Scalar<'s>) -> Scalar<'s> {
     let terms = coefficients.iter().rev().map(|&coefficient| x.like(coefficient));
     terms.reduce(|sum, term| sum.mul_add(x, term)).unwrap_or_else(|| x.like(0.0))
+}
+
+/// Whether the sign's bit is set, as it is for negative zero.
+pub(super) fn is_negative(x: Scalar<'_>) -> Scalar<'_> {
+    x.bitcast(DType::I32).lt(0)
+}
+
+/// `size`, which is not negative, with the sign of `x`.
+pub(super) fn with_sign_of<'s>(x: Scalar<'s>, size: Scalar<'s>) -> Scalar<'s> {
+    (x.bitcast(DType::I32) & i64::from(i32::MIN) | size.bitcast(DType::I32)).bitcast(DType::F32)
 }
 
 /// Writes `x` as `n * stride * ln 2 + r`, and gives `2^(n + shift)` and `r`.
@@ -39,10 +49,24 @@ pub(super) fn exp(x: Scalar<'_>) -> Scalar<'_> {
     root * root
 }
 
+/// `exp(x)` for an `x` of at most 0, as a softmax takes it, in fewer steps than [`exp`]. Its error is a
+/// few ulps of 1 and not of the result, and what would be subnormal is mostly 0.
+pub(crate) fn exp_of_distance(x: Scalar<'_>) -> Scalar<'_> {
+    let (x, rounder) = (x.max(-127.0 * LN_2), ROUNDER + 127.0);
+    let biased = x.mul_add(LOG2_E, rounder);
+    let scale = (biased.bitcast(DType::I32) << 23).bitcast(DType::F32);
+    polynomial(SHORT_EXP2, x.mul_add(LOG2_E, rounder - biased)) * scale
+}
+
+/// Writes `exp(x) * 2^shift` as `scale * (1 + reduced)`, and gives those two.
+pub(super) fn scaled_exp(x: Scalar<'_>, shift: f64) -> (Scalar<'_>, Scalar<'_>) {
+    let (scale, r) = reduce_by_ln2(x, 1.0, shift);
+    (scale, (r * r).mul_add(polynomial(EXPM1, r), r))
+}
+
 pub(super) fn expm1(x: Scalar<'_>) -> Scalar<'_> {
     // The whole scale would overflow before the result does.
-    let (half_scale, r) = reduce_by_ln2(x.max(-18.0).min(89.0), 1.0, -1.0);
-    let reduced = (r * r).mul_add(polynomial(EXPM1, r), r);
+    let (half_scale, reduced) = scaled_exp(x.max(-18.0).min(89.0), -1.0);
     let half = half_scale.mul_add(reduced, half_scale - 0.5);
     x.abs().lt(1e-8).select(x, half + half)
 }
@@ -97,27 +121,4 @@ pub(super) fn tanh(x: Scalar<'_>) -> Scalar<'_> {
 
 pub(super) fn erf(x: Scalar<'_>) -> Scalar<'_> {
     s_curve(ERF, x)
-}
-
-/// An angle as an `f64` number of turns from about -1/2 to 1/2. Whole turns are dropped from exact
-/// partial products, so it is right for the largest `f32` too.
-fn turns(radians: Scalar<'_>) -> Scalar<'_> {
-    let x = radians.cast(DType::F64);
-    let (first, pieces) = (x * TURNS_PER_RADIAN[0], &TURNS_PER_RADIAN[1..]);
-    pieces.iter().fold(first, |sum, &piece| x.mul_add(piece, sum - sum.round()))
-}
-
-/// The sine of at most a quarter turn either way.
-fn sine_of_turns(t: Scalar<'_>) -> Scalar<'_> {
-    (polynomial(SINE, t * t) * t).cast(DType::F32)
-}
-
-pub(super) fn sin(x: Scalar<'_>) -> Scalar<'_> {
-    let t = turns(x);
-    let mirrored = t.lt(0.0).select(t.like(-0.5), 0.5) - t;
-    x.eq(0.0).select(x, sine_of_turns(t.abs().le(0.25).select(t, mirrored)))
-}
-
-pub(super) fn cos(x: Scalar<'_>) -> Scalar<'_> {
-    sine_of_turns(0.25 - turns(x).abs())
 }

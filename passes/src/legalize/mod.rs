@@ -1,17 +1,24 @@
 //! Expands what a processor has no instruction for into plain arithmetic, which vectorises.
 //!
+//! The functions have no branch and no table, and hold with or without fused multiply-add.
 //! `docs/numerics.md` gives the error of each expansion.
 
+mod angles;
 mod casts;
+mod codes;
 mod coefficients;
 mod functions;
+mod hyperbolic;
 mod power;
+mod special;
 #[cfg(test)]
 mod tests;
 
 use tensmith_ir::fused::Stage;
 use tensmith_ir::scalar::{BinaryOp, Body, Inst, InstId, UnaryOp};
 use tensmith_ir::{DType, Expr, Result, Scalar, Scope, Sym, Target};
+
+pub(crate) use functions::exp_of_distance;
 
 /// The stages with each of their formulas legalised.
 pub(crate) fn legalize_stages(stages: &[Stage], target: &Target) -> Result<Vec<Stage>> {
@@ -93,7 +100,9 @@ fn expand<'s>(
     target: &Target,
 ) -> Option<Scalar<'s>> {
     if let Inst::Cast(a) = *inst {
-        return Some(casts::cast(scope.scalar(a), dtype, target));
+        let a = scope.scalar(a);
+        let short_cut = if dtype == DType::F32 { codes::widen(a) } else { codes::narrow(a, dtype) };
+        return Some(short_cut.unwrap_or_else(|| casts::cast(a, dtype, target)));
     }
     // The scope folds constants, and rounds them correctly.
     if inst.operands().into_iter().all(|id| scope.scalar(id).const_bits().is_some()) {
@@ -101,6 +110,12 @@ fn expand<'s>(
     }
     match *inst {
         Inst::Binary(BinaryOp::Pow, a, b) => power::power(scope.scalar(a), scope.scalar(b)),
+        Inst::Binary(BinaryOp::Atan2, y, x) if dtype == DType::F32 => {
+            Some(angles::atan2(scope.scalar(y), scope.scalar(x)))
+        }
+        Inst::Binary(BinaryOp::Rem, x, y) if dtype == DType::F32 => {
+            Some(special::remainder(scope.scalar(x), scope.scalar(y)))
+        }
         Inst::Unary(op, a) if dtype == DType::F32 => {
             let function = match op {
                 UnaryOp::Exp => functions::exp,
@@ -109,8 +124,19 @@ fn expand<'s>(
                 UnaryOp::Log1p => functions::log1p,
                 UnaryOp::Tanh => functions::tanh,
                 UnaryOp::Erf => functions::erf,
-                UnaryOp::Sin => functions::sin,
-                UnaryOp::Cos => functions::cos,
+                UnaryOp::Sin => angles::sin,
+                UnaryOp::Cos => angles::cos,
+                UnaryOp::Tan => angles::tan,
+                UnaryOp::Asin => angles::asin,
+                UnaryOp::Acos => angles::acos,
+                UnaryOp::Atan => angles::atan,
+                UnaryOp::Sinh => hyperbolic::sinh,
+                UnaryOp::Cosh => hyperbolic::cosh,
+                UnaryOp::Asinh => hyperbolic::asinh,
+                UnaryOp::Acosh => hyperbolic::acosh,
+                UnaryOp::Atanh => hyperbolic::atanh,
+                UnaryOp::Erfc => special::erfc,
+                UnaryOp::Lgamma => special::lgamma,
                 _ => return None,
             };
             Some(function(scope.scalar(a)))

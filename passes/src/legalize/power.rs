@@ -3,7 +3,7 @@
 use tensmith_ir::{DType, Scalar};
 
 use super::coefficients::{EXP2, LOG2};
-use super::functions::{exponent_and_mantissa, polynomial};
+use super::functions::{exponent_and_mantissa, is_negative, polynomial};
 
 /// Adding this rounds a small `f64` to an integer, and leaves that plus the exponent's bias in the
 /// low bits.
@@ -37,20 +37,29 @@ fn integer_power<'s>(base: Scalar<'s>, exponent: Scalar<'s>) -> Scalar<'s> {
     exponent.lt(0).select(base.abs().eq(1).select(power, 0), power)
 }
 
+/// The logarithm of `2^exponent * mantissa` in `f64`, for a mantissa within a factor `sqrt 2` of 1.
+pub(super) fn log2<'s>(exponent: Scalar<'s>, mantissa: Scalar<'s>) -> Scalar<'s> {
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    polynomial(LOG2, s * s).mul_add(s, exponent)
+}
+
+/// `2^x` in `f64`, with the digits and a little more than the range of an `f32`.
+pub(super) fn exp2(x: Scalar<'_>) -> Scalar<'_> {
+    let x = x.max(-200.0).min(200.0);
+    let biased = x + ROUNDER;
+    let scale = (biased.bitcast(DType::I64) << 52).bitcast(DType::F64);
+    polynomial(EXP2, x - (biased - ROUNDER)) * scale
+}
+
 /// `2^(y * log2 |x|)` in `f64`, since the product needs more bits than the result; then C's rules.
 fn float_power<'s>(x: Scalar<'s>, y: Scalar<'s>) -> Scalar<'s> {
     let (exponent, mantissa) = exponent_and_mantissa(x.abs());
-    let mantissa = mantissa.cast(DType::F64);
-    let s = (mantissa - 1.0) / (mantissa + 1.0);
-    let logarithm = polynomial(LOG2, s * s).mul_add(s, exponent.cast(DType::F64));
-    let product = (logarithm * y.cast(DType::F64)).max(-200.0).min(200.0);
-    let biased = product + ROUNDER;
-    let scale = (biased.bitcast(DType::I64) << 52).bitcast(DType::F64);
-    let magnitude = (polynomial(EXP2, product - (biased - ROUNDER)) * scale).cast(DType::F32);
+    let logarithm = log2(exponent.cast(DType::F64), mantissa.cast(DType::F64));
+    let magnitude = exp2(logarithm * y.cast(DType::F64)).cast(DType::F32);
     let magnitude = (y.ne(0.0) & x.abs().ne(1.0)).select(magnitude, 1.0);
 
     let (is_whole, half) = (y.trunc().eq(y), y * 0.5);
-    let is_negated = is_whole & half.trunc().ne(half) & x.bitcast(DType::I32).lt(0);
+    let is_negated = is_whole & half.trunc().ne(half) & is_negative(x);
     let is_complex = !is_whole & x.lt(0.0) & x.ne(f64::NEG_INFINITY);
     is_complex.select(x.like(f64::NAN), is_negated.select(-magnitude, magnitude))
 }

@@ -127,6 +127,17 @@ fn assert_function_errors(samples: u32) {
         (UnaryOp::Erf, -4.5, 4.5, 4.0),
         (UnaryOp::Sin, -100.0, 100.0, 1.0),
         (UnaryOp::Cos, -100.0, 100.0, 1.0),
+        (UnaryOp::Tan, -100.0, 100.0, 1.0),
+        (UnaryOp::Asin, -1.0, 1.0, 3.0),
+        (UnaryOp::Acos, -1.0, 1.0, 2.0),
+        (UnaryOp::Atan, -4.0, 4.0, 2.5),
+        (UnaryOp::Sinh, -3.0, 3.0, 3.0),
+        (UnaryOp::Cosh, -90.0, 90.0, 3.0),
+        (UnaryOp::Asinh, -3.0, 3.0, 3.0),
+        (UnaryOp::Acosh, 1.0, 3.0, 3.0),
+        (UnaryOp::Atanh, -1.0, 1.0, 3.0),
+        (UnaryOp::Erfc, -3.0, 11.0, 1.0),
+        (UnaryOp::Lgamma, -9.0, 9.0, 1.0),
     ] {
         for target in [FUSED, UNFUSED] {
             let formula = Formula::new(target, DType::F32, |x, _| x.unary(op));
@@ -138,7 +149,12 @@ fn assert_function_errors(samples: u32) {
             let mut worst = 0.0_f64;
             for x in hard.chain(all_magnitudes(samples)).chain(between(low, high, samples)) {
                 let exact = f64::from_bits(eval::unary(op, DType::F64, f64::from(x).to_bits()));
-                let error = ulps(formula.at(x, 0.0), exact);
+                let found = formula.at(x, 0.0);
+                // Between negative integers it has zeros, near which its error is an absolute one.
+                let error = match op == UnaryOp::Lgamma && x < 0.0 && exact.abs() < 0.5 {
+                    true => (f64::from(found) - exact).abs() * 2_f64.powi(24),
+                    false => ulps(found, exact),
+                };
                 assert!(error <= limit, "{op:?}({x:e}) is off by {error} ulps on {target}");
                 worst = worst.max(error);
             }
@@ -184,6 +200,20 @@ fn the_exponential_of_a_masked_score_is_the_square_of_an_exact_zero() {
 }
 
 #[test]
+fn the_weights_of_a_softmax_are_within_a_few_ulps_of_the_largest() {
+    for target in [FUSED, UNFUSED] {
+        let formula = Formula::new(target, DType::F32, |x, _| exp_of_distance(x));
+        for x in between(-100.0, 0.0, SAMPLES / 4).chain(between(-2.0, 0.0, SAMPLES / 4)) {
+            let (found, exact) = (f64::from(formula.at(x, 0.0)), f64::from(x).exp());
+            let limit = exact * (2.5e-7 - 8e-8 * f64::from(x)) + 1e-38;
+            assert!((found - exact).abs() <= limit, "exp({x}) is {found:e}");
+        }
+        assert_eq!([0.0, -1e4, f32::NEG_INFINITY].map(|x| formula.at(x, 0.0)), [1.0, 0.0, 0.0]);
+        assert!(formula.at(f32::NAN, 0.0).is_nan());
+    }
+}
+
+#[test]
 fn float_powers_follow_c() {
     let exact = |x: f32, y: f32| f64::from(x).powf(y.into());
     for target in [FUSED, UNFUSED] {
@@ -201,6 +231,43 @@ fn float_powers_follow_c() {
         let formula = Formula::new(FUSED, DType::F32, |x, _| x.pow(y));
         for x in specials().chain(all_magnitudes(2000)) {
             assert!(ulps(formula.at(x, 0.0), exact(x, y as f32)) <= limit, "pow({x:e}, {y})");
+        }
+    }
+}
+
+/// Every pair of special numbers, and pairs of any sizes and of similar ones.
+fn pairs() -> impl Iterator<Item = (f32, f32)> {
+    let others =
+        || all_magnitudes(SAMPLES / 8).map(|x| f32::from_bits(x.to_bits().rotate_left(11)));
+    let special = specials().flat_map(|x| specials().map(move |y| (x, y)));
+    let similar = between(-9.0, 9.0, SAMPLES / 8).zip(others().map(|y| y % 3.0));
+    special.chain(all_magnitudes(SAMPLES / 8).zip(others())).chain(similar)
+}
+
+#[test]
+fn angles_of_points_follow_c() {
+    for target in [FUSED, UNFUSED] {
+        let formula = Formula::new(target, DType::F32, |y, x| y.binary(BinaryOp::Atan2, x));
+        assert_eq!(formula.count(|inst| matches!(inst, Inst::Binary(BinaryOp::Atan2, ..))), 0);
+        for (y, x) in pairs() {
+            let error = ulps(formula.at(y, x), f64::from(y).atan2(x.into()));
+            assert!(error <= 2.5, "atan2({y:e}, {x:e}) is off by {error} ulps");
+        }
+    }
+}
+
+#[test]
+fn remainders_are_exact() {
+    for target in [FUSED, UNFUSED] {
+        let assert_exact = |formula: &Formula, x: f32, y: f32| {
+            assert_eq!(ulps(formula.at(x, y), (x % y).into()), 0.0, "{x:e} % {y:e}");
+        };
+        let formula = Formula::new(target, DType::F32, |x, y| x % y);
+        assert_eq!(formula.count(|inst| matches!(inst, Inst::Binary(BinaryOp::Rem, ..))), 0);
+        pairs().for_each(|(x, y)| assert_exact(&formula, x, y));
+        for y in specials() {
+            let by_constant = Formula::new(target, DType::F32, |x, _| x % f64::from(y));
+            specials().chain(all_magnitudes(50)).for_each(|x| assert_exact(&by_constant, x, y));
         }
     }
 }
@@ -275,6 +342,29 @@ fn narrow_floats_widen_exactly_and_round_at_every_boundary() {
             [tie.wrapping_sub(1), tie, tie.wrapping_add(1)].map(u64::from)
         });
         assert_casts(UNFUSED, DType::F32, dtype, boundaries.chain([0x7fff_ffff, 0xffff_ffff]));
+    }
+}
+
+#[test]
+fn clamped_floats_become_codes_and_floats_again_as_by_any_cast() {
+    for (to, low, high) in
+        [(DType::U8, 0.0, 255.0), (DType::I8, -128.0, 127.0), (DType::I16, -7.0, 9.0)]
+    {
+        for (rounds, back) in [(true, to), (false, to), (true, DType::F32)] {
+            let formula = Formula::new(FUSED, DType::F32, |x, _| {
+                (if rounds { x.round() + 3.0 } else { x }).max(low).min(high).cast(to).cast(back)
+            });
+            assert_eq!(
+                formula.count(|inst| matches!(inst, Inst::Cast(_))),
+                usize::from(back == to)
+            );
+            for x in specials().chain(between(-300.0, 300.0, 2400)) {
+                let free = if rounds { x.round_ties_even() + 3.0 } else { x };
+                let clamped = DType::F32.encode(f64::from(free).clamp(low, high));
+                let expected = eval::cast(to, back, eval::cast(DType::F32, to, clamped));
+                assert_eq!(formula.bits(&[x.to_bits().into()]), expected, "{x} to {to} to {back}");
+            }
+        }
     }
 }
 
