@@ -227,7 +227,10 @@ impl<'c> Kernel<'_, 'c> {
         // Even a divisor proved positive is tested, since this may be ahead of the branch that
         // makes it so.
         let signed = !(is_at_least(dividend, 0) && is_at_least(divisor, 0));
-        let [mut quotient, mut remainder] = emit.divide(signed, a, b, literal(a, 1).into());
+        // LLVM would try to derive an unsigned quotient again inside loops. By a variable it may not,
+        // and then leaves their addresses unreduced, which can make a tile spill.
+        let is_opaque = signed || divisor.as_const().is_none();
+        let [mut quotient, mut remainder] = emit.divide(is_opaque, a, b, literal(a, 1).into());
         if signed {
             let signs_differ = emit.compare_zero(Int::SLT, emit.op(Op::Xor, remainder, b));
             let rounded_up = emit.op(Op::And, emit.compare_zero(Int::NE, remainder), signs_differ);

@@ -26,6 +26,9 @@ pub struct Packing {
     pub terms_per_lane: i64,
     /// Set if it is block weights. Its codes are then bits of `u32` words, which hold a lane's terms.
     pub codes: Option<PackedCodes>,
+    /// Whether the factor stays where it lies, and each task packs what it needs for itself. It is then
+    /// one load, perhaps converted.
+    pub is_in_place: bool,
 }
 
 /// **Unstable.** The codes of block weights. A contraction of them has two reduced axes: the blocks,
@@ -46,6 +49,22 @@ impl Compute {
             Inst::Binary(BinaryOp::Mul, left, right) => self.contraction().map(|_| (left, right)),
             _ => None,
         }
+    }
+
+    /// Whether the right factor is one load, perhaps converted, whose indices count the columns.
+    pub fn has_plain_right(&self) -> bool {
+        let (Some((_, right)), Some(record)) = (self.factors(), self.contraction()) else {
+            return false;
+        };
+        let (body, column) = (self.body(), symbols::axis(record.column));
+        let load =
+            body.load(if let Inst::Cast(narrow) = body.insts()[right].0 { narrow } else { right });
+        load.is_some_and(|load| {
+            let is_in_indices = |symbol: &Sym| load.indices.iter().any(|index| index.uses(*symbol));
+            let mut in_guard =
+                load.guard.symbols().iter().filter(|&&s| symbols::is_kernel_local(s));
+            is_in_indices(&column) && in_guard.all(is_in_indices)
+        })
     }
 
     /// Whether what is recorded is true of the body. `dims_of` gives an input's dims.
@@ -69,7 +88,9 @@ impl Compute {
         column + 1 == self.dims().len()
             && !self.dims()[column].is(1)
             && packing.width.min(packing.terms_per_lane) >= 1
+            && (!packing.is_in_place || (packing.terms_per_lane == 1 && self.has_plain_right()))
             && needed.all(|inst| match inst {
+                _ if packing.is_in_place => true,
                 _ if !inst.exprs().iter().any(|e| e.uses(axis)) => true,
                 Inst::Load { input, indices, guard } => {
                     guard.is_true() && packing.describes(axis, indices, &dims_of(*input))

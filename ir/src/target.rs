@@ -76,6 +76,15 @@ const X86_V2: &[&str] = &["sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"];
 const X86_V3: &[&str] = &["avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"];
 const X86_V4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
 
+/// The sizes of cache that are believed. A virtual machine may tell any, and a larger second level
+/// is shared by several cores.
+#[cfg(target_arch = "x86_64")]
+const L1_BYTES: std::ops::RangeInclusive<usize> = 16 << 10..=64 << 10;
+#[cfg(target_arch = "x86_64")]
+const L2_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=2 << 20;
+#[cfg(target_arch = "x86_64")]
+const ZEN_4_FAMILY: u8 = 25;
+
 /// The dot products that every target has, if not always as one instruction.
 const PAIR_SUMS: [DotProduct; 2] = [
     DotProduct {
@@ -164,13 +173,44 @@ impl Target {
         self
     }
 
-    /// The best target that this machine can run.
+    /// The best target that this machine can run, with this machine's own caches.
     pub fn host() -> Result<Self> {
         let best_first = Self::NAMES.iter().rev().filter(|&&name| name != "host");
-        best_first.flat_map(|name| Self::named(name)).find(Self::runs_here).ok_or_else(|| {
+        let best = best_first.flat_map(|name| Self::named(name)).find(Self::runs_here);
+        best.map(Self::with_this_cpu).ok_or_else(|| {
             Error::unsupported("this CPU is neither x86-64-v2 or newer, nor AArch64")
                 .with_remedy("compile and run the model on one that is")
         })
+    }
+
+    /// Replaces a common CPU's figures with those that this one tells.
+    #[cfg(target_arch = "x86_64")]
+    fn with_this_cpu(mut self) -> Self {
+        let cpu = raw_cpuid::CpuId::new();
+        for cache in cpu.get_cache_parameters().into_iter().flatten() {
+            let line_bytes = cache.coherency_line_size() * cache.physical_line_partitions();
+            let bytes = cache.associativity() * cache.sets() * line_bytes;
+            match (cache.level(), cache.cache_type()) {
+                (1, raw_cpuid::CacheType::Data) if L1_BYTES.contains(&bytes) => {
+                    self.l1_bytes = bytes
+                }
+                (2, _) if L2_BYTES.contains(&bytes) => self.l2_bytes = bytes,
+                _ => {}
+            }
+        }
+        // Zen 4 does the two halves of a 512-bit vector one after the other.
+        let is_amd = cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD");
+        let family = cpu.get_feature_info().map(|features| features.family_id());
+        if is_amd && family == Some(ZEN_4_FAMILY) && self.vector_bytes == 64 {
+            self.vector_units = 1;
+        }
+        self
+    }
+
+    /// An Arm core does not tell a program its caches.
+    #[cfg(not(target_arch = "x86_64"))]
+    fn with_this_cpu(self) -> Self {
+        self
     }
 
     /// **Unstable.** Whether this machine can run its code. The runtime asks the same of an

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tensmith_ir::fused::{Group, GroupTensor, Plan, Stage};
 use tensmith_ir::tir::{Code, Kernel};
-use tensmith_ir::{Builder, Expr, Op, Result, Target, Value};
+use tensmith_ir::{Builder, Expr, Op, Result, Target, Tensor, Value};
+use tensmith_ops::Conv;
 
 use crate::analysis::estimates::Estimates;
 use crate::pass::{Pass, Phase};
@@ -21,6 +22,18 @@ pub trait Backend: Send + Sync + 'static {
     /// Its own graph passes for a phase. They run after the pipeline's.
     fn passes(&self, _phase: Phase) -> Vec<Pass> {
         Vec::new()
+    }
+
+    /// Whether a convolution of dequantised bytes should multiply their codes, and not floats. `dims`
+    /// are its result's, and `filters` its constant codes. `recognize-quantized` asks.
+    fn convolves_codes(
+        &self,
+        _cx: &Context<'_>,
+        _conv: &Conv,
+        _dims: &[Expr],
+        _filters: &Tensor,
+    ) -> bool {
+        true
     }
 
     /// Its own definition of an operator with one result, if it has a better one. `lower-ops` asks.

@@ -58,7 +58,7 @@ fn entries<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Entry> {
         pass("tie-weights", operators::ties::run),
         pass("quantize-weights", operators::quantize_weights::run),
         pass("merge-siblings", operators::siblings::run),
-        pass("recognize-quantized", operators::quantized::run),
+        vec![Entry::Pass(with_backend("recognize-quantized", operators::quantized::run))],
         of_backend(Phase::Operators),
         // From here on no pass knows an operator by name.
         vec![Entry::Pass(with_backend("lower-ops", graph::lower::run))],

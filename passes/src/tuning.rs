@@ -39,6 +39,8 @@ tensmith_ir::word_enum! {
         ReducedVectors = "reduced-vectors",
         /// How many rows pass together through a chain's maps and reductions.
         StripRows = "strip-rows",
+        /// How many steps of a contraction's depth its tiles take at a time; 0 for all.
+        DepthPart = "depth-part",
     }
 }
 

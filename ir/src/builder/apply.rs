@@ -47,6 +47,7 @@ impl Builder {
 
         let is_old = |value: &Value| value.index() < first_value;
         if folds
+            && !op.stays_on_constants(self, inputs)
             && results.iter().zip(&known).all(|(value, known)| is_old(value) || known.is_whole())
         {
             let rebuilt = results.iter().zip(types).zip(known).map(|((value, ty), known)| {

@@ -23,6 +23,12 @@ pub trait Op: Attributes {
     /// code all come from here. It must refuse inputs that it cannot take, and give the same
     /// definition when it is called again on inputs of the same types.
     fn define(&self, b: &mut Builder, inputs: &[Value]) -> Result<Vec<Value>>;
+
+    /// Whether passes can do more with it than with its result, if that is a constant.
+    #[doc(hidden)]
+    fn stays_on_constants(&self, _b: &Builder, _inputs: &[Value]) -> bool {
+        false
+    }
 }
 
 /// An operator's name and attributes as plain data. [`op!`](crate::op) implements it.

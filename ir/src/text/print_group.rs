@@ -19,12 +19,15 @@ pub(super) fn lines(group: &Group, names: &[String]) -> Vec<String> {
 
 /// How a right factor is packed, with a blank in front; nothing if it is not.
 pub(super) fn packing(packing: Option<Packing>) -> String {
-    let Some(Packing { width, terms_per_lane, codes }) = packing else { return String::new() };
+    let Some(Packing { width, terms_per_lane, codes, is_in_place }) = packing else {
+        return String::new();
+    };
     let words = [
         Some(format!(" panels {width}")),
         (terms_per_lane > 1).then(|| format!(" by {terms_per_lane}")),
         codes.map(|codes| format!(" bits {}", codes.bits)),
         codes.filter(|codes| codes.is_signed).map(|_| " signed".to_owned()),
+        is_in_place.then(|| " in_place".to_owned()),
     ];
     words.into_iter().flatten().collect()
 }

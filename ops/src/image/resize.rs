@@ -83,8 +83,19 @@ pub fn resize(
         geometries.push(how.geometry(b, x, to)?);
     }
     geometries.retain(|axis| axis.to.whole_factor(b, axis.from) != Some(1));
-    // The last axis needs gathers, so it goes first, while an enlarged image is still small.
+    // The last axis needs gathers, so it is done while the image is smallest. One that is brought
+    // to a fixed size mostly shrinks.
+    let shrinks = |axis: &Geometry| match (axis.from.as_const(), axis.to.scale) {
+        (None, Scale::Constant(scale)) => scale < 1.0,
+        (None, _) if how.antialias || axis.to.size.as_const().is_some() => true,
+        _ => b.holds(axis.to.size.less(axis.from)),
+    };
     geometries.sort_by_key(|axis| std::cmp::Reverse(axis.to.axis));
+    if geometries.iter().all(shrinks) {
+        geometries.reverse();
+        // A batch that is given its size mostly has it already.
+        geometries.sort_by_key(|axis| axis.to.axis == 0 && axis.to.size.is(1));
+    }
     let mut y = match how.filter {
         Filter::Nearest => how.pick_nearest(b, x, &geometries)?,
         _ if geometries.is_empty() => x,

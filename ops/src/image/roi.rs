@@ -233,7 +233,7 @@ impl Regions {
 }
 
 /// The largest of some counts, or 0, as a size.
-pub(super) fn largest(b: &mut Builder, counts: Value) -> Result<Expr> {
+pub(crate) fn largest(b: &mut Builder, counts: Value) -> Result<Expr> {
     let most =
         b.reduce_unchecked(Reduction::Max, &[], &b.dims(counts)?, |k, _, r| k.load(counts, r))?;
     let most = b.compute_unchecked(&[], |k, _| k.load(most, &[]).max(0))?;

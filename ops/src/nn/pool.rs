@@ -4,10 +4,13 @@ use tensmith_ir::scalar::Inst;
 use tensmith_ir::{Builder, Expr, Op, Reduction, Result, Scalar, Scope, Value, arity, op};
 
 use crate::check::Takes;
-use crate::{Slide, flat_offset, map, per, power};
+use crate::{Slide, cast, flat_offset, map, per, power, replaced};
 
 /// A larger window skips its padding, so that its cost follows the image and not an attribute.
 const MAX_UNCLIPPED_TAPS: i64 = 4096;
+
+/// If an element is in this many windows along each axis, maxima are found one axis at a time.
+const MIN_OVERLAPS: i64 = 4;
 
 /// The windows over an image, however they are placed.
 pub(crate) struct Windows<'a> {
@@ -42,13 +45,25 @@ impl Windows<'_> {
         })
     }
 
+    /// The widened largest element of each window, found along one axis after another. Where large
+    /// windows overlap, that takes far fewer comparisons.
+    fn max_by_axes(&self, b: &mut Builder) -> Result<Value> {
+        (0..self.taps.len()).try_fold(self.image, |x, axis| {
+            let dims = replaced(&b.dims(x)?, 2 + axis, self.dims[2 + axis]);
+            b.reduce_unchecked(Reduction::Max, &dims, &self.taps[axis..=axis], |k, i, r| {
+                let (position, in_window) = (self.locate)(axis, i[2 + axis], r[0]);
+                let exists = position.within(k.dims(x)[2 + axis]).and(in_window);
+                or_lowest(exists, k.load_if(x, &replaced(i, 2 + axis, position), exists).widen())
+            })
+        })
+    }
+
     /// Each window's largest element and, if asked for, its first position in the image's plane.
     pub(crate) fn max(&self, b: &mut Builder, with_indices: bool) -> Result<Vec<Value>> {
         let (dtype, dims) = (b.dtype(self.image)?, b.dims(self.image)?);
         let largest = b.reduce_unchecked(Reduction::Max, &self.dims, &self.taps, |k, i, r| {
             let (element, exists, _) = self.tap(k, i, r);
-            let lowest = Inst::Const(Reduction::Max.identity(element.dtype()));
-            k.condition(exists).select(element, k.add(lowest, element.dtype()))
+            or_lowest(exists, element)
         })?;
         let mut results = vec![map(b, &[largest], |_, v| v[0].cast(dtype))?];
         if with_indices {
@@ -66,6 +81,11 @@ impl Windows<'_> {
         }
         Ok(results)
     }
+}
+
+fn or_lowest(exists: Expr, element: Scalar<'_>) -> Scalar<'_> {
+    let (k, dtype) = (element.scope(), element.dtype());
+    k.condition(exists).select(element, k.add(Inst::Const(Reduction::Max.identity(dtype)), dtype))
 }
 
 /// Declares a pool: the window's attributes, then its own, and what it gives for the windows.
@@ -125,7 +145,12 @@ pool! {
         /// its channel's row-major plane.
         with_indices: bool,
     }
-    fn(self, b, windows, _) {
+    fn(self, b, windows, slides) {
+        let is_wide = |slide: &Slide| slide.kernel.greater_eq(slide.stride * MIN_OVERLAPS).is_true();
+        if slides.len() > 1 && slides.iter().all(is_wide) && !self.with_indices {
+            let (largest, dtype) = (windows.max_by_axes(b)?, b.dtype(windows.image)?);
+            return Ok(vec![cast(b, largest, dtype)?]);
+        }
         windows.max(b, self.with_indices)
     }
 }

@@ -1,7 +1,9 @@
 //! Conversions between real numbers and codes, where `real = (code - zero_point) * scale`.
 
 use tensmith_ir::scalar::compute_type;
-use tensmith_ir::{Builder, DType, Expr, Op, Reduction, Result, Scalar, Scope, Value, op};
+use tensmith_ir::{
+    Builder, DType, Expr, Op, Reduction, Result, Scalar, Scope, TensorType, Value, op,
+};
 
 use crate::check::{Takes, dims_with_axis, equality, same_dims, single};
 use crate::{largest_finite, map, replaced};
@@ -92,6 +94,13 @@ impl Op for Dequantize {
             };
             (steps.cast(wide) * scale.load(k, i).cast(wide)).cast(self.to)
         })?])
+    }
+
+    /// A convolution can multiply the codes of its filters, however few they are.
+    fn stays_on_constants(&self, b: &Builder, inputs: &[Value]) -> bool {
+        let is_filter =
+            |ty: &TensorType| matches!(ty.dtype(), DType::U8 | DType::I8) && ty.dims().len() > 2;
+        b.tensor(inputs[0]).is_ok_and(is_filter)
     }
 }
 

@@ -219,5 +219,7 @@ fn line_sums(b: &mut Builder, matrix: Value, axis: usize, zero: Option<Value>) -
 }
 
 fn less_product(b: &mut Builder, total: Value, zero: Value, sums: Value) -> Result<Value> {
-    map(b, &[total, zero, sums], |_, v| v[0] - v[1].cast(DType::I32) * v[2])
+    // By itself, the product is known while compiling if its factors are.
+    let product = map(b, &[zero, sums], |_, v| v[0].cast(DType::I32) * v[1])?;
+    map(b, &[total, product], |_, v| v[0] - v[1])
 }

@@ -2,6 +2,7 @@
 
 use tensmith_ir::axes::Axis;
 use tensmith_ir::fused::Stage;
+use tensmith_ir::scalar::Body;
 use tensmith_ir::{Expr, Sym};
 
 use super::estimates::{Estimates, HUGE};
@@ -9,11 +10,11 @@ use super::estimates::{Estimates, HUGE};
 /// Over how many steps a stride is averaged, since an index may divide its axis.
 const SAMPLED_STEPS: i64 = 8;
 
-/// A formula of more instructions is bound by its arithmetic, however it reads.
-const MAX_COPY_INSTS: usize = 6;
+/// A transposing formula is written out for each lane. A longer one is bound by its arithmetic.
+const MAX_TRANSPOSING_INSTS: usize = 20;
 
 /// With shorter rows, several share a cache line, and reading across them wastes little.
-const MIN_TRANSPOSED_ROW: i64 = 16;
+const MIN_TRANSPOSED_ROW: i64 = 5;
 
 /// About how far `offset` moves for one step along `axis`; 0 if it does not use it.
 ///
@@ -44,13 +45,20 @@ pub(crate) fn is_consecutive(offset: Expr, axis: Sym) -> bool {
     step(offset, axis).is_some_and(|step| step.is(1))
 }
 
-/// If `stage` is a plain copy that reads across its input's rows, the position of the axis that
+/// Whether elements this far apart are best taken from whole vectors of so many `lanes`, and put
+/// into such.
+pub(crate) fn is_short_step(step: i64, lanes: i64) -> bool {
+    (2..=lanes / 2).contains(&step)
+}
+
+/// If `stage` is a short formula that reads across its input's rows, the position of the axis that
 /// goes along them. Neighbours on it share their cache lines.
 pub(crate) fn transposed_axis(stage: &Stage) -> Option<usize> {
     let is_copy = stage.reduce.is_none()
         && stage.unrolled.is_empty()
-        && stage.element.insts().len() <= MAX_COPY_INSTS;
+        && stage.element.insts().len() <= MAX_TRANSPOSING_INSTS;
     let (&(last, _), others) = stage.axes.split_last().filter(|_| is_copy)?;
+    let &(_, columns) = stage.axes.last()?;
     let is_long = |size: Expr| size.as_const().is_none_or(|size| size >= MIN_TRANSPOSED_ROW);
     stage.loads().find_map(|load| {
         let offset = load.indices[0];
@@ -58,6 +66,27 @@ pub(crate) fn transposed_axis(stage: &Stage) -> Option<usize> {
         let is_across =
             step(offset, last).is_some_and(|step| is_long(step) && step.bounds().max() != Some(1));
         let is_along = |&(axis, extent): &Axis| is_consecutive(offset, axis) && is_long(extent);
-        others.iter().position(is_along).filter(|_| is_across)
+        others
+            .iter()
+            .position(is_along)
+            .filter(|_| is_across && is_long(columns) && load.guard.is_true())
     })
+}
+
+/// Whether `stage`'s last axis is a few points that take turns in its output, and its loads allow
+/// vectors along the axis before it.
+pub(crate) fn is_interleaved(stage: &Stage, lanes: i64) -> bool {
+    let [.., (axis, extent), (_, turns)] = stage.axes[..] else { return false };
+    let is_near = |step: i64| matches!(step, 0 | 1) || is_short_step(step, lanes);
+    let is_from_data = |offset: Expr| {
+        stage.bodies().flat_map(Body::bound_symbols).any(|(own, _)| offset.uses(own))
+    };
+    turns.as_const().is_some_and(|turns| is_short_step(turns, lanes))
+        && extent.as_const().is_none_or(|extent| extent >= lanes)
+        && step(stage.offset, axis) == Some(turns)
+        && stage.guard.is_true()
+        && stage.loads().map(|load| load.indices[0]).all(|offset| {
+            !is_from_data(offset)
+                && step(offset, axis).and_then(Expr::as_const).is_some_and(is_near)
+        })
 }

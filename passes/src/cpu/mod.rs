@@ -7,9 +7,13 @@
 
 mod attention;
 mod blocks;
+mod byte_gain;
+#[doc(hidden)]
+pub mod calibrate;
 mod family;
 mod grid;
 mod interior;
+mod middle;
 mod pack;
 pub mod plan;
 mod registers;
@@ -21,12 +25,17 @@ mod write;
 
 use tensmith_ir::fused::Group;
 use tensmith_ir::tir::Kernel;
-use tensmith_ir::{Builder, DType, Op, Result, Target, Value};
+use tensmith_ir::{Builder, DType, DotProduct, Expr, Op, Result, Target, Tensor, Value};
+use tensmith_ops::Conv;
 
 use crate::backend::{Backend, Chain, CodeError, Context, NamedCode, Preferences};
 use crate::legalize::legalize_stages;
 use crate::pass::{Pass, Phase};
+use pack::is_within;
 use plan::KernelPlan;
+
+/// Codes take a sixteenth of the memory of Winograd's weights, so they may be a little slower.
+const LEAST_GAIN_OF_CODES: f64 = 0.9;
 
 /// Turns loop IR into objects, as [`Backend::generate`] does.
 pub type CodeGenerator =
@@ -54,8 +63,14 @@ impl Backend for Cpu {
             Phase::Operators => {
                 vec![Pass::own("match-signs", signs::run), Pass::own("winograd", winograd::run)]
             }
-            Phase::Computations => vec![Pass::own("tile-attention", attention::run)],
-            Phase::Layouts => vec![Pass::own("pack-operands", pack::run)],
+            Phase::Computations => vec![
+                Pass::own("skip-padding", attention::padding::run),
+                Pass::own("tile-attention", attention::run),
+            ],
+            Phase::Layouts => vec![
+                Pass::own("split-depth", pack::long_sums::run),
+                Pass::own("pack-operands", pack::run),
+            ],
         }
     }
 
@@ -67,6 +82,28 @@ impl Backend for Cpu {
         inputs: &[Value],
     ) -> Result<Option<Value>> {
         blocks::define(target, op, b, inputs)
+    }
+
+    /// Without a quad sum, Winograd's method in floats may beat the codes.
+    fn convolves_codes(
+        &self,
+        cx: &Context<'_>,
+        conv: &Conv,
+        dims: &[Expr],
+        filters: &Tensor,
+    ) -> bool {
+        let product = byte_gain::Product { conv: Some(conv), dims, weights: filters.shape() };
+        let suits = |dot: &&DotProduct| {
+            dot.largest_weight.is_none_or(|most| is_within(Some(filters), most))
+        };
+        let gain = |dot| product.gain(cx.target, cx.estimates, dot, 0.0);
+        winograd::gain(cx.target, cx.estimates, conv, dims, filters.shape()) <= 1.0
+            || cx
+                .target
+                .dot_products
+                .iter()
+                .find(suits)
+                .is_none_or(|dot| gain(dot) > LEAST_GAIN_OF_CODES)
     }
 
     fn preferences(&self, target: &Target) -> Preferences {

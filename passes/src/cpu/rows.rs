@@ -4,7 +4,7 @@
 //! A tile reads its panel once for all its rows, so neither a tile nor a block may leave its batch.
 
 use tensmith_ir::Expr;
-use tensmith_ir::axes::Axis;
+use tensmith_ir::axes::{Axis, volume};
 use tensmith_ir::fused::Stage;
 
 /// The axes after the first `row_axes` that still count rows of one batch.
@@ -39,4 +39,15 @@ pub(super) fn chain_rows_per_batch(stages: &[Stage], rows: Expr) -> Option<Expr>
 pub(super) fn row_axes_in_chain(stage: &Stage, rows: Expr) -> usize {
     let shared = stage.row_axes(rows).unwrap_or(0);
     shared + stage.packing().map_or(0, |_| inner_rows(stage, shared).len())
+}
+
+/// The terms in each row that the first `row_axes` axes make.
+pub(super) fn row_terms(stage: &Stage, row_axes: usize) -> Expr {
+    volume(&stage.all_axes()[row_axes..])
+}
+
+/// The most terms that any stage of a chain of so many `rows` has in each.
+pub(super) fn chain_row_terms(stages: &[Stage], rows: Expr) -> Expr {
+    let of_stage = |stage: &Stage| row_terms(stage, stage.row_axes(rows).unwrap_or(0));
+    stages.iter().map(of_stage).fold(1.into(), Expr::maximum)
 }

@@ -31,7 +31,11 @@ const MIN_ROWS_PER_PANEL: i64 = 16;
 pub(super) fn accepts(cx: &Context<'_>, chain: &Chain<'_>) -> bool {
     let work = chain.stages.iter().map(|stage| cx.estimates.of(stage.points()));
     let largest_work = work.max().unwrap_or(0);
-    let keeps_threads_busy = cx.estimates.of(chain.rows) >= MIN_ROWS || largest_work <= SMALL_WORK;
+    // Work that is small only by a guess must at least be shared where the guess is wrong.
+    let grows_by_rows = chain.rows.as_const().is_none()
+        || chain.stages.iter().all(|stage| stage.points().less_eq(SMALL_WORK).is_true());
+    let keeps_threads_busy =
+        cx.estimates.of(chain.rows) >= MIN_ROWS || (largest_work <= SMALL_WORK && grows_by_rows);
     keeps_threads_busy
         && chain.stages.iter().all(|stage| reads_from_cache(cx, chain, stage))
         && chain.stages.iter().all(|stage| rows_suit(cx, chain, stage, largest_work))
@@ -62,6 +66,8 @@ fn rows_suit(cx: &Context<'_>, chain: &Chain<'_>, stage: &Stage, largest_work: i
         Family::Contraction if stage.packing().is_some_and(|packing| packing.codes.is_some()) => {
             false
         }
+        // It would pack its panels again for each of the chain's small blocks.
+        Family::Contraction if stage.packing().is_some_and(|packing| packing.is_in_place) => false,
         Family::Contraction => {
             let sharing = rows_per_batch(stage, row_axes) * volume(inner_rows(stage, row_axes));
             !inside_row.is_empty() && cx.estimates.of(sharing) >= MIN_ROWS_PER_PANEL

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tensmith_ir::runtime::builtins;
 use tensmith_ir::runtime::program::{Call, Instr, Int, KernelEntry, Launch, Obj};
 use tensmith_ir::scalar::Fault;
 use tensmith_ir::tir::Kernel;
@@ -30,12 +31,19 @@ impl<'f> Emitter<'f> {
             }
             (NodeKind::Launch(kernel), ..) => self.launch(kernel, node)?,
             (NodeKind::Builtin(name, ints), inputs, outputs) => {
+                let is_alike = inputs.first().map(|&x| self.function.ty(x))
+                    == outputs.first().map(|&y| self.function.ty(y));
+                let trust = if is_alike && builtins::keeps_the_type(name) {
+                    Trust::Full
+                } else {
+                    Trust::None
+                };
                 let (ints, inputs) = (self.asm.ints(ints)?, self.hand_over(inputs, dying)?);
                 let results = self.registers_for(outputs);
                 let call =
                     Call { builtin: name.to_string(), inputs, ints, results: results.clone() };
                 self.asm.push(Instr::Call(Box::new(call)));
-                self.receive_all(outputs, &results, Trust::None)?;
+                self.receive_all(outputs, &results, trust)?;
             }
             (NodeKind::MatchCast, &[input], &[output]) => self.match_cast(input, output)?,
             (NodeKind::If(condition), ..) => self.branch(node, *condition, dying)?,

@@ -9,7 +9,7 @@ use tensmith_ir::scalar::{Access, Inst};
 use tensmith_ir::symbols::Role;
 use tensmith_ir::{DType, Expr, Result, Scope, Sym};
 
-use crate::analysis::strides::{is_consecutive, transposed_axis};
+use crate::analysis::strides::{is_consecutive, is_interleaved, transposed_axis};
 
 /// The most copies of a formula that unrolled axes may make, which bounds the code.
 const MAX_COPIES: i64 = 64;
@@ -58,6 +58,12 @@ fn split(stage: &Stage, (axis, extent): Axis, inner: Sym, lanes: i64) -> Result<
             .is_some_and(|n| n < 2 || (may_be_vector && n % lanes != 0 && n < MIN_VECTOR_EXTENT));
         let quotient = extent.exact_div(divisor);
         let may_overhang = is_short(divisor) && !may_be_vector;
+        if is_too_short
+            && is_last(&stage.axes)
+            && let Some(interleaved) = interleaved(stage, inner, divisor, lanes)
+        {
+            return Ok(Some(interleaved));
+        }
         if is_too_short || divisor == extent || (quotient.is_none() && !may_overhang) {
             continue;
         }
@@ -83,6 +89,15 @@ fn split(stage: &Stage, (axis, extent): Axis, inner: Sym, lanes: i64) -> Result<
         }
     }
     Ok(None)
+}
+
+/// `stage` with its last axis split into a few `turns`, if vectors can then go along the rest.
+fn interleaved(stage: &Stage, inner: Sym, turns: Expr, lanes: i64) -> Option<Stage> {
+    let mut split = stage.clone();
+    let (axis, extent) = split.axes.pop()?;
+    split.axes.extend([(axis, extent.exact_div(turns)?), (inner, turns)]);
+    split.replace_axes(&[(axis, axis * turns + inner)]);
+    is_interleaved(&split, lanes).then_some(split)
 }
 
 /// Keeps the store, and the loads that move with `axis`, to where `exists` holds.

@@ -110,16 +110,19 @@ fn stage_of(flow: &Dataflow<'_>, node: &Node, compute: &Compute) -> Result<Stage
 
 fn flat_body(flow: &Dataflow<'_>, node: &Node, compute: &Compute) -> Result<Body> {
     let unit_axes = compute.axes().into_iter().filter(|(_, extent)| extent.is(1));
-    let zeros: Vec<(Sym, Expr)> = unit_axes.map(|(axis, _)| (axis, 0.into())).collect();
+    let mut values: Vec<(Sym, Expr)> = unit_axes.map(|(axis, _)| (axis, 0.into())).collect();
     // A packed factor's loops go over panels and their columns, so those stand for `/` and `%`.
     let panels = compute.contraction().and_then(|c| Some((symbols::axis(c.column), c.packing?)));
+    let in_place = panels.filter(|(_, packing)| packing.is_in_place);
+    values.extend(in_place.map(|(column, own)| (column, panel() * own.width + panel_column())));
     let by_panel = |index: Expr| match panels {
+        Some((_, packing)) if packing.is_in_place => index,
         Some((column, packing)) if index == column % packing.width => panel_column().into(),
         Some((column, _)) if index.uses(column) => panel().into(),
         _ => index,
     };
     let (scope, facts) = (Scope::default(), compute.facts(&Facts::default()));
-    let result = scope.splice(compute.body(), &lookup(&zeros), &|e| e, &mut |load| {
+    let result = scope.splice(compute.body(), &lookup(&values), &|e| e, &mut |load| {
         let input = node.inputs()[load.input];
         let indices: Vec<Expr> = load.indices.iter().copied().map(by_panel).collect();
         let offset = facts.simplify(linearize(&indices, flow.dims(input)));

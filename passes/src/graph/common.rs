@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tensmith_ir::{
-    Attr, Compute, Expr, Function, Node, NodeKind, Region, Result, Sym, Type, Value, Visit, symbols,
+    Attr, Builder, Compute, Expr, Function, Node, NodeKind, Region, Result, Rewriter, Sym, Type,
+    Value, Visit, symbols,
 };
 
 use crate::options::Options;
@@ -25,12 +26,28 @@ pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
     if finder.repeated.is_empty() {
         return Ok(function.clone());
     }
-    function.rewrite(false, |rewriter, _, node| {
+    function.rewrite(false, |rewriter, b, node| {
         if !finder.repeated.contains(&(node as *const Node)) {
-            return Ok(Visit::Keep);
+            return with_inputs_merged(rewriter, b, node);
         }
         Ok(Visit::Replace(rewriter.values(&finder.originals(node.outputs()))?))
     })
+}
+
+/// A computation whose inputs have become one value reads each element of it once.
+fn with_inputs_merged(rewriter: &Rewriter<'_>, b: &mut Builder, node: &Node) -> Result<Visit> {
+    if !matches!(node.kind(), NodeKind::Compute(compute) if compute.contraction().is_none()) {
+        return Ok(Visit::Keep);
+    }
+    let mut distinct = IndexSet::<_, FxBuildHasher>::default();
+    let inputs = rewriter.values(node.inputs())?.into_iter();
+    let slots: Vec<usize> = inputs.map(|input| distinct.insert_full(input).0).collect();
+    if distinct.len() == slots.len() {
+        return Ok(Visit::Keep);
+    }
+    let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
+    let body = compute.body().map_inputs(|input| slots[input]).rewrite(|_, _| None)?;
+    Ok(Visit::Replace(vec![b.structured(compute.with_body(body), &Vec::from_iter(distinct))?]))
 }
 
 /// What a node does, in a form that can be compared.

@@ -86,7 +86,7 @@ impl<'f> Matrix<'f> {
 }
 
 /// Copies constant values to where a pass needs them, which may be before they were computed.
-pub(super) struct Copier<'a> {
+pub(crate) struct Copier<'a> {
     pub flow: &'a Dataflow<'a>,
     pub rewriter: &'a Rewriter<'a>,
 }

@@ -23,7 +23,6 @@ const SENSITIVE_BITS: usize = 6;
 /// With fewer weights or results, a layer has little to save.
 const MIN_WEIGHTS: usize = 4096;
 const MIN_RESULTS: usize = 16;
-const LARGEST_BYTE: f64 = 127.0;
 
 /// How one matrix is quantised.
 #[derive(Clone, Copy)]
@@ -199,14 +198,28 @@ fn has_large_filters(flow: &Dataflow<'_>, node: &Node) -> bool {
 /// Filters, as they come back from a byte for each weight and a scale for each filter.
 fn in_bytes(b: &mut Builder, filters: Value) -> Result<Value> {
     let (dims, dtype) = (b.dims(filters)?, b.dtype(filters)?);
-    let scales = b.reduce_unchecked(Reduction::Max, &dims[..1], &dims[1..], |k, i, r| {
-        k.load(filters, &[i, r].concat()).widen().abs() / LARGEST_BYTE
-    })?;
-    let codes = b.compute_unchecked(&dims, |k, i| {
-        let scale = k.load(scales, &i[..1]);
-        scale.gt(0).select((k.load(filters, i).widen() / scale).round(), 0).cast(DType::I8)
-    })?;
+    let [codes, scales] = channel_codes(b, filters, 0, i8::MAX)?;
     b.compute_unchecked(&dims, |k, i| {
         (k.load(codes, i).cast(DType::F32) * k.load(scales, &i[..1])).cast(dtype)
     })
+}
+
+/// Rounds weights to `i8` codes of at most `largest`, with a scale for each position along `axis`.
+/// Gives the codes and the scales.
+pub(crate) fn channel_codes(
+    b: &mut Builder,
+    weights: Value,
+    axis: usize,
+    largest: i8,
+) -> Result<[Value; 2]> {
+    let dims = b.dims(weights)?;
+    let others = [&dims[..axis], &dims[axis + 1..]].concat();
+    let scales = b.reduce_unchecked(Reduction::Max, &[dims[axis]], &others, |k, i, r| {
+        k.load(weights, &[&r[..axis], i, &r[axis..]].concat()).widen().abs() / f64::from(largest)
+    })?;
+    let codes = b.compute_unchecked(&dims, |k, i| {
+        let scale = k.load(scales, &[i[axis]]);
+        scale.gt(0).select((k.load(weights, i).widen() / scale).round(), 0).cast(DType::I8)
+    })?;
+    Ok([codes, scales])
 }

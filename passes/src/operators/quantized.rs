@@ -4,16 +4,27 @@
 //! their codes, times the product of their scales. That map, and a quantisation after it, end up in
 //! the contraction's epilogue.
 
-use tensmith_ir::{Builder, DType, Expr, Function, Node, NodeKind, Result, Rewriter, Value, Visit};
+use tensmith_ir::{
+    Builder, DType, Expr, Function, Node, NodeKind, Result, Rewriter, Tensor, Value, Visit,
+};
 use tensmith_ops::{Conv, Dequantize, MatMul, Transpose, integer_conv, integer_matmul, map};
 
+use crate::analysis::estimates::Estimates;
+use crate::backend::{Backend, Context};
 use crate::options::Options;
 
 /// How many transposes and reshapes may lie between a dequantisation and its product.
 const MAX_MOVES: usize = 8;
 
-pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
+pub(crate) fn run(
+    function: &Function,
+    options: &Options,
+    backend: &impl Backend,
+) -> Result<Function> {
+    let function = &super::between_codes::run(function)?;
     let producers = function.producers();
+    let estimates = &Estimates::new(function, options);
+    let cx = Context { target: &options.target, estimates, tuning: &options.tuning };
     function.rewrite(false, |rewriter, b, node| {
         let (NodeKind::Op(op), &[left, right]) = (rewriter.kind(node)?, node.inputs()) else {
             return Ok(Visit::Keep);
@@ -37,6 +48,11 @@ pub(crate) fn run(function: &Function, _: &Options) -> Result<Function> {
         let scales_factor_out =
             left.axis.is_none() && (right.axis.is_none() || right.axis == channel);
         if !scales_factor_out || !b.holds(depth.less_eq(most_terms)) {
+            return Ok(Visit::Keep);
+        }
+        if let Some((conv, filters)) = conv.zip(right.constant(&producers))
+            && !backend.convolves_codes(&cx, conv, &function.ty(node.outputs()[0]).sizes(), filters)
+        {
             return Ok(Visit::Keep);
         }
         let (left, right) = (left.codes(rewriter, b)?, right.codes(rewriter, b)?);
@@ -89,6 +105,14 @@ impl<'f> Dequantized<'f> {
         };
         let axis = if varies { Some(moves.iter().try_fold(op.axis, moved)?) } else { None };
         Some(Self { node, dtype, moves, axis })
+    }
+
+    /// Its codes, if they are a constant's and lie as it does.
+    fn constant(&self, producers: &[Option<&'f Node>]) -> Option<&'f Tensor> {
+        match producers[self.node.inputs()[0].index()]?.kind() {
+            NodeKind::Constant(codes) if self.moves.is_empty() => Some(codes),
+            _ => None,
+        }
     }
 
     /// The furthest that a code can lie from its zero point.

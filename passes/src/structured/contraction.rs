@@ -11,7 +11,7 @@
 use tensmith_ir::scalar::{Access, BinaryOp, Body, Inst, InstId, UnaryOp};
 use tensmith_ir::symbols::{self, Role};
 use tensmith_ir::{Compute, Contraction, DType, Function, NodeKind, Reduction, Result, Scalar};
-use tensmith_ir::{Expr, Scope, Sym, Visit};
+use tensmith_ir::{Expr, Node, Scope, Sym, Value, Visit};
 
 use super::operands::copy_part;
 use crate::analysis::dataflow::Dataflow;
@@ -23,6 +23,10 @@ const MIN_COLUMNS: i64 = 4;
 /// such as a test for padding or a copy of its left factor.
 pub(super) const MIN_INNER_STEPS: i64 = 16;
 
+/// The most terms, and the fewest columns, with which a contraction's sides are exchanged.
+const MAX_EXCHANGED_TERMS: i64 = 64;
+const MIN_EXCHANGED_COLUMNS: i64 = 32;
+
 /// A longer product is left as it is. With shared parts, taking one apart could take very long.
 const MAX_FACTORS: usize = 8;
 
@@ -32,9 +36,13 @@ pub(super) fn record(function: &Function) -> Result<Function> {
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
         let sides = Sides::of(&compute, &|input| flow.is_constant(node.inputs()[input]));
-        let Some(sides) = sides.filter(|_| !compute.is_packed()) else {
+        let Some(mut sides) = sides.filter(|_| !compute.is_packed()) else {
             return Ok(Visit::Keep);
         };
+        if is_bound_by_its_result(&flow, node, &compute, &sides) {
+            let column = compute.dims().len() - 1;
+            sides = Sides { left: sides.right, right: sides.left, column, is_as_written: false };
+        }
         let body = match sides.is_as_written {
             true => compute.body().clone(),
             false => sides.product(compute.body())?,
@@ -44,6 +52,54 @@ pub(super) fn record(function: &Function) -> Result<Function> {
             .with_contraction(Some(Contraction { column: sides.column, packing: None }));
         Ok(Visit::Replace(vec![b.structured(marked, &rewriter.values(node.inputs())?)?]))
     })
+}
+
+/// Whether a contraction is better with its sides exchanged and its last axis as the columns. So it is if it
+/// has so few terms that transposing its result, as someone needs it, would take as long as computing it.
+fn is_bound_by_its_result(
+    flow: &Dataflow<'_>,
+    node: &Node,
+    compute: &Compute,
+    sides: &Sides,
+) -> bool {
+    let (dims, body) = (compute.dims(), compute.body());
+    let ([Factor::Times(left)], [Factor::Times(right)]) = (&sides.left[..], &sides.right[..])
+    else {
+        return false;
+    };
+    let last = symbols::axis(dims.len() - 1);
+    let is_as_given = body.load(*left).is_some_and(|load| {
+        let input = node.inputs()[load.input];
+        load.indices.last().is_some_and(|index| index.uses(last))
+            && !follows_a_reduction(flow, input)
+    });
+    let mut result = node.outputs()[0];
+    while let [next] = *flow.consumers(result)
+        && flow.compute(next).is_some_and(|map| map.reduction().is_none() && map.dims() == dims)
+    {
+        result = flow.nodes[next].outputs()[0];
+    }
+    is_as_given
+        && flow.is_pinned(result)
+        && body.dtype().is_float()
+        && !body.symbols_of(*right).contains(&last)
+        && !dims[dims.len() - 1].less(MIN_EXCHANGED_COLUMNS).is_true()
+        && compute.reduced_extents().iter().product::<Expr>().less_eq(MAX_EXCHANGED_TERMS).is_true()
+}
+
+/// Whether `value` may have taken on the order of some reduction's result, through a few maps.
+fn follows_a_reduction(flow: &Dataflow<'_>, value: Value) -> bool {
+    let mut pending = vec![value];
+    for _ in 0..MAX_FACTORS {
+        let Some(value) = pending.pop() else { return false };
+        let Some(at) = flow.producer(value).filter(|_| !flow.is_constant(value)) else { continue };
+        match flow.compute(at) {
+            Some(compute) if compute.reduction().is_some() => return true,
+            Some(_) => pending.extend(flow.nodes[at].inputs()),
+            None => {}
+        }
+    }
+    true
 }
 
 /// One part of a product.

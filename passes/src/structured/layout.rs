@@ -12,6 +12,7 @@
 use rustc_hash::FxHashMap;
 use tensmith_ir::axes::{linearize, lookup};
 use tensmith_ir::scalar::Access;
+use tensmith_ir::symbols::Role;
 use tensmith_ir::{
     Builder, Compute, Contraction, Expr, Function, Node, NodeKind, Result, Rewriter,
 };
@@ -19,6 +20,7 @@ use tensmith_ir::{Scope, Sym, Value, Visit, symbols};
 
 use super::contraction::MIN_INNER_STEPS;
 use super::operands::{Operands, reduction_of};
+use crate::analysis::cost::body_cost;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
 use crate::analysis::strides::stride;
@@ -26,6 +28,18 @@ use crate::options::Options;
 
 /// A map that has this many loads of one input combines neighbours, and gives more than it reads.
 const MIN_TRANSFORM_LOADS: usize = 4;
+
+/// From this many samples for each result, they repay a copy in which they are whole vectors.
+const MIN_SAMPLED_TAPS: i64 = 4;
+
+/// An axis of fewer points than this makes poor vectors.
+const MIN_SHARED_EXTENT: i64 = 8;
+
+/// Up to this many elements, one row after another is close enough to be read down the columns.
+const MAX_NARROW_ROW: i64 = 256;
+
+/// What a map that transposes may cost for each of its inputs.
+const MAX_TRANSPOSED_COST: usize = 4;
 
 /// For each stored axis, the original axis that it is.
 type Order = Vec<usize>;
@@ -80,12 +94,17 @@ impl Layouts<'_> {
         let mut inputs: Vec<Stored> = inputs.collect::<Result<_>>()?;
         let strides = self.strides_in_largest_input(b, node, compute, &inputs)?;
         let transform = self.transform_wish(node, compute);
+        let rank = compute.dims().len();
+        let copied = transform.map(|wish| (wish, rank - 1));
+        let copied = copied.or_else(|| self.sampling_wish(node, compute, &inputs));
+        let copied = copied.or_else(|| self.enlarging_wish(node, compute));
 
-        let order = match transform {
-            Some(_) => unchanged(compute.dims().len()),
+        let order = match copied {
+            Some((_, axis)) => with_last(rank, axis),
             None => self.result_order(output, compute, &strides),
         };
-        for wish in self.wishes(node, compute, &strides).into_iter().chain(transform) {
+        let copied = copied.map(|(wish, _)| wish);
+        for wish in self.wishes(node, compute, &strides).into_iter().chain(copied) {
             inputs[wish.input] = with_dim_last(b, &inputs[wish.input], wish.dim)?;
         }
         let value = rebuild(b, compute, &inputs, &order)?;
@@ -115,13 +134,15 @@ impl Layouts<'_> {
         if let Some(contraction) = compute.contraction() {
             return with_last(rank, contraction.column);
         }
-        // A map that must end in its own order can be the copy back itself. Constants are put in
-        // order by those who read them.
-        let is_the_copy_back = self.flow.is_pinned(output) && compute.reduction().is_none();
+        // A map that must end in its own order can be the copy back itself, unless that would
+        // transpose a formula that is no plain copy. Constants are put in order by those who read them.
+        let order = following(compute, strides);
+        let is_the_copy_back = self.flow.is_pinned(output)
+            && compute.reduction().is_none()
+            && (order.last() == unchanged(rank).last() || can_transpose(compute));
         if is_the_copy_back || self.flow.is_constant(output) {
             return unchanged(rank);
         }
-        let order = following(compute, strides);
         let moves_only_unit_axes = order.iter().filter(|&&n| !compute.dims()[n].is(1)).is_sorted();
         if moves_only_unit_axes { unchanged(rank) } else { order }
     }
@@ -173,9 +194,17 @@ impl Layouts<'_> {
         let (body, mut axes) = (compute.body(), compute.axes());
         // A contraction's innermost loop should walk through its left factor.
         if let Some((left, _)) = compute.factors() {
-            let is_long = |&(_, extent): &(Sym, Expr)| self.estimates.of(extent) >= MIN_INNER_STEPS;
+            let is_long =
+                |&(_, extent): &(Sym, Expr)| extent.as_const().is_none_or(|n| n >= MIN_INNER_STEPS);
             let Some((innermost, _)) = axes.pop().filter(is_long) else { return Vec::new() };
-            return body.loads_of(left).filter_map(|load| wish(load, innermost)).collect();
+            // A tile's rows share the cache lines of a narrow matrix that lies across them.
+            let is_narrow = |load: &Access<'_>| {
+                let input = node.inputs()[load.input];
+                let is_matrix = load.indices.len() == 2 && !self.reordered.contains_key(&input);
+                is_matrix && self.flow.dims(input)[1].less_eq(MAX_NARROW_ROW).is_true()
+            };
+            let loads = body.loads_of(left).filter(|load| !is_narrow(load));
+            return loads.filter_map(|load| wish(load, innermost)).collect();
         }
         // Weights should lie as the data does. Their copy is made at compile time.
         let along_data = (0..axes.len()).rfind(|&n| strides[n] == 1.0 && !axes[n].1.is(1));
@@ -201,6 +230,67 @@ impl Layouts<'_> {
         let load = body.loads().find(|load| loads_of(load.input) >= MIN_TRANSFORM_LOADS)?;
         wish(load, compute.axes().pop()?.0)
     }
+
+    /// If the node samples an input many times at positions from data, along the dim that is stored
+    /// last: the wish to have a dim there that all samples share, such as the channels, with its axis.
+    fn sampling_wish(
+        &self,
+        node: &Node,
+        compute: &Compute,
+        inputs: &[Stored],
+    ) -> Option<(Wish, usize)> {
+        let body = compute.body();
+        let is_from_data = |index: Expr| body.bound_symbols().any(|(own, _)| index.uses(own));
+        let is_gathered = |load: &Access<'_>| {
+            let last = inputs[load.input].order.last();
+            load.dtype.is_float() && last.is_some_and(|&dim| is_from_data(load.indices[dim]))
+        };
+        let load = body.loads().filter(is_gathered).max_by_key(|load| load.indices.len())?;
+        let loads = body.loads().filter(|other| other.input == load.input).count();
+        let taps = compute.reduced_extents().iter().product::<Expr>() * loads;
+        let elements: Expr = self.flow.dims(node.inputs()[load.input]).iter().product();
+        let reads = compute.dims().iter().product::<Expr>() * taps;
+        if self.estimates.of(taps) < MIN_SAMPLED_TAPS || reads.less(elements).is_true() {
+            return None;
+        }
+        let is_shared = |&n: &usize| {
+            let mut others = body.loads().filter(|other| other.input != load.input);
+            self.estimates.of(compute.dims()[n]) >= MIN_SHARED_EXTENT
+                && others.all(|other| other.indices.iter().all(|i| !i.uses(symbols::axis(n))))
+        };
+        let mut shared = (0..compute.dims().len()).rev().filter(is_shared);
+        shared.find_map(|n| Some((wish(load, symbols::axis(n))?, n)))
+    }
+
+    /// If the node must end in its own order and is much larger than the one input that lies in
+    /// another: the wish to copy that input, and not the result.
+    fn enlarging_wish(&self, node: &Node, compute: &Compute) -> Option<(Wish, usize)> {
+        let last = compute.dims().len().checked_sub(1).filter(|_| compute.reduction().is_none())?;
+        let is_reordered = |input: &Value| self.reordered.contains_key(input);
+        let [input] = node.inputs().iter().copied().filter(is_reordered).collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let elements = |value: Value| self.estimates.product(self.flow.dims(value));
+        let output = node.outputs()[0];
+        let load = compute.body().loads().find(|load| node.inputs()[load.input] == input)?;
+        let wish = wish(load, symbols::axis(last))?;
+        (self.flow.is_pinned(output) && 2 * elements(input) <= elements(output))
+            .then_some((wish, last))
+    }
+}
+
+/// Whether a map is short and reads plainly, so that it can exchange its lanes in registers. So can each
+/// piece of a concatenation.
+fn can_transpose(compute: &Compute) -> bool {
+    let body = compute.body();
+    let is_straight = |index: &Expr| {
+        let axes = index.symbols().iter().filter(|&&symbol| symbols::is_kernel_local(symbol));
+        axes.copied().all(|axis| Role::of(axis) == Role::Axis && index.linear_in(axis).is_some())
+    };
+    let inputs = body.loads().map(|load| load.input).max().map_or(1, |last| last + 1);
+    body.loads().all(|load| load.indices.iter().all(is_straight))
+        && body_cost(body) <= MAX_TRANSPOSED_COST * inputs
 }
 
 /// The wish that a load be consecutive along `axis`, if that axis is one of its indices.

@@ -1,15 +1,16 @@
 //! Evaluates a scalar body for a vector of points.
 //!
-//! A value that is the same in every lane stays a scalar. A load is a scalar, consecutive elements
-//! or a gather, by how its offset moves from lane to lane.
+//! A value that is the same in every lane stays a scalar.
 
 use tensmith_ir::fused::{Reduce, Stage, TOTAL};
 use tensmith_ir::scalar::{BinaryOp, Body, Inst, InstId};
-use tensmith_ir::tir::{Address, Rvalue, Stmt, Var};
-use tensmith_ir::{DType, Expr, Reduction, Sym};
+use tensmith_ir::tir::{Rvalue, Stmt, Var};
+use tensmith_ir::{Expr, Reduction, Sym};
 
-use super::point::Point;
+use super::load::Load;
+use super::point::{Neighbours, Point};
 use super::writer::Writer;
+use crate::analysis::strides::is_consecutive;
 
 /// One body at one point. Only the instructions that a result needs are written.
 struct Evaluation<'a> {
@@ -42,15 +43,6 @@ impl<'a> Evaluation<'a> {
         self.point.at(w, expr)
     }
 
-    fn varies(&self, expr: Expr) -> bool {
-        expr.uses(self.point.lanes.symbol())
-            || self.from_data.iter().any(|&(symbol, _)| expr.uses(symbol))
-    }
-
-    fn across(&self, w: &mut Writer<'_>, expr: Expr, dtype: DType) -> Var {
-        w.across(expr, dtype, self.point.lanes, &self.from_data)
-    }
-
     /// An instruction's result: a scalar if all lanes agree.
     fn value(&mut self, w: &mut Writer<'_>, id: InstId) -> Var {
         if let Some(var) = self.results[id] {
@@ -67,14 +59,23 @@ impl<'a> Evaluation<'a> {
             Inst::Bitcast(a) => unary(w, a, &Rvalue::Bitcast),
             Inst::Index(index) => {
                 let index = self.expr(w, index);
-                self.across(w, index, dtype)
+                w.across(index, dtype, self.point.lanes, &self.from_data)
             }
             Inst::Load { input: TOTAL, .. } => {
                 self.total.unwrap_or_else(|| w.value(Rvalue::Const(0), dtype, 1))
             }
             Inst::Load { input, ref indices, guard } => {
+                let is_unguarded = guard.is_true();
                 let (offset, guard) = (self.expr(w, indices[0]), self.expr(w, guard));
-                self.load(w, w.address(input, offset), guard, dtype)
+                let Point { lanes, neighbours, .. } = self.point;
+                let are_along = |set: &Neighbours| {
+                    set.count > 1
+                        && is_consecutive(indices[0], set.axis)
+                        && self.body.bound_symbols().all(|(symbol, _)| !indices[0].uses(symbol))
+                };
+                let neighbours = neighbours.filter(are_along).filter(|_| is_unguarded);
+                let (address, from_data) = (w.address(input, offset), &self.from_data);
+                Load { address, guard, dtype, lanes, from_data, neighbours }.write(w)
             }
             Inst::Binary(op, a, b) => {
                 let (a, b) = (self.value(w, a), self.value(w, b));
@@ -136,74 +137,6 @@ impl<'a> Evaluation<'a> {
         self.point.axes.push((symbol, own.into()));
         var
     }
-
-    fn load(&self, w: &mut Writer<'_>, address: Address, guard: Expr, dtype: DType) -> Var {
-        let lanes = self.point.lanes;
-        if guard.is_false() {
-            return w.value(Rvalue::Const(0), dtype, 1);
-        }
-        // The part of the guard that differs between lanes is a mask, and the rest picks a pointer.
-        let (varying, uniform): (Vec<Expr>, Vec<Expr>) =
-            guard.conjuncts().into_iter().partition(|&c| self.varies(c));
-        let (varying, uniform) = (Expr::all(varying), Expr::all(uniform));
-        if !self.varies(address.offset) && varying.is_true() {
-            let address = w.guarded(address, uniform, 1);
-            return w.value(Rvalue::Load(address, None), dtype, 1);
-        }
-        let mask_for = |w: &mut Writer<'_>, guard: Expr| {
-            if guard.is_true() {
-                return lanes.mask;
-            }
-            let own = self.across(w, guard, DType::Bool);
-            let own = w.splat(own, lanes.count);
-            Some(lanes.mask.map_or(own, |mask| w.binary(BinaryOp::And, own, mask)))
-        };
-        let linear = address.offset.linear_in(lanes.symbol());
-        let linear = linear.filter(|&(step, first)| !self.varies(step) && !self.varies(first));
-        let (step, first) = linear.unwrap_or((0.into(), 0.into()));
-        let consecutive = |w: &mut Writer<'_>, first: Expr| {
-            let (address, mask) = (
-                w.guarded(Address { offset: first, ..address }, uniform, lanes.count),
-                mask_for(w, varying),
-            );
-            w.value(Rvalue::Load(address, mask), dtype, lanes.count)
-        };
-        let gather = |w: &mut Writer<'_>| {
-            let offsets = self.across(w, address.offset - first, DType::I64);
-            let value = Rvalue::Gather(
-                Address { offset: first, ..address },
-                w.splat(offsets, lanes.count),
-                mask_for(w, guard),
-            );
-            w.value(value, dtype, lanes.count)
-        };
-        let is_whole = lanes.mask.is_none() && varying.is_true();
-        let (count, last) = (lanes.count, lanes.count - 1);
-        match step.as_const() {
-            Some(1) => consecutive(w, first),
-            // A reversal and every other element are loaded whole, and shuffled.
-            Some(-1) if is_whole => {
-                let forward = consecutive(w, first - last);
-                w.value(Rvalue::Shuffle(forward, forward, (0..count).rev().collect()), dtype, count)
-            }
-            Some(2) if is_whole => {
-                // The second load starts one early, so as to end on the last element that is needed.
-                let (low, high) = (consecutive(w, first), consecutive(w, first + last));
-                let picked = (0..count).map(|n| if 2 * n < count { 2 * n } else { 2 * n + 1 });
-                w.value(Rvalue::Shuffle(low, high, picked.collect()), dtype, count)
-            }
-            // A dim that may broadcast has a step of 1 or 0.
-            None if w.facts().range(step).contains(1) => {
-                let result = w.fresh(Rvalue::Const(0), dtype, count);
-                w.branch(step.equals(1), |w, is_one| {
-                    let value = if is_one { consecutive(w, first) } else { gather(w) };
-                    w.push(Stmt::Assign(result, value));
-                });
-                w.read(result)
-            }
-            _ => gather(w),
-        }
-    }
 }
 
 impl Writer<'_> {
@@ -254,6 +187,17 @@ impl Writer<'_> {
         };
         let after = mask.map_or(after, |mask| self.ternary(Rvalue::Select, [mask, after, before]));
         self.push(Stmt::Assign(total, after));
+    }
+
+    /// Stores a stage's elements at some `points` that take turns in the output: one follows the other,
+    /// and the last is followed by the first's next lane. `totals` are as for [`Writer::store`].
+    pub fn store_interleaved(&mut self, stage: &Stage, points: &[Point], totals: &[Var]) {
+        let value = |n: usize| self.evaluate(&stage.element, &points[n], totals.get(n).copied());
+        let values: Vec<Var> = (0..points.len()).map(value).collect();
+        let mask = points[0].lanes.mask.map(|mask| self.interleave(&vec![mask; points.len()]));
+        let (offset, value) =
+            (points[0].in_first_lane(self, stage.offset), self.interleave(&values));
+        self.push(Stmt::Store(self.address(stage.output, offset), value, mask));
     }
 
     /// Stores a stage's element at `point`, along whose lanes the output is consecutive. `total`

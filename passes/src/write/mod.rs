@@ -25,10 +25,12 @@ mod effort;
 mod evaluate;
 mod guards;
 mod lanes;
+mod load;
 mod point;
+mod shuffles;
 mod writer;
 
 pub use effort::Effort;
 pub use lanes::{Lanes, Span};
-pub use point::Point;
+pub use point::{Neighbours, Point};
 pub use writer::Writer;

@@ -123,6 +123,14 @@ impl<'g> Writer<'g> {
         self.buffer(dtype, len, Storage::Scratch(offset))
     }
 
+    /// A number by which formulas can read a new buffer in scratch memory, as if it were a tensor.
+    pub fn scratch_tensor(&mut self, dtype: DType, len: Expr) -> usize {
+        let (number, buffer) =
+            (self.group.tensors.len() + self.buffers.len(), self.scratch(dtype, len));
+        self.homes.insert(number, Home { buffer, first: 0.into() });
+        number
+    }
+
     /// Gives `len` elements of a tensor, from its element `first` on, a place in scratch memory.
     /// An argument, or a tensor that has a place already, stays where it is.
     pub fn keep_in_scratch(&mut self, tensor: usize, first: Expr, len: Expr) {

@@ -110,7 +110,7 @@ impl Parser<'_> {
         let codes = bits
             .transpose()?
             .map(|bits| PackedCodes { bits, is_signed: self.cursor.eat("signed") });
-        Ok(Some(Packing { width, terms_per_lane, codes }))
+        Ok(Some(Packing { width, terms_per_lane, codes, is_in_place: self.cursor.eat("in_place") }))
     }
 
     /// A symbol as the text spells it.

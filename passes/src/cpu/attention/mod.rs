@@ -11,6 +11,7 @@ mod find;
 mod inputs;
 mod merge;
 mod operands;
+pub(super) mod padding;
 mod plan;
 mod softmax;
 mod visible;

@@ -15,7 +15,7 @@ const MAX_VECTORS: i64 = 4;
 const BLOCK_ROWS: i64 = 48;
 /// The keys between two updates of a row's maximum: enough to make up for an update, and few enough
 /// for a tile's scores to stay in the first-level cache.
-const SPAN: i64 = 8 * TILE;
+const SPAN: i64 = 4 * TILE;
 /// With fewer tasks than this, the keys are cut into parts.
 const ENOUGH_TASKS: i64 = 24;
 /// A shorter part is not worth starting and merging.

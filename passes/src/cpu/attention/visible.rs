@@ -7,7 +7,7 @@
 use tensmith_ir::axes::Axis;
 use tensmith_ir::fused::TOTAL;
 use tensmith_ir::scalar::{BinaryOp, Body, Inst, UnaryOp};
-use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Scope, Value};
+use tensmith_ir::{Builder, DType, Expr, Reduction, Result, Scalar, Scope, Value};
 
 use super::find::{Attention, key};
 use super::inputs::Inputs;
@@ -31,16 +31,9 @@ impl Visible {
         inputs: &Inputs<'_>,
         attention: &Attention,
     ) -> Result<Option<Self>> {
-        if !only_masks_can_hide(&attention.score) {
-            return Ok(None);
-        }
         let scope = Scope::default();
-        let bias =
-            scope.splice(&attention.score, &|_| None, &|e| e, &mut |load| match load.input {
-                TOTAL => scope.constant(DType::F32, 0.0),
-                _ => scope.read(load),
-            });
-        let (is_hidden, formula) = (bias.le(HIDDEN), scope.finish(bias)?);
+        let Some(is_hidden) = hidden_keys(&scope, attention) else { return Ok(None) };
+        let formula = scope.finish(is_hidden)?;
         let is_used = |axis: &Axis| formula.exprs().any(|e| e.uses(axis.0));
         if !is_used(&(key(), attention.keys)) {
             return Ok(None);
@@ -57,6 +50,15 @@ impl Visible {
             (bound(Reduction::Min, key().into(), most)?, bound(Reduction::Max, key() + 1, 0)?);
         Ok(Some(Self { axes, first, end }))
     }
+}
+
+/// Whether a key is hidden from a query. `None` if the mask alone cannot tell.
+pub(super) fn hidden_keys<'s>(scope: &'s Scope<'s>, attention: &Attention) -> Option<Scalar<'s>> {
+    let bias = scope.splice(&attention.score, &|_| None, &|e| e, &mut |load| match load.input {
+        TOTAL => scope.constant(DType::F32, 0.0),
+        _ => scope.read(load),
+    });
+    only_masks_can_hide(&attention.score).then(|| bias.le(HIDDEN))
 }
 
 /// Whether the product is only scaled, capped, added to and chosen on its way to the score.

@@ -69,7 +69,12 @@ fn product(
     dims.splice(dims.len() - 2.., [sizes.rows]);
     let (column, extents) = (dims.len() - 1, [sizes.blocks, sizes.length.into()]);
     let record = |terms_per_lane: i64| {
-        let packing = Packing { width: panels.width, terms_per_lane, codes: Some(panels.codes) };
+        let packing = Packing {
+            width: panels.width,
+            terms_per_lane,
+            codes: Some(panels.codes),
+            is_in_place: false,
+        };
         Contraction { column, packing: Some(packing) }
     };
     let &[codes, scales] = left else {

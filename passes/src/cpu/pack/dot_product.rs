@@ -3,7 +3,9 @@
 
 use tensmith_ir::axes::linearize;
 use tensmith_ir::scalar::{Access, Inst, InstId};
-use tensmith_ir::{Builder, Compute, DType, DotProduct, Result, Target, Tensor, Value};
+use tensmith_ir::{
+    Builder, Compute, DType, DotProduct, Expr, Reduction, Result, Target, Tensor, Value,
+};
 
 use crate::analysis::strides::is_consecutive;
 
@@ -13,6 +15,10 @@ pub(super) struct Dot {
     pub product: DotProduct,
     /// The position of the left factor among the inputs.
     left_input: usize,
+    /// How many terms of zero make the innermost reduced axis whole steps.
+    added_terms: Expr,
+    /// The condition that a term is none of those.
+    pub term_exists: Expr,
 }
 
 /// The fastest of the target's dot products that gives exactly the sum. `known` gives an input's
@@ -34,23 +40,50 @@ pub(super) fn choose<'t>(
     if !are_narrow || !is_consecutive(offset, axis) || left.guard.uses(axis) {
         return None;
     }
+    // Terms that are added meet zeros on the right. On the left they read on along its last dim.
+    let can_add_terms = left.guard.is_true()
+        && left.indices.last().is_some_and(|&index| is_consecutive(index, axis))
+        && right.indices.iter().any(|index| index.uses(axis));
     let suits = |dot: &&DotProduct| {
         (dot.factors == [left.dtype, right.dtype] || widens(dot))
-            && (extent % dot.terms).is(0)
+            && ((extent % dot.terms).is(0) || can_add_terms)
             && dot.largest_weight.is_none_or(|most| is_within(known(right.input), most))
     };
-    Some(Dot { product: *target.dot_products.iter().find(suits)?, left_input: left.input })
+    let product = *target.dot_products.iter().find(suits)?;
+    let added_terms = -extent % product.terms;
+    let term_exists = Expr::from(axis).less(extent).or(added_terms.is(0));
+    Some(Dot { product, left_input: left.input, added_terms, term_exists })
 }
 
 impl Dot {
-    /// A copy of the left factor in the dot product's dtype, if it takes wider ones than bytes.
-    /// The right factor stays narrow in memory, and is widened in registers.
-    pub fn widen_left(self, b: &mut Builder, inputs: &[Value]) -> Result<Option<Value>> {
-        if !widens(&self.product) {
+    /// A copy of the left factor, if that must be longer, or wider than bytes. The right factor stays
+    /// narrow in memory, and is widened in registers.
+    pub fn copy_left(self, b: &mut Builder, inputs: &[Value]) -> Result<Option<Value>> {
+        if !widens(&self.product) && self.added_terms.is(0) {
             return Ok(None);
         }
-        let (left, wide) = (inputs[self.left_input], self.product.factors[0]);
-        b.compute_unchecked(&b.ty(left).sizes(), |k, i| k.load(left, i).cast(wide)).map(Some)
+        let (left, dtype) = (inputs[self.left_input], self.product.factors[0]);
+        let mut dims = b.dims(left)?;
+        let length = dims.pop().unwrap_or(1.into());
+        dims.push(length + self.added_terms);
+        let copy = b.compute_unchecked(&dims, |k, i| {
+            k.load_if(left, i, i[i.len() - 1].less(length).or(self.added_terms.is(0))).cast(dtype)
+        });
+        copy.map(Some)
+    }
+
+    /// `compute` with the added terms.
+    pub fn in_whole_steps(self, compute: &Compute) -> Compute {
+        let mut extents = compute.reduced_extents().to_vec();
+        if let Some(extent) = extents.last_mut() {
+            *extent = extent.ceil_div(self.product.terms) * self.product.terms;
+        }
+        Compute::new(
+            compute.dims().to_vec(),
+            Some((Reduction::Sum, extents)),
+            compute.body().clone(),
+        )
+        .with_contraction(compute.contraction())
     }
 }
 
@@ -67,7 +100,7 @@ fn widened_load(compute: &Compute, factor: InstId) -> Option<Access<'_>> {
     }
 }
 
-fn is_within(weights: Option<&Tensor>, most: i8) -> bool {
+pub(crate) fn is_within(weights: Option<&Tensor>, most: i8) -> bool {
     let weights = weights.and_then(|weights| weights.as_slice::<i8>().ok());
     weights.is_some_and(|weights| weights.iter().all(|weight| (-most..=most).contains(weight)))
 }

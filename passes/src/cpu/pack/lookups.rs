@@ -71,11 +71,17 @@ impl<'f> Tables<'f> {
         };
         let node = storage.flow.nodes[product.at];
         let width = panel_width(storage.options, product.compute, node.source());
-        let packing = Packing { width, terms_per_lane: 1, codes: None };
+        let packing = Packing { width, terms_per_lane: 1, codes: None, is_in_place: false };
         let stored_as = storage.narrow_dtype(node, product.compute, product.right);
         let only_table = vec![inputs[table]; node.inputs().len()];
-        let panels =
-            Panels::pack(b, product.compute, &only_table, product.load, packing, stored_as)?;
+        let panels = Panels::pack(
+            b,
+            product.compute,
+            &only_table,
+            (product.load, true.into()),
+            packing,
+            stored_as,
+        )?;
 
         let (scope, operands, dtype) =
             (Scope::default(), Operands::default(), b.dtype(panels.value)?);

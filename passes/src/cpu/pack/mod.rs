@@ -8,15 +8,18 @@
 //! y[m, n] = sum over k of x[m, k] * packed[n / 16, k, n % 16]
 //! ```
 //!
-//! The copy is an ordinary computation, so `prepare-weights` makes it at compile time if it can.
+//! The copy is an ordinary computation, so `prepare-weights` makes it at compile time if it can. A factor
+//! that arrives at run time mostly stays in place: each task packs its part of it while that is in cache.
 
 mod depth_order;
 mod dot_product;
+pub(super) mod long_sums;
 mod lookups;
 mod panels;
 mod product;
 mod storage;
 
+pub(super) use dot_product::is_within;
 use tensmith_ir::scalar::{Access, Body, Inst, InstId};
 use tensmith_ir::{Builder, Compute, Contraction, Function, NodeKind, Packing, Result, Scope};
 use tensmith_ir::{Value, Visit, symbols};
@@ -43,22 +46,29 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
         };
         let known = |input: usize| flow.tensor(node.inputs()[input]);
         let compute = depth_order::ordered(b, &compute, left, &inputs);
-        let body = compute.body();
-
         let dot = dot_product::choose(b, &options.target, &compute, &inputs, &known);
         let width = panel_width(options, &compute, node.source());
-        let packing =
-            Packing { width, terms_per_lane: dot.map_or(1, |dot| dot.product.terms), codes: None };
-        let widened_left = dot.map(|dot| dot.widen_left(b, &inputs)).transpose()?.flatten();
+        let is_in_place = dot.is_none() && storage.stays_in_place(node, &compute, right);
+        let terms_per_lane = dot.map_or(1, |dot| dot.product.terms);
+        let packing = Packing { width, terms_per_lane, codes: None, is_in_place };
+        let record = Contraction { packing: Some(packing), ..contraction };
+        if is_in_place {
+            return Ok(Visit::Replace(vec![
+                b.structured(compute.with_contraction(Some(record)), &inputs)?,
+            ]));
+        }
+        let copied_left = dot.map(|dot| dot.copy_left(b, &inputs)).transpose()?.flatten();
+        let compute = dot.map_or(compute.clone(), |dot| dot.in_whole_steps(&compute));
+        let body = compute.body();
 
         let stored_as = storage.narrow_dtype(node, &compute, right);
         let is_constant = |input: usize| flow.is_constant(node.inputs()[input]);
         let mut packed = Vec::new();
         for part in parts_to_pack(body, right, contraction.column, &is_constant) {
-            packed.push(Panels::pack(b, &compute, &inputs, part, packing, stored_as)?);
+            let exists = dot.map_or(true.into(), |dot| dot.term_exists);
+            packed.push(Panels::pack(b, &compute, &inputs, (part, exists), packing, stored_as)?);
         }
-        let record = Contraction { packing: Some(packing), ..contraction };
-        Ok(Visit::Replace(vec![contract(b, &compute, &inputs, &packed, widened_left, record)?]))
+        Ok(Visit::Replace(vec![contract(b, &compute, &inputs, &packed, copied_left, record)?]))
     })
 }
 
@@ -85,13 +95,13 @@ fn parts_to_pack(
     if is_quantized { leaves } else { vec![right] }
 }
 
-/// The contraction on its packed factor, and on a widened copy of its left one if there is one.
+/// The contraction on its packed factor, and on a copy of its left one if there is one.
 fn contract(
     b: &mut Builder,
     compute: &Compute,
     inputs: &[Value],
     packed: &[Panels],
-    widened_left: Option<Value>,
+    copied_left: Option<Value>,
     record: Contraction,
 ) -> Result<Value> {
     let body = compute.body();
@@ -107,7 +117,7 @@ fn contract(
             );
         }
         let load = body.load(id)?;
-        read(widened_left.unwrap_or(inputs[load.input]), load.indices, load.guard)
+        read(copied_left.unwrap_or(inputs[load.input]), load.indices, load.guard)
     });
     operands.emit(
         b,

@@ -68,11 +68,12 @@ impl Arrangement {
 
 impl Panels {
     /// Adds the copy of one `part` of a contraction's term, in the dtype `stored_as` if one is given.
+    /// It has zeros for the terms that do not exist.
     pub fn pack(
         b: &mut Builder,
         compute: &Compute,
         inputs: &[Value],
-        part: InstId,
+        (part, term_exists): (InstId, Expr),
         packing: Packing,
         stored_as: Option<DType>,
     ) -> Result<Self> {
@@ -81,7 +82,8 @@ impl Panels {
         let facts = facts_of(&axes);
         let in_copy = |e: Expr| facts.simplify(e.substitute(&lookup(&originals)));
         let last = compute.dims().len() - 1;
-        let column_exists = in_copy(Expr::from(symbols::axis(last)).less(compute.dims()[last]));
+        let exists =
+            in_copy(Expr::from(symbols::axis(last)).less(compute.dims()[last]).and(term_exists));
         // The copy is made even if an axis that it lacks is empty. The contraction would then have
         // read nothing, so what it would have read need not exist.
         let unused = compute.axes().into_iter().filter(|(axis, _)| !used.contains(axis));
@@ -91,7 +93,7 @@ impl Panels {
         let mut element = copy_part(&scope, body, part, &in_copy, &mut |id, inst| {
             let Inst::Load { input, indices, guard } = inst else { return None };
             let (dtype, dims) = (body.insts()[id].1, b.ty(inputs[*input]).sizes());
-            let load = Access { input: 0, indices, guard: guard.and(column_exists), dtype };
+            let load = Access { input: 0, indices, guard: guard.and(exists), dtype };
             let surely_exists =
                 dims.iter().all(|dim| dim.as_const().is_some()) || load.stays_inside(&dims, &facts);
             let guard = load.guard.and(has_terms.or(surely_exists));
@@ -99,7 +101,7 @@ impl Panels {
         });
         // A guarded load is zero already, but a formula of it need not be.
         if body.load(part).is_none() {
-            element = scope.condition(column_exists).select(element, 0);
+            element = scope.condition(exists).select(element, 0);
         }
         let element = scope.finish(element.cast(stored_as.unwrap_or(element.dtype())))?;
         let dims = axes.iter().map(|&(_, extent)| extent).collect();

@@ -3,23 +3,47 @@
 use std::fmt::{self, Display, Formatter};
 
 use tensmith_ir::axes::{Axis, position, volume};
-use tensmith_ir::fused::{Reduce, Stage, is_packed};
+use tensmith_ir::fused::{Reduce, Stage, is_packed, panel_column};
 use tensmith_ir::scalar::Access;
-use tensmith_ir::{DotProduct, Error, Facts, PackedCodes, Packing, Result, Sym, Target};
+use tensmith_ir::{DotProduct, Error, Expr, Facts, PackedCodes, Packing, Result, Sym, Target};
 
 use super::shared::{Planner, Prefetch};
 use crate::analysis::cost::body_cost;
-use crate::analysis::strides::step;
+use crate::analysis::strides::{is_consecutive, step};
 use crate::cpu::interior::Interior;
 use crate::cpu::registers::{PANEL_VECTORS, block_tile_rows, tile_rows};
 use crate::cpu::rows::rows_per_batch;
 use crate::tuning::Knob;
 
-/// How many panels a single row reads at once. One stream alone does not fill the memory's bandwidth.
-pub(super) const SINGLE_ROW_PANELS: i64 = 4;
+/// The sets of totals of a single row. A sum takes about four cycles.
+const SINGLE_ROW_SUMS: i64 = 4;
 
-/// Block weights are one stream, which is asked for this far ahead instead.
+/// What a task packs for itself at a time gets this part of the second-level cache.
+const COPY_SHARE: i64 = 8;
+
+/// How many rows of a factor that is read only once are streamed at a time.
+const SWEPT_STEPS: i64 = 16;
+
+/// A longer part of the depth would take the rows of the left factor out of the cache.
+const MAX_COPIED_STEPS: i64 = 4096;
+
+/// A panel that is larger than the second-level cache is read in parts of this share of that.
+const PART_SHARE: i64 = 8;
+
+/// A depth of up to this many steps is always packed whole. Its product is bound by writing the result.
+pub(super) const MAX_UNCUT_DEPTH: i64 = 64;
+
+/// What an element of a factor is taken to weigh, whatever its dtype.
+pub(super) const ELEMENT_BYTES: i64 = 4;
+
+/// A right factor of up to this part of the second-level cache stays there while the rows pass.
+const CACHED_PANELS_SHARE: i64 = 4;
+
+/// How far ahead weights are asked for by a tile that waits for them.
+const LEAD_BYTES: i64 = 4 << 10;
+/// Block weights are asked for less often, and so further ahead.
 const BLOCKS_LEAD_BYTES: i64 = 8 << 10;
+
 /// How many steps of the innermost loop are written out, so that its own instructions are few.
 const UNROLL: i64 = 4;
 
@@ -39,7 +63,7 @@ const MAX_LEAD_TILES: i64 = 4;
 pub(in crate::cpu) const COLD_WEIGHTS_SHARE: usize = 8;
 
 /// The tiles of this many rows ask for every cache line of the next panel between them.
-const NEXT_PANEL_ROWS: i64 = 24;
+const NEXT_PANEL_ROWS: i64 = 16;
 
 /// With more terms than this, finding its rows' pointers is a small part of a tile's work.
 const MAX_INTERIOR_TERMS: i64 = 640;
@@ -63,11 +87,17 @@ pub struct ContractionPlan {
     pub dot_product: Option<DotProduct>,
     /// Where the totals are when the epilogue reads them.
     pub epilogue: Epilogue,
-    /// If there may be just one row, it gets a version that reads this many panels at once.
-    pub single_row_panels: Option<i64>,
-    /// As `unroll`, for that version.
-    pub single_row_unroll: i64,
-    /// How far ahead a tile that waits for block weights asks for them.
+    /// If there may be just one row, it gets a version with this many sets of totals.
+    pub single_row_sums: Option<i64>,
+    /// The heights of the tiles that take all rows, if they turn out to be that few; the least first.
+    pub lone_tile_rows: Vec<i64>,
+    /// For a factor in place: up to how many rows it is not packed, and the steps in a part then.
+    pub swept_rows: Option<(i64, i64)>,
+    /// Whether columns that turn out to fit in one vector get tiles that compute only that.
+    pub has_narrow_tiles: bool,
+    /// If the depth is taken a part at a time: the steps that a task's panels have in one, together.
+    pub depth_part: Option<i64>,
+    /// How far ahead a tile that waits for its weights asks for them.
     pub lead_bytes: i64,
     /// Whether tiles that are clear of padding get a version without guards.
     pub has_interior: bool,
@@ -135,6 +165,39 @@ impl<'s> Packed<'s> {
         self.packing.codes.is_some() && self.packing.terms_per_lane > 1
     }
 
+    /// Whether there may well be a single row. A decoder's rows are its batch times its new tokens, and are
+    /// 1 when both are. An image is seldom one pixel.
+    fn may_have_single_row(&self, rows: Expr) -> bool {
+        let has_window =
+            self.reduce.term.loads().any(|load| !load.guard.is_true() && !is_packed(load));
+        rows.is(1) || (rows.eval(&|_| Some(1)) == Some(1) && !has_window)
+    }
+
+    /// Whether the whole right factor stays in cache while the rows pass.
+    pub fn stays_cached(&self, planner: &Planner<'_>) -> bool {
+        let elements = planner.estimate(volume(&self.reduce.axes) * self.column.1);
+        !self.packing.is_in_place
+            && elements.saturating_mul(ELEMENT_BYTES)
+                <= planner.target.l2_bytes as i64 / CACHED_PANELS_SHARE
+    }
+
+    /// See [`ContractionPlan::depth_part`].
+    pub fn depth_part(&self, planner: &Planner<'_>) -> Option<i64> {
+        let &[(_, depth)] = &self.reduce.axes[..] else { return None };
+        let Packing { width, terms_per_lane, is_in_place, .. } = self.packing;
+        let cached_steps = planner.target.l2_bytes as i64 / (width * ELEMENT_BYTES);
+        if is_in_place {
+            let is_short = depth.less_eq(MAX_UNCUT_DEPTH).is_true();
+            let usual = (cached_steps / COPY_SHARE).min(MAX_COPIED_STEPS);
+            return (!is_short).then(|| planner.choose(Knob::DepthPart, &[64, 256], usual));
+        }
+        let is_alone = planner.group.rows.is_none() && !self.stays_cached(planner);
+        let overflows = planner.estimate(depth / terms_per_lane) > cached_steps;
+        let usual = if overflows { cached_steps / PART_SHARE } else { 0 };
+        let steps = is_alone.then(|| planner.choose(Knob::DepthPart, &[0, 128, 512], usual));
+        steps.filter(|&steps| steps > 0)
+    }
+
     /// The instruction for which its terms were put together, if they were.
     fn dot_product(&self, target: &Target) -> Result<Option<DotProduct>> {
         if self.packing.terms_per_lane == 1 {
@@ -163,14 +226,11 @@ fn packed_for_another(target: &Target) -> Error {
 }
 
 impl ContractionPlan {
-    pub(super) fn choose(
-        planner: &Planner<'_>,
-        row_axes: usize,
-        single_row_panels: Option<i64>,
-    ) -> Result<Self> {
+    pub(super) fn choose(planner: &Planner<'_>, row_axes: usize) -> Result<Self> {
         let (stage, packed) = (planner.stage, Packed::of(planner.stage, planner.target)?);
         let Packed { reduce, packing, column, vectors, .. } = packed;
-        let most_rows = Facts::default().range(rows_per_batch(stage, row_axes)).max();
+        let rows = rows_per_batch(stage, row_axes);
+        let most_rows = Facts::default().range(rows).max();
         let tallest = packed.tile_rows.min(most_rows.unwrap_or(i64::MAX).max(1));
         let tile_rows = planner.choose(Knob::TileRows, &[(tallest - 1).max(1)], tallest);
 
@@ -183,7 +243,7 @@ impl ContractionPlan {
         let epilogue = match has_whole_panels && body_cost(&stage.element) <= MAX_UNROLLED_EPILOGUE
         {
             true => Epilogue::InRegisters,
-            false => Epilogue::InScratch(tile_rows.max(SINGLE_ROW_PANELS)),
+            false => Epilogue::InScratch(tile_rows),
         };
 
         let unroll = planner.choose(Knob::Unroll, &[1, 2, 4, 8], UNROLL);
@@ -192,6 +252,19 @@ impl ContractionPlan {
         // Written out, each code of a block is at a known place in its word.
         let whole_loop =
             innermost_steps.filter(|&steps| steps <= MAX_UNROLLED_STEPS || packing.codes.is_some());
+        let single_row_sums = packed
+            .may_have_single_row(rows)
+            .then_some(if packed.has_integer_blocks() { 1 } else { SINGLE_ROW_SUMS });
+        let (next_panel, may_be_few) =
+            (next_panel(planner), single_row_sums.is_some() && !rows.is(1));
+        let lies_along_columns = packing.is_in_place
+            && reduce.axes.len() == 1
+            && stage.packed_loads().all(|load| is_consecutive(load.indices[0], panel_column()));
+        // Half a tile saves arithmetic. A whole one differs from the usual in how it asks for weights.
+        let is_one_tile = may_be_few || (rows.less_eq(tile_rows).is_true() && !rows.is(1));
+        let waits = is_one_tile && next_panel.is_some() && !packed.has_integer_blocks();
+        let heights =
+            [(may_be_few && tile_rows >= 4).then_some(tile_rows / 2), waits.then_some(tile_rows)];
         Ok(Self {
             tile_rows,
             vectors,
@@ -199,13 +272,18 @@ impl ContractionPlan {
             unroll: whole_loop.unwrap_or(unroll).max(1),
             dot_product: packed.dot_product(planner.target)?,
             epilogue,
-            single_row_panels,
-            // A single row waits for memory, and a shorter loop would not help it.
-            single_row_unroll: whole_loop.unwrap_or(1).max(1),
-            lead_bytes: BLOCKS_LEAD_BYTES,
+            single_row_sums,
+            lone_tile_rows: heights.into_iter().flatten().collect(),
+            has_narrow_tiles: column.1.as_const().is_none() && vectors > 1 && !has_whole_panels,
+            swept_rows: lies_along_columns
+                .then_some((tile_rows / 2, SWEPT_STEPS))
+                .filter(|_| single_row_sums.is_some()),
+            depth_part: packed.depth_part(planner),
+            lead_bytes: if packed.has_integer_blocks() { BLOCKS_LEAD_BYTES } else { LEAD_BYTES },
             has_interior: packing.codes.is_none()
+                && !packing.is_in_place
                 && interior_pays(planner, reduce, &stage.axes[..row_axes], tile_rows),
-            next_panel: next_panel(planner),
+            next_panel,
             prefetch,
         })
     }
@@ -218,6 +296,7 @@ fn next_panel(planner: &Planner<'_>) -> Option<NextPanel> {
             && planner.bytes(load.input) as usize > planner.target.l2_bytes / COLD_WEIGHTS_SHARE
     };
     let tensor = planner.stage.packed_loads().find(is_cold)?.input;
+    planner.stage.packing().filter(|packing| !packing.is_in_place)?;
     planner.allows(Knob::Prefetch).then_some(NextPanel { tensor, rows: NEXT_PANEL_ROWS })
 }
 
@@ -261,7 +340,11 @@ impl Display for ContractionPlan {
         let notes = [
             self.dot_product.map(|dot| format!("{:?} of {} terms", dot.instruction, dot.terms)),
             (self.epilogue != Epilogue::InRegisters).then(|| "epilogue in a loop".to_owned()),
-            self.single_row_panels.map(|panels| format!("a single row reads {panels} panels")),
+            self.single_row_sums.map(|count| format!("a single row with {count} sums")),
+            (!self.lone_tile_rows.is_empty())
+                .then(|| format!("lone tiles of {:?} rows", self.lone_tile_rows)),
+            self.has_narrow_tiles.then(|| "narrow tiles".to_owned()),
+            self.depth_part.map(|steps| format!("parts of {steps} steps")),
             self.has_interior.then(|| "an interior".to_owned()),
             self.next_panel.map(|_| "prefetches the next panel".to_owned()),
             (!self.prefetch.tensors.is_empty())

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use tensmith_ir::Expr;
-use tensmith_ir::axes::Axis;
+use tensmith_ir::axes::{Axis, volume};
 use tensmith_ir::fused::Stage;
 
 use super::reduction::{REDUCED_VECTORS, ReducedLoops, reduced_vectors};
@@ -11,6 +11,7 @@ use super::shared::{Planner, Prefetch};
 use crate::analysis::cost::cost;
 use crate::cpu::family::Family;
 use crate::cpu::interior::Interior;
+use crate::cpu::middle::Middle;
 use crate::tuning::Knob;
 
 /// Up to this cost, a formula is so short that its loop's own instructions count.
@@ -22,8 +23,11 @@ const LIGHT_VECTORS: i64 = 2;
 /// How far ahead a map with many streams asks for each: three cache lines of `f32`.
 const LEAD_ELEMENTS: i64 = 48;
 
-/// How many elements of a cache line a transposition takes while it has the line.
-const TRANSPOSED_POINTS: i64 = 8;
+/// With fewer vectors along an axis, few of them are in its middle.
+const MIN_VECTORS_FOR_MIDDLE: i64 = 3;
+
+/// Up to this many terms, the processor starts on the next vector while it waits for one's total.
+const MAX_OVERLAPPED_TAPS: i64 = 12;
 
 /// The numbers of neighbours whose totals fit in registers beside a window's weights. With these,
 /// one divides most images' widths, or nearly does.
@@ -40,6 +44,10 @@ pub struct MapPlan {
     pub lanes: i64,
     /// The vectors in a step.
     pub vectors: i64,
+    /// Whether they go along the last axis but one instead, one for each point of the last.
+    pub is_interleaved: bool,
+    /// Whether those that are clear of the axis's ends get a version with straight indices.
+    pub has_middle: bool,
     /// The loops of its reduction, if it has one.
     pub loops: ReducedLoops,
     /// What is asked for ahead of time.
@@ -47,13 +55,23 @@ pub struct MapPlan {
 }
 
 impl MapPlan {
-    pub(super) fn choose(planner: &Planner<'_>) -> Self {
+    pub(super) fn choose(planner: &Planner<'_>, row_axes: usize) -> Self {
         let stage = planner.stage;
+        let is_interleaved = planner.is_interleaved() && stage.axes.len() >= row_axes + 2;
+        let along = stage.axes[row_axes..].iter().rev().nth(is_interleaved.into());
+        let has_middle = along.is_some_and(|&(axis, extent)| {
+            extent.as_const().is_none_or(|n| n >= MIN_VECTORS_FOR_MIDDLE * planner.lanes())
+                && !is_interleaved
+                && Middle::of(stage, axis).is_some()
+        });
+        let has_few_taps = planner.estimate(volume(stage.reduced_axes())) <= MAX_OVERLAPPED_TAPS;
         let costs = stage.element.insts().iter().map(|(inst, _)| cost(inst).max(1));
         let is_light = stage.unrolled.is_empty() && costs.sum::<usize>() <= MAX_LIGHT_COST;
         // On a dynamic axis, the loop for the vectors that are left would cost what is saved.
         let is_static = stage.axes.last().is_some_and(|(_, extent)| extent.as_const().is_some());
         let vectors = match &stage.reduce {
+            // A wider step would leave more of the axis to the version for its ends.
+            _ if is_interleaved || (has_middle && has_few_taps) => 1,
             Some(_) if planner.family == Family::Map => reduced_vectors(planner, REDUCED_VECTORS),
             Some(_) => REDUCED_VECTORS,
             None if is_light && is_static => LIGHT_VECTORS,
@@ -64,7 +82,8 @@ impl MapPlan {
             true => Prefetch::default(),
             false => planner.prefetch(LEAD_ELEMENTS),
         };
-        Self { lanes: planner.lanes(), vectors, loops: ReducedLoops::choose(stage), prefetch }
+        let (lanes, loops) = (planner.lanes(), ReducedLoops::choose(stage));
+        Self { lanes, vectors, is_interleaved, has_middle, loops, prefetch }
     }
 }
 
@@ -82,14 +101,20 @@ pub struct StencilPlan {
 }
 
 impl StencilPlan {
-    pub(super) fn choose(planner: &Planner<'_>) -> Self {
+    pub(super) fn choose(planner: &Planner<'_>, row_axes: usize) -> Self {
         let stage = planner.stage;
         let neighbours = stage.axes[stage.axes.len() - 2];
-        let usual =
-            if stage.reduce.is_some() { window_points(neighbours.1) } else { TRANSPOSED_POINTS };
+        let mut map = MapPlan { has_middle: false, ..MapPlan::choose(planner, row_axes) };
+        let usual = if stage.reduce.is_some() {
+            window_points(neighbours.1)
+        } else {
+            let read = stage.loads().map(|load| load.input);
+            map.prefetch.tensors = read.filter(|&n| planner.is_worth_prefetching(n)).collect();
+            neighbours.1.as_const().map_or(map.lanes, |extent| extent.min(map.lanes))
+        };
         let points = planner.choose(Knob::StencilPoints, &[1, 2, 4, 5, 7], usual);
         let has_interior = interior_pays(stage, neighbours, points);
-        Self { points, has_interior, map: MapPlan::choose(planner) }
+        Self { points, has_interior, map }
     }
 }
 
@@ -116,6 +141,12 @@ fn interior_pays(stage: &Stage, (axis, extent): Axis, points: i64) -> bool {
 impl Display for MapPlan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{} x {} lanes a step{}", self.vectors, self.lanes, self.loops)?;
+        if self.is_interleaved {
+            f.write_str(", interleaved")?;
+        }
+        if self.has_middle {
+            f.write_str(", a middle")?;
+        }
         if !self.prefetch.tensors.is_empty() {
             write!(f, ", prefetches {} elements ahead", self.prefetch.lead)?;
         }

@@ -25,7 +25,7 @@ pub use map::{MapPlan, StencilPlan};
 pub use reduction::{ReducedLoops, RowReductionPlan};
 use shared::Planner;
 pub use shared::Prefetch;
-pub use tasks::{ChainTasks, ColumnShare, StageTasks};
+pub use tasks::{ChainTasks, ColumnShare, CopiedPanels, StageTasks, TileShares};
 
 /// How one kernel is computed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,47 +57,60 @@ pub(super) fn choose(cx: &Context<'_>, group: &Group, stages: &[Stage]) -> Resul
     let Some(rows) = group.rows else {
         let alone = |planner: &Planner<'_>| {
             let tasks = StageTasks::choose(planner)?;
-            Ok((tasks, StagePlan::choose(planner, tasks.row_axes, tasks.single_row_panels())?))
+            Ok((tasks, StagePlan::choose(planner, tasks.row_axes)?))
         };
         return Ok(KernelPlan::SideBySide(planners.iter().map(alone).collect::<Result<_>>()?));
     };
     let tasks = ChainTasks::choose(cx, stages, &planners, rows);
     let in_chain = |planner: &Planner<'_>| {
-        StagePlan::choose(planner, super::rows::row_axes_in_chain(planner.stage, rows), None)
+        StagePlan::choose(planner, super::rows::row_axes_in_chain(planner.stage, rows))
     };
     Ok(KernelPlan::Chain(tasks, planners.iter().map(in_chain).collect::<Result<_>>()?))
 }
 
 impl StagePlan {
-    fn choose(planner: &Planner<'_>, row_axes: usize, single_row: Option<i64>) -> Result<Self> {
+    fn choose(planner: &Planner<'_>, row_axes: usize) -> Result<Self> {
         let has_neighbours = planner.stage.axes.len() >= row_axes + 2;
         Ok(match planner.family {
-            Family::Stencil if has_neighbours => Self::Stencil(StencilPlan::choose(planner)),
-            Family::Map | Family::Stencil => Self::Map(MapPlan::choose(planner)),
-            Family::RowReduction => Self::RowReduction(RowReductionPlan::choose(planner)),
-            Family::Contraction => {
-                Self::Contraction(ContractionPlan::choose(planner, row_axes, single_row)?)
+            Family::Stencil if has_neighbours => {
+                Self::Stencil(StencilPlan::choose(planner, row_axes))
             }
+            Family::Map | Family::Stencil => Self::Map(MapPlan::choose(planner, row_axes)),
+            Family::RowReduction => Self::RowReduction(RowReductionPlan::choose(planner, row_axes)),
+            Family::Contraction => Self::Contraction(ContractionPlan::choose(planner, row_axes)?),
         })
     }
 
-    /// `single_row` is the number of panels that the tasks give to a single row.
-    fn check(&self, stage: &Stage, group: &Group, single_row: Option<i64>) -> Result<()> {
+    /// `tasks` are its own, unless it is in a chain.
+    fn check(&self, stage: &Stage, group: &Group, tasks: Option<&StageTasks>) -> Result<()> {
         let is_contraction = matches!(self, Self::Contraction(_));
         check::require(
             is_contraction || stage.packing().is_none(),
             "the stage is a packed contraction",
         )?;
         match self {
-            Self::Map(plan) => check::map(plan, group),
-            Self::Stencil(plan) => check::counts([plan.points]).and(check::map(&plan.map, group)),
+            Self::Map(plan) => check::map(plan, stage, group),
+            Self::Stencil(plan) => {
+                check::require(!plan.map.is_interleaved, "a stencil is not interleaved")?;
+                check::counts([plan.points]).and(check::map(&plan.map, stage, group))
+            }
             Self::RowReduction(plan) => {
                 check::require(!stage.reduced_axes().is_empty(), "the stage has no reduced axis")?;
+                let is_simple = stage.reduced_axes().len() == 1 && plan.lanes.count_ones() == 1;
+                check::require(
+                    is_simple || !plan.has_short_rows,
+                    "short rows have one reduced axis",
+                )?;
                 check::counts([plan.lanes, plan.vectors]).and(check::loops(plan.loops))
             }
             Self::Contraction(plan) => {
-                let agrees = plan.single_row_panels == single_row;
-                check::require(agrees, "a single row must read the panels that its task has")?;
+                let has_panels = tasks.is_some_and(|tasks| tasks.columns != ColumnShare::All);
+                let is_in_place = stage.packing().is_some_and(|packing| packing.is_in_place);
+                let needs_panels = is_in_place || plan.depth_part.is_some();
+                check::require(
+                    has_panels || !needs_panels,
+                    "its scratch memory is for a task of panels",
+                )?;
                 check::contraction(plan, stage, group)
             }
         }
@@ -121,18 +134,16 @@ impl KernelPlan {
         match (self, group.rows) {
             (Self::SideBySide(plans), None) if plans.len() == group.stages.len() => {
                 group.stages.iter().zip(plans).try_for_each(|(stage, (tasks, plan))| {
-                    plan.check(stage, group, tasks.single_row_panels())?;
-                    let step = if let StagePlan::Map(map) = plan {
-                        Some(map.lanes * map.vectors)
-                    } else {
-                        None
-                    };
-                    check::tasks(tasks, stage, step)
+                    plan.check(stage, group, Some(tasks))?;
+                    match plan {
+                        StagePlan::Map(map) => check::tasks(tasks, stage, Some(map), None),
+                        StagePlan::Stencil(own) => check::tasks(tasks, stage, None, Some(own)),
+                        _ => check::tasks(tasks, stage, None, None),
+                    }
                 })
             }
             (Self::Chain(tasks, plans), Some(_)) if plans.len() == group.stages.len() => {
                 check::blocks(tasks.blocks).and(check::counts([tasks.strip_rows]))?;
-                check::require(tasks.blocks.tile_rows == 1, "a chain's blocks are not rounded up")?;
                 group
                     .stages
                     .iter()

@@ -65,21 +65,28 @@ pub struct RowReductionPlan {
     pub vectors: i64,
     /// The loops over the reduced axes.
     pub loops: ReducedLoops,
+    /// Whether rows that turn out to fit in one vector get a version that combines many rows' lanes at once.
+    pub has_short_rows: bool,
 }
 
 impl RowReductionPlan {
-    pub(super) fn choose(planner: &Planner<'_>) -> Self {
-        let lanes = planner.lanes();
-        let terms = planner.stage.reduced_axes().last().and_then(|(_, extent)| extent.as_const());
+    pub(super) fn choose(planner: &Planner<'_>, row_axes: usize) -> Self {
+        let (stage, lanes) = (planner.stage, planner.lanes());
+        let terms = stage.reduced_axes().last().and_then(|(_, extent)| extent.as_const());
         let usual = terms.map_or(REDUCED_VECTORS, |n| (n / lanes).clamp(1, REDUCED_VECTORS));
         let vectors = reduced_vectors(planner, usual);
-        Self { lanes, vectors, loops: ReducedLoops::choose(planner.stage) }
+        let has_short_rows = terms.is_none()
+            && stage.reduced_axes().len() == 1
+            && row_axes == stage.axes.len()
+            && row_axes > 0;
+        Self { lanes, vectors, loops: ReducedLoops::choose(stage), has_short_rows }
     }
 }
 
 impl Display for RowReductionPlan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} x {} lanes a step{}", self.vectors, self.lanes, self.loops)
+        write!(f, "{} x {} lanes a step{}", self.vectors, self.lanes, self.loops)?;
+        if self.has_short_rows { f.write_str(", short rows together") } else { Ok(()) }
     }
 }
 

@@ -3,7 +3,7 @@
 use tensmith_ir::fused::{Group, Stage, TOTAL};
 use tensmith_ir::{DType, Expr, Target};
 
-use crate::analysis::strides::is_consecutive;
+use crate::analysis::strides::{is_consecutive, is_interleaved};
 use crate::backend::Context;
 use crate::cpu::family::Family;
 use crate::tuning::{Knob, Site};
@@ -52,6 +52,16 @@ impl<'a> Planner<'a> {
         self.target.lanes(DType::F32)
     }
 
+    /// Whether vectors go along the last axis but one, and take turns in the output.
+    pub fn is_interleaved(&self) -> bool {
+        is_interleaved(self.stage, self.lanes())
+    }
+
+    /// Whether a tensor is worth asking for ahead of time.
+    pub fn is_worth_prefetching(&self, tensor: usize) -> bool {
+        tensor < self.group.arguments && self.bytes(tensor) >= MIN_PREFETCHED_BYTES
+    }
+
     /// `default`, unless the tuning has chosen one of the candidates for this stage.
     pub fn choose(&self, knob: Knob, candidates: &[i64], default: i64) -> i64 {
         let origin = &self.stage.origin;
@@ -73,9 +83,7 @@ impl<'a> Planner<'a> {
         let reads = stage.element.loads().filter(|load| load.input != TOTAL);
         let accesses = reads.map(|load| (load.input, load.indices[0]));
         let streams = accesses.chain([(stage.output, stage.offset)]).filter(|&(tensor, offset)| {
-            tensor < self.group.arguments
-                && self.bytes(tensor) >= MIN_PREFETCHED_BYTES
-                && is_consecutive(offset, last)
+            self.is_worth_prefetching(tensor) && is_consecutive(offset, last)
         });
         let mut tensors: Vec<usize> = streams.map(|(tensor, _)| tensor).collect();
         tensors.sort_unstable();

@@ -4,26 +4,28 @@ use std::fmt::{self, Display, Formatter};
 use std::ops::RangeInclusive;
 
 use tensmith_ir::axes::volume;
-use tensmith_ir::fused::Stage;
+use tensmith_ir::fused::{Stage, panel_column};
+use tensmith_ir::scalar::Access;
 use tensmith_ir::{Expr, Result};
 
-use super::contraction::{Packed, SINGLE_ROW_PANELS};
+use super::contraction::{ELEMENT_BYTES, MAX_UNCUT_DEPTH, Packed};
 use super::reduction::REDUCED_VECTORS;
 use super::shared::Planner;
+use crate::analysis::strides::is_consecutive;
 use crate::backend::Context;
 use crate::cpu::family::Family;
 use crate::cpu::grid::{BlockCount, Blocks, Grid};
-use crate::cpu::rows::{chain_rows_per_batch, inner_rows, rows_per_batch};
+use crate::cpu::rows::{self, chain_row_terms, inner_rows, rows_per_batch};
 use crate::tuning::Knob;
 
 /// About how many terms a task of maps and reductions has: enough to make up for starting it.
 const TASK_TERMS: i64 = 8192;
 
-/// What an element of a factor is taken to weigh, whatever its dtype.
-const ELEMENT_BYTES: i64 = 4;
+/// The neighbours in a task of windows: a whole number of sets of any size.
+const WINDOW_PATCH: i64 = 140;
 
-/// A right factor of up to this part of the second-level cache stays there while the rows pass.
-const CACHED_PANELS_SHARE: i64 = 4;
+/// The least neighbours in a task that transposes. Each of its reads is then several cache lines long.
+const TRANSPOSED_PATCH: i64 = 128;
 
 /// A block's rows of the left factor get this part of a cache. The rest is for panels and results.
 const BLOCK_SHARE: i64 = 2;
@@ -45,9 +47,33 @@ const ENOUGH_BLOCKS: i64 = 16;
 /// weights, but keeps its own rows from one kernel to the next.
 const MIN_ROWS_TO_SPLIT: i64 = 96;
 
+/// Twice the most threads that a kernel is cut for, so that they end at about the same time.
+const PLENTY_OF_TASKS: i64 = 128;
+
+/// A share of tiles has this many steps, to make up for finding its place.
+const MIN_SHARE_STEPS: i64 = 256;
+
+/// Up to this many rows, packing a right factor takes longer than multiplying by it.
+const FEW_ROWS: i64 = 32;
+
+/// The most panels that a task packs: usually, if it waits for its stores, and if it waits for the factor.
+/// Memory gives its full rate only to reads of a whole page.
+const USUAL_COPY: i64 = 4;
+const WIDE_COPY: i64 = 16;
+const LONG_READ: i64 = 48;
+
+/// A task packs several panels only if that leaves this many tasks: usually, and if they all wait for
+/// memory, which a few threads keep busy.
+const MIN_COPYING_TASKS: i64 = 64;
+const MIN_WAITING_TASKS: i64 = 4;
+
 /// The rows in a block of a chain with a contraction: some tiles for each reading of a panel, and
 /// few enough that the results between the stages stay in cache.
 const CHAIN_BLOCK_ROWS: i64 = 36;
+
+/// Its blocks are smaller, down to so many tiles, while they are fewer than this.
+const ENOUGH_CHAIN_TASKS: i64 = 64;
+const MIN_CHAIN_TILES: i64 = 1;
 
 /// Bounds the scratch memory of a chain whose rows are very short.
 const MAX_CHAIN_BLOCK_ROWS: i64 = 1024;
@@ -71,6 +97,8 @@ pub struct StageTasks {
     pub blocks: Blocks,
     /// What a task has of its block's columns.
     pub columns: ColumnShare,
+    /// Whether a contraction's tiles are shared too.
+    pub tile_shares: Option<TileShares>,
 }
 
 /// What a task has of its block's columns.
@@ -79,12 +107,20 @@ pub struct StageTasks {
 pub enum ColumnShare {
     /// All of them.
     All,
-    /// This many elements of the last axis.
-    Elements(i64),
+    /// As many elements of the axis that vectors go along as have so many terms.
+    Terms {
+        /// How many terms.
+        terms: i64,
+        /// The elements are a multiple of this.
+        step: i64,
+    },
+    /// So many points of a stencil's last axis but one, and of its last. The last task along each also
+    /// has what is left over.
+    Patch([i64; 2]),
     /// One panel.
     OnePanel,
-    /// One panel, or this many if the batch turns out to have a single row.
-    PanelsIfSingleRow(i64),
+    /// Some panels, which it packs for itself.
+    Panels(CopiedPanels),
 }
 
 impl StageTasks {
@@ -94,7 +130,7 @@ impl StageTasks {
                 Self::of_contraction(planner, Packed::of(planner.stage, planner.target)?)
             }
             Family::RowReduction => Self::of_terms(planner, 0),
-            Family::Map => Self::of_terms(planner, 1),
+            Family::Map => Self::of_terms(planner, 1 + usize::from(planner.is_interleaved())),
             Family::Stencil => Self::of_terms(planner, 2),
         })
     }
@@ -111,17 +147,25 @@ impl StageTasks {
         // The longest rows that surely fit in a task, since each row starts with a division.
         let most_axes = axes.len().saturating_sub(own_axes);
         let row_axes = (0..most_axes).find(|&n| fits_in_task(n)).unwrap_or(most_axes);
-        let most_rows = (TASK_TERMS / row_terms(row_axes)).max(1);
-        let blocks = Blocks { most_rows, tile_rows: 1, count: BlockCount::Fewest };
+        let blocks = blocks_of_terms(rows::row_terms(stage, row_axes), TASK_TERMS);
 
-        // A map's row that may not fit is cut too, at whole steps of its vector loop.
+        // A row that may not fit is cut too, at whole steps of its vector loop.
         let step = planner.lanes() * REDUCED_VECTORS;
-        let columns =
-            match planner.family == Family::Map && !axes.is_empty() && !fits_in_task(row_axes) {
-                true => ColumnShare::Elements((TASK_TERMS / element_terms / step).max(1) * step),
-                false => ColumnShare::All,
-            };
-        Self { row_axes, blocks, columns }
+        let in_steps = |terms: i64| (TASK_TERMS / terms / step).max(1) * step;
+        let columns = match (planner.family, &axes[row_axes..]) {
+            _ if fits_in_task(row_axes) => ColumnShare::All,
+            (Family::Map, [_, ..]) => ColumnShare::Terms { terms: TASK_TERMS, step },
+            (Family::Stencil, [neighbours, last]) => {
+                let most = match stage.reduce {
+                    Some(_) => WINDOW_PATCH,
+                    None => TRANSPOSED_PATCH.max(in_steps(planner.estimate(last.1).max(1))),
+                };
+                let across = planner.estimate(neighbours.1).clamp(1, most);
+                ColumnShare::Patch([most, in_steps(element_terms.saturating_mul(across))])
+            }
+            _ => ColumnShare::All,
+        };
+        Self { row_axes, blocks, columns, tile_shares: None }
     }
 
     /// A task is one panel of one block of rows, and the block stays in cache while the panels
@@ -131,8 +175,7 @@ impl StageTasks {
         let (l1_bytes, l2_bytes) = (target.l1_bytes as i64, target.l2_bytes as i64);
         let depth = planner.estimate(volume(&packed.reduce.axes)).max(1);
         let row_bytes = depth * ELEMENT_BYTES;
-        let right_bytes = row_bytes.saturating_mul(planner.estimate(packed.column.1));
-        let panels_stay_cached = right_bytes <= l2_bytes / CACHED_PANELS_SHARE;
+        let panels_stay_cached = packed.stays_cached(planner);
 
         let rows_within = |cache_bytes: i64| cache_bytes / BLOCK_SHARE / row_bytes;
         let usual_rows = match panels_stay_cached {
@@ -146,54 +189,84 @@ impl StageTasks {
         let row_axes = stage.axes.len() - 1;
         let rows = rows_per_batch(stage, row_axes);
         let has_enough_blocks = planner.estimate(rows) >= ENOUGH_BLOCKS * most_rows;
-        // A decoder's rows are its batch times its new tokens, and are 1 when both are.
-        let may_be_single_row = rows.eval(&|_| Some(1)) == Some(1);
-        let columns = if panels_stay_cached && has_enough_blocks {
+        let columns = if packed.packing.is_in_place {
+            ColumnShare::Panels(CopiedPanels::choose(packed))
+        } else if panels_stay_cached && has_enough_blocks {
             ColumnShare::All
-        } else if rows.is(1) || (may_be_single_row && !panels_stay_cached) {
-            ColumnShare::PanelsIfSingleRow(single_row_panels(planner, packed))
         } else {
             ColumnShare::OnePanel
         };
 
         let is_one_batch =
             stage.axes[..row_axes].iter().all(|axis| stage.shares_panels_along(axis.0));
-        let count =
-            match is_one_batch && columns != ColumnShare::All && planner.allows(Knob::SplitRows) {
-                true => BlockCount::EvenFromRows(MIN_ROWS_TO_SPLIT),
-                false => BlockCount::Fewest,
-            };
-        Self { row_axes, blocks: Blocks { most_rows, tile_rows: packed.tile_rows, count }, columns }
-    }
-
-    pub(super) fn single_row_panels(&self) -> Option<i64> {
-        match self.columns {
-            ColumnShare::PanelsIfSingleRow(panels) => Some(panels),
-            _ => None,
-        }
+        let count = match is_one_batch
+            && columns == ColumnShare::OnePanel
+            && planner.allows(Knob::SplitRows)
+        {
+            true => BlockCount::EvenFromRows(MIN_ROWS_TO_SPLIT),
+            false => BlockCount::Fewest,
+        };
+        let blocks = Blocks { most_rows, most_terms: None, tile_rows: packed.tile_rows, count };
+        // Each share would pack or read the panel again, were that done in parts.
+        let least_tiles = (MIN_SHARE_STEPS * packed.packing.terms_per_lane / depth).max(1);
+        let has_shares = !packed.packing.is_in_place && packed.depth_part(planner).is_none();
+        let tile_shares = has_shares.then_some(TileShares { tasks: PLENTY_OF_TASKS, least_tiles });
+        Self { row_axes, blocks, columns, tile_shares }
     }
 }
 
-/// How many panels a single row reads at once. With few panels, it is a number that deals them out
-/// evenly to two threads and to four.
-fn single_row_panels(planner: &Planner<'_>, packed: Packed<'_>) -> i64 {
-    if packed.has_integer_blocks() {
-        return 1;
+/// How the tiles of one block and its panels are shared, where those would be too few tasks.
+///
+/// The shares follow each other. So a few threads, which each take a run of tasks, compute the tiles in
+/// the same order as without them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TileShares {
+    /// The most tasks that the kernel gets by them.
+    pub tasks: i64,
+    /// The fewest tiles in a share.
+    pub least_tiles: i64,
+}
+
+/// How many panels a task packs for itself. More make its reads longer, and leave fewer tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CopiedPanels {
+    /// The most.
+    pub most: i64,
+    /// The most for up to a few dozen rows, which wait for the copy.
+    pub most_for_few_rows: i64,
+}
+
+impl CopiedPanels {
+    fn choose(packed: Packed<'_>) -> Self {
+        let (reduce, is_along) =
+            (packed.reduce, |load: Access<'_>| is_consecutive(load.indices[0], panel_column()));
+        let (most, most_for_few_rows) = match reduce.term.loads().any(is_along) {
+            _ if volume(&reduce.axes).less_eq(MAX_UNCUT_DEPTH).is_true() => (WIDE_COPY, WIDE_COPY),
+            true => (USUAL_COPY, LONG_READ),
+            false => (1, 1),
+        };
+        Self { most, most_for_few_rows }
     }
-    let panels = planner.estimate(packed.column.1.ceil_div(packed.packing.width)).max(1);
-    let tasks = |at_once: i64| (panels - 1) / at_once + 1;
-    let time = |at_once: i64| -> i64 {
-        [2, BALANCED_THREADS]
-            .iter()
-            .map(|threads| ((tasks(at_once) - 1) / threads + 1) * at_once)
-            .sum()
+
+    /// How many of so many `panels` a task has, in a kernel of so many `blocks`. Tasks come in pairs.
+    pub(in crate::cpu) fn in_a_task(self, rows: Expr, panels: Expr, blocks: Expr) -> Expr {
+        let has_few = rows.less_eq(FEW_ROWS);
+        let most = has_few.select(self.most_for_few_rows, self.most);
+        let wanted = has_few.select(MIN_WAITING_TASKS, MIN_COPYING_TASKS).ceil_div(blocks);
+        let tasks = panels.ceil_div(most).maximum(wanted);
+        panels.ceil_div(tasks + tasks * blocks % 2 * tasks.greater(1)).maximum(1)
+    }
+}
+
+/// Blocks of about [`TASK_TERMS`], and of up to `most_rows`.
+fn blocks_of_terms(row_terms: Expr, most_rows: i64) -> Blocks {
+    let (most_rows, most_terms) = match row_terms.as_const() {
+        Some(terms) => ((TASK_TERMS / terms.max(1)).clamp(1, most_rows), None),
+        None => (most_rows, Some(TASK_TERMS)),
     };
-    let is_few = tasks(SINGLE_ROW_PANELS) <= *FEW_TASKS.end() && panels > SINGLE_ROW_PANELS;
-    let fewest = if is_few { 2 } else { SINGLE_ROW_PANELS };
-    (fewest..=SINGLE_ROW_PANELS)
-        .rev()
-        .min_by_key(|&at_once| time(at_once))
-        .unwrap_or(SINGLE_ROW_PANELS)
+    Blocks { most_rows, most_terms, tile_rows: 1, count: BlockCount::Fewest }
 }
 
 /// The tasks of a chain.
@@ -215,29 +288,42 @@ impl ChainTasks {
         rows: Expr,
     ) -> Self {
         let estimate = |size: Expr| cx.estimates.of(size);
-        let most_rows = match planners.iter().find(|planner| planner.family == Family::Contraction)
-        {
+        let contraction = planners.iter().find(|planner| planner.family == Family::Contraction);
+        let mut blocks = match contraction {
             Some(planner) => {
                 let own_rows =
                     planner.choose(Knob::BlockRows, &[12, 24, 36, 48, 96], CHAIN_BLOCK_ROWS);
                 // One of the chain's rows may be several of the contraction's.
                 let inner = inner_rows(planner.stage, planner.stage.row_axes(rows).unwrap_or(0));
-                (own_rows / estimate(volume(inner)).max(1)).max(1)
+                let inner = estimate(volume(inner)).max(1);
+                let tile =
+                    Packed::of(planner.stage, planner.target).map_or(1, |packed| packed.tile_rows);
+                let (tile_rows, least_rows) =
+                    (if inner == 1 { tile } else { 1 }, (MIN_CHAIN_TILES * tile - 1) / inner + 1);
+                let count = BlockCount::Enough { tasks: ENOUGH_CHAIN_TASKS, least_rows };
+                Blocks {
+                    most_rows: (own_rows / inner / tile_rows).max(1) * tile_rows,
+                    most_terms: None,
+                    tile_rows,
+                    count,
+                }
             }
-            None => {
-                let terms = stages.iter().map(|stage| estimate(stage.points())).max().unwrap_or(1);
-                let row_terms = (terms / estimate(rows).max(1)).max(1);
-                (TASK_TERMS / row_terms).clamp(1, MAX_CHAIN_BLOCK_ROWS)
-            }
+            None => blocks_of_terms(chain_row_terms(stages, rows), MAX_CHAIN_BLOCK_ROWS),
         };
-        let mut blocks = Blocks { most_rows, tile_rows: 1, count: BlockCount::Fewest };
-        let per_batch = chain_rows_per_batch(stages, rows).unwrap_or(rows);
-        if FEW_TASKS.contains(&estimate(Grid::of_chain(rows, per_batch, blocks).tasks())) {
+        if contraction.is_none()
+            && FEW_TASKS.contains(&estimate(Grid::of_chain(stages, rows, blocks).tasks()))
+        {
             blocks.count = BlockCount::MultipleOf(BALANCED_THREADS);
         }
         let first_in_strips = planners.iter().find(|planner| planner.family != Family::Contraction);
-        let strip_rows = first_in_strips
-            .map_or(STRIP_ROWS, |first| first.choose(Knob::StripRows, &[2, 8], STRIP_ROWS));
+        // Rows that may be short are reduced a vector's worth at a time.
+        let usual = if blocks.most_terms.is_some() {
+            planners[0].lanes().max(STRIP_ROWS)
+        } else {
+            STRIP_ROWS
+        };
+        let strip_rows =
+            first_in_strips.map_or(usual, |first| first.choose(Knob::StripRows, &[2, 8], usual));
         Self { blocks, strip_rows }
     }
 }
@@ -247,11 +333,16 @@ impl Display for StageTasks {
         write!(f, "{}", self.blocks)?;
         match self.columns {
             ColumnShare::All => Ok(()),
-            ColumnShare::Elements(count) => write!(f, ", a task for each {count} columns"),
-            ColumnShare::OnePanel | ColumnShare::PanelsIfSingleRow(_) => {
-                f.write_str(", a task for each panel")
+            ColumnShare::Terms { terms, .. } => {
+                write!(f, ", a task for each {terms} terms of a row")
             }
-        }
+            ColumnShare::Patch([neighbours, columns]) => {
+                write!(f, ", a task for each {neighbours} neighbours x {columns} columns")
+            }
+            ColumnShare::OnePanel => f.write_str(", a task for each panel"),
+            ColumnShare::Panels(own) => write!(f, ", a task packs up to {} panels", own.most),
+        }?;
+        self.tile_shares.map_or(Ok(()), |own| write!(f, ", in shares up to {} tasks", own.tasks))
     }
 }
 

@@ -16,7 +16,7 @@ const TRANSFORM_CYCLES: f64 = 5.0;
 const NOT_OVERLAPPED: f64 = 0.4;
 
 /// Larger tiles mean larger weights and errors, so they must be this much faster.
-const REQUIRED_GAIN: f64 = 1.15;
+const REQUIRED_GAIN: f64 = 1.05;
 
 /// The outputs along each axis of the tiles that there are algorithms for.
 pub(super) fn tile_sizes(kernel: &[usize]) -> &'static [i64] {
@@ -28,16 +28,16 @@ pub(super) fn tile_sizes(kernel: &[usize]) -> &'static [i64] {
     }
 }
 
-/// The size of tile that takes the fewest cycles; 1 for the direct convolution. `dims` are the
-/// result's, and `filter` the weights'.
+/// The size of tile that takes the fewest cycles, or 1 for the direct convolution, and how many times
+/// faster than that it is. `dims` are the result's, and `filter` the weights'.
 pub(super) fn fastest_size(
     target: &Target,
     estimates: &Estimates,
     dims: &[Expr],
     filter: &[usize],
-) -> i64 {
+) -> (i64, f64) {
     if filter[0].min(filter[1]) < MIN_CHANNELS {
-        return 1;
+        return (1, 1.0);
     }
     let (outputs, channels, kernel) = (filter[0] as f64, filter[1] as f64, &filter[2..]);
     let lanes = target.lanes(DType::F32) as f64;
@@ -54,7 +54,8 @@ pub(super) fn fastest_size(
         let transforming = tiles * positions * (channels + outputs) / lanes * transform_cycles;
         multiplying.max(reading) + NOT_OVERLAPPED * multiplying.min(reading) + transforming
     };
-    let (mut best_size, mut best_cycles) = (1, cycles(1, kernel[0], 0.0));
+    let direct = cycles(1, kernel[0], 0.0);
+    let (mut best_size, mut best_cycles) = (1, direct);
     for &size in tile_sizes(kernel) {
         let algorithm = Algorithm { outputs: size as usize, taps: kernel[0] };
         let own = cycles(algorithm.outputs, algorithm.size(), TRANSFORM_CYCLES);
@@ -62,5 +63,5 @@ pub(super) fn fastest_size(
             (best_size, best_cycles) = (size, own);
         }
     }
-    best_size
+    (best_size, direct / best_cycles)
 }

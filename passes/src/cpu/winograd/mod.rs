@@ -12,7 +12,7 @@ mod matrices;
 mod outliers;
 mod tiling;
 
-use tensmith_ir::{Builder, DType, Expr, Function, NodeKind, Result, Value, Visit};
+use tensmith_ir::{Builder, DType, Expr, Function, NodeKind, Result, Target, Value, Visit};
 use tensmith_ops::Conv;
 
 use crate::analysis::constants::constant_values;
@@ -26,6 +26,22 @@ use tiling::Tiling;
 /// From this many tiles on, each block of them goes through all three computations while it is in cache.
 const MIN_TILES_FOR_BLOCKS: i64 = 96;
 
+/// How many times faster than the direct way a convolution with constant weights becomes. `dims` are
+/// the result's, and `filter` the weights'.
+pub(super) fn gain(
+    target: &Target,
+    estimates: &Estimates,
+    conv: &Conv,
+    dims: &[Expr],
+    filter: &[usize],
+) -> f64 {
+    if is_plain(conv) { fastest_size(target, estimates, dims, filter).1 } else { 1.0 }
+}
+
+fn is_plain(conv: &Conv) -> bool {
+    conv.groups == 1 && conv.strides.iter().chain(&conv.dilations).all(|&n| n == 1)
+}
+
 pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
     // Transformed weights are many times the bytes that were asked for.
     if options.weights.is_some_and(DType::is_int) {
@@ -38,14 +54,12 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
         let (Some(conv), &[x, weight]) = (op.downcast::<Conv>(), node.inputs()) else {
             return Ok(Visit::Keep);
         };
-        let is_plain =
-            conv.groups == 1 && conv.strides.iter().chain(&conv.dilations).all(|&n| n == 1);
         let filter = function
             .ty(weight)
             .as_tensor()
             .filter(|ty| ty.dtype() == DType::F32)
             .and_then(|ty| ty.static_shape());
-        let suits = is_plain && constants.contains(&weight) && !constants.contains(&x);
+        let suits = is_plain(conv) && constants.contains(&weight) && !constants.contains(&x);
         let Some(filter) = filter.filter(|_| suits) else {
             return Ok(Visit::Keep);
         };
@@ -55,7 +69,7 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
             return Ok(Visit::Keep);
         }
         let site = Site::new("conv", &[&dims, &rewriter.ty(weight).sizes()], node.source());
-        let fastest = fastest_size(&options.target, &estimates, &dims, &filter);
+        let (fastest, _) = fastest_size(&options.target, &estimates, &dims, &filter);
         let outputs =
             options.tuning.choose(&site, Knob::WinogradTile, &[&[1], sizes].concat(), fastest)
                 as usize;

@@ -9,16 +9,8 @@
 //!         store the elements, for every point of the unrolled axes
 //! ```
 //!
-//! A stencil takes its last axis but one in sets of neighbours. Equal loads are written once, so
-//! the neighbours share the elements that their windows have in common:
-//!
-//! ```text
-//! for each row of the block, and each point of the axes between it and the last two:
-//!     for each set of neighbours:                              (the last overlaps the one before)
-//!         for each vector along the last axis:
-//!             for each tap: a total for each neighbour = reduce(total, term)
-//!             store each neighbour's elements
-//! ```
+//! A last axis of a few points would leave most lanes idle. Vectors then go along the axis before it,
+//! one for each of those points, and are interleaved as they are stored.
 
 use tensmith_ir::axes::Axis;
 use tensmith_ir::fused::Stage;
@@ -26,11 +18,12 @@ use tensmith_ir::scalar::{Body, Inst};
 use tensmith_ir::tir::Var;
 use tensmith_ir::{Expr, Target, symbols};
 
+use super::needed_steps::needed_steps;
 use super::prefetch::Streams;
 use super::reduced_loops::Reducer;
 use crate::cpu::grid::Block;
-use crate::cpu::interior::Interior;
-use crate::cpu::plan::{MapPlan, StencilPlan};
+use crate::cpu::middle::Middle;
+use crate::cpu::plan::MapPlan;
 use crate::write::{Point, Writer};
 
 pub(super) fn write_map(
@@ -40,8 +33,11 @@ pub(super) fn write_map(
     plan: &MapPlan,
     block: &Block,
 ) {
-    let map = Map { target, stage, plan, block };
-    for_each_row(w, stage, block, &mut |w, row| match stage.axes[block.row_axes..].split_last() {
+    let inside_row = &stage.axes[block.row_axes..];
+    let along = inside_row[..inside_row.len() - usize::from(plan.is_interleaved)].split_last();
+    let middle = along.filter(|_| plan.has_middle).and_then(|(last, _)| Middle::of(stage, last.0));
+    let map = Map { target, stage, plan, block, middle: middle.as_ref() };
+    for_each_row(w, stage, block, &mut |w, row| match along {
         None => map.write_points(w, std::slice::from_ref(row), &Streams::default()),
         Some((&last, between)) => w.nest(between, row, &mut |w, point| {
             map.write_last_axis(w, std::slice::from_ref(point), last);
@@ -49,45 +45,7 @@ pub(super) fn write_map(
     });
 }
 
-pub(super) fn write_stencil(
-    w: &mut Writer<'_>,
-    target: &Target,
-    stage: &Stage,
-    plan: &StencilPlan,
-    block: &Block,
-) {
-    let [between @ .., (axis, extent), last] = &stage.axes[block.row_axes..] else {
-        return write_map(w, target, stage, &plan.map, block);
-    };
-    let (axis, extent, map) = (*axis, *extent, Map { target, stage, plan: &plan.map, block });
-    let interior = (plan.has_interior)
-        .then(|| Interior::of(stage, axis, plan.points, &|guard| guard.uses(axis)))
-        .flatten();
-    let write_sets = |w: &mut Writer<'_>,
-                      point: &Point,
-                      count: i64,
-                      interior: Option<&Interior>| {
-        w.repeat(0, extent.ceil_div(count), |w, set| {
-            let first = w.define((set * count).minimum(extent - count), extent - count + 1);
-            let points: Vec<Point> = (0..count).map(|n| point.with(axis, first + n)).collect();
-            let Some(interior) = interior else { return map.write_last_axis(w, &points, *last) };
-            w.branch(points[0].at(w, interior.condition), |w, is_inside| {
-                let stage = if is_inside { &interior.stage } else { stage };
-                Map { stage, ..map }.write_last_axis(w, &points, *last);
-            });
-        });
-    };
-    for_each_row(w, stage, block, &mut |w, row| {
-        w.nest(between, row, &mut |w, point| {
-            w.branch(extent.greater_eq(plan.points), |w, has_a_set| match has_a_set {
-                true => write_sets(w, point, plan.points, interior.as_ref()),
-                false => write_sets(w, point, 1, None),
-            });
-        });
-    });
-}
-
-fn for_each_row<'g>(
+pub(super) fn for_each_row<'g>(
     w: &mut Writer<'g>,
     stage: &Stage,
     block: &Block,
@@ -113,16 +71,17 @@ fn choice_by_sizes(body: &Body) -> Option<Expr> {
 }
 
 #[derive(Clone, Copy)]
-struct Map<'a> {
-    target: &'a Target,
-    stage: &'a Stage,
-    plan: &'a MapPlan,
-    block: &'a Block,
+pub(super) struct Map<'a> {
+    pub target: &'a Target,
+    pub stage: &'a Stage,
+    pub plan: &'a MapPlan,
+    pub block: &'a Block,
+    pub middle: Option<&'a Middle>,
 }
 
 impl Map<'_> {
     /// The loop of vectors, for one point of the other axes or for a set of neighbours.
-    fn write_last_axis(&self, w: &mut Writer<'_>, points: &[Point], (axis, extent): Axis) {
+    pub fn write_last_axis(&self, w: &mut Writer<'_>, points: &[Point], (axis, extent): Axis) {
         // Neighbours are side by side already.
         let vectors = if points.len() == 1 { self.plan.vectors } else { 1 };
         let streams = Streams::new(w, self.target, self.stage, &self.plan.prefetch.tensors);
@@ -133,22 +92,34 @@ impl Map<'_> {
             for point in points {
                 vectors.extend(indices.iter().map(|&index| point.along(axis, index, lanes)));
             }
-            self.write_points(w, &vectors, &streams);
+            let Some(middle) = self.middle else { return self.write_points(w, &vectors, &streams) };
+            let first = indices[0].replace(lanes.symbol(), 0);
+            let last = (first + indices.len() * lanes.count).minimum(extent) - 1;
+            w.branch(points[0].at(w, middle.holds(first, last)), |w, is_straight| {
+                let stage = if is_straight { &middle.stage } else { self.stage };
+                Map { stage, ..*self }.write_points(w, &vectors, &streams);
+            });
         });
     }
 
     /// Computes and stores the elements at `points`, side by side.
-    fn write_points(&self, w: &mut Writer<'_>, points: &[Point], streams: &Streams) {
+    pub fn write_points(&self, w: &mut Writer<'_>, points: &[Point], streams: &Streams) {
         let mut points = points.to_vec();
-        for &(axis, extent) in &self.stage.unrolled {
+        let turns = self.stage.axes.last().filter(|_| self.plan.is_interleaved);
+        for &(axis, extent) in self.stage.unrolled.iter().chain(turns) {
             let count = extent.as_const().unwrap_or(0);
             let copies = |point: Point| (0..count).map(move |n| point.with(axis, n));
             points = points.into_iter().flat_map(copies).collect();
         }
         streams.request(w, &points, 1, &|_| self.plan.prefetch.lead.into());
         let totals = self.write_reduction(w, &points);
-        for (n, point) in points.iter().enumerate() {
-            w.store(self.stage, point, totals.get(n).copied());
+        let count = turns.and_then(|(_, extent)| extent.as_const()).unwrap_or(1) as usize;
+        for (n, points) in points.chunks(count).enumerate() {
+            let totals = totals.get(n * count..).unwrap_or_default();
+            match points {
+                [point] => w.store(self.stage, point, totals.first().copied()),
+                _ => w.store_interleaved(self.stage, points, totals),
+            }
         }
     }
 
@@ -156,15 +127,11 @@ impl Map<'_> {
     fn write_reduction(&self, w: &mut Writer<'_>, points: &[Point]) -> Vec<Var> {
         let Some(reduce) = &self.stage.reduce else { return Vec::new() };
         let lanes: Vec<usize> = points.iter().map(|point| point.lanes.count).collect();
-        Reducer { reduce, plan: self.plan.loops }.write(
-            w,
-            &reduce.axes,
-            &lanes,
-            &|w, tap, totals| {
-                for (point, &total) in points.iter().zip(totals) {
-                    w.accumulate(reduce, point.and(tap), total);
-                }
-            },
-        )
+        let axes = needed_steps(w, reduce, points);
+        Reducer { reduce, plan: self.plan.loops }.write(w, &axes, &lanes, &|w, tap, totals| {
+            for (point, &total) in points.iter().zip(totals) {
+                w.accumulate(reduce, point.and(tap), total);
+            }
+        })
     }
 }

@@ -5,9 +5,12 @@ mod block_product;
 mod contraction;
 mod dot_product;
 mod map;
+mod needed_steps;
+mod panel_copy;
 mod prefetch;
 mod reduced_loops;
 mod row_reduction;
+mod stencil;
 mod tasks;
 mod tile;
 

@@ -9,9 +9,12 @@
 //!     combine the vectors, and then their lanes
 //!     store the element
 //! ```
+//!
+//! For a short row, combining the lanes is most of the work. So the totals of as many rows as there are
+//! lanes wait in scratch memory, and are combined together.
 
 use tensmith_ir::fused::{Reduce, Stage};
-use tensmith_ir::tir::{Rvalue, Var};
+use tensmith_ir::tir::{Address, Rvalue, Stmt, Var};
 use tensmith_ir::{Expr, Sym};
 
 use super::reduced_loops::Reducer;
@@ -29,15 +32,53 @@ pub(super) fn write(w: &mut Writer<'_>, stage: &Stage, plan: &RowReductionPlan, 
     let whole = (0..plan.vectors).map(|_| plan.lanes);
     let lanes: Vec<usize> = whole.chain(tail).map(|count| count as usize).collect();
 
-    w.repeat(0, block.rows, |w, row| {
-        let row = block.row(w, stage, row);
-        w.nest(&stage.axes[block.row_axes..], &row, &mut |w, point| {
-            let totals = reducer.write(w, outer_axes, &lanes, &|w, outer, totals| {
-                add_last_axis(w, reducer, &point.and(outer), (axis, span), totals);
+    let is_short = extent.less_eq(plan.lanes).and(
+        plan.has_short_rows && extent.as_const().is_none() && block.row_axes == stage.axes.len(),
+    );
+    w.branch(is_short, |w, is_short| {
+        if is_short {
+            return write_short_rows(w, stage, reduce, plan.lanes, block);
+        }
+        w.repeat(0, block.rows, |w, row| {
+            let row = block.row(w, stage, row);
+            w.nest(&stage.axes[block.row_axes..], &row, &mut |w, point| {
+                let totals = reducer.write(w, outer_axes, &lanes, &|w, outer, totals| {
+                    add_last_axis(w, reducer, &point.and(outer), (axis, span), totals);
+                });
+                let (whole, tail) = totals.split_at(plan.vectors as usize);
+                let total = combine_all(w, reduce, whole, tail.first().copied());
+                w.store(stage, point, Some(total));
             });
-            let (whole, tail) = totals.split_at(plan.vectors as usize);
-            let total = combine_all(w, reduce, whole, tail.first().copied());
-            w.store(stage, point, Some(total));
+        });
+    });
+}
+
+/// The version for rows that fit in one vector.
+fn write_short_rows(w: &mut Writer<'_>, stage: &Stage, reduce: &Reduce, width: i64, block: &Block) {
+    let ((axis, extent), dtype, count) = (reduce.axes[0], reduce.term.dtype(), width as usize);
+    let buffer = w.scratch(dtype, (width * width).into());
+    let at = |offset: Expr| Address { buffer, offset };
+    w.repeat(0, block.rows.ceil_div(width), |w, set| {
+        let rows = w.define((block.rows - set * width).minimum(width), (width + 1).into());
+        // The rows that the last set lacks have no terms.
+        w.repeat(0, width, |w, row| {
+            let total = w.new_total(reduce, count);
+            w.tail(row.less(rows).select(extent, 0), width, &mut |w, lanes| {
+                let point = block.row(w, stage, set * width + row);
+                w.accumulate(reduce, point.along(axis, lanes.index(), lanes), total);
+            });
+            w.push(Stmt::Store(at(row * width), total, None));
+        });
+        let load = |row: i64| w.fresh(Rvalue::Load(at((row * width).into()), None), dtype, count);
+        let vectors: Vec<Var> = (0..width).map(load).collect();
+        let totals = w.total_of_each(reduce.kind.op(), &vectors);
+        w.push(Stmt::Store(at(0.into()), totals, None));
+        w.repeat(0, rows, |w, row| {
+            let (total, point) = (
+                w.fresh(Rvalue::Load(at(row), None), dtype, 1),
+                block.row(w, stage, set * width + row),
+            );
+            w.store(stage, &point, Some(total));
         });
     });
 }

@@ -22,10 +22,10 @@ use tensmith_ir::axes::volume;
 use tensmith_ir::fused::Stage;
 use tensmith_ir::{Expr, Target};
 
-use super::{contraction, map, row_reduction};
+use super::{contraction, map, row_reduction, stencil};
 use crate::cpu::grid::{Block, Grid};
-use crate::cpu::plan::{ChainTasks, ColumnShare, StagePlan, StageTasks};
-use crate::cpu::rows::{chain_rows_per_batch, row_axes_in_chain};
+use crate::cpu::plan::{ChainTasks, ColumnShare, StagePlan, StageTasks, TileShares};
+use crate::cpu::rows::{chain_row_terms, row_axes_in_chain, row_terms};
 use crate::write::Writer;
 
 fn write_stage(
@@ -37,7 +37,7 @@ fn write_stage(
 ) {
     match plan {
         StagePlan::Map(plan) => map::write_map(w, target, stage, plan, block),
-        StagePlan::Stencil(plan) => map::write_stencil(w, target, stage, plan, block),
+        StagePlan::Stencil(plan) => stencil::write(w, target, stage, plan, block),
         StagePlan::RowReduction(plan) => row_reduction::write(w, stage, plan, block),
         StagePlan::Contraction(plan) => contraction::write(w, target, stage, plan, block),
     }
@@ -72,26 +72,101 @@ fn write_alone(
     let batch_axes = row_axes.iter().take_while(|axis| !stage.shares_panels_along(axis.0)).count();
     let (batches, rows) = (volume(&row_axes[..batch_axes]), volume(&row_axes[batch_axes..]));
 
-    // A contraction's columns are counted in panels.
-    let last_extent = stage.axes.last().map_or(1.into(), |&(_, extent)| extent);
-    let columns =
-        stage.packing().map_or(last_extent, |packing| last_extent.ceil_div(packing.width));
-    let per_task: Option<Expr> = match tasks.columns {
-        ColumnShare::All => None,
-        ColumnShare::Elements(count) => Some(count.into()),
-        ColumnShare::OnePanel => Some(1.into()),
-        ColumnShare::PanelsIfSingleRow(panels) => Some(rows.equals(1).select(panels, 1)),
-    };
-    let shares = per_task.map_or(1.into(), |per_task| columns.ceil_div(per_task));
-    let grid = Grid::new(batches, rows, tasks.blocks).with_column_shares(shares);
-
-    let (mut block, share) = grid.locate(w, tasks.row_axes);
-    block.columns = per_task.map(|per_task| {
-        let end = (share + 1) * per_task;
-        (share * per_task, if per_task.is(1) { end } else { end.minimum(columns) })
+    let grid = Grid::new(batches, rows, row_terms(stage, tasks.row_axes), tasks.blocks);
+    let cuts = Cuts::of(stage, tasks, plan, rows, grid.tasks());
+    let shares = cuts.neighbours.count() * cuts.columns.count();
+    let tile_shares = tasks.tile_shares.map_or(1.into(), |TileShares { tasks, least_tiles }| {
+        let wanted = Expr::from(tasks) / (grid.tasks() * shares);
+        wanted.minimum(grid.tiles_per_block() / least_tiles).maximum(1)
     });
+    let grid = grid.with_shares(shares * tile_shares);
+    let (mut block, share) = grid.locate(w, tasks.row_axes);
+    block.tile_share = (w.define(share % tile_shares, tile_shares), tile_shares);
+    let share = if tile_shares.is(1) { share } else { w.define(share / tile_shares, shares) };
+    if let Cut::Whole = cuts.neighbours {
+        block.columns = cuts.columns.range(w, share);
+    } else {
+        block.neighbours = cuts.neighbours.range(w, share / cuts.columns.count());
+        block.columns = cuts.columns.range(w, share % cuts.columns.count());
+    }
+    if let Cut::AtMost { each, .. } = cuts.columns {
+        block.most_panels = each;
+    }
     write_stage(w, target, stage, plan, &block);
     grid.tasks()
+}
+
+/// How the tasks of one block share an axis.
+#[derive(Clone, Copy)]
+enum Cut {
+    Whole,
+    /// Each has so many of the extent, and the last may have fewer.
+    AtMost {
+        each: Expr,
+        extent: Expr,
+    },
+    /// Each has so many of the extent, and the last may have more. So has the only one fewer.
+    AtLeast {
+        each: Expr,
+        extent: Expr,
+    },
+}
+
+impl Cut {
+    fn count(self) -> Expr {
+        match self {
+            Self::Whole => 1.into(),
+            Self::AtMost { each, extent } => extent.ceil_div(each),
+            Self::AtLeast { each, extent } => (extent / each).maximum(1),
+        }
+    }
+
+    fn range(self, w: &mut Writer<'_>, number: Expr) -> Option<(Expr, Expr)> {
+        match self {
+            Self::Whole => None,
+            Self::AtMost { each, extent } => {
+                let (number, is_exact) = (w.simplify(number), each.is(1));
+                let end = (number + 1) * each;
+                Some((number * each, if is_exact { end } else { end.minimum(extent) }))
+            }
+            Self::AtLeast { each, extent } => {
+                let number = w.define(number, self.count());
+                let end = (number + 1).less(self.count()).select((number + 1) * each, extent);
+                Some((number * each, w.define(end, extent + 1)))
+            }
+        }
+    }
+}
+
+struct Cuts {
+    neighbours: Cut,
+    columns: Cut,
+}
+
+impl Cuts {
+    fn of(stage: &Stage, tasks: &StageTasks, plan: &StagePlan, rows: Expr, blocks: Expr) -> Self {
+        let from_end = |n: usize| stage.axes.iter().rev().nth(n).map_or(1.into(), |axis| axis.1);
+        let is_interleaved = matches!(plan, StagePlan::Map(map) if map.is_interleaved);
+        let columns = from_end(is_interleaved.into());
+        // A contraction's columns are counted in panels.
+        let extent = stage.packing().map_or(columns, |packing| columns.ceil_div(packing.width));
+        let only_columns =
+            |each: Expr| Self { neighbours: Cut::Whole, columns: Cut::AtMost { each, extent } };
+        match tasks.columns {
+            ColumnShare::All => Self { neighbours: Cut::Whole, columns: Cut::Whole },
+            ColumnShare::Terms { terms, step } => {
+                let element_terms =
+                    row_terms(stage, stage.axes.len() - usize::from(is_interleaved));
+                only_columns((Expr::from(terms / step) / element_terms).maximum(1) * step)
+            }
+            ColumnShare::Patch([neighbours, columns]) => Self {
+                neighbours: Cut::AtLeast { each: neighbours.into(), extent: from_end(1) },
+                columns: Cut::AtLeast { each: columns.into(), extent },
+            },
+            ColumnShare::OnePanel => only_columns(1.into()),
+            ColumnShare::Panels(panels) => only_columns(panels.in_a_task(rows, extent, blocks)),
+        }
+    }
 }
 
 /// Writes a chain of so many `rows`, and gives the number of its tasks.
@@ -103,10 +178,10 @@ pub(super) fn write_chain(
     tasks: &ChainTasks,
     plans: &[StagePlan],
 ) -> Expr {
-    let per_batch = chain_rows_per_batch(stages, rows).unwrap_or(rows);
-    let grid = Grid::of_chain(rows, per_batch, tasks.blocks);
+    let grid = Grid::of_chain(stages, rows, tasks.blocks);
     let (block, _) = grid.locate(w, 0);
-    let (block_rows, strip_rows) = (tasks.blocks.most_rows, tasks.strip_rows);
+    let (block_rows, strip_rows) =
+        (tasks.blocks.rows(chain_row_terms(stages, rows)), tasks.strip_rows);
     let chain = ChainWriter { target, rows };
 
     // A section is one contraction, or all the stages between two.
@@ -120,15 +195,20 @@ pub(super) fn write_chain(
                 chain.keep(w, stage.output, &block, block_rows);
             }
         }
-        if section.len() == 1 || block_rows <= strip_rows {
+        if section.len() == 1 || tasks.blocks.most_rows <= strip_rows {
             chain.write_section(w, section, &block, block_rows);
             continue;
         }
         w.repeat(0, block.rows.ceil_div(strip_rows), |w, strip| {
             let done = strip * strip_rows;
-            let first_row = w.define(block.first_row + done, per_batch);
+            let first_row = w.define(block.first_row + done, block.rows_per_batch);
             let rows = w.define((block.rows - done).minimum(strip_rows), (strip_rows + 1).into());
-            chain.write_section(w, section, &Block { first_row, rows, ..block }, strip_rows);
+            chain.write_section(
+                w,
+                section,
+                &Block { first_row, rows, ..block },
+                block_rows.minimum(strip_rows),
+            );
         });
     }
     grid.tasks()
@@ -146,7 +226,7 @@ impl ChainWriter<'_> {
         w: &mut Writer<'_>,
         section: &[(&Stage, &StagePlan)],
         block: &Block,
-        most_rows: i64,
+        most_rows: Expr,
     ) {
         for &(stage, plan) in section {
             self.keep(w, stage.output, block, most_rows);
@@ -157,7 +237,7 @@ impl ChainWriter<'_> {
     }
 
     /// Makes room in scratch memory for a block's rows of a tensor, unless it has a place already.
-    fn keep(&self, w: &mut Writer<'_>, tensor: usize, block: &Block, most_rows: i64) {
+    fn keep(&self, w: &mut Writer<'_>, tensor: usize, block: &Block, most_rows: Expr) {
         let length = w.group().tensors[tensor].row_length(self.rows).unwrap_or(0.into());
         let first_row = block.batch * block.rows_per_batch + block.first_row;
         w.keep_in_scratch(tensor, first_row * length, length * most_rows);

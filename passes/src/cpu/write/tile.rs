@@ -4,9 +4,11 @@
 //! ask for what the epilogue will read and write
 //! a total for each row and each vector of the panel = 0
 //! for each point of the outer reduced axes:            (a convolution's taps)
-//!     for each few steps of the innermost one, and then the steps that are left:
-//!         ask for a little of the next panel
-//!         every total += its row's element of the left factor * its vector of the panel
+//!     unless all rows would read padding there:
+//!         for each few steps of the innermost one, and then the steps that are left:
+//!             ask for a little of the next panel
+//!             every total += its row's element of the left factor * its vector of the panel
+//! add the totals of the depth's earlier parts, and keep them for the next  (if it has parts)
 //! the epilogue on each total, and a store
 //! ```
 //!
@@ -14,11 +16,13 @@
 
 use tensmith_ir::axes::{Axis, position, volume};
 use tensmith_ir::fused::{Reduce, Stage, panel, panel_column};
+use tensmith_ir::scalar::{Access, Inst};
 use tensmith_ir::tir::{Address, BufferId, Rvalue, Stmt, Var};
 use tensmith_ir::{Expr, Target};
 
 use super::block_product::BlockProduct;
 use super::dot_product;
+use super::needed_steps::needs_totals;
 use super::prefetch::Streams;
 use crate::cpu::plan::ContractionPlan;
 use crate::write::{Lanes, Point, Writer};
@@ -31,8 +35,21 @@ pub(super) struct Tile<'a> {
     pub needed: Expr,
     /// The point of its n-th row, which gives the row's axes and the panel.
     pub row: &'a dyn Fn(&mut Writer<'_>, Expr) -> Point,
-    /// `None` for the tile of a single row, each of whose rows has another panel.
+    /// `None` if it has all the rows. It then waits for memory, with no time to ask for a whole panel.
     pub among: Option<Among>,
+    /// Set if it takes the depth a part at a time.
+    pub part: Option<DepthPart>,
+}
+
+/// Some steps of a contraction's only reduced axis.
+#[derive(Clone, Copy)]
+pub(super) struct DepthPart {
+    pub first: Expr,
+    pub end: Expr,
+    pub is_first: Expr,
+    pub is_last: Expr,
+    /// Where the tile's totals wait for the next part.
+    pub saved: Address,
 }
 
 /// A tile's place among those of one panel.
@@ -61,6 +78,8 @@ pub(super) struct TileWriter<'a> {
     pub reduce: &'a Reduce,
     pub plan: &'a ContractionPlan,
     pub column: Axis,
+    /// How many of a panel's vectors are computed.
+    pub vectors: i64,
     pub streams: &'a Streams,
     /// Where the totals go for an epilogue that runs in a loop.
     pub scratch: Option<BufferId>,
@@ -85,23 +104,58 @@ impl TileWriter<'_> {
     pub fn write(&self, w: &mut Writer<'_>, tile: &Tile<'_>) {
         let lanes = w.lanes(self.plan.lanes);
         let rows: Vec<Point> = (0..tile.height).map(|n| (tile.row)(w, n.into())).collect();
-        self.prefetch_epilogue(w, &rows);
+        let is_last = tile.part.map_or(true.into(), |part| part.is_last);
+        w.branch(is_last, |w, is_last| {
+            if is_last {
+                self.prefetch_epilogue(w, &rows)
+            }
+        });
         let cells = self.new_cells(w, &rows, lanes);
-        match self.blocks {
+        let is_needed = needs_totals(w, self.stage, &rows);
+        w.branch(is_needed, |w, is_needed| match self.blocks {
+            _ if !is_needed => {}
             Some(blocks) => self.write_blocks(w, blocks, tile, &cells),
+            None if tile.among.is_none() && tile.height == 1 => {
+                self.write_single_row(w, tile, &cells)
+            }
             None => self.write_depth(w, tile, &cells),
+        });
+        let saved = |part: DepthPart, n: usize| Address {
+            offset: part.saved.offset + n * lanes.count,
+            ..part.saved
+        };
+        if let Some(part) = tile.part {
+            w.branch(part.is_first, |w, is_first| {
+                for (n, cell) in cells.iter().enumerate().filter(|_| !is_first) {
+                    let so_far = w.fresh(
+                        Rvalue::Load(saved(part, n), None),
+                        self.reduce.term.dtype(),
+                        lanes.count,
+                    );
+                    w.combine(self.reduce.kind, cell.total, so_far);
+                }
+            });
         }
-        match self.scratch {
-            None => self.store_from_registers(w, &cells),
-            Some(scratch) => self.store_through_scratch(w, tile, &cells, scratch),
-        }
+        w.branch(is_last, |w, is_last| match (tile.part.filter(|_| !is_last), self.scratch) {
+            (Some(part), _) => {
+                cells
+                    .iter()
+                    .enumerate()
+                    .for_each(|(n, cell)| w.push(Stmt::Store(saved(part, n), cell.total, None)));
+            }
+            (None, None) => self.store_from_registers(w, &cells),
+            (None, Some(scratch)) => self.store_through_scratch(w, tile, &cells, scratch),
+        });
     }
 
     fn prefetch_epilogue(&self, w: &mut Writer<'_>, rows: &[Point]) {
         let starts: Vec<Point> =
             rows.iter().map(|row| row.with(self.column.0, self.first_column(w, row))).collect();
         let rows_ahead = self.plan.prefetch.lead * rows.len() as i64;
+        let is_copied = self.reduce.packing.is_some_and(|packing| packing.is_in_place);
         self.streams.request(w, &starts, self.width(), &|offsets| match offsets {
+            // There the tiles that follow are those of the next panels.
+            _ if is_copied => (self.plan.prefetch.lead * self.width()).into(),
             [first, second, ..] => (*second - *first) * rows_ahead,
             _ => 0.into(),
         });
@@ -110,7 +164,7 @@ impl TileWriter<'_> {
     fn new_cells(&self, w: &mut Writer<'_>, rows: &[Point], lanes: Lanes) -> Vec<Cell> {
         let mut cells = Vec::new();
         for row in rows {
-            for vector in 0..self.plan.vectors {
+            for vector in 0..self.vectors {
                 let column = vector * self.plan.lanes + lanes.index();
                 let point = row.along(panel_column(), column, lanes);
                 let total = w.new_total(self.reduce, lanes.count);
@@ -122,38 +176,100 @@ impl TileWriter<'_> {
 
     /// The loops over the reduced axes.
     fn write_depth(&self, w: &mut Writer<'_>, tile: &Tile<'_>, cells: &[Cell]) {
-        // A contraction of one term has no reduced axis left, and takes a single step.
-        let (axis, extent, outer_axes) = match self.reduce.axes.split_last() {
-            Some((&(axis, extent), outer_axes)) => (Some(axis), extent, outer_axes),
-            None => (None, 1.into(), &[][..]),
-        };
-        let write_step = |w: &mut Writer<'_>, outer: &Point, step: Expr| {
-            let term = axis.map(|axis| outer.with(axis, step * self.terms_per_step()));
-            self.add_term(w, cells, term.as_ref().unwrap_or(outer));
-        };
-        let steps = extent / self.terms_per_step();
-        let unroll =
-            if tile.among.is_some() { self.plan.unroll } else { self.plan.single_row_unroll };
+        let (axis, outer_axes) = self.innermost(&self.reduce.axes);
+        let (first, steps) = self.steps(tile, axis);
+        let unroll = self.plan.unroll;
         let trips = steps / unroll;
-        // A tile that may be all there is waits for memory as a single row does. It has no time to
-        // ask for the next panel, and gets several streams by reading distant parts of its own.
-        let reads_in_parts = self.plan.single_row_panels.is_some()
-            && self.plan.next_panel.is_some()
-            && tile.needed.as_const().is_none();
 
         w.nest(outer_axes, &Point::default(), &mut |w, outer| {
-            w.repeat(0, trips, |w, trip| {
-                if let Some(among) = tile.among.filter(|_| !reads_in_parts) {
-                    let trips_done = outer.at(w, position(outer_axes)) * trips + trip;
-                    self.prefetch_next_panel(w, &cells[0].row, tile.height, among, trips_done);
+            let write_step = |w: &mut Writer<'_>, step: Expr| {
+                self.add_term(w, cells, &self.at_step(outer, axis, first + step));
+            };
+            w.branch(self.reads_data(w, cells, outer, axis), |w, reads_data| {
+                if !reads_data {
+                    return;
                 }
-                for n in 0..unroll {
-                    let step = if reads_in_parts { trips * n + trip } else { trip * unroll + n };
-                    write_step(w, outer, step);
+                w.repeat(0, trips, |w, trip| {
+                    if let Some(among) = tile.among {
+                        let trips_done = outer.at(w, position(outer_axes)) * trips + trip;
+                        self.prefetch_next_panel(w, &cells[0].row, tile, among, trips_done);
+                    } else {
+                        let term = self.at_step(outer, axis, first + trip * unroll);
+                        self.prefetch_ahead(w, &cells[0].row.and(&term), unroll);
+                    }
+                    (0..unroll).for_each(|n| write_step(w, trip * unroll + n));
+                });
+                w.repeat(trips * unroll, steps, write_step);
+            });
+        });
+    }
+
+    /// The last of some reduced axes, and the others. A contraction of one term has none.
+    fn innermost<'x>(&self, axes: &'x [Axis]) -> (Option<Axis>, &'x [Axis]) {
+        axes.split_last().map_or((None, axes), |(&last, outer)| (Some(last), outer))
+    }
+
+    /// The first of the innermost axis's steps that a tile takes, and how many.
+    fn steps(&self, tile: &Tile<'_>, axis: Option<Axis>) -> (Expr, Expr) {
+        let all = axis.map_or(1.into(), |(_, extent)| extent / self.terms_per_step());
+        tile.part.map_or((0.into(), all), |part| (part.first, part.end - part.first))
+    }
+
+    fn at_step(&self, outer: &Point, axis: Option<Axis>, step: Expr) -> Point {
+        axis.map_or_else(
+            || outer.clone(),
+            |(axis, _)| outer.with(axis, step * self.terms_per_step()),
+        )
+    }
+
+    /// False if the left factor is padding for all rows, all through the innermost axis.
+    fn reads_data(
+        &self,
+        w: &Writer<'_>,
+        cells: &[Cell],
+        outer: &Point,
+        axis: Option<Axis>,
+    ) -> Expr {
+        let term = &self.reduce.term;
+        let Inst::Binary(_, left, _) = term.insts()[term.result()].0 else { return true.into() };
+        let load =
+            term.load(if let Inst::Cast(narrow) = term.insts()[left].0 { narrow } else { left });
+        match load
+            .map(|load| load.guard)
+            .filter(|guard| axis.is_some_and(|axis| !guard.uses(axis.0)))
+        {
+            Some(guard) => Expr::any(cells.iter().map(|cell| cell.row.and(outer).at(w, guard))),
+            None => true.into(),
+        }
+    }
+
+    /// The loops of a single row. One set of totals would keep the multipliers waiting, so the steps are
+    /// dealt out to several.
+    fn write_single_row(&self, w: &mut Writer<'_>, tile: &Tile<'_>, cells: &[Cell]) {
+        let (row, lanes) = (std::slice::from_ref(&cells[0].row), cells[0].point.lanes);
+        let others =
+            (1..self.plan.single_row_sums.unwrap_or(1)).map(|_| self.new_cells(w, row, lanes));
+        let others: Vec<Vec<Cell>> = others.collect();
+        let sets: Vec<&[Cell]> =
+            [cells].into_iter().chain(others.iter().map(Vec::as_slice)).collect();
+        let (axis, outer_axes) = self.innermost(&self.reduce.axes);
+        let ((first, steps), unroll) = (self.steps(tile, axis), self.plan.unroll);
+        w.nest(outer_axes, &Point::default(), &mut |w, outer| {
+            let term = |step: Expr| self.at_step(outer, axis, first + step);
+            w.repeat(0, steps / unroll, |w, trip| {
+                self.prefetch_ahead(w, &row[0].and(&term(trip * unroll)), unroll);
+                for (n, cells) in (0..unroll).zip(sets.iter().cycle()) {
+                    self.add_term(w, cells, &term(trip * unroll + n));
                 }
             });
-            w.repeat(trips * unroll, steps, |w, step| write_step(w, outer, step));
+            w.repeat(steps / unroll * unroll, steps, |w, step| {
+                self.add_term(w, cells, &term(step))
+            });
         });
+        for (cell, other) in others.iter().flat_map(|other| cells.iter().zip(other)) {
+            let other = w.read(other.total);
+            w.combine(self.reduce.kind, cell.total, other);
+        }
     }
 
     /// The loop over blocks, each of which is written out.
@@ -188,13 +304,33 @@ impl TileWriter<'_> {
         }
     }
 
+    /// Asks, some way ahead, for as much of the weights as so many `steps` from `point` on read.
+    fn prefetch_ahead(&self, w: &mut Writer<'_>, point: &Point, steps: i64) {
+        let is_cold =
+            |load: &Access<'_>| self.plan.next_panel.is_some_and(|next| next.tensor == load.input);
+        let Some(load) = self.stage.packed_loads().find(is_cold) else { return };
+        let offset = |point: &Point| point.with(panel_column(), 0).at(w, load.indices[0]);
+        let (start, size) = (offset(point), load.dtype.size() as i64);
+        let bits = self
+            .reduce
+            .packing
+            .and_then(|packing| packing.codes)
+            .map_or(8 * size, |codes| codes.bits);
+        let bytes = steps * self.terms_per_step() * self.width() * bits / 8;
+        for byte in (0..bytes).step_by(self.target.cache_line_bytes) {
+            w.push(Stmt::Prefetch(
+                w.address(load.input, start + (self.plan.lead_bytes + byte) / size),
+            ));
+        }
+    }
+
     /// Asks for one share of the next panel. The panel has a share for each trip of each tile, in
     /// order, so that all of it has come when the last tile ends.
     fn prefetch_next_panel(
         &self,
         w: &mut Writer<'_>,
         row: &Point,
-        height: i64,
+        tile: &Tile<'_>,
         among: Among,
         trips_done: Expr,
     ) {
@@ -204,15 +340,20 @@ impl TileWriter<'_> {
         };
         let origin = row.with(panel_column(), 0);
         let origin = self.reduce.axes.iter().fold(origin, |point, &(axis, _)| point.with(axis, 0));
-        let depth = volume(&self.reduce.axes);
-        let next_panel = origin.at(w, load.indices[0]) + depth * self.width();
+        // What is read next is what follows in memory, be that a panel or a part of this one.
+        let terms = self.terms_per_step();
+        let (read, depth) = match tile.part {
+            Some(part) => (part.end * terms, (part.end - part.first) * terms),
+            None => (volume(&self.reduce.axes), volume(&self.reduce.axes)),
+        };
+        let next_panel = origin.at(w, load.indices[0]) + read * self.width();
 
         let terms_per_trip = self.plan.unroll * self.terms_per_step();
         let read_per_trip = terms_per_trip * self.width();
         let share = Expr::from(read_per_trip).ceil_div(among.count);
         let shares_done = among.number * (depth / terms_per_trip) + trips_done;
         // The number of tiles is known only at run time, but that of the requests must be now.
-        let bytes = (read_per_trip * height) as usize * load.dtype.size();
+        let bytes = (read_per_trip * tile.height) as usize * load.dtype.size();
         let requests = bytes.div_ceil(self.target.cache_line_bytes * plan.rows as usize) as i64;
         for n in 0..requests {
             let offset = next_panel + shares_done * share + share * n / requests;
@@ -240,7 +381,8 @@ impl TileWriter<'_> {
         buffer: BufferId,
     ) {
         for (n, cell) in cells.iter().enumerate() {
-            let offset = (n as i64 * self.plan.lanes).into();
+            let (row, vector) = (n as i64 / self.vectors, n as i64 % self.vectors);
+            let offset = (row * self.width() + vector * self.plan.lanes).into();
             w.push(Stmt::Store(Address { buffer, offset }, cell.total, None));
         }
         w.repeat(0, tile.needed, |w, n| {

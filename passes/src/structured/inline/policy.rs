@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
-use tensmith_ir::axes::{Axis, divisors, lookup};
+use tensmith_ir::axes::{Axis, divisors, linearize, lookup, position};
 use tensmith_ir::scalar::Inst;
 use tensmith_ir::symbols::Role;
 use tensmith_ir::{Compute, Expr, Facts, Value};
@@ -86,6 +86,14 @@ pub(super) fn should_inline<'a>(
             Part::Plain if is_padding => true,
             // The reduction before it computes it for nothing. A plain map after it can join them.
             Part::Plain if is_epilogue && (is_guarded || graph.reduces(used.root)) => false,
+            // Only there can it spare the reduction the totals that it throws away.
+            Part::Plain
+                if is_epilogue
+                    && node.drops_totals()
+                    && !node.is_read_in_order(used, facts_of(used.root)) =>
+            {
+                false
+            }
             Part::Plain => is_cheap || (has_one_use && node.is_read_once(used)),
         }
     })
@@ -123,6 +131,22 @@ impl Candidate<'_> {
         let is_long = |steps: &Expr| steps.as_const().is_some_and(|n| n >= MIN_INNER_STEPS);
         self.innermost_axis(used.root)
             .is_some_and(|(axis, _)| divisors(indices, axis).iter().any(is_long))
+    }
+
+    /// Whether it only picks between a reduction's results and a number.
+    fn drops_totals(&self) -> bool {
+        let body = self.map.body();
+        let Inst::Select(_, taken, other) = body.insts()[body.result()].0 else { return false };
+        let producer =
+            body.load(taken).and_then(|load| self.graph.flow.producer(self.inputs()[load.input]));
+        matches!(body.insts()[other].0, Inst::Const(_))
+            && producer.is_some_and(|at| self.graph.reduces(at))
+    }
+
+    /// Whether a root reads its elements in the order in which they lie.
+    fn is_read_in_order(&self, used: &Use, facts: &Facts) -> bool {
+        let Some(axes) = self.graph.compute(used.root).map(Compute::axes) else { return false };
+        facts.simplify(linearize(&used.indices, self.map.dims()) - position(&axes)).is(0)
     }
 
     fn is_much_larger_than_inputs(&self) -> bool {

@@ -83,7 +83,7 @@ impl Functions {
         };
         Ok(Self {
             score: legalize(&arguments.score, target)?,
-            exp: of(DType::F32, &|x| x.exp())?,
+            exp: of(DType::F32, &|x| crate::legalize::exp_of_distance(x))?,
             origin: of(DType::F32, &|x| origin(x))?,
             widen_key: of(arguments.keys.dtype, &|x| x.widen())?,
             widen_value: of(arguments.values.dtype, &|x| x.widen())?,

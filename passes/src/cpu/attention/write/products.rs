@@ -138,7 +138,7 @@ impl Task<'_> {
                     }
                     sums.push(sum);
                 }
-                let scores = sum_of_each(w, &sums);
+                let scores = w.total_of_each(BinaryOp::Add, &sums);
                 store(
                     w,
                     self.scratch.weights,
@@ -253,23 +253,4 @@ fn with_zeros(w: &mut Writer<'_>, x: Var, lanes: usize) -> Var {
         DType::F32,
         lanes,
     )
-}
-
-/// One vector whose lanes are the sums of as many vectors, a power of two. Each level adds
-/// neighbouring lanes, and so puts two vectors into one.
-fn sum_of_each(w: &mut Writer<'_>, vectors: &[Var]) -> Var {
-    let (first, second) = vectors.split_at(vectors.len() / 2);
-    if first.is_empty() {
-        return second[0];
-    }
-    let (first, second) = (sum_of_each(w, first), sum_of_each(w, second));
-    let lanes = w.ty(first).lanes;
-    let [even, odd] = [0, 1].map(|start| {
-        w.value(
-            Rvalue::Shuffle(first, second, (start..2 * lanes).step_by(2).collect()),
-            DType::F32,
-            lanes,
-        )
-    });
-    w.binary(BinaryOp::Add, even, odd)
 }
