@@ -55,7 +55,7 @@ fn string_difference(found: &Strings, expected: &Strings) -> Option<Difference> 
     Some(Difference::Strings { at: position(first, expected.shape()), texts })
 }
 
-fn tensors(value: &Value) -> &[Tensor] {
+pub(crate) fn tensors(value: &Value) -> &[Tensor] {
     match value {
         Value::Tensor(tensor) => std::slice::from_ref(tensor),
         Value::Sequence(tensors) => tensors,

@@ -37,6 +37,8 @@ pub mod language;
 #[doc(hidden)]
 pub mod machine;
 mod pipeline;
+#[cfg(feature = "cli")]
+mod quantize;
 mod reference;
 mod source;
 pub mod tensor_files;

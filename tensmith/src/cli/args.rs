@@ -25,6 +25,8 @@ pub(super) struct Cli {
 pub(super) enum Command {
     /// Compile a model to a .tsm artifact
     Compile(Compile),
+    /// Calibrate an f32 model on sample inputs, and compile it to multiply 8-bit integers
+    Quantize(Quantize),
     /// Run a model or an artifact once
     Run(Run),
     /// Answer a prompt, or chat, with a language model
@@ -62,6 +64,26 @@ pub(super) struct Compile {
     #[cfg(feature = "language")]
     #[arg(long, value_name = "PATH", requires = "language")]
     pub tokenizer: Option<PathBuf>,
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub build: Build,
+}
+
+#[derive(Args)]
+pub(super) struct Quantize {
+    /// Where to write the artifact
+    #[arg(short, long, value_name = "OUT.tsm")]
+    pub output: PathBuf,
+    /// Typical inputs, one call each: .safetensors or .npz files, or folders of input_N.pb
+    #[arg(long, value_name = "IN", num_args = 1.., required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// Leave layers in floats until no output's error is a larger part of it than this
+    #[arg(long, value_name = "PART", default_value = "0.05", value_parser = fraction)]
+    pub max_error: f64,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
     pub source: Source,
     #[command(flatten)]

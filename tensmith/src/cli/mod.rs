@@ -8,6 +8,7 @@ mod inputs;
 mod inspect;
 mod opt;
 mod profile;
+mod quantize;
 mod run;
 mod session;
 mod text;
@@ -62,6 +63,7 @@ fn execute(command: Command) -> Result<String> {
             compiler.compile_to_file(&args.source.model, &args.output)?;
             Ok(String::new())
         }
+        Command::Quantize(args) => quantize::quantize(&args),
         Command::Run(args) => run::run(&args),
         #[cfg(feature = "language")]
         Command::Generate(args) => generate::generate(&args),

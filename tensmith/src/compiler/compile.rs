@@ -236,6 +236,11 @@ impl Compiler {
         Ok(Model::from_program(program)?)
     }
 
+    /// The same options, for this machine. Records are for one target only.
+    pub(crate) fn for_host(&self) -> Self {
+        Self { target: None, records: None, ..self.clone() }
+    }
+
     pub(crate) fn without_states(self) -> Self {
         Self { states: Vec::new(), ..self }
     }
