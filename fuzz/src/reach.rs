@@ -6,8 +6,15 @@ use tensmith_ir::tir::{Kernel, Rvalue, Stmt};
 use tensmith_ir::{Function, NodeKind};
 
 /// The passes that change only some programs.
-const REWRITES: &[&str] =
-    &["merge-siblings", "recognize-quantized", "winograd", "split-reductions", "prepare-weights"];
+const REWRITES: &[&str] = &[
+    "merge-siblings",
+    "recognize-quantized",
+    "winograd",
+    "split-reductions",
+    "skip-padding",
+    "split-depth",
+    "prepare-weights",
+];
 
 #[derive(Default)]
 pub(crate) struct Reach {

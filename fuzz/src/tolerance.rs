@@ -84,10 +84,10 @@ impl Tolerances {
     /// Both sides run the same builtin, so only its operands' errors matter.
     fn builtin(&mut self, name: &str, inputs: &[&Tensor], outputs: &[&Tensor]) {
         let worst = inputs.iter().flat_map(|input| self.of(input)).copied().fold(0.0, f64::max);
-        let only_moves = ["sequence.", "optional.", "scatter.replace"]
+        let only_moves = ["sequence.", "optional.", "scatter.replace", "scatter.run"]
             .iter()
             .any(|family| name.starts_with(family));
-        self.is_undecided |= worst > 0.0 && name == "order.true";
+        self.is_undecided |= worst > 0.0 && name.starts_with("order.true");
         for output in outputs.iter().filter(|_| worst > 0.0) {
             if !inputs.iter().any(|input| input.bytes().as_ptr() == output.bytes().as_ptr()) {
                 let is_number = |n| output.dtype().decode(output.bits(n)).is_finite();
@@ -119,6 +119,14 @@ impl Tolerances {
             Point { locals: Vec::new(), results: Vec::new(), inputs, sizes, is_undecided: false };
         let weight_error = if is_contraction(compute) { self.weight_error } else { 0.0 };
         let factors = movable_factors(compute);
+        let taps = match body.insts()[body.result()].0 {
+            Inst::Binary(BinaryOp::Mul, pixel, weight)
+                if is_contraction(compute) && compute.reduced_extents().len() > 1 =>
+            {
+                Some([pixel, weight])
+            }
+            _ => None,
+        };
         let (mut terms, mut heaviest) = (Vec::new(), 0.0_f64);
         let errors = (0..result.len()).map(|element| {
             terms.clear();
@@ -133,6 +141,12 @@ impl Tolerances {
                 // of its sum. Either changes only what is not finite.
                 let share = shares.iter().map(|&id| point.results[id].value()).reduce(f64::min);
                 let is_lost = (share == Some(0.0) || has_codes) && !term.value().is_finite();
+                // Nor need a convolution multiply its padding by a weight that is not finite.
+                let is_lost = is_lost
+                    || taps.is_some_and(|[pixel, weight]| {
+                        point.results[pixel].value() == 0.0
+                            && !point.results[weight].value().is_finite()
+                    });
                 // It also sums before it divides, with weights of up to 1.
                 let whole = share.map_or(0.0, |share| term.value().abs() / share);
                 if is_lost || (whole.is_finite() && whole * count as f64 > f32::MAX.into()) {

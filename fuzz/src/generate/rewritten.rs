@@ -4,11 +4,19 @@ use tensmith_ir::{Builder, DType, Expr, Result, Value};
 use tensmith_ops as ops;
 
 use super::images::{groups, image, window};
-use super::layers::epilogue;
+use super::layers::{epilogue, project};
 use super::{Maker, Recipes};
 
-pub(super) const RECIPES: Recipes =
-    &[(4, siblings), (6, quantized_layer), (3, separable), (3, branches), (2, long_reduction)];
+pub(super) const RECIPES: Recipes = &[
+    (4, siblings),
+    (6, quantized_layer),
+    (3, separable),
+    (3, branches),
+    (2, long_reduction),
+    (2, large_product),
+    (3, padded_encoder),
+    (2, between_codes),
+];
 
 /// Several products of one value and constant matrices.
 fn siblings(m: &mut Maker, b: &mut Builder) -> Result<Value> {
@@ -112,4 +120,81 @@ fn long_reduction(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     let reduced: Vec<Expr> = [m.flag(), !m.one_in(3), !m.one_in(4)].map(Expr::from).into();
     let (kind, keep_dims) = (m.word("sum sum mean max min sum_squares"), m.flag());
     m.op(b, "reduce", &[x], attrs!(kind = kind, reduced = reduced, keep_dims = keep_dims))
+}
+
+/// A product whose right factor is too large to be copied whole, or whose sum is very long.
+fn large_product(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let (depth, columns) = m.choose(&[(70, 530), (1100, 33), (300, 130), (16_400, 3), (4200, 9)]);
+    let rows = if m.flag() { m.choose(&[1, 2, 3, 9]).into() } else { m.dim() };
+    let mut factor = |dims: [Expr; 2]| match m.one_in(3) {
+        true => {
+            m.input(b, DType::F32, &[dims[1], dims[0]]).and_then(|x| ops::transpose(b, x, &[1, 0]))
+        }
+        false => m.input(b, DType::F32, &dims),
+    };
+    let factors = [factor([rows, depth.into()])?, factor([depth.into(), columns.into()])?];
+    let y = m.op(b, "matmul", &factors, &[])?;
+    epilogue(m, b, y, &[columns.into()])
+}
+
+/// Layers of attention that hide some tokens, and a result that may have no use for those.
+fn padded_encoder(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let (sentences, tokens) = (if m.flag() { m.choose(&[1, 2]).into() } else { m.dim() }, m.dim());
+    let (dims, width) = ([sentences, tokens, 16.into()], Expr::from(16));
+    let (mut x, marks) = (m.input(b, DType::F32, &dims)?, m.input(b, DType::F32, &dims[..2])?);
+    let (least, hidden) = (m.choose(&[0.0, 0.8]), m.choose(&[f32::MIN, f32::MIN, -2.0]));
+    let bias = b.compute(&[sentences, 1.into(), tokens], |k, i| {
+        k.load(marks, &[i[0], i[2]])
+            .gt(least)
+            .select(k.constant(DType::F32, 0.0), f64::from(hidden))
+    })?;
+    for _ in 0..m.choose(&[1, 2]) {
+        let [queries, keys, values] = [0; 3].map(|_| project(m, b, x, width));
+        let keys = ops::transpose(b, keys?, &[0, 2, 1])?;
+        let (products, scale) =
+            (m.op(b, "matmul", &[queries?, keys], &[])?, b.number(DType::F32, 0.01)?);
+        let scores = m.op(b, "mul", &[products, scale], &[])?;
+        let scores = m.op(b, "add", &[scores, bias], &[])?;
+        let weights = m.op(b, "softmax", &[scores], attrs!(axis = 2_usize))?;
+        let mixed = m.op(b, "matmul", &[weights, values?], &[])?;
+        let mixed = project(m, b, mixed, width)?;
+        x = m.op(b, "add", &[mixed, x], &[])?;
+        if m.one_in(8) {
+            m.keep(x);
+        }
+    }
+    let counted = m.choose(&[least, least, -0.5]);
+    let weights = b.compute(&dims, |k, i| k.load(marks, &i[..2]).gt(counted).cast(DType::F32))?;
+    let weighted = m.op(b, "mul", &[x, weights], &[])?;
+    ops::reduce(b, ops::ReduceKind::Sum, weighted, &[1], false)
+}
+
+/// Codes that are dequantised, perhaps pooled or added to, and quantised again.
+fn between_codes(m: &mut Maker, b: &mut Builder) -> Result<Value> {
+    let dtype = m.choose(&[DType::U8, DType::I8]);
+    let dims = [1.into(), m.width(), m.dim(), m.dim()];
+    let coding = |m: &mut Maker, b: &mut Builder| -> Result<[Value; 2]> {
+        Ok([
+            b.number(DType::F32, m.choose(&[0.25, 0.037]))?,
+            b.number(dtype, m.choose(&[0.0, 9.0]))?,
+        ])
+    };
+    let ([scale, zero], codes) = (coding(m, b)?, m.input(b, dtype, &dims)?);
+    let mut x =
+        m.op(b, "dequantize", &[codes, scale, zero], attrs!(to = DType::F32, axis = 0_usize))?;
+    if m.flag() {
+        let (kernel, mut attrs) = window(m, 2);
+        attrs.extend_from_slice(attrs!(
+            kernel = kernel,
+            ceil_mode = m.flag(),
+            with_indices = false
+        ));
+        x = m.op(b, "max_pool", &[x], &attrs)?;
+    }
+    if m.flag() {
+        x = epilogue(m, b, x, &[])?;
+    }
+    let [scale, zero] = coding(m, b)?;
+    let attrs = attrs!(to = dtype, axis = 0_usize, precision = DType::F32, saturate = true);
+    m.op(b, "quantize", &[x, scale, zero], attrs)
 }

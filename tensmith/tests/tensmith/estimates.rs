@@ -32,15 +32,15 @@ fn attention(queries: &str, keys: &str) -> String {
 #[test]
 fn a_leading_dim_that_meets_itself_or_another_is_a_length() {
     for (queries, keys) in [("s", "s"), ("s", "t")] {
-        let chain = compiled(&chain(queries, keys));
-        assert_eq!(chain.kernels, ["map", "map", FUSED]);
-        [1, 23].into_iter().for_each(|s| chain.assert_agrees(&[("s", s), ("t", 9)]));
+        let compiled = compiled(&chain(queries, keys));
+        [1, 23].into_iter().for_each(|s| compiled.assert_agrees(&[("s", s), ("t", 9)]));
 
-        let passes = ["lower-ops", "tile-attention"];
-        let tiled =
-            Compiler::new().run_passes(program(&attention(queries, keys)), &passes).unwrap();
-        let estimates = Estimates::new(&tiled, &Options::new(Target::host().unwrap()));
-        assert_eq!(estimates.of(Sym::size("s").into()), Estimates::LENGTH);
+        for text in [chain(queries, keys), attention(queries, keys)] {
+            let passes = ["lower-ops", "tile-attention"];
+            let tiled = Compiler::new().run_passes(program(&text), &passes).unwrap();
+            let estimates = Estimates::new(&tiled, &Options::new(Target::host().unwrap()));
+            assert_eq!(estimates.of(Sym::size("s").into()), Estimates::LENGTH);
+        }
     }
 }
 

@@ -155,7 +155,7 @@ fn a_changed_plan_is_followed_or_refused() {
     assert!(refusal(|plan| plan.unroll = 0).contains("less than 1"));
     assert!(refusal(|plan| plan.vectors += 1).contains("as wide as a panel"));
     assert!(refusal(|plan| plan.epilogue = Epilogue::InRegisters).contains("not whole"));
-    assert!(refusal(|plan| plan.single_row_panels = Some(2)).contains("that its task has"));
+    assert!(refusal(|plan| plan.lone_tile_rows = vec![0]).contains("is empty"));
 }
 
 #[test]
