@@ -119,9 +119,13 @@ impl Tolerances {
             Point { locals: Vec::new(), results: Vec::new(), inputs, sizes, is_undecided: false };
         let weight_error = if is_contraction(compute) { self.weight_error } else { 0.0 };
         let factors = movable_factors(compute);
+        let may_be_padding = |id: InstId| {
+            compute.reduced_extents().len() > 1
+                || body.load(id).is_some_and(|load| !load.guard.is_true())
+        };
         let taps = match body.insts()[body.result()].0 {
             Inst::Binary(BinaryOp::Mul, pixel, weight)
-                if is_contraction(compute) && compute.reduced_extents().len() > 1 =>
+                if compute.reduction() == Some(Reduction::Sum) && may_be_padding(pixel) =>
             {
                 Some([pixel, weight])
             }
@@ -141,7 +145,7 @@ impl Tolerances {
                 // of its sum. Either changes only what is not finite.
                 let share = shares.iter().map(|&id| point.results[id].value()).reduce(f64::min);
                 let is_lost = (share == Some(0.0) || has_codes) && !term.value().is_finite();
-                // Nor need a convolution multiply its padding by a weight that is not finite.
+                // Nor need padding be multiplied by a weight that is not finite.
                 let is_lost = is_lost
                     || taps.is_some_and(|[pixel, weight]| {
                         point.results[pixel].value() == 0.0

@@ -62,8 +62,9 @@ pub(super) fn run(function: &Function) -> Result<Function> {
 fn pool_codes(function: &Function) -> Result<Function> {
     let flow = Dataflow::new(function);
     function.rewrite(false, |rewriter, b, node| {
-        let pool =
-            node.op::<MaxPool>().filter(|pool| !pool.with_indices && always_meets_the_image(pool));
+        let pool = node.op::<MaxPool>().filter(|pool| {
+            !pool.with_indices && always_meets_the_image(pool, flow.dims(node.inputs()[0]))
+        });
         let Some((decode, _)) = pool.and_then(|_| dequantisation(&flow, node.inputs()[0])) else {
             return Ok(Visit::Keep);
         };
@@ -75,7 +76,11 @@ fn pool_codes(function: &Function) -> Result<Function> {
 }
 
 /// A window of nothing but padding gives minus infinity, for which there is no code.
-fn always_meets_the_image(pool: &MaxPool) -> bool {
+fn always_meets_the_image(pool: &MaxPool, dims: &[Expr]) -> bool {
+    // Rounding up gives even an empty image a window.
+    if pool.ceil_mode && !dims[2..].iter().all(|dim| dim.greater(0).is_true()) {
+        return false;
+    }
     let is_short = |pads: &[Expr]| {
         pads.iter().zip(&pool.kernel).all(|(pad, &kernel)| (*pad * 2).less(kernel).is_true())
     };
