@@ -192,7 +192,7 @@ def test_compiling_distinct_models_keeps_memory_flat():
 @pytest.mark.parametrize(
     ("graph", "arguments"),
     [
-        ("(float[n] x, int64[1] k) => (y) { v, y = TopK(x, k) }", "x, [1]"),
+        ("(float[n] x, int64[1] k) => (y) { v, y = TopK(x, k) }", "x, [9_000_000]"),
         ("(float[n] x) => (seq(float[]) y) { y = SplitToSequence(x) }", "x"),
         ("(float[n] x) => (seq(float[]) y) { y = SplitToSequence(x) }", "x[:500_000]"),
         ("(float[n, n] x) => (y) { y = Det(x) }", "x.reshape(6000, 6000)"),
