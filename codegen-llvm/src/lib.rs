@@ -32,6 +32,7 @@
 #![deny(unsafe_code)]
 
 mod arithmetic;
+mod bit_selects;
 mod emitter;
 mod index;
 mod kernel;

@@ -14,7 +14,7 @@ use tensmith_ir::tir::Code;
 use tensmith_ir::{Arch, Target};
 
 use crate::emitter::Emitter;
-use crate::{Result, kernel};
+use crate::{Result, bit_selects, kernel};
 
 /// Schedules have already shaped the loops, so `O3` would add only compile time.
 const PASSES: &str =
@@ -74,7 +74,8 @@ impl<'t> Machine<'t> {
         let module = context.create_module(symbol);
         module.set_triple(&self.llvm.get_triple());
         module.set_data_layout(&self.llvm.get_target_data().get_data_layout());
-        let function = kernel::emit(&Emitter::new(context, &module, self.target), symbol, code)?;
+        let emitter = Emitter::new(context, &module, self.target);
+        let function = kernel::emit(&emitter, symbol, code)?;
         let vector_bits = (self.target.vector_bytes * 8).to_string();
         for (key, value) in [("tune-cpu", self.tuning), ("prefer-vector-width", &vector_bits)] {
             let attribute = context.create_string_attribute(key, value);
@@ -85,6 +86,9 @@ impl<'t> Machine<'t> {
             .verify()
             .and_then(|()| module.run_passes(passes, &self.llvm, PassBuilderOptions::create()))
             .map_err(|cause| cause.to_string())?;
+        if self.target.has("avx512f") {
+            bit_selects::fence(&emitter, function);
+        }
         Ok(module)
     }
 

@@ -306,3 +306,42 @@ fn lanes_can_be_made_moved_and_reread() {
         }";
     assert_kernel(text, &[], &[], &[&[3, 9, 0, 1, 9, 2, 9, 9], &[0x0302_0100, 0x0101_0100]]);
 }
+
+/// LLVM 22 folds such a select into a `vpternlog`, wrongly for some orders of its operands.
+#[test]
+fn a_select_between_mixed_bits_and_one_of_their_sources_is_right() {
+    for (dtype, lanes) in [("i32", 16), ("i32", 8), ("i64", 8)] {
+        for (mask, kept) in [(4095, "a"), (4095, "b"), (-4096, "a"), (-4096, "b")] {
+            let (vector, rest) = (format!("{dtype}x{lanes}"), !mask);
+            let text = format!(
+                "kernel() task t {{
+                   @x: {dtype}[{lanes}] = argument 0
+                   @y: {dtype}[{lanes}] = argument 1
+                   @z: {dtype}[{lanes}] = argument 2
+                   %x: {vector} = @x[0]
+                   %y: {vector} = @y[0]
+                   %a: {vector} = %x + %y
+                   %b: {vector} = %x - %y
+                   %mask: {dtype} = {mask}
+                   %rest: {dtype} = {rest}
+                   %masks: {vector} = splat(%mask)
+                   %rests: {vector} = splat(%rest)
+                   %of_a: {vector} = %a & %masks
+                   %of_b: {vector} = %b & %rests
+                   %mixed: {vector} = %of_a | %of_b
+                   %mixes: boolx{lanes} = %x < %y
+                   %z: {vector} = select(%mixes, %mixed, %{kept})
+                   @z[0] <- %z
+                 }}"
+            );
+            let x: Vec<i64> = (0..lanes).map(|lane| 1234 * lane).collect();
+            let y: Vec<i64> = (0..lanes).map(|lane| 9001 - 77 * lane * lane).collect();
+            let z = x.iter().zip(&y).map(|(x, y)| match (x < y, kept) {
+                (true, _) => (x + y) & mask | (x - y) & rest,
+                (false, "a") => x + y,
+                (false, _) => x - y,
+            });
+            assert_kernel(&text, &[], &[&x, &y], &[&z.collect::<Vec<_>>()]);
+        }
+    }
+}

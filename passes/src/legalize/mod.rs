@@ -113,6 +113,9 @@ fn expand<'s>(
         Inst::Binary(BinaryOp::Atan2, y, x) if dtype == DType::F32 => {
             Some(angles::atan2(scope.scalar(y), scope.scalar(x)))
         }
+        Inst::Binary(BinaryOp::Rem, x, y) if dtype == DType::F32 => {
+            Some(special::remainder(scope.scalar(x), scope.scalar(y)))
+        }
         Inst::Unary(op, a) if dtype == DType::F32 => {
             let function = match op {
                 UnaryOp::Exp => functions::exp,

@@ -6,12 +6,18 @@ use tensmith_ir::{DType, Scalar};
 
 use super::angles::sine_of_turns;
 use super::coefficients::{ERFC, LGAMMA};
-use super::functions::polynomial;
+use super::functions::{polynomial, with_sign_of};
 use super::power::{exp2, log2};
 
 /// From here on Stirling's series is good enough with these terms, in `1 / x^2`.
 const STIRLING_FROM: i64 = 8;
 const STIRLING: &[f64] = &[1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0];
+
+/// The bits of a quotient whose product with an `f32` is exact in `f64`, with some to spare.
+const QUOTIENT_BITS: i32 = 26;
+
+/// The largest `f32` is less than the least times 2 to this power.
+const MAX_QUOTIENT_BITS: i32 = 277;
 
 pub(super) fn erfc(x: Scalar<'_>) -> Scalar<'_> {
     let size = x.abs().min(11.0).cast(DType::F64);
@@ -49,4 +55,19 @@ pub(super) fn lgamma(x: Scalar<'_>) -> Scalar<'_> {
     let result = is_near.select(near_zeros, is_reflected.select(-rest, rest)).cast(DType::F32);
     let is_infinite = (x.le(0.0) & x.round().eq(x)) | x.eq(f64::INFINITY);
     is_infinite.select(x.like(f64::INFINITY), result)
+}
+
+/// C's `fmod`, exactly: a long division, in digits of [`QUOTIENT_BITS`]. A digit that is off by one
+/// is made up for by the next.
+pub(super) fn remainder<'s>(x: Scalar<'s>, y: Scalar<'s>) -> Scalar<'s> {
+    let (mut rest, divisor) = (x.abs().cast(DType::F64), y.abs().cast(DType::F64));
+    let inverse = 1.0 / divisor;
+    let known = y.const_bits().map(|bits| DType::F32.decode(bits).abs()).filter(|y| y.is_normal());
+    let bits = known.map_or(MAX_QUOTIENT_BITS, |y| 128 - y.log2().floor() as i32);
+    for digit in (0..=bits / QUOTIENT_BITS).rev() {
+        let unit = 2_f64.powi(digit * QUOTIENT_BITS);
+        rest = (rest * (inverse / unit)).round().mul_add(divisor * -unit, rest);
+    }
+    let rest = rest.lt(0.0).select(rest + divisor, rest).cast(DType::F32);
+    x.abs().lt(y.abs()).select(x, with_sign_of(x, rest.abs()))
 }

@@ -257,6 +257,22 @@ fn angles_of_points_follow_c() {
 }
 
 #[test]
+fn remainders_are_exact() {
+    for target in [FUSED, UNFUSED] {
+        let assert_exact = |formula: &Formula, x: f32, y: f32| {
+            assert_eq!(ulps(formula.at(x, y), (x % y).into()), 0.0, "{x:e} % {y:e}");
+        };
+        let formula = Formula::new(target, DType::F32, |x, y| x % y);
+        assert_eq!(formula.count(|inst| matches!(inst, Inst::Binary(BinaryOp::Rem, ..))), 0);
+        pairs().for_each(|(x, y)| assert_exact(&formula, x, y));
+        for y in specials() {
+            let by_constant = Formula::new(target, DType::F32, |x, _| x % f64::from(y));
+            specials().chain(all_magnitudes(50)).for_each(|x| assert_exact(&by_constant, x, y));
+        }
+    }
+}
+
+#[test]
 fn integer_powers_wrap() {
     let numbers = [0, 1, 2, 3, 5, 7, 63, 64, 127, 128, 1 << 31, (1 << 62) + 3, 1 << 63];
     let numbers: Vec<i128> = numbers.into_iter().flat_map(|n: i128| [n, -n]).collect();
