@@ -17,6 +17,7 @@ mod check;
 mod data;
 mod errors;
 mod generate;
+mod origins;
 mod reach;
 mod read_back;
 mod rounding;

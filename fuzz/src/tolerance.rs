@@ -5,6 +5,7 @@ use tensmith_ir::runtime::Value;
 use tensmith_ir::scalar::{BinaryOp, Inst, InstId, UnaryOp};
 use tensmith_ir::{Compute, DType, Expr, NodeKind, Reduction, Step, Sym, Tensor};
 
+use crate::origins::{Origin, Origins, may_skip_operand};
 use crate::rounding::{self, Bounded, UNKNOWN};
 
 /// The error of Winograd's method, over the largest sum of the sizes of an element's terms.
@@ -16,8 +17,7 @@ pub(crate) struct Tolerances {
     errors: FxHashMap<*const u8, (Tensor, Vec<f64>)>,
     /// The relative error of a product of two `f32`s, one of which may be a narrow weight.
     weight_error: f64,
-    /// The tensors that maps have made from an exponential, as a softmax's weights are.
-    exponentials: FxHashMap<*const u8, Tensor>,
+    origins: Origins,
     /// Whether a size, a branch or a failure hung on a number that is not known.
     pub is_undecided: bool,
 }
@@ -56,15 +56,11 @@ impl Tolerances {
         let (inputs, outputs) = (tensors(step.inputs), tensors(step.outputs));
         match step.kind {
             NodeKind::Compute(compute) => {
-                let errors = self.compute(compute, &inputs, outputs[0], step.sizes);
+                let origins = self.origins.within(compute.body(), &inputs);
+                let errors = self.compute(compute, &inputs, &origins, outputs[0], step.sizes);
                 self.set(outputs[0], errors);
-                let is_exp =
-                    |(inst, _): &(Inst, DType)| matches!(inst, Inst::Unary(UnaryOp::Exp, _));
-                let has_exp = compute.body().insts().iter().any(is_exp)
-                    || inputs.iter().any(|input| self.is_exponential(input));
-                if has_exp && compute.reduction().is_none() {
-                    self.exponentials.insert(outputs[0].bytes().as_ptr(), outputs[0].clone());
-                }
+                let term = origins[compute.body().result()];
+                self.origins.add(compute, is_contraction(compute), term, outputs[0]);
             }
             NodeKind::Builtin(name, _) => self.builtin(name, &inputs, &outputs),
             NodeKind::MatchCast => {
@@ -75,10 +71,6 @@ impl Tolerances {
             }
             _ => {}
         }
-    }
-
-    fn is_exponential(&self, tensor: &Tensor) -> bool {
-        self.exponentials.contains_key(&tensor.bytes().as_ptr())
     }
 
     /// Both sides run the same builtin, so only its operands' errors matter.
@@ -101,13 +93,12 @@ impl Tolerances {
         &mut self,
         compute: &Compute,
         inputs: &[&Tensor],
+        origins: &[Origin],
         result: &Tensor,
         sizes: &dyn Fn(Sym) -> Option<i64>,
     ) -> Vec<f64> {
         let body = compute.body();
-        let is_share = |&id: &InstId| {
-            body.load(id).is_some_and(|load| self.is_exponential(inputs[load.input]))
-        };
+        let is_share = |&id: &InstId| body.load(id).is_some() && origins[id].exponential;
         let shares: Vec<InstId> =
             (0..body.insts().len()).filter(|_| is_contraction(compute)).filter(is_share).collect();
         let has_codes = is_contraction(compute) && body.loads().any(|load| load.dtype == DType::U8);
@@ -115,22 +106,12 @@ impl Tolerances {
         let axes = compute.axes();
         let extents: Vec<i64> = axes.iter().map(|(_, e)| e.eval(sizes).unwrap_or(0)).collect();
         let count: i64 = extents[compute.dims().len()..].iter().product();
-        let mut point =
-            Point { locals: Vec::new(), results: Vec::new(), inputs, sizes, is_undecided: false };
+        let (locals, results) = Default::default();
+        let mut point = Point { locals, results, inputs, origins, sizes, is_undecided: false };
         let weight_error = if is_contraction(compute) { self.weight_error } else { 0.0 };
-        let factors = movable_factors(compute);
-        let may_be_padding = |id: InstId| {
-            compute.reduced_extents().len() > 1
-                || body.load(id).is_some_and(|load| !load.guard.is_true())
-        };
-        let taps = match body.insts()[body.result()].0 {
-            Inst::Binary(BinaryOp::Mul, pixel, weight)
-                if compute.reduction() == Some(Reduction::Sum) && may_be_padding(pixel) =>
-            {
-                Some([pixel, weight])
-            }
-            _ => None,
-        };
+        let factors = factors(compute);
+        // Two factors have only one grouping.
+        let movable = if factors.len() > 2 { &factors[..] } else { &[] };
         let (mut terms, mut heaviest) = (Vec::new(), 0.0_f64);
         let errors = (0..result.len()).map(|element| {
             terms.clear();
@@ -144,20 +125,19 @@ impl Tolerances {
                 // Attention need not read a value whose weight is 0, and a block's scale is taken out
                 // of its sum. Either changes only what is not finite.
                 let share = shares.iter().map(|&id| point.results[id].value()).reduce(f64::min);
-                let is_lost = (share == Some(0.0) || has_codes) && !term.value().is_finite();
-                // Nor need padding be multiplied by a weight that is not finite.
-                let is_lost = is_lost
-                    || taps.is_some_and(|[pixel, weight]| {
-                        point.results[pixel].value() == 0.0
-                            && !point.results[weight].value().is_finite()
-                    });
+                // Nor need padding be multiplied by anything.
+                let is_padding = factors
+                    .iter()
+                    .any(|&(id, _)| origins[id].padding && point.results[id].value() == 0.0);
+                let is_lost =
+                    (share == Some(0.0) || has_codes || is_padding) && !term.value().is_finite();
                 // It also sums before it divides, with weights of up to 1.
                 let whole = share.map_or(0.0, |share| term.value().abs() / share);
                 if is_lost || (whole.is_finite() && whole * count as f64 > f32::MAX.into()) {
                     term.error = UNKNOWN;
                 }
                 let values =
-                    factors.iter().map(|&(id, power)| point.results[id].value().powi(power));
+                    movable.iter().map(|&(id, power)| point.results[id].value().powi(power));
                 terms.push(rounding::regrouped(term, values));
             }
             let Some(kind) = compute.reduction() else { return terms[0].error };
@@ -187,8 +167,8 @@ fn is_contraction(compute: &Compute) -> bool {
     is_sum_of_products(compute) && compute.body().dtype() == DType::F32
 }
 
-/// The factors of a sum's term that may be regrouped, each with its power: 1, or -1 for a divisor.
-fn movable_factors(compute: &Compute) -> Vec<(InstId, i32)> {
+/// The factors of a sum's term, each with its power: 1, or -1 for a divisor.
+fn factors(compute: &Compute) -> Vec<(InstId, i32)> {
     let body = compute.body();
     if !is_sum_of_products(compute) || !body.dtype().is_float() {
         return Vec::new();
@@ -205,8 +185,7 @@ fn movable_factors(compute: &Compute) -> Vec<(InstId, i32)> {
             _ => factors.push((id, 1)),
         }
     }
-    // Two factors have only one grouping.
-    if factors.len() > 2 { factors } else { Vec::new() }
+    factors
 }
 
 fn may_use_winograd(compute: &Compute) -> bool {
@@ -223,6 +202,7 @@ struct Point<'a> {
     locals: Vec<(Sym, i64, bool)>,
     results: Vec<Bounded>,
     inputs: Vec<(&'a Tensor, &'a [f64])>,
+    origins: &'a [Origin],
     sizes: &'a dyn Fn(Sym) -> Option<i64>,
     is_undecided: bool,
 }
@@ -267,7 +247,12 @@ impl Point<'_> {
                     let exact = Bounded { error: 0.0, ..of[a] };
                     exact.binary(op, exact)
                 }
-                Inst::Binary(op, a, b) => of[a].binary(op, of[b]),
+                Inst::Binary(op, a, b) => of[a].binary(op, of[b]).unknown_if(may_skip_operand(
+                    op,
+                    [a, b],
+                    of,
+                    self.origins,
+                )),
                 Inst::MulAdd(a, b, c) => of[a].mul_add(of[b], of[c]),
                 Inst::Select(condition, a, b) => of[condition].select(of[a], of[b]),
                 Inst::Cast(a) => of[a].cast(dtype),

@@ -124,7 +124,7 @@ fn long_reduction(m: &mut Maker, b: &mut Builder) -> Result<Value> {
 
 /// A product whose right factor is too large to be copied whole, or whose sum is very long.
 fn large_product(m: &mut Maker, b: &mut Builder) -> Result<Value> {
-    let (depth, columns) = m.choose(&[(70, 530), (1100, 33), (300, 130), (16_400, 3), (4200, 9)]);
+    let (depth, columns) = m.choose(&[(70, 530), (1100, 33), (300, 130), (16_400, 5), (4200, 9)]);
     let rows = if m.flag() { m.choose(&[1, 2, 3, 9]).into() } else { m.dim() };
     let mut factor = |dims: [Expr; 2]| match m.one_in(3) {
         true => {
