@@ -57,8 +57,7 @@ impl Compute {
             return false;
         };
         let (body, column) = (self.body(), symbols::axis(record.column));
-        let load =
-            body.load(if let Inst::Cast(narrow) = body.insts()[right].0 { narrow } else { right });
+        let load = body.converted_load(right);
         load.is_some_and(|load| {
             let is_in_indices = |symbol: &Sym| load.indices.iter().any(|index| index.uses(*symbol));
             let mut in_guard =
@@ -81,7 +80,7 @@ impl Compute {
             && column < self.dims().len()
             && matches!(body.dtype(), DType::F32 | DType::F64 | DType::I32)
             && body.symbols_of(right).contains(&axis)
-            && body.bound_symbols().next().is_none()
+            && !body.has_data_indices()
             && !body.is_fallible();
         let Some(packing) = packing.filter(|_| is_contraction) else { return is_contraction };
         let mut needed = body.needed_by(right).into_iter().map(|id| &body.insts()[id].0);

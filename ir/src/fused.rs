@@ -214,6 +214,11 @@ impl Stage {
         self.reduce.as_ref()?.packing
     }
 
+    /// Whether it is a contraction whose tasks pack the right factor for themselves.
+    pub fn packs_in_place(&self) -> bool {
+        self.packing().is_some_and(|packing| packing.is_in_place)
+    }
+
     /// Its loads of a packed right factor.
     pub fn packed_loads(&self) -> impl Iterator<Item = Access<'_>> {
         self.loads().filter(|load| is_packed(*load))

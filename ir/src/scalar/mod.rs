@@ -238,6 +238,21 @@ impl Body {
         })
     }
 
+    /// Whether it makes any index of a number from data.
+    pub fn has_data_indices(&self) -> bool {
+        self.bound_symbols().next().is_some()
+    }
+
+    /// Whether `index` depends on a number from data.
+    pub fn is_from_data(&self, index: Expr) -> bool {
+        self.bound_symbols().any(|(symbol, _)| index.uses(symbol))
+    }
+
+    /// The instruction at `id` if it is a load, or the load that it converts.
+    pub fn converted_load(&self, id: InstId) -> Option<Access<'_>> {
+        self.load(if let Inst::Cast(narrow) = self.insts[id].0 { narrow } else { id })
+    }
+
     /// The instructions that `root` needs, itself included, in order.
     pub fn needed_by(&self, root: InstId) -> Vec<InstId> {
         let mut needed = vec![false; root + 1];

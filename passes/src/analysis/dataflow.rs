@@ -73,6 +73,11 @@ impl<'f> Dataflow<'f> {
         self.producers[value.index()]
     }
 
+    /// The node that gives `value`.
+    pub fn node_of(&self, value: Value) -> Option<&'f Node> {
+        self.producer(value).map(|at| self.nodes[at])
+    }
+
     /// The positions of the nodes that take `value`.
     pub fn consumers(&self, value: Value) -> &[usize] {
         &self.consumers[value.index()]
@@ -106,7 +111,7 @@ impl<'f> Dataflow<'f> {
 
     /// The tensor that `value` is, if it is a constant node's.
     pub fn tensor(&self, value: Value) -> Option<&'f Tensor> {
-        match self.nodes[self.producer(value)?].kind() {
+        match self.node_of(value)?.kind() {
             NodeKind::Constant(tensor) => Some(tensor),
             _ => None,
         }

@@ -64,7 +64,7 @@ impl<'a, 's> Formulas<'a, 's> {
             return self.scope.scalar(id);
         }
         let is_followed = |(_, map): &(usize, Cow<'_, Compute>)| {
-            let reads_data = map.body().bound_symbols().next().is_some();
+            let reads_data = map.body().has_data_indices();
             self.seen.borrow().len() < BUDGET
                 && (access.guard.is_true() || !reads_data)
                 && (self.follows)(value, map, access.indices)

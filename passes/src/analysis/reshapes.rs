@@ -1,10 +1,26 @@
 //! A reshape as index arithmetic.
 
+use std::borrow::Cow;
+
+use tensmith_ir::axes::{delinearize, linearize};
 use tensmith_ir::scalar::Access;
-use tensmith_ir::{Compute, Expr, Result, Scope, Value, symbols};
+use tensmith_ir::{Compute, Expr, Node, NodeKind, Result, Scope, Value, symbols};
 
 use crate::analysis::dataflow::Dataflow;
-use tensmith_ir::axes::{delinearize, linearize};
+
+/// What `node` computes, if it is a computation or a reshape.
+pub(crate) fn as_compute<'f>(
+    flow: &Dataflow<'_>,
+    node: &'f Node,
+) -> Result<Option<Cow<'f, Compute>>> {
+    Ok(match node.kind() {
+        NodeKind::Compute(compute) => Some(Cow::Borrowed(compute)),
+        NodeKind::Reshape => {
+            reshape_as_map(flow, node.inputs()[0], node.outputs()[0])?.map(Cow::Owned)
+        }
+        _ => None,
+    })
+}
 
 /// A reshape as a view. Dims that both shapes have at their ends keep their own index.
 pub(crate) fn reshape_as_map(

@@ -2,7 +2,6 @@
 
 use tensmith_ir::axes::Axis;
 use tensmith_ir::fused::Stage;
-use tensmith_ir::scalar::Body;
 use tensmith_ir::{Expr, Sym};
 
 use super::estimates::{Estimates, HUGE};
@@ -78,9 +77,7 @@ pub(crate) fn transposed_axis(stage: &Stage) -> Option<usize> {
 pub(crate) fn is_interleaved(stage: &Stage, lanes: i64) -> bool {
     let [.., (axis, extent), (_, turns)] = stage.axes[..] else { return false };
     let is_near = |step: i64| matches!(step, 0 | 1) || is_short_step(step, lanes);
-    let is_from_data = |offset: Expr| {
-        stage.bodies().flat_map(Body::bound_symbols).any(|(own, _)| offset.uses(own))
-    };
+    let is_from_data = |offset: Expr| stage.bodies().any(|body| body.is_from_data(offset));
     turns.as_const().is_some_and(|turns| is_short_step(turns, lanes))
         && extent.as_const().is_none_or(|extent| extent >= lanes)
         && step(stage.offset, axis) == Some(turns)

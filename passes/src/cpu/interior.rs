@@ -43,7 +43,7 @@ impl Interior {
 /// holds everywhere if it holds there.
 fn at_worst(guard: Expr, reduce: &Reduce, axis: Sym, count: i64) -> Option<Expr> {
     let View::NonNegative(mut slack) = guard.view() else { return None };
-    if reduce.term.bound_symbols().any(|(from_data, _)| slack.uses(from_data)) {
+    if reduce.term.is_from_data(slack) {
         return None;
     }
     let taps = reduce.axes.iter().map(|&(tap, extent)| (tap, 0.into(), extent - 1));

@@ -31,7 +31,7 @@ use tensmith_ops::Conv;
 use crate::backend::{Backend, Chain, CodeError, Context, NamedCode, Preferences};
 use crate::legalize::legalize_stages;
 use crate::pass::{Pass, Phase};
-use pack::is_within;
+use pack::takes_weights;
 use plan::KernelPlan;
 
 /// Codes take a sixteenth of the memory of Winograd's weights, so they may be a little slower.
@@ -93,9 +93,7 @@ impl Backend for Cpu {
         filters: &Tensor,
     ) -> bool {
         let product = byte_gain::Product { conv: Some(conv), dims, weights: filters.shape() };
-        let suits = |dot: &&DotProduct| {
-            dot.largest_weight.is_none_or(|most| is_within(Some(filters), most))
-        };
+        let suits = |dot: &&DotProduct| takes_weights(dot, Some(filters));
         let gain = |dot| product.gain(cx.target, cx.estimates, dot, 0.0);
         winograd::gain(cx.target, cx.estimates, conv, dims, filters.shape()) <= 1.0
             || cx

@@ -67,7 +67,7 @@ fn rows_suit(cx: &Context<'_>, chain: &Chain<'_>, stage: &Stage, largest_work: i
             false
         }
         // It would pack its panels again for each of the chain's small blocks.
-        Family::Contraction if stage.packing().is_some_and(|packing| packing.is_in_place) => false,
+        Family::Contraction if stage.packs_in_place() => false,
         Family::Contraction => {
             let sharing = rows_per_batch(stage, row_axes) * volume(inner_rows(stage, row_axes));
             !inside_row.is_empty() && cx.estimates.of(sharing) >= MIN_ROWS_PER_PANEL

@@ -81,8 +81,7 @@ fn split(stage: &Stage, (axis, extent): Axis, inner: Sym, lanes: i64) -> Result<
             return Ok(Some(split));
         }
         // Points past the end need guards, which are worth it only to unroll a choice of formulas.
-        let can_be_guarded =
-            !split.element.is_fallible() && split.element.bound_symbols().next().is_none();
+        let can_be_guarded = !split.element.is_fallible() && !split.element.has_data_indices();
         if picks_formula(&split, inner) && can_be_guarded {
             add_guard(&mut split, inner, whole.less(extent))?;
             return Ok(Some(split));

@@ -44,12 +44,8 @@ impl Coding {
     }
 }
 
-fn producer<'f>(flow: &Dataflow<'f>, value: Value) -> Option<&'f Node> {
-    flow.producer(value).map(|at| flow.nodes[at])
-}
-
 fn dequantisation<'f>(flow: &Dataflow<'f>, value: Value) -> Option<(&'f Node, Coding)> {
-    let node = producer(flow, value).filter(|node| node.op::<Dequantize>().is_some())?;
+    let node = flow.node_of(value).filter(|node| node.op::<Dequantize>().is_some())?;
     Some((node, Coding::of(flow, node)?))
 }
 
@@ -117,7 +113,7 @@ fn scaled(b: &mut Builder, x: Value, factor: f32) -> Result<Value> {
 
 /// Whether `value` is what a layer's operators have made of dequantised codes.
 fn is_of_a_layer(flow: &Dataflow<'_>, value: Value, steps: usize) -> bool {
-    let Some(node) = producer(flow, value).filter(|_| steps > 0) else { return false };
+    let Some(node) = flow.node_of(value).filter(|_| steps > 0) else { return false };
     matches!(node.kind(), NodeKind::Op(op) if LAYER_OPERATORS.contains(&op.name()))
         && node
             .inputs()

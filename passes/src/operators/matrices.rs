@@ -25,12 +25,13 @@ pub(super) type Identity = (*const u8, DType, [usize; 2], bool, Option<Value>);
 
 impl<'f> Matrix<'f> {
     fn of(flow: &Dataflow<'f>, mut source: Value) -> Option<Self> {
-        let node_of = |value: Value| Some(flow.nodes[flow.producer(value)?]);
         let ty = |value: Value| flow.function.ty(value).as_tensor();
         let source_shape = |value: Value| <[usize; 2]>::try_from(ty(value)?.static_shape()?).ok();
         source_shape(source)?;
         let mut is_transposed = false;
-        while let (node, Some(&input)) = (node_of(source)?, node_of(source)?.inputs().first()) {
+        while let (node, Some(&input)) =
+            (flow.node_of(source)?, flow.node_of(source)?.inputs().first())
+        {
             let (from, to) = (ty(input)?.dtype(), ty(source)?.dtype());
             let widens = to.is_float() && (from == to || to.size() > from.size().max(2));
             match node.op::<Transpose>() {
@@ -40,9 +41,9 @@ impl<'f> Matrix<'f> {
             }
             source = input;
         }
-        let mut node = node_of(source)?;
+        let mut node = flow.node_of(source)?;
         while matches!(node.kind(), NodeKind::Reshape) || node.op::<Transpose>().is_some() {
-            node = node_of(node.inputs()[0])?;
+            node = flow.node_of(node.inputs()[0])?;
         }
         let NodeKind::Constant(stored) = node.kind() else { return None };
         let (is_rearranged, source_shape) = (node.outputs() != [source], source_shape(source)?);

@@ -133,7 +133,7 @@ impl Sides {
         let body = compute.body();
         let is_plain_sum = compute.reduction() == Some(Reduction::Sum)
             && matches!(body.dtype(), DType::F32 | DType::F64 | DType::I32)
-            && body.bound_symbols().next().is_none()
+            && !body.has_data_indices()
             && !body.is_fallible();
         let product = is_plain_sum.then_some(Product { compute, body, is_constant })?;
         match product.as_written() {

@@ -160,8 +160,7 @@ impl Layouts<'_> {
         // a map in its order can be its epilogue.
         // A lookup gives rows of its table, whatever the order of its indices.
         let is_of_table = |load: &Access<'_>| {
-            let is_from_data =
-                |index: &Expr| compute.body().bound_symbols().any(|(own, _)| index.uses(own));
+            let is_from_data = |index: &Expr| compute.body().is_from_data(*index);
             self.flow.is_constant(node.inputs()[load.input])
                 && load.indices.iter().any(is_from_data)
         };
@@ -240,7 +239,7 @@ impl Layouts<'_> {
         inputs: &[Stored],
     ) -> Option<(Wish, usize)> {
         let body = compute.body();
-        let is_from_data = |index: Expr| body.bound_symbols().any(|(own, _)| index.uses(own));
+        let is_from_data = |index: Expr| body.is_from_data(index);
         let is_gathered = |load: &Access<'_>| {
             let last = inputs[load.input].order.last();
             load.dtype.is_float() && last.is_some_and(|&dim| is_from_data(load.indices[dim]))
@@ -305,7 +304,7 @@ fn following(compute: &Compute, strides: &[f64]) -> Order {
     let is_proper = |n: usize| !compute.dims()[n].is(1);
     // Axes that move through indices from data show no stride, but are no axes for vectors either.
     let consecutive = (0..order.len()).find(|&n| strides[n] == 1.0 && is_proper(n));
-    if let Some(last) = consecutive.filter(|_| compute.body().bound_symbols().next().is_some()) {
+    if let Some(last) = consecutive.filter(|_| compute.body().has_data_indices()) {
         return with_last(order.len(), last);
     }
     // The axes that move are sorted among themselves, and the others keep their positions.

@@ -12,7 +12,7 @@ use tensmith_ir::{Compute, Expr, Facts, Function, NodeKind, Result, Scope, Sym, 
 
 use super::operands::reduction_of;
 use crate::analysis::dataflow::Dataflow;
-use crate::analysis::reshapes::reshape_as_map;
+use crate::analysis::reshapes::as_compute;
 use crate::graph::common;
 use crate::options::Options;
 
@@ -60,7 +60,7 @@ pub(crate) fn run(function: &Function, options: &Options) -> Result<Function> {
 impl Slices<'_> {
     fn decide(&mut self, at: usize) -> Result<()> {
         let node = self.flow.nodes[at];
-        let compute = self.as_compute(node)?;
+        let compute = as_compute(&self.flow, node)?;
         let slice = compute.as_ref().and_then(|compute| self.slice_of(node.outputs()[0], compute));
         // A reshape costs nothing as it is, and is a reader like others only if it is narrowed.
         let Some(compute) = compute.filter(|_| slice.is_some() || self.flow.compute(at).is_some())
@@ -82,14 +82,6 @@ impl Slices<'_> {
         }
         self.narrowed.extend(slice.map(|slice| (node.outputs()[0], slice)));
         Ok(())
-    }
-
-    fn as_compute(&self, node: &Node) -> Result<Option<Compute>> {
-        match node.kind() {
-            NodeKind::Compute(compute) => Ok(Some((**compute).clone())),
-            NodeKind::Reshape => reshape_as_map(&self.flow, node.inputs()[0], node.outputs()[0]),
-            _ => Ok(None),
-        }
     }
 
     fn slice_of(&self, value: Value, compute: &Compute) -> Option<Slice> {
@@ -124,7 +116,7 @@ impl Slices<'_> {
         {
             return Ok(Visit::Keep);
         }
-        let Some(compute) = self.as_compute(node)? else { return Ok(Visit::Keep) };
+        let Some(compute) = as_compute(&self.flow, node)? else { return Ok(Visit::Keep) };
         let slice = |value: Value| self.narrowed.get(&value).map_or(&[][..], Vec::as_slice);
         let with_fixed = |all: &[Expr], slice: &[Option<Expr>], fixed: i64| -> Vec<Expr> {
             let is_fixed = |axis: usize| slice.get(axis).is_some_and(Option::is_some);

@@ -71,7 +71,7 @@ impl<'a> Evaluation<'a> {
                 let are_along = |set: &Neighbours| {
                     set.count > 1
                         && is_consecutive(indices[0], set.axis)
-                        && self.body.bound_symbols().all(|(symbol, _)| !indices[0].uses(symbol))
+                        && !self.body.is_from_data(indices[0])
                 };
                 let neighbours = neighbours.filter(are_along).filter(|_| is_unguarded);
                 let (address, from_data) = (w.address(input, offset), &self.from_data);

@@ -84,7 +84,7 @@ impl Quantizer<'_> {
             .map(|layer| Some(layer.obstacle.map_or(Reason::NoRange, Reason::Obstacle)))
             .collect();
         let mut chosen: Chosen<'_> = codes.iter().map(|(at, codes)| (*at, codes)).collect();
-        // The layers that are still chosen, the most harmful last. Empty until they are ranked.
+        // The error that each chosen layer causes alone, rising. Empty until they are ranked.
         let mut harms: Vec<f64> = Vec::new();
         loop {
             let quantized = layers.quantized(&chosen)?;

@@ -127,7 +127,7 @@ fn by_tile(index: Expr) -> Expr {
 fn as_stored(formula: &Body) -> Result<Body> {
     let is_narrow = |id: usize| matches!(formula.insts()[id].1, DType::F16 | DType::BF16);
     match formula.insts()[formula.result()].0 {
-        Inst::Cast(narrow) if is_narrow(narrow) && formula.bound_symbols().next().is_none() => {
+        Inst::Cast(narrow) if is_narrow(narrow) && !formula.has_data_indices() => {
             let scope = Scope::default();
             scope.finish(copy_part(&scope, formula, narrow, &|e| e, &mut |_, _| None))
         }

@@ -45,7 +45,7 @@ impl Layers<'_> {
     /// The step before `value`, if it only moves or picks elements for `value` alone. Codes go
     /// through such a step more cheaply than floats.
     fn move_before(&self, value: Value) -> Option<&Node> {
-        let node = self.flow.nodes[self.flow.producer(value)?];
+        let node = self.flow.node_of(value)?;
         let moves = matches!(node.kind(), NodeKind::Reshape)
             || node.op::<Transpose>().is_some()
             || node.op::<MaxPool>().is_some_and(|pool| !pool.with_indices);
@@ -94,11 +94,7 @@ impl<'a, 'f> Coder<'a, 'f> {
             if flow.leaves_region(x) || !flow.consumers(x).iter().all(reads_codes) {
                 continue;
             }
-            let earlier = |node: &&Node| {
-                layers
-                    .move_before(node.inputs()[0])
-                    .filter(|_| flow.consumers(node.inputs()[0]).len() == 1)
-            };
+            let earlier = |node: &&Node| layers.move_before(node.inputs()[0]);
             if let Some(first) = std::iter::successors(layers.move_before(x), earlier).last() {
                 readers.insert((first.outputs()[0], first.inputs()[0]), (at, codes));
             }

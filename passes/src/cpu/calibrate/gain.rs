@@ -63,7 +63,7 @@ pub(super) fn join_neighbours(flow: &Dataflow<'_>, layers: &mut [Layer<'_>]) {
 fn chain_before(flow: &Dataflow<'_>, value: Value) -> impl Iterator<Item = Value> {
     const MAX_STEPS: usize = 5;
     let before = |&value: &Value| {
-        let node = flow.nodes[flow.producer(value)?];
+        let node = flow.node_of(value)?;
         let input = *node.inputs().first().filter(|_| node.op::<Conv>().is_none())?;
         (flow.dims(input) == flow.dims(value)).then_some(input)
     };

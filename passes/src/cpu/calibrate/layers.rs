@@ -56,7 +56,7 @@ impl<'f> Layers<'f> {
     }
 
     /// The function with two more outputs for each candidate: the least and the greatest of its
-    /// input's elements and zero.
+    /// input's elements.
     pub fn with_ranges(&self) -> Result<Function> {
         let (mut rewriter, mut b) = self.with_same_inputs()?;
         rewriter.body(&mut b, |_, _, _| Ok(Visit::Keep))?;

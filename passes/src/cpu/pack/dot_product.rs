@@ -47,7 +47,7 @@ pub(super) fn choose<'t>(
     let suits = |dot: &&DotProduct| {
         (dot.factors == [left.dtype, right.dtype] || widens(dot))
             && ((extent % dot.terms).is(0) || can_add_terms)
-            && dot.largest_weight.is_none_or(|most| is_within(known(right.input), most))
+            && takes_weights(dot, known(right.input))
     };
     let product = *target.dot_products.iter().find(suits)?;
     let added_terms = -extent % product.terms;
@@ -100,7 +100,9 @@ fn widened_load(compute: &Compute, factor: InstId) -> Option<Access<'_>> {
     }
 }
 
-pub(crate) fn is_within(weights: Option<&Tensor>, most: i8) -> bool {
+/// An instruction whose sums saturate takes only weights that are known to be small.
+pub(crate) fn takes_weights(dot: &DotProduct, weights: Option<&Tensor>) -> bool {
+    let Some(most) = dot.largest_weight else { return true };
     let weights = weights.and_then(|weights| weights.as_slice::<i8>().ok());
     weights.is_some_and(|weights| weights.iter().all(|weight| (-most..=most).contains(weight)))
 }

@@ -64,9 +64,7 @@ impl<'f> Tables<'f> {
     ) -> Result<Option<Value>> {
         let found =
             old.iter().enumerate().find_map(|(input, table)| Some((input, self.0.get(table)?)));
-        let Some((table, product)) =
-            found.filter(|_| compute.body().bound_symbols().next().is_some())
-        else {
+        let Some((table, product)) = found.filter(|_| compute.body().has_data_indices()) else {
             return Ok(None);
         };
         let node = storage.flow.nodes[product.at];

@@ -19,7 +19,7 @@ mod panels;
 mod product;
 mod storage;
 
-pub(super) use dot_product::is_within;
+pub(super) use dot_product::takes_weights;
 use tensmith_ir::scalar::{Access, Body, Inst, InstId};
 use tensmith_ir::{Builder, Compute, Contraction, Function, NodeKind, Packing, Result, Scope};
 use tensmith_ir::{Value, Visit, symbols};

@@ -105,7 +105,7 @@ impl StagePlan {
             }
             Self::Contraction(plan) => {
                 let has_panels = tasks.is_some_and(|tasks| tasks.columns != ColumnShare::All);
-                let is_in_place = stage.packing().is_some_and(|packing| packing.is_in_place);
+                let is_in_place = stage.packs_in_place();
                 let needs_panels = is_in_place || plan.depth_part.is_some();
                 check::require(
                     has_panels || !needs_panels,

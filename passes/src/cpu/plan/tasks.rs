@@ -71,9 +71,8 @@ const MIN_WAITING_TASKS: i64 = 4;
 /// few enough that the results between the stages stay in cache.
 const CHAIN_BLOCK_ROWS: i64 = 36;
 
-/// Its blocks are smaller, down to so many tiles, while they are fewer than this.
+/// Its blocks are smaller, down to one tile, while they are fewer than this.
 const ENOUGH_CHAIN_TASKS: i64 = 64;
-const MIN_CHAIN_TILES: i64 = 1;
 
 /// Bounds the scratch memory of a chain whose rows are very short.
 const MAX_CHAIN_BLOCK_ROWS: i64 = 1024;
@@ -299,7 +298,7 @@ impl ChainTasks {
                 let tile =
                     Packed::of(planner.stage, planner.target).map_or(1, |packed| packed.tile_rows);
                 let (tile_rows, least_rows) =
-                    (if inner == 1 { tile } else { 1 }, (MIN_CHAIN_TILES * tile - 1) / inner + 1);
+                    (if inner == 1 { tile } else { 1 }, (tile - 1) / inner + 1);
                 let count = BlockCount::Enough { tasks: ENOUGH_CHAIN_TASKS, least_rows };
                 Blocks {
                     most_rows: (own_rows / inner / tile_rows).max(1) * tile_rows,

@@ -91,7 +91,7 @@ fn write_parts(w: &mut Writer<'_>, nest: Nest<'_>, between: &[Axis], is_swept: b
     let part_steps =
         plan.swept_rows.filter(|_| is_swept).map_or(part_steps, |(_, steps)| Some(steps.into()));
     let room = part_steps.map_or(steps, |each| each.minimum(steps));
-    let is_copied = !is_swept && reduce.packing.is_some_and(|packing| packing.is_in_place);
+    let is_copied = !is_swept && stage.packs_in_place();
     let copy = is_copied.then(|| w.scratch_tensor(dtype, block.most_panels * room * width));
     let tile_totals = plan.tile_rows * width;
     let all_totals = block.most_panels * block.most_rows.ceil_div(plan.tile_rows) * tile_totals;
@@ -202,7 +202,7 @@ impl Nest<'_> {
             false => w.define(edge * count / shares, count + 1),
         });
         // Copied panels are all in cache, so a tile's rows can be read and written in one go.
-        let is_copied = self.tiles.reduce.packing.is_some_and(|packing| packing.is_in_place);
+        let is_copied = self.tiles.stage.packs_in_place();
         let (first_panel, end_panel) = self.panels;
         let write_all = |w: &mut Writer<'_>, (first_panel, end_panel): (Expr, Expr)| {
             w.repeat(first, end.minimum(full), |w, number| {

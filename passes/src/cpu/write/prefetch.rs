@@ -25,10 +25,7 @@ impl Streams {
         let Some(&(last, _)) = stage.axes.last() else { return Self::default() };
         let is_known_and_used = |load: &Access<'_>| {
             tensors.contains(&load.input)
-                && !stage
-                    .element
-                    .bound_symbols()
-                    .any(|(from_data, _)| load.indices[0].uses(from_data))
+                && !stage.element.is_from_data(load.indices[0])
                 && !w.simplify(load.guard).is_false()
         };
         let reads = stage.element.loads().filter(is_known_and_used);

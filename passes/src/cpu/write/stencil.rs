@@ -124,8 +124,7 @@ impl Stencil<'_> {
         let Map { stage, target, plan, .. } = self.map;
         for load in stage.loads().filter(|load| plan.prefetch.tensors.contains(&load.input)) {
             let offset = load.indices[0];
-            let is_known =
-                stage.element.bound_symbols().all(|(from_data, _)| !offset.uses(from_data));
+            let is_known = !stage.element.is_from_data(offset);
             if is_known && is_consecutive(offset, self.neighbours.0) {
                 let lead = 2 * target.cache_line_bytes / load.dtype.size() - 1;
                 for lane in 0..lanes {

@@ -152,7 +152,7 @@ impl TileWriter<'_> {
         let starts: Vec<Point> =
             rows.iter().map(|row| row.with(self.column.0, self.first_column(w, row))).collect();
         let rows_ahead = self.plan.prefetch.lead * rows.len() as i64;
-        let is_copied = self.reduce.packing.is_some_and(|packing| packing.is_in_place);
+        let is_copied = self.stage.packs_in_place();
         self.streams.request(w, &starts, self.width(), &|offsets| match offsets {
             // There the tiles that follow are those of the next panels.
             _ if is_copied => (self.plan.prefetch.lead * self.width()).into(),
@@ -232,8 +232,7 @@ impl TileWriter<'_> {
     ) -> Expr {
         let term = &self.reduce.term;
         let Inst::Binary(_, left, _) = term.insts()[term.result()].0 else { return true.into() };
-        let load =
-            term.load(if let Inst::Cast(narrow) = term.insts()[left].0 { narrow } else { left });
+        let load = term.converted_load(left);
         match load
             .map(|load| load.guard)
             .filter(|guard| axis.is_some_and(|axis| !guard.uses(axis.0)))

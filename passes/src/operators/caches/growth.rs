@@ -20,7 +20,7 @@ pub(super) struct Growth<'f> {
 impl<'f> Growth<'f> {
     /// The node that makes `next` from `past`, if there is one.
     pub fn find(flow: &Dataflow<'f>, past: Value, next: Value) -> Option<Self> {
-        let node = flow.nodes[flow.producer(original(flow, next))?];
+        let node = flow.node_of(original(flow, next))?;
         let axis = node.op::<Concat>()?.axis;
         let grows = node.inputs().len() > 1
             && original(flow, node.inputs()[0]) == past
@@ -72,7 +72,7 @@ pub(super) fn is_alias(flow: &Dataflow<'_>, node: &Node) -> bool {
 
 /// What `value` is an alias of, or itself.
 pub(super) fn original(flow: &Dataflow<'_>, mut value: Value) -> Value {
-    while let Some(node) = flow.producer(value).map(|at| flow.nodes[at])
+    while let Some(node) = flow.node_of(value)
         && is_alias(flow, node)
     {
         value = node.inputs()[0];

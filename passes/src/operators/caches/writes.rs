@@ -55,7 +55,7 @@ fn into_state(flow: &Dataflow<'_>) -> FxHashSet<Value> {
     let outputs: FxHashMap<_, _> = function.outputs().collect();
     let mut returns: FxHashMap<Value, usize> = FxHashMap::default();
     outputs.values().for_each(|&value| *returns.entry(value).or_default() += 1);
-    let producer = |value| flow.producer(original(flow, value)).map(|at| flow.nodes[at]);
+    let producer = |value| flow.node_of(original(flow, value));
     let changed = function.states().iter().filter_map(|state| {
         let past = inputs.get(state.input()).filter(|input| input.default().is_none())?.value();
         let next = *outputs.get(state.output())?;

@@ -24,7 +24,7 @@ impl Chosen {
     pub fn find(flow: &Dataflow<'_>, product: &Node) -> Option<Self> {
         [1, 0].into_iter().find_map(|side| {
             let (gathered, mut view) = View::behind(flow, product.inputs()[side]);
-            let gather = flow.nodes[flow.producer(gathered)?];
+            let gather = flow.node_of(gathered)?;
             gather.op::<Gather>().filter(|it| it.axis == 0)?;
             let (mut stack, indices) = (Stack::find(flow, gather.inputs()[0])?, gather.inputs()[1]);
             view.is_transposed ^= side == 0;

@@ -26,7 +26,7 @@ impl View {
     pub fn behind(flow: &Dataflow<'_>, mut value: Value) -> (Value, Self) {
         let mut view = Self::default();
         for _ in 0..MAX_VIEWS {
-            match flow.producer(value).map(|at| flow.nodes[at]) {
+            match flow.node_of(value) {
                 Some(node) if view.take_in(flow, node) => value = node.inputs()[0],
                 _ => break,
             }
@@ -76,7 +76,7 @@ impl Stack {
             return None;
         };
         let count = usize::try_from(count.as_const()?).ok().filter(|&n| n <= MAX_MATRICES)?;
-        let name = flow.nodes[flow.producer(constant)?].source().to_owned();
+        let name = flow.node_of(constant)?.source().to_owned();
         Some(Self { tensor: tensor.reshaped(&[count, rows, columns]).ok()?, view, name })
     }
 

@@ -61,7 +61,7 @@ pub(super) fn should_inline<'a>(
         return !uses.iter().any(|used| node.shortens_inner_loop(used));
     }
     let body = map.body();
-    let reads_data = body.is_fallible() || body.bound_symbols().next().is_some();
+    let reads_data = body.is_fallible() || body.has_data_indices();
     let is_constant = |at: usize| graph.flow.is_constant(graph.flow.nodes[at].outputs()[0]);
     let is_stored_weights = is_constant(at) && !node.is_much_larger_than_inputs();
     let is_padding = matches!(body.insts(), [(Inst::Load { .. }, _)]);

@@ -13,7 +13,7 @@ use super::rows::{Batch, Rows};
 use super::sinks::Sink;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::formulas::axis_values;
-use crate::analysis::reshapes::reshape_as_map;
+use crate::analysis::reshapes::as_compute;
 use crate::cpu::attention::find::{Attention, key};
 
 /// One read of a value.
@@ -66,17 +66,9 @@ impl Needs {
         {
             return;
         }
-        let compute = match node.kind() {
-            NodeKind::Compute(compute) => Some((**compute).clone()),
-            NodeKind::Reshape => {
-                reshape_as_map(flow, node.inputs()[0], node.outputs()[0]).ok().flatten()
-            }
-            _ => None,
-        };
+        let compute = as_compute(flow, node).ok().flatten();
         // An index that is made of rows of zeros might be out of range.
-        let is_plain = |own: &Compute| {
-            own.body().bound_symbols().next().is_none() && !own.body().is_fallible()
-        };
+        let is_plain = |own: &Compute| !own.body().has_data_indices() && !own.body().is_fallible();
         let Some(compute) = compute.filter(|own| flow.regions[at] == 0 && is_plain(own)) else {
             return node.inputs().iter().for_each(|&input| self.add(input, Read::Whole));
         };

@@ -124,8 +124,7 @@ fn from_inputs(graph: &Graph<'_>, formula: &Body, axes: &[Axis]) -> Option<(Body
         return None;
     }
     let (scope, facts) = (Scope::default(), facts_of(axes));
-    let is_plain =
-        |_: Value, map: &Compute, _: &[Expr]| map.body().bound_symbols().next().is_none();
+    let is_plain = |_: Value, map: &Compute, _: &[Expr]| !map.body().has_data_indices();
     let formulas = Formulas::new(graph.flow, &scope, &facts, &is_plain);
     let followed = scope.splice(formula, &|_| None, &|e| e, &mut |load| {
         formulas.element(graph.values[load.input], load)
@@ -133,6 +132,6 @@ fn from_inputs(graph: &Graph<'_>, formula: &Body, axes: &[Axis]) -> Option<(Body
     let followed = scope.finish(followed).ok()?;
     let is_used = |axis: &Axis| followed.exprs().any(|e| e.uses(axis.0));
     let used = axes.iter().copied().filter(is_used).collect();
-    let is_plain = followed.bound_symbols().next().is_none() && !followed.is_fallible();
+    let is_plain = !followed.has_data_indices() && !followed.is_fallible();
     (is_plain && values(&followed).iter().any(is_data)).then_some((followed, used))
 }
