@@ -7,6 +7,7 @@ mod angles;
 mod casts;
 mod codes;
 mod coefficients;
+mod doubles;
 mod functions;
 mod hyperbolic;
 mod power;
@@ -115,6 +116,17 @@ fn expand<'s>(
         }
         Inst::Binary(BinaryOp::Rem, x, y) if dtype == DType::F32 => {
             Some(special::remainder(scope.scalar(x), scope.scalar(y)))
+        }
+        Inst::Unary(op, a) if dtype == DType::F64 => {
+            let function = match op {
+                UnaryOp::Exp => doubles::exp,
+                UnaryOp::Expm1 => doubles::expm1,
+                UnaryOp::Log => doubles::log,
+                UnaryOp::Log1p => doubles::log1p,
+                UnaryOp::Tanh => doubles::tanh,
+                _ => return None,
+            };
+            Some(function(scope.scalar(a)))
         }
         Inst::Unary(op, a) if dtype == DType::F32 => {
             let function = match op {

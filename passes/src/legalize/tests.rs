@@ -256,6 +256,38 @@ fn angles_of_points_follow_c() {
     }
 }
 
+/// The reference is itself rounded, so these are distances from the maths library's result.
+#[test]
+fn functions_of_doubles_are_near_the_librarys() {
+    let edges = [5e-324, 1e-310, f64::MIN_POSITIVE, 1e-17, 709.78, 709.79, 745.1, 745.2, f64::MAX];
+    let hard = specials().map(f64::from).chain(edges.into_iter().flat_map(|x| [x, -x]));
+    let any =
+        (0..u64::from(SAMPLES)).map(|n| f64::from_bits(n.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+    for (op, low, high, limit) in [
+        (UnaryOp::Exp, -750.0, 712.0, 1),
+        (UnaryOp::Expm1, -3.0, 3.0, 2),
+        (UnaryOp::Log, 0.0, 4.0, 1),
+        (UnaryOp::Log1p, -1.0, 3.0, 1),
+        (UnaryOp::Tanh, -4.0, 4.0, 3),
+    ] {
+        for target in [FUSED, UNFUSED] {
+            let formula = Formula::new(target, DType::F64, |x, _| x.unary(op));
+            assert_eq!(formula.count(|inst| matches!(*inst, Inst::Unary(own, _) if own == op)), 0);
+            let usual =
+                (0..SAMPLES).map(|n| low + (high - low) * f64::from(n) / f64::from(SAMPLES));
+            for x in hard.clone().chain(any.clone()).chain(usual) {
+                let bits = [formula.bits(&[x.to_bits()]), eval::unary(op, DType::F64, x.to_bits())];
+                let [found, expected] = bits.map(f64::from_bits);
+                let limit = if expected.is_infinite() || x == 0.0 { 0 } else { limit };
+                assert!(
+                    bits[0].abs_diff(bits[1]) <= limit || (found.is_nan() && expected.is_nan()),
+                    "{op:?}({x:e}) is {found:e} on {target}, not {expected:e}"
+                );
+            }
+        }
+    }
+}
+
 #[test]
 fn remainders_are_exact() {
     for target in [FUSED, UNFUSED] {
