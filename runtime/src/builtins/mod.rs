@@ -101,6 +101,8 @@ pub struct Builtin {
     body: Body,
     /// The only state that a builtin keeps from call to call; see `random.turn`.
     turns: AtomicU64,
+    /// Whether it is `scatter.run`, whose usual case the VM does by itself.
+    pub(crate) writes_run: bool,
 }
 
 impl Builtin {
@@ -109,7 +111,8 @@ impl Builtin {
         let row = FAMILIES.iter().copied().flatten().find(|(known, _)| *known == name);
         let own = row.map(|&(_, function)| Body::Own(function));
         let body = own.or_else(|| Registered::named(name).map(Body::Registered));
-        Ok(Self { body: body.ok_or_else(|| unknown(name))?, turns: AtomicU64::new(0) })
+        let (body, writes_run) = (body.ok_or_else(|| unknown(name))?, name == "scatter.run");
+        Ok(Self { body, turns: AtomicU64::new(0), writes_run })
     }
 
     /// Calls it outside any run.

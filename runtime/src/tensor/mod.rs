@@ -223,7 +223,12 @@ impl Tensor {
             copy.bytes_mut().unwrap_or_default().copy_from_slice(self.bytes());
             self.storage = Arc::new(copy);
         }
-        Ok(Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut).unwrap_or_default())
+        Ok(self.own_bytes_mut().unwrap_or_default())
+    }
+
+    /// The bytes, if they can be changed without a copy.
+    pub(crate) fn own_bytes_mut(&mut self) -> Option<&mut [u8]> {
+        Arc::get_mut(&mut self.storage).and_then(Storage::bytes_mut)
     }
 
     /// [`Tensor::bytes_mut`] as elements, for whoever has made the tensor with the dtype of `T`.

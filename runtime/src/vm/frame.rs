@@ -3,11 +3,13 @@
 use crate::error::invalid;
 use crate::memory::Block;
 use crate::memory::reuse::{MAX_PRIVATE_SEGMENT, Segment, User};
-use crate::program::{Argument, Buffer, Int, Obj, Program};
+use crate::program::{Argument, Buffer, Call, Int, Obj, Program};
 use crate::tensor::Shape;
 use crate::{DType, Result, Tensor, Value};
 
 const SPARE_TENSORS: usize = 8;
+/// A longer run takes more time than a call, and must look out for being cancelled.
+const MAX_SHORT_RUN_BYTES: usize = 16 << 10;
 const EMPTY: Object = Object::Value(Value::None);
 
 enum Object {
@@ -155,6 +157,32 @@ impl Frame {
         Ok(())
     }
 
+    /// Does a `call` of `scatter.run` where its tensors lie, if the run is short and fits. A loop stacks
+    /// a result so on each trip, and a call would take as long as a small recurrence's kernel.
+    pub(super) fn write_short_run(&mut self, call: &Call) -> bool {
+        let (&[Argument::Move(stack), Argument::Share(run)], &[offset], &[result]) =
+            (&call.inputs[..], &call.ints[..], &call.results[..])
+        else {
+            return false;
+        };
+        let Ok([Object::Value(Value::Tensor(whole)), Object::Value(Value::Tensor(run))]) =
+            self.objects.get_disjoint_mut([stack.index(), run.index()])
+        else {
+            return false;
+        };
+        let (bytes, offset) = (run.bytes(), self.ints[offset.index()]);
+        if whole.dtype() != run.dtype() || bytes.len() > MAX_SHORT_RUN_BYTES {
+            return false;
+        }
+        let start = usize::try_from(offset).ok().and_then(|n| n.checked_mul(run.dtype().size()));
+        let place =
+            whole.own_bytes_mut().and_then(|all| all.get_mut(start?..)?.get_mut(..bytes.len()));
+        let Some(place) = place else { return false };
+        place.copy_from_slice(bytes);
+        self.assign(result, Argument::Move(stack));
+        true
+    }
+
     fn replace(&mut self, index: usize, object: Object) -> Value {
         match std::mem::replace(&mut self.objects[index], object) {
             Object::Value(value) => value,
@@ -201,9 +229,11 @@ impl Frame {
         let block = match &mut self.large_scratch {
             Some(segment) => &mut segment.block,
             None => {
-                let fitting = self.small_scratch.take().filter(fits);
-                self.small_scratch
-                    .insert(fitting.map_or_else(|| Block::with_room_to_grow(bytes), Ok)?)
+                self.small_scratch.take_if(|block| !fits(block));
+                match &mut self.small_scratch {
+                    Some(block) => block,
+                    none => none.insert(Block::with_room_to_grow(bytes)?),
+                }
             }
         };
         if self.poisons {

@@ -197,6 +197,9 @@ impl Run<'_> {
     fn call(&mut self, step: usize, call: &Call) -> Result<()> {
         self.options.poll()?;
         let builtin = self.executable.builtins[step].as_ref().expect("every call was linked");
+        if builtin.writes_run && self.profile_start.is_none() && self.frame.write_short_run(call) {
+            return Ok(());
+        }
         let mut ints = SmallVec::<[i64; 8]>::new();
         for &register in &call.ints {
             ints.push(self.frame.int64(register)?);
