@@ -57,6 +57,40 @@ type Update = fn(&mut [u8], &[u8]);
 /// Updates each element with the one that is so many before it, from the first on.
 type Accumulate = fn(&mut [u8], usize);
 
+/// Updates the element at each offset with one of the second run of bytes.
+type UpdateAt = fn(&mut [u8], &[i64], &[u8]);
+
+/// One way to combine elements of one dtype.
+struct Functions {
+    update: Update,
+    update_at: UpdateAt,
+    accumulate: Accumulate,
+}
+
+macro_rules! functions {
+    ($type:ty, $combine:expr) => {
+        Functions {
+            update: |old, new| update_each::<$type>(old, new, $combine),
+            update_at: |old, offsets, new| update_at::<$type>(old, offsets, new, $combine),
+            accumulate: |elements, width| accumulate::<$type>(elements, width, $combine),
+        }
+    };
+}
+
+/// Each store may miss the cache. In a loop this short, many are under way at once.
+fn update_at<T: Pod>(
+    target: &mut [u8],
+    offsets: &[i64],
+    source: &[u8],
+    combine: impl Fn(T, T) -> T,
+) {
+    let target: &mut [T] = bytemuck::cast_slice_mut(target);
+    for (&offset, new) in offsets.iter().zip(source.chunks_exact(size_of::<T>())) {
+        let old = &mut target[offset as usize];
+        *old = combine(*old, bytemuck::pod_read_unaligned(new));
+    }
+}
+
 fn update_each<T: Pod>(target: &mut [u8], source: &[u8], combine: impl Fn(T, T) -> T) {
     let size = size_of::<T>();
     for (old, new) in target.chunks_exact_mut(size).zip(source.chunks_exact(size)) {
@@ -77,28 +111,25 @@ fn accumulate<T: Pod>(elements: &mut [u8], width: usize, combine: impl Fn(T, T) 
 }
 
 /// `new` if it is NaN, or if `old` is not and `new` lies on the `side` of it.
-fn extreme<T: PartialOrd>(old: T, new: T, side: std::cmp::Ordering) -> T {
+fn extreme<T: PartialOrd + Copy>(old: T, new: T, side: std::cmp::Ordering) -> T {
     let is_nan = new.partial_cmp(&new).is_none();
-    if is_nan || new.partial_cmp(&old) == Some(side) { new } else { old }
+    let is_beyond = if side.is_gt() { new > old } else { new < old };
+    // As two choices, the one that cannot be foreseen is a single instruction.
+    let extreme = if is_beyond { new } else { old };
+    if is_nan { new } else { extreme }
 }
 
 impl Combine {
-    fn functions(self, dtype: DType) -> Result<(Update, Accumulate)> {
+    fn functions(self, dtype: DType) -> Result<Functions> {
         use std::cmp::Ordering::{Greater, Less};
         use std::ops::{Add, Mul};
         macro_rules! of {
-            ($type:ty, by $combine:expr) => {
-                (
-                    |old, new| update_each::<$type>(old, new, $combine),
-                    |elements, width| accumulate::<$type>(elements, width, $combine),
-                )
-            };
             ($type:ty, $add:ident, $mul:ident) => {
                 match self {
-                    Self::Sum => of!($type, by<$type>::$add),
-                    Self::Product => of!($type, by<$type>::$mul),
-                    Self::Max => of!($type, by | a, b | extreme(a, b, Greater)),
-                    Self::Min => of!($type, by | a, b | extreme(a, b, Less)),
+                    Self::Sum => functions!($type, <$type>::$add),
+                    Self::Product => functions!($type, <$type>::$mul),
+                    Self::Max => functions!($type, |a, b| extreme(a, b, Greater)),
+                    Self::Min => functions!($type, |a, b| extreme(a, b, Less)),
                 }
             };
             ($type:ty) => {
@@ -122,6 +153,15 @@ impl Combine {
     }
 }
 
+fn replace_at(dtype: DType) -> UpdateAt {
+    match dtype.size() {
+        1 => |old, offsets, new| update_at::<u8>(old, offsets, new, |_, new| new),
+        2 => |old, offsets, new| update_at::<u16>(old, offsets, new, |_, new| new),
+        4 => |old, offsets, new| update_at::<u32>(old, offsets, new, |_, new| new),
+        _ => |old, offsets, new| update_at::<u64>(old, offsets, new, |_, new| new),
+    }
+}
+
 fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> {
     let (mut tensor, offsets, updates) = (args.tensor()?, args.tensor()?, args.tensor()?);
     let (dtype, length, offsets) = (tensor.dtype(), size(args.int()?)?, offsets.as_slice::<i64>()?);
@@ -129,8 +169,10 @@ fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> 
         let (count, updates) = (offsets.len(), Value::from(updates).describe());
         return Err(invalid!("expected {count} runs of {length} {dtype} updates, got {updates}"));
     }
-    let update =
-        combine.map_or(Ok(<[u8]>::copy_from_slice as Update), |how| Ok(how.functions(dtype)?.0))?;
+    let (update, update_at) = match combine {
+        Some(how) => how.functions(dtype).map(|own| (own.update, own.update_at))?,
+        None => (<[u8]>::copy_from_slice as Update, replace_at(dtype)),
+    };
     if updates.is_empty() {
         return Ok(vec![tensor.into()]);
     }
@@ -160,18 +202,15 @@ fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> 
         }
     }
     let all = tensor.bytes_mut_for(args.user)?;
-    match (combine, length, dtype) {
-        (None, 1, _) if dtype.size() == 4 => {
-            runs.write_elements::<u32>(all, &mut args.pace, |_, new| new)
+    if length == 1 {
+        let updates = updates.bytes().chunks(STRETCH * dtype.size());
+        for (offsets, updates) in offsets.chunks(STRETCH).zip(updates) {
+            update_at(all, offsets, updates);
+            args.pace.advance(offsets.len())?;
         }
-        (None, 1, _) if dtype.size() == 8 => {
-            runs.write_elements::<u64>(all, &mut args.pace, |_, new| new)
-        }
-        (Some(Combine::Sum), 1, DType::F32) => {
-            runs.write_elements::<f32>(all, &mut args.pace, |old, new| old + new)
-        }
-        _ => runs.write(all, 0, &mut args.pace),
-    }?;
+    } else {
+        runs.write(all, 0, &mut args.pace)?;
+    }
     Ok(vec![tensor.into()])
 }
 
@@ -228,31 +267,13 @@ impl Runs<'_> {
         }
         Ok(())
     }
-
-    /// Each store may miss the cache. In a loop this short, many are under way at once.
-    fn write_elements<T: Pod>(
-        &self,
-        all: &mut [u8],
-        pace: &mut Pace<'_>,
-        combine: impl Fn(T, T) -> T,
-    ) -> Result<()> {
-        let all: &mut [T] = bytemuck::cast_slice_mut(all);
-        let updates = self.updates.bytes().chunks(STRETCH * size_of::<T>());
-        self.offsets.chunks(STRETCH).zip(updates).try_for_each(|(offsets, updates)| {
-            for (&offset, update) in offsets.iter().zip(updates.chunks_exact(size_of::<T>())) {
-                all[offset as usize] =
-                    combine(all[offset as usize], bytemuck::pod_read_unaligned(update));
-            }
-            pace.advance(offsets.len())
-        })
-    }
 }
 
 fn scan(args: &mut Args<'_>, combine: Combine) -> Result<Vec<Value>> {
     let terms = args.tensor()?;
     let (dtype, shape) = (terms.dtype(), terms.shape());
     let axis = index("axis", args.int()?, shape.len())?;
-    let (update, accumulate) = combine.functions(dtype)?;
+    let Functions { update, accumulate, .. } = combine.functions(dtype)?;
     if terms.is_empty() {
         return Ok(vec![terms.into()]);
     }

@@ -95,7 +95,7 @@ fn running_sums_along_each_axis() {
 
 #[test]
 fn scatters_apply_repeated_indices_in_order() {
-    for combine in ["", ", combine=sum"] {
+    for combine in ["", ", combine=sum", ", combine=max"] {
         let model = compile(program(&format!(
             "func f(%x: f32[r, c], %at: i64[n, 1], %new: f32[n, c]) {{
                %y = scatter_nd(%x, %at, %new{combine})
@@ -107,7 +107,11 @@ fn scatters_apply_repeated_indices_in_order() {
             let (at, mut expected) = (numbers(count, rows as i32), x.clone());
             for (place, &update) in new.iter().enumerate() {
                 let own = &mut expected[at[place / columns] as usize * columns + place % columns];
-                *own = if combine.is_empty() { update } else { *own + update };
+                *own = match combine {
+                    "" => update,
+                    ", combine=sum" => *own + update,
+                    _ => own.max(update),
+                };
             }
             let inputs = [
                 ("x", tensor(DType::F32, &[rows, columns], &x)),
