@@ -112,9 +112,10 @@ fn branches(m: &mut Maker, b: &mut Builder) -> Result<Value> {
     m.op(b, "concat", &pieces, attrs!(axis = 1_usize))
 }
 
-/// Enough terms to be summed in blocks, or row by row first.
+/// Enough terms to be summed in blocks, in parts, or row by row first.
 fn long_reduction(m: &mut Maker, b: &mut Builder) -> Result<Value> {
-    let (rows, length) = m.choose(&[(2, 8200), (5, 4099), (33, 520), (129, 131), (1100, 17)]);
+    let sizes = [(2, 8200), (5, 4099), (33, 520), (129, 131), (1100, 17), (1, 65_543)];
+    let (rows, length) = m.choose(&sizes);
     let (dtype, outer) = (m.dtype(), if m.flag() { 1.into() } else { m.dim() });
     let x = m.input(b, dtype, &[outer, rows.into(), length.into()])?;
     let reduced: Vec<Expr> = [m.flag(), !m.one_in(3), !m.one_in(4)].map(Expr::from).into();

@@ -65,7 +65,7 @@ impl Op for ConvTranspose {
                     Expr::all(exist),
                 )
             })?;
-            parts.push((correlate(b, x, by_phase, &slides, self.groups, b.dtype(x)?)?, runs));
+            parts.push((self.correlate_phases(b, x, by_phase, &slides)?, runs));
         }
         let wide = b.dtype(x)?;
         Ok(vec![b.compute_unchecked(&[&[dims[0], outputs], &sizes[..]].concat(), |k, i| {
@@ -81,6 +81,31 @@ impl Op for ConvTranspose {
         })?])
     }
 }
+
+impl ConvTranspose {
+    /// Gives `[n, phases.., outputs, windows..]`, for weights of `[phases.., outputs, c, kernel..]`.
+    fn correlate_phases(
+        &self,
+        b: &mut Builder,
+        x: Value,
+        weight: Value,
+        slides: &[Slide],
+    ) -> Result<Value> {
+        let (filter, sum) = (b.dims(weight)?, b.dtype(x)?);
+        let (filters, terms) = filter.split_at(slides.len() + 1);
+        let is_narrow = filters.iter().all(|count| count.less(MIN_FILTERS).is_true());
+        if self.groups > 1 || !is_narrow {
+            return correlate(b, x, weight, slides, self.groups, sum);
+        }
+        let weight = b.reshape(weight, &[&[filters.iter().product()], terms].concat())?;
+        let result = correlate(b, x, weight, slides, 1, sum)?;
+        let dims = b.dims(result)?;
+        b.reshape(result, &[&dims[..1], filters, &dims[2..]].concat())
+    }
+}
+
+/// Fewer outputs or phases than this fill no vector alone, so they all count as one axis of filters.
+const MIN_FILTERS: i64 = 8;
 
 /// Past this many convolutions, or taps of all phases, one convolution with zeros serves them all.
 const MAX_PARTS: usize = 64;

@@ -23,7 +23,7 @@ use super::operands::{Operands, reduction_of};
 use crate::analysis::cost::body_cost;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
-use crate::analysis::strides::stride;
+use crate::analysis::strides::{is_consecutive, stride};
 use crate::options::Options;
 
 /// A map that has this many loads of one input combines neighbours, and gives more than it reads.
@@ -203,7 +203,7 @@ impl Layouts<'_> {
                 is_matrix && self.flow.dims(input)[1].less_eq(MAX_NARROW_ROW).is_true()
             };
             let loads = body.loads_of(left).filter(|load| !is_narrow(load));
-            return loads.filter_map(|load| wish(load, innermost)).collect();
+            return loads.filter_map(|load| wish_with_offset(load, innermost)).collect();
         }
         // Weights should lie as the data does. Their copy is made at compile time.
         let along_data = (0..axes.len()).rfind(|&n| strides[n] == 1.0 && !axes[n].1.is(1));
@@ -290,6 +290,12 @@ fn can_transpose(compute: &Compute) -> bool {
     let inputs = body.loads().map(|load| load.input).max().map_or(1, |last| last + 1);
     body.loads().all(|load| load.indices.iter().all(is_straight))
         && body_cost(body) <= MAX_TRANSPOSED_COST * inputs
+}
+
+/// As [`wish`], but the index may also add something to `axis`, as a group's channels do.
+fn wish_with_offset(load: Access<'_>, axis: Sym) -> Option<Wish> {
+    let dim = || load.indices.iter().position(|&index| is_consecutive(index, axis));
+    wish(load, axis).or_else(|| Some(Wish { input: load.input, dim: dim()? }))
 }
 
 /// The wish that a load be consecutive along `axis`, if that axis is one of its indices.

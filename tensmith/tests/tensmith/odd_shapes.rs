@@ -45,6 +45,41 @@ fn a_very_long_sum_is_shared_in_parts() {
 }
 
 #[test]
+fn a_reduction_to_one_number_is_shared_in_parts() {
+    for (dtype, kind) in [("i32", "sum"), ("i64", "max"), ("u8", "min")] {
+        let line = format!("%y = compute {dtype}[] {kind} [m, n] {{ %x[r0, r1] }}");
+        let whole = of_one_line(&format!("%x: {dtype}[m, n]"), &line);
+        for (m, n) in [(0, 5), (3, 7), (1, 70_000), (7, 9401), (65_537, 1)] {
+            assert_eq!(whole.error(&[("m", m), ("n", n)]), 0.0, "{kind} {m}x{n}");
+        }
+        let (inputs, options) = (whole.inputs(&[("m", 1000), ("n", 1100)]), RunOptions::default());
+        let outputs = whole.model.run_with(inputs, &options.profile(true)).unwrap();
+        assert!(outputs.profile().iter().any(|launch| launch.tasks >= 32), "{kind}");
+    }
+    let sum = of_one_line("%x: f32[n]", "%y = compute f32[] sum [n] { %x[r0] }");
+    assert_any_threads_agree(&sum, &[("n", 1_000_003)]);
+}
+
+#[test]
+fn the_phases_of_a_transposed_convolution_to_few_channels_are_one_product() {
+    let conv = of_one_line(
+        "%x: f32[1, 16, h, w]",
+        "%f = weights f32[16, 3, 4, 4]
+         %y = conv_transpose(%x, %f, strides=[2, 2], dilations=[1, 1], pads_before=[1, 1], pads_after=[1, 1], groups=1)",
+    );
+    assert!(conv.kernels.iter().any(|name| name.contains("contraction")), "{:?}", conv.kernels);
+    [(1, 1), (5, 19)].into_iter().for_each(|(h, w)| conv.assert_agrees(&[("h", h), ("w", w)]));
+}
+
+#[test]
+fn rows_are_right_when_leading_axes_are_exchanged() {
+    let heads = of_one_line("%x: f32[s, h, d]", "%y = transpose(%x, perm=[1, 0, 2])");
+    for (s, h, d) in [(1, 1, 1), (9, 3, 64), (20, 5, 21)] {
+        assert_eq!(heads.error(&[("s", s), ("h", h), ("d", d)]), 0.0);
+    }
+}
+
+#[test]
 fn transposes_of_every_width_of_element() {
     for dtype in ["u8", "f16", "f32", "i64"] {
         let turned =

@@ -5,10 +5,12 @@ use std::fmt::{self, Display, Formatter};
 use tensmith_ir::Expr;
 use tensmith_ir::axes::{Axis, volume};
 use tensmith_ir::fused::Stage;
+use tensmith_ir::scalar::Access;
 
 use super::reduction::{REDUCED_VECTORS, ReducedLoops, reduced_vectors};
 use super::shared::{Planner, Prefetch};
 use crate::analysis::cost::cost;
+use crate::analysis::strides::stride;
 use crate::cpu::family::Family;
 use crate::cpu::interior::Interior;
 use crate::cpu::middle::Middle;
@@ -22,6 +24,9 @@ const LIGHT_VECTORS: i64 = 2;
 
 /// How far ahead a map with many streams asks for each: three cache lines of `f32`.
 const LEAD_ELEMENTS: i64 = 48;
+
+/// How many rows ahead a map asks for those that it takes out of order.
+const LEAD_ROWS: i64 = 8;
 
 /// With fewer vectors along an axis, few of them are in its middle.
 const MIN_VECTORS_FOR_MIDDLE: i64 = 3;
@@ -52,6 +57,8 @@ pub struct MapPlan {
     pub loops: ReducedLoops,
     /// What is asked for ahead of time.
     pub prefetch: Prefetch,
+    /// The inputs whose rows it takes out of order, and so asks for ahead of time.
+    pub reordered_rows: Prefetch,
 }
 
 impl MapPlan {
@@ -83,8 +90,31 @@ impl MapPlan {
             false => planner.prefetch(LEAD_ELEMENTS),
         };
         let (lanes, loops) = (planner.lanes(), ReducedLoops::choose(stage));
-        Self { lanes, vectors, is_interleaved, has_middle, loops, prefetch }
+        Self {
+            lanes,
+            vectors,
+            is_interleaved,
+            has_middle,
+            loops,
+            prefetch,
+            reordered_rows: reordered_rows(planner),
+        }
     }
+}
+
+/// The hardware does not foresee the jump to the next row of a tensor whose leading axes are exchanged.
+fn reordered_rows(planner: &Planner<'_>) -> Prefetch {
+    let (stage, all) = (planner.stage, planner.stage.all_axes());
+    let ([outer @ .., rows, _], None) = (&stage.axes[..], &stage.reduce) else {
+        return Prefetch::default();
+    };
+    let is_reordered = |load: &Access<'_>| {
+        let stride_of = |&(axis, _): &Axis| stride(load.indices[0], axis, &all);
+        planner.is_worth_prefetching(load.input)
+            && outer.iter().map(stride_of).any(|own| 0.0 < own && own < stride_of(rows))
+    };
+    let tensors = stage.element.loads().filter(is_reordered).map(|load| load.input).collect();
+    Prefetch { tensors, lead: LEAD_ROWS }
 }
 
 /// A map that computes several neighbours on its last axis but one together, a vector of each, so
@@ -104,7 +134,11 @@ impl StencilPlan {
     pub(super) fn choose(planner: &Planner<'_>, row_axes: usize) -> Self {
         let stage = planner.stage;
         let neighbours = stage.axes[stage.axes.len() - 2];
-        let mut map = MapPlan { has_middle: false, ..MapPlan::choose(planner, row_axes) };
+        let mut map = MapPlan {
+            has_middle: false,
+            reordered_rows: Prefetch::default(),
+            ..MapPlan::choose(planner, row_axes)
+        };
         let usual = if stage.reduce.is_some() {
             window_points(neighbours.1)
         } else {
@@ -149,6 +183,9 @@ impl Display for MapPlan {
         }
         if !self.prefetch.tensors.is_empty() {
             write!(f, ", prefetches {} elements ahead", self.prefetch.lead)?;
+        }
+        if !self.reordered_rows.tensors.is_empty() {
+            write!(f, ", prefetches {} rows ahead", self.reordered_rows.lead)?;
         }
         Ok(())
     }

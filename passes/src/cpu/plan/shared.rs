@@ -20,7 +20,7 @@ const MIN_PREFETCHED_BYTES: i64 = 32 << 10;
 pub struct Prefetch {
     /// Their numbers in the group.
     pub tensors: Vec<usize>,
-    /// How far ahead: in elements for a map, and in tiles for a contraction.
+    /// How far ahead: in elements or rows for a map, and in tiles for a contraction.
     pub lead: i64,
 }
 

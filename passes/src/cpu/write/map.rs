@@ -92,6 +92,7 @@ impl Map<'_> {
             for point in points {
                 vectors.extend(indices.iter().map(|&index| point.along(axis, index, lanes)));
             }
+            self.prefetch_later_rows(w, &vectors);
             let Some(middle) = self.middle else { return self.write_points(w, &vectors, &streams) };
             let first = indices[0].replace(lanes.symbol(), 0);
             let last = (first + indices.len() * lanes.count).minimum(extent) - 1;
@@ -100,6 +101,23 @@ impl Map<'_> {
                 Map { stage, ..*self }.write_points(w, &vectors, &streams);
             });
         });
+    }
+
+    fn prefetch_later_rows(&self, w: &mut Writer<'_>, points: &[Point]) {
+        let (plan, [.., (rows, _), _]) = (&self.plan.reordered_rows, &self.stage.axes[..]) else {
+            return;
+        };
+        let streams = Streams::new(w, self.target, self.stage, &plan.tensors);
+        let later = |point: &Point| {
+            let mut later = point.clone();
+            later
+                .axes
+                .iter_mut()
+                .filter(|own| own.0 == *rows)
+                .for_each(|own| own.1 = own.1 + plan.lead);
+            later
+        };
+        streams.request(w, &points.iter().map(later).collect::<Vec<_>>(), 1, &|_| 0.into());
     }
 
     /// Computes and stores the elements at `points`, side by side.

@@ -56,6 +56,7 @@ pub(super) fn write(
                         lanes: 1,
                         vectors: 1,
                         prefetch: Prefetch::default(),
+                        reordered_rows: Prefetch::default(),
                         ..plan.map
                     };
                     Stencil { points: 1, map: Map { plan, ..map }, ..stencil }
