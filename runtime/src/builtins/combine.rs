@@ -10,7 +10,7 @@ use crate::{DType, Result, Tensor, Value};
 
 /// Each name that ends in `sum` also has forms that end in `product`, `max` and `min`. These take
 /// `f32`, `f64` and integers of 8 bits or more, which wrap; `max` and `min` also take booleans, and
-/// pass NaN on. Each result has its first input's type, which [`super::keeps_the_type`] relies on.
+/// pass NaN on. Each result has its first input's dtype and shape, as [`super::keeps_the_type`] says.
 ///
 /// | Name | Inputs | Integers | Result |
 /// |---|---|---|---|

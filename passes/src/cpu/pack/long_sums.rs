@@ -6,7 +6,7 @@
 //! y[m, n] = sum over p of partial[p, m, n] + the few terms that are left
 //! ```
 //!
-//! Any other reduction to a number or two, such as a tensor's largest element, is cut in the same way.
+//! A plain reduction to a few numbers, such as a tensor's largest element, is cut in the same way.
 //! Where the sizes turn out not to call for it there are no parts, and all terms are left.
 
 use tensmith_ir::axes::lookup;
