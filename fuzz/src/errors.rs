@@ -6,6 +6,7 @@
 use rustc_hash::FxHashSet;
 use tensmith_ir::runtime::Value;
 use tensmith_ir::{Function, Node, NodeKind, Visit, interpret};
+use tensmith_ops::GroupedMatMul;
 
 /// Operators that read every element of an operand that is as large as their result.
 const READ_ALL: &[&str] = &["add", "sub", "relu", "tanh", "gelu", "transpose", "softmax"];
@@ -29,7 +30,10 @@ fn needed_nodes(function: &Function) -> FxHashSet<*const Node> {
     let mut needed = FxHashSet::default();
     for node in function.body().nodes().iter().rev().filter(|node| node.regions().is_empty()) {
         let is_output = matches!(node.outputs(), [output] if whole.contains(output));
-        if is_output || matches!(node.kind(), NodeKind::Check { .. }) {
+        // A product of no terms reads nothing, not even which matrix each row would take.
+        let has_no_terms = node.op::<GroupedMatMul>().is_some()
+            && elements(node.inputs()[1]).is_some_and(|count| count.is(0));
+        if (is_output && !has_no_terms) || matches!(node.kind(), NodeKind::Check { .. }) {
             needed.insert(std::ptr::from_ref(node));
         }
         let reads_all = match node.kind() {

@@ -105,7 +105,9 @@ impl MapPlan {
 /// The hardware does not foresee the jump to the next row of a tensor whose leading axes are exchanged.
 fn reordered_rows(planner: &Planner<'_>) -> Prefetch {
     let (stage, all) = (planner.stage, planner.stage.all_axes());
-    let ([outer @ .., rows, _], None) = (&stage.axes[..], &stage.reduce) else {
+    // Only then does a vector have one place in a row.
+    let is_plain = stage.reduce.is_none() && stage.unrolled.is_empty() && !planner.is_interleaved();
+    let ([outer @ .., rows, _], true) = (&stage.axes[..], is_plain) else {
         return Prefetch::default();
     };
     let is_reordered = |load: &Access<'_>| {
