@@ -110,11 +110,7 @@ impl Map<'_> {
         let streams = Streams::new(w, self.target, self.stage, &plan.tensors);
         let later = |point: &Point| {
             let mut later = point.clone();
-            later
-                .axes
-                .iter_mut()
-                .filter(|own| own.0 == *rows)
-                .for_each(|own| own.1 = own.1 + plan.lead);
+            later.axes.iter_mut().filter(|own| own.0 == *rows).for_each(|own| own.1 += plan.lead);
             later
         };
         streams.request(w, &points.iter().map(later).collect::<Vec<_>>(), 1, &|_| 0.into());
