@@ -169,11 +169,10 @@ impl Writer<'_> {
             vars[1..].iter().fold(vars[0], |total, &var| w.binary(op, total, var))
         };
         let zero = Expr::from(0);
+        let varies = |e: &Expr| e.uses(lanes.symbol()) || from_data.iter().any(|&(s, _)| e.uses(s));
         let result = match expr.view() {
             View::Sum(terms) => {
                 // What is the same in all lanes is added up once, as a scalar.
-                let varies =
-                    |e: &Expr| e.uses(lanes.symbol()) || from_data.iter().any(|&(s, _)| e.uses(s));
                 let (mut varying, uniform): (Vec<Expr>, Vec<Expr>) =
                     terms.into_iter().partition(varies);
                 varying.extend(Some(uniform.iter().sum::<Expr>()).filter(|sum| !sum.is(0)));
@@ -201,6 +200,15 @@ impl Writer<'_> {
             }
             View::Div(a, b) => self.floor_division(a, b, &mut int),
             View::Mod(a, b) => {
+                // A signed number from data may overflow a lane. A scalar's remainder is exact.
+                let may_overflow = |term: &Expr| {
+                    !varies(term) && term.symbols().iter().any(|symbol| !symbol.is_size())
+                };
+                let wide: Expr = match a.view() {
+                    View::Sum(terms) if !varies(&b) => terms.into_iter().filter(may_overflow).sum(),
+                    _ => zero,
+                };
+                let a = if wide.is(0) { a } else { a - wide + wide % b };
                 let (quotient, a, b) =
                     (self.floor_division(a, b, &mut int), int(self, a), int(self, b));
                 let whole = self.binary(BinaryOp::Mul, quotient, b);
