@@ -60,23 +60,6 @@ type Accumulate = fn(&mut [u8], usize);
 /// Updates the element at each offset with one of the second run of bytes.
 type UpdateAt = fn(&mut [u8], &[i64], &[u8]);
 
-/// One way to combine elements of one dtype.
-struct Functions {
-    update: Update,
-    update_at: UpdateAt,
-    accumulate: Accumulate,
-}
-
-macro_rules! functions {
-    ($type:ty, $combine:expr) => {
-        Functions {
-            update: |old, new| update_each::<$type>(old, new, $combine),
-            update_at: |old, offsets, new| update_at::<$type>(old, offsets, new, $combine),
-            accumulate: |elements, width| accumulate::<$type>(elements, width, $combine),
-        }
-    };
-}
-
 /// Each store may miss the cache. In a loop this short, many are under way at once.
 fn update_at<T: Pod>(
     target: &mut [u8],
@@ -120,16 +103,22 @@ fn extreme<T: PartialOrd + Copy>(old: T, new: T, side: std::cmp::Ordering) -> T 
 }
 
 impl Combine {
-    fn functions(self, dtype: DType) -> Result<Functions> {
+    fn functions(self, dtype: DType) -> Result<(Update, Accumulate)> {
         use std::cmp::Ordering::{Greater, Less};
         use std::ops::{Add, Mul};
         macro_rules! of {
+            ($type:ty, by $combine:expr) => {
+                (
+                    |old, new| update_each::<$type>(old, new, $combine),
+                    |elements, width| accumulate::<$type>(elements, width, $combine),
+                )
+            };
             ($type:ty, $add:ident, $mul:ident) => {
                 match self {
-                    Self::Sum => functions!($type, <$type>::$add),
-                    Self::Product => functions!($type, <$type>::$mul),
-                    Self::Max => functions!($type, |a, b| extreme(a, b, Greater)),
-                    Self::Min => functions!($type, |a, b| extreme(a, b, Less)),
+                    Self::Sum => of!($type, by<$type>::$add),
+                    Self::Product => of!($type, by<$type>::$mul),
+                    Self::Max => of!($type, by | a, b | extreme(a, b, Greater)),
+                    Self::Min => of!($type, by | a, b | extreme(a, b, Less)),
                 }
             };
             ($type:ty) => {
@@ -153,13 +142,23 @@ impl Combine {
     }
 }
 
-fn replace_at(dtype: DType) -> UpdateAt {
-    match dtype.size() {
-        1 => |old, offsets, new| update_at::<u8>(old, offsets, new, |_, new| new),
-        2 => |old, offsets, new| update_at::<u16>(old, offsets, new, |_, new| new),
-        4 => |old, offsets, new| update_at::<u32>(old, offsets, new, |_, new| new),
-        _ => |old, offsets, new| update_at::<u64>(old, offsets, new, |_, new| new),
+/// The loop for runs of one element. Only the usual kinds have one, to keep the runtime small.
+fn element_loop(combine: Option<Combine>, dtype: DType) -> Option<UpdateAt> {
+    use std::cmp::Ordering::{Greater, Less};
+    macro_rules! by {
+        ($type:ty, $combine:expr) => {
+            |old, offsets, new| update_at::<$type>(old, offsets, new, $combine)
+        };
     }
+    Some(match (combine, dtype) {
+        (None, _) if dtype.size() == 4 => by!(u32, |_, new| new),
+        (None, _) if dtype.size() == 8 => by!(u64, |_, new| new),
+        (Some(Combine::Sum), DType::F32) => by!(f32, |a, b| a + b),
+        (Some(Combine::Max), DType::F32) => by!(f32, |a, b| extreme(a, b, Greater)),
+        (Some(Combine::Min), DType::F32) => by!(f32, |a, b| extreme(a, b, Less)),
+        (Some(Combine::Sum), DType::I64) => by!(i64, i64::wrapping_add),
+        _ => return None,
+    })
 }
 
 fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> {
@@ -169,10 +168,8 @@ fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> 
         let (count, updates) = (offsets.len(), Value::from(updates).describe());
         return Err(invalid!("expected {count} runs of {length} {dtype} updates, got {updates}"));
     }
-    let (update, update_at) = match combine {
-        Some(how) => how.functions(dtype).map(|own| (own.update, own.update_at))?,
-        None => (<[u8]>::copy_from_slice as Update, replace_at(dtype)),
-    };
+    let update =
+        combine.map_or(Ok(<[u8]>::copy_from_slice as Update), |how| Ok(how.functions(dtype)?.0))?;
     if updates.is_empty() {
         return Ok(vec![tensor.into()]);
     }
@@ -202,7 +199,7 @@ fn scatter(args: &mut Args<'_>, combine: Option<Combine>) -> Result<Vec<Value>> 
         }
     }
     let all = tensor.bytes_mut_for(args.user)?;
-    if length == 1 {
+    if let Some(update_at) = element_loop(combine, dtype).filter(|_| length == 1) {
         let updates = updates.bytes().chunks(STRETCH * dtype.size());
         for (offsets, updates) in offsets.chunks(STRETCH).zip(updates) {
             update_at(all, offsets, updates);
@@ -273,7 +270,7 @@ fn scan(args: &mut Args<'_>, combine: Combine) -> Result<Vec<Value>> {
     let terms = args.tensor()?;
     let (dtype, shape) = (terms.dtype(), terms.shape());
     let axis = index("axis", args.int()?, shape.len())?;
-    let Functions { update, accumulate, .. } = combine.functions(dtype)?;
+    let (update, accumulate) = combine.functions(dtype)?;
     if terms.is_empty() {
         return Ok(vec![terms.into()]);
     }
