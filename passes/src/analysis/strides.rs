@@ -56,8 +56,7 @@ pub(crate) fn transposed_axis(stage: &Stage) -> Option<usize> {
     let is_copy = stage.reduce.is_none()
         && stage.unrolled.is_empty()
         && stage.element.insts().len() <= MAX_TRANSPOSING_INSTS;
-    let (&(last, _), others) = stage.axes.split_last().filter(|_| is_copy)?;
-    let &(_, columns) = stage.axes.last()?;
+    let (&(last, columns), others) = stage.axes.split_last().filter(|_| is_copy)?;
     let is_long = |size: Expr| size.as_const().is_none_or(|size| size >= MIN_TRANSPOSED_ROW);
     stage.loads().find_map(|load| {
         let offset = load.indices[0];

@@ -58,18 +58,24 @@ pub(super) fn tanh(x: Scalar<'_>) -> Scalar<'_> {
     (x.bitcast(DType::I64) & i64::MIN | size.bitcast(DType::I64)).bitcast(DType::F64)
 }
 
+/// Writes a positive, normal `x` as `2^e * m` with `m` within a factor `sqrt 2` of 1.
+pub(super) fn exponent_and_mantissa(x: Scalar<'_>) -> (Scalar<'_>, Scalar<'_>) {
+    let least = x.like(FRAC_1_SQRT_2).bitcast(DType::I64);
+    let above = x.bitcast(DType::I64) - least;
+    let mantissa = ((above & ((1 << FRACTION_BITS) - 1)) + least).bitcast(DType::F64);
+    ((above >> FRACTION_BITS).cast(DType::I32).cast(DType::F64), mantissa)
+}
+
 /// `log(x) + correction`, for a correction below an ulp of 1.
 ///
 /// `x` is `2^e * (1 + f)`, and `log(1 + f)` is `2 atanh(s)` for `s = f / (2 + f)`. Since `2s` is
 /// `f - s*f`, the leading term is the exact `f`, and the quotient's error is in a smaller one.
 fn corrected_log<'s>(x: Scalar<'s>, correction: Option<Scalar<'s>>) -> Scalar<'s> {
     let is_subnormal = x.lt(f64::MIN_POSITIVE);
-    let bits = is_subnormal.select(x * (1_i64 << FRACTION_BITS) as f64, x).bitcast(DType::I64);
-    let least = x.like(FRAC_1_SQRT_2).bitcast(DType::I64);
-    let above = bits - least;
-    let f = ((above & ((1 << FRACTION_BITS) - 1)) + least).bitcast(DType::F64) - 1.0;
-    let exponent = (above >> FRACTION_BITS).cast(DType::I32).cast(DType::F64)
-        - is_subnormal.select(x.like(FRACTION_BITS as f64), 0.0);
+    let (exponent, mantissa) =
+        exponent_and_mantissa(is_subnormal.select(x * (1_i64 << FRACTION_BITS) as f64, x));
+    let exponent = exponent - is_subnormal.select(x.like(FRACTION_BITS as f64), 0.0);
+    let f = mantissa - 1.0;
 
     let s = f / (f + 2.0);
     let series: Vec<f64> = (1..=LOG_TERMS).map(|k| 2.0 / f64::from(2 * k + 1)).collect();

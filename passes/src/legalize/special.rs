@@ -6,6 +6,7 @@ use tensmith_ir::{DType, Scalar};
 
 use super::angles::sine_of_turns;
 use super::coefficients::{ERFC, LGAMMA};
+use super::doubles::exponent_and_mantissa;
 use super::functions::{polynomial, with_sign_of};
 use super::power::{exp2, log2};
 
@@ -28,10 +29,8 @@ pub(super) fn erfc(x: Scalar<'_>) -> Scalar<'_> {
 
 /// The natural logarithm of a positive, normal `f64`.
 fn log(x: Scalar<'_>) -> Scalar<'_> {
-    let least = x.like(std::f64::consts::FRAC_1_SQRT_2).bitcast(DType::I64);
-    let above = x.bitcast(DType::I64) - least;
-    let mantissa = ((above & ((1 << 52) - 1)) + least).bitcast(DType::F64);
-    log2((above >> 52).cast(DType::I32).cast(DType::F64), mantissa) * LN_2
+    let (exponent, mantissa) = exponent_and_mantissa(x);
+    log2(exponent, mantissa) * LN_2
 }
 
 /// A small argument is raised until Stirling's series holds, and a negative one is reflected. Near

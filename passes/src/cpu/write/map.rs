@@ -107,6 +107,9 @@ impl Map<'_> {
         let (plan, [.., (rows, _), _]) = (&self.plan.reordered_rows, &self.stage.axes[..]) else {
             return;
         };
+        if plan.tensors.is_empty() {
+            return;
+        }
         let streams = Streams::new(w, self.target, self.stage, &plan.tensors);
         let later = |point: &Point| {
             let mut later = point.clone();
