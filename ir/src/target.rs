@@ -14,12 +14,15 @@ pub enum Arch {
     AArch64,
 }
 
-/// What schedules and the back end need to know of a CPU.
+/// What schedules and the back end need to know of a CPU, and whether a GPU works beside it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Target {
     /// The name that `--target` takes.
     pub name: &'static str,
+    /// **Unstable.** Whether kernels are for a GPU. The other fields are then those of the CPU, which
+    /// keeps a few small ones.
+    pub is_gpu: bool,
     /// **Unstable.** The instruction set.
     pub arch: Arch,
     /// **Unstable.** The extensions that code may use, by LLVM's names.
@@ -110,7 +113,7 @@ const QUAD_SUMS: [(&str, [DType; 2]); 3] = [
 ];
 
 impl Target {
-    /// The names that [`Target::named`] takes. Each architecture's best target is its last.
+    /// The names of CPUs that [`Target::named`] takes. Each architecture's best target is its last.
     pub const NAMES: &'static [&'static str] = &[
         "host",
         "x86-64-v2",
@@ -122,18 +125,30 @@ impl Target {
         "aarch64+dotprod",
     ];
 
+    /// The names that [`Target::named`] takes for a GPU. `vulkan` is for a computer of this one's
+    /// architecture, and the others name the architecture.
+    pub const GPU_NAMES: &'static [&'static str] =
+        &["vulkan", "vulkan+x86-64-v2", "vulkan+aarch64"];
+
     /// The target called `name`.
     pub fn named(name: &str) -> Result<Self> {
-        let Some(&name) = Self::NAMES.iter().find(|&&known| known == name) else {
+        let names = [Self::NAMES, Self::GPU_NAMES].concat();
+        let Some(&name) = names.iter().find(|&&known| known == name) else {
             return Err(Error::invalid(format!("there is no target `{name}`"))
-                .with_remedy(format!("choose one of {}", Self::NAMES.join(", "))));
+                .with_remedy(format!("choose one of {}", names.join(", "))));
         };
+        if Self::GPU_NAMES.contains(&name) {
+            let own = if cfg!(target_arch = "aarch64") { "aarch64" } else { "x86-64-v2" };
+            let cpu = name.split_once('+').map_or(own, |(_, cpu)| cpu);
+            return Ok(Self { name, is_gpu: true, ..Self::named(cpu)? });
+        }
         if let Some((level, extension)) = name.split_once('+') {
             return Ok(Self { name, ..Self::named(level)?.with_extension(extension) });
         }
         // A name stands for many CPUs, so these figures are those of a common one.
         let base = Self {
             name,
+            is_gpu: false,
             arch: Arch::X86_64,
             features: X86_V2.to_vec(),
             vector_bytes: 16,
@@ -213,7 +228,13 @@ impl Target {
         self
     }
 
-    /// **Unstable.** Whether this machine can run its code. The runtime asks the same of an
+    /// **Unstable.** Its CPU alone.
+    #[must_use]
+    pub fn without_gpu(&self) -> Self {
+        Self { is_gpu: false, ..self.clone() }
+    }
+
+    /// **Unstable.** Whether this machine's CPU can run its code. The runtime asks the same of an
     /// artifact.
     pub fn runs_here(&self) -> bool {
         self.features.iter().all(|name| host_has_feature(name))
@@ -234,9 +255,9 @@ impl Target {
         self.features.contains(&feature)
     }
 
-    /// **Unstable.** Whether it multiplies and adds with one rounding.
+    /// **Unstable.** Whether it multiplies and adds in one instruction. A CPU then rounds once.
     pub fn has_fma(&self) -> bool {
-        self.arch == Arch::AArch64 || self.has("fma")
+        self.is_gpu || self.arch == Arch::AArch64 || self.has("fma")
     }
 
     /// **Unstable.** How many elements of `dtype` a vector holds. Narrow ones count as 4 bytes,

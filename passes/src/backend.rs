@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tensmith_ir::fused::{Group, GroupTensor, Plan, Stage};
+use tensmith_ir::runtime::program::Program;
 use tensmith_ir::tir::{Code, Kernel};
 use tensmith_ir::{Builder, Expr, Op, Result, Target, Tensor, Value};
 use tensmith_ops::Conv;
@@ -56,6 +57,11 @@ pub trait Backend: Send + Sync + 'static {
     /// again for each stage that it would add.
     fn accepts(&self, cx: &Context<'_>, chain: &Chain<'_>) -> bool;
 
+    /// Its own passes on fused groups. They run before any is planned.
+    fn group_passes(&self) -> Vec<Pass> {
+        Vec::new()
+    }
+
     /// Chooses how to compute a group. Every choice is made here, and none by the writer.
     fn plan(&self, cx: &Context<'_>, group: &Group) -> Result<Self::Plan>;
 
@@ -70,6 +76,19 @@ pub trait Backend: Send + Sync + 'static {
         kernels: &[NamedCode],
         progress: &(dyn Fn(usize) + Sync),
     ) -> Result<Vec<Vec<u8>>, CodeError>;
+
+    /// Gives `program` the code of its `kernels`. Only a back end whose code is no objects needs
+    /// another way than the default, which calls [`Backend::generate`].
+    fn supply(
+        &self,
+        target: &Target,
+        kernels: &[NamedCode],
+        program: &mut Program,
+        progress: &(dyn Fn(usize) + Sync),
+    ) -> Result<(), CodeError> {
+        program.set_object_code(target.needs(), self.generate(target, kernels, progress)?);
+        Ok(())
+    }
 }
 
 /// **Unstable.** A kernel's loops, with the name that its function must have.

@@ -22,7 +22,9 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod attention;
 mod backend;
+mod blocks;
 mod checked;
 pub mod cpu;
 #[doc(hidden)]
@@ -33,10 +35,12 @@ mod kernels;
 mod legalize;
 mod operators;
 mod options;
+mod pack;
 mod pass;
 mod pipeline;
 mod structured;
 mod tuning;
+pub mod vulkan;
 pub mod write;
 
 pub use analysis::estimates::Estimates;

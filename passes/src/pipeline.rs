@@ -12,6 +12,7 @@ use crate::cpu::Cpu;
 use crate::emit::{Emitted, emit};
 use crate::options::Options;
 use crate::pass::{Pass, Phase};
+use crate::vulkan::Vulkan;
 use crate::{fuse, graph, kernels, operators, structured};
 
 /// One entry of the pipeline.
@@ -37,11 +38,13 @@ fn entries<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Entry> {
     let hoist = || pass("hoist-invariants", graph::hoist::run);
     let merge_equal = || pass("eliminate-common-subexpressions", graph::common::run);
     let drop_dead = || pass("eliminate-dead-code", graph::dead::run);
-    let make_kernels = vec![
-        with_backend("fuse", fuse::run),
-        with_backend("plan-kernels", kernels::plan),
-        with_backend("write-kernels", kernels::write),
-    ];
+    let make_kernels = [
+        vec![with_backend("fuse", fuse::run)],
+        backend.group_passes(),
+        vec![with_backend("plan-kernels", kernels::plan)],
+        vec![with_backend("write-kernels", kernels::write)],
+    ]
+    .concat();
     [
         // Simplify.
         pass("canonicalize-bindings", graph::bindings::run),
@@ -83,7 +86,7 @@ fn entries<B: Backend>(backend: &Arc<B>, is_own: bool) -> Vec<Entry> {
     .concat()
 }
 
-type Generate = dyn Fn(&Target, &[NamedCode], &(dyn Fn(usize) + Sync)) -> Result<Vec<Vec<u8>>, CodeError>
+type Supply = dyn Fn(&Target, &[NamedCode], &mut Program, &(dyn Fn(usize) + Sync)) -> Result<(), CodeError>
     + Send
     + Sync;
 
@@ -92,7 +95,8 @@ type Generate = dyn Fn(&Target, &[NamedCode], &(dyn Fn(usize) + Sync)) -> Result
 pub struct Pipeline {
     entries: Vec<Entry>,
     added: Vec<(Phase, Pass)>,
-    generate: Arc<Generate>,
+    supply: Arc<Supply>,
+    has_own_backend: bool,
 }
 
 impl Pipeline {
@@ -104,9 +108,20 @@ impl Pipeline {
     fn for_backend(backend: impl Backend, is_own: bool) -> Self {
         let backend = Arc::new(backend);
         let entries = entries(&backend, is_own);
-        let generate: Arc<Generate> =
-            Arc::new(move |target, kernels, progress| backend.generate(target, kernels, progress));
-        Self { entries, added: Vec::new(), generate }
+        let supply: Arc<Supply> = Arc::new(move |target, kernels, program, progress| {
+            backend.supply(target, kernels, program, progress)
+        });
+        Self { entries, added: Vec::new(), supply, has_own_backend: is_own }
+    }
+
+    /// The same pipeline with `gpu` as its back end, if `target` is a GPU. A back end that came by
+    /// [`Pipeline::with_backend`] stays.
+    #[must_use]
+    pub fn for_target(self, target: &Target, gpu: Vulkan<Cpu>) -> Self {
+        match target.is_gpu && self.has_own_backend {
+            true => Self { added: self.added, ..Self::for_backend(gpu, true) },
+            false => self,
+        }
     }
 
     /// The same pipeline for another back end. The passes that were added stay.
@@ -142,6 +157,11 @@ impl Pipeline {
         all.map(|pass| (pass.name(), pass)).collect()
     }
 
+    /// The names that [`Pipeline::find`] takes.
+    pub fn names(&self) -> Vec<&'static str> {
+        self.by_name().into_keys().collect()
+    }
+
     /// The pass called `name`.
     pub fn find(&self, name: &str) -> Result<&Pass> {
         let known = self.by_name();
@@ -164,10 +184,8 @@ impl Pipeline {
         let Emitted { mut program, kernels } = emit(function, options)?;
         let names = program.kernels().iter().map(|entry| entry.symbol.clone());
         let kernels: Vec<NamedCode> = names.zip(kernels.into_iter().map(|k| k.code)).collect();
-        let target = &options.target;
         let report = |done: usize| progress(done as f64 / kernels.len() as f64);
-        let objects = (self.generate)(target, &kernels, &report)?;
-        program.set_object_code(target.needs(), objects);
+        (self.supply)(&options.target, &kernels, &mut program, &report)?;
         Ok(program)
     }
 }
@@ -178,13 +196,13 @@ impl fmt::Debug for Pipeline {
     }
 }
 
-/// The names that [`run_pass`] takes.
+/// The names that [`run_pass`] takes for a CPU.
 pub fn pass_names() -> impl Iterator<Item = &'static str> {
-    let names: Vec<&str> = Pipeline::new(Cpu::default()).by_name().into_keys().collect();
-    names.into_iter()
+    Pipeline::new(Cpu::default()).names().into_iter()
 }
 
 /// Runs the pass called `name`.
 pub fn run_pass(name: &str, function: Function, options: &Options) -> Result<Function> {
-    Pipeline::new(Cpu::default()).find(name)?.run(function, options, &|_, _| ())
+    let pipeline = Pipeline::new(Cpu::default()).for_target(&options.target, Vulkan::default());
+    pipeline.find(name)?.run(function, options, &|_, _| ())
 }

@@ -41,6 +41,18 @@ tensmith_ir::word_enum! {
         StripRows = "strip-rows",
         /// How many steps of a contraction's depth its tiles take at a time; 0 for all.
         DepthPart = "depth-part",
+        /// On a GPU, the rows of a workgroup's tile.
+        WorkgroupRows = "workgroup-rows",
+        /// On a GPU, the columns of a workgroup's tile.
+        WorkgroupColumns = "workgroup-columns",
+        /// On a GPU, how many terms of each factor are in shared memory at a time.
+        WorkgroupDepth = "workgroup-depth",
+        /// On a GPU, how many invocations share one result's terms.
+        TeamSize = "team-size",
+        /// On a GPU, how many consecutive elements an invocation takes at once.
+        Lanes = "lanes",
+        /// On a GPU, into how many parts a long reduction with few results is cut.
+        Parts = "parts",
     }
 }
 

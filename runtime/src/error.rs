@@ -80,6 +80,14 @@ pub enum Error {
     /// The model's object code could not be made executable.
     #[error("cannot load the model's code: {0}")]
     Link(String),
+    /// The model is for a GPU, and there is none that can run it, or its own has failed.
+    #[cfg(feature = "vulkan")]
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Device {
+        /// What is wrong, and what can be done.
+        problem: String,
+    },
 }
 
 /// Builds an [`Error::Invalid`] from a format string.

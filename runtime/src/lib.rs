@@ -51,6 +51,9 @@ mod threads;
 mod value;
 #[allow(unsafe_code)]
 mod vm;
+#[cfg(feature = "vulkan")]
+#[allow(unsafe_code)]
+pub mod vulkan;
 
 pub use dtype::DType;
 pub use error::{Error, Result};

@@ -117,6 +117,8 @@ impl Model {
         let named = inputs.into_iter().map(|(name, value)| (name, value.into()));
         let inputs = self.signature().bind(named, |index| self.program().default_value(index))?;
         let (values, profile) = self.run_checked_inputs(inputs, options)?;
+        #[cfg(feature = "vulkan")]
+        let values = self.with_states_on_host(values)?;
         Ok(Outputs { names: self.output_names.clone(), values, profile })
     }
 
@@ -132,6 +134,33 @@ impl Model {
             frames.push(frame);
         }
         outcome
+    }
+}
+
+#[cfg(feature = "vulkan")]
+impl Model {
+    /// The GPU that it runs on, or `None` if it was compiled for a CPU. It is an error if none can run it.
+    pub fn device(&self) -> Result<Option<crate::vulkan::Device>> {
+        self.executable.placement.as_ref().map(|own| own.device(self.program())).transpose()
+    }
+
+    /// Chooses the GPU for later runs, by its number among the [devices](crate::vulkan::devices) or
+    /// by a part of its name.
+    pub fn set_device(&self, device: &str) -> Result<()> {
+        let placement = self.executable.placement.as_ref().ok_or_else(|| {
+            invalid!(
+                "the model is for a CPU, and takes no device; compile it for the target `vulkan`"
+            )
+        })?;
+        placement.set_device(self.program(), device)
+    }
+
+    /// A run leaves the states on its GPU, as a session wants them.
+    fn with_states_on_host(&self, mut outputs: Vec<Value>) -> Result<Vec<Value>> {
+        for tie in self.program().ties() {
+            outputs[tie.output] = outputs[tie.output].as_tensor()?.on_host()?.into();
+        }
+        Ok(outputs)
     }
 }
 

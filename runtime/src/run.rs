@@ -81,6 +81,9 @@ pub struct LaunchRecord {
     pub step: usize,
     /// A few words on the kernel's schedule, or the builtin's name.
     pub name: String,
+    /// Where it ran: `cpu` or `vulkan`. A copy between the two is the device's work.
+    #[cfg(feature = "vulkan")]
+    pub device: &'static str,
     /// The types of a kernel's operands and results, as in `f32[n, 8], f32[8] -> f32[n, 8]`.
     pub types: String,
     /// The nodes of the source model that it computes.
@@ -95,9 +98,9 @@ pub struct LaunchRecord {
     pub bytes: u64,
     /// When it began.
     pub start: Duration,
-    /// How long the caller waited for it.
+    /// How long the caller waited for it, or how long a GPU took.
     pub duration: Duration,
-    /// Who worked on it when.
+    /// Which threads worked on it when.
     pub spans: Vec<ThreadSpan>,
 }
 

@@ -1,4 +1,4 @@
-//! One compilation: the passes of `tensmith-passes`, with LLVM as the CPU's code generator.
+//! One compilation: the passes of `tensmith-passes`, with the code generators for CPUs and GPUs.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tensmith_frontend::Files;
 use tensmith_ir::{Function, Target, Tensor};
 use tensmith_passes::cpu::Cpu;
+use tensmith_passes::vulkan::Vulkan;
 use tensmith_passes::{CodeError, Options, Pass, Pipeline};
 use tensmith_runtime::program::Program;
 use tensmith_runtime::{Model, RunOptions};
@@ -33,6 +34,19 @@ const RELEASE_INTERVAL: Duration = Duration::from_millis(50);
 pub fn cpu() -> Cpu {
     Cpu::new(|target, kernels, progress| {
         Ok(tensmith_codegen_llvm::compile(kernels, target, progress)?)
+    })
+}
+
+/// The back end for GPUs, with SPIR-V as its code.
+pub(crate) fn vulkan() -> Vulkan<Cpu> {
+    Vulkan::new(cpu(), |kernels, program| {
+        let _span = tracing::info_span!("spirv", kernels = kernels.len()).entered();
+        let mut shaders = Vec::new();
+        for &(number, (symbol, code)) in kernels {
+            shaders.extend(tensmith_codegen_spirv::compile(symbol, number, code)?);
+        }
+        program.set_shaders(shaders);
+        Ok(())
     })
 }
 

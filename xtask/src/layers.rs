@@ -9,7 +9,7 @@ use crate::shell::{ask, cargo};
 /// What each crate is built on. A crate may also use what those use.
 const LAYERS: &[(&str, &[&str])] = &[
     ("arith", &["egg"]),
-    ("runtime", &[]),
+    ("runtime", &["ash", "gpu-allocator"]),
     ("ir", &["arith", "runtime"]),
     ("ops", &["ir"]),
     ("frontend", &["ops"]),
@@ -19,6 +19,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("frontend-gguf", &["frontend", "ops"]),
     ("passes", &["ops"]),
     ("codegen-llvm", &["ir", "inkwell"]),
+    ("codegen-spirv", &["ir", "rspirv"]),
     (
         "tensmith",
         &[
@@ -28,6 +29,7 @@ const LAYERS: &[(&str, &[&str])] = &[
             "frontend-gguf",
             "passes",
             "codegen-llvm",
+            "codegen-spirv",
         ],
     ),
     // It names `llvm-sys` only to take over the linking, for the wheel.
@@ -39,11 +41,12 @@ const LAYERS: &[(&str, &[&str])] = &[
 ];
 
 /// Outside libraries that stay hidden in the one crate that lists them.
-const CONFINED: &[&str] = &["egg", "inkwell", "llvm-sys"];
+const CONFINED: &[&str] = &["ash", "egg", "gpu-allocator", "inkwell", "llvm-sys", "rspirv"];
 
 /// Libraries for file formats, and the crates that must never know of those.
 const FORMATS: &[&str] = &["prost", "zip", "npyz", "safetensors"];
-const FORMAT_BLIND: &[&str] = &["arith", "runtime", "ir", "ops", "passes", "codegen-llvm"];
+const FORMAT_BLIND: &[&str] =
+    &["arith", "runtime", "ir", "ops", "passes", "codegen-llvm", "codegen-spirv"];
 
 fn row(name: &str) -> Option<&'static [&'static str]> {
     LAYERS.iter().find(|(known, _)| *known == name).map(|(_, uses)| *uses)

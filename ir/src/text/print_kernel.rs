@@ -8,7 +8,7 @@ use tensmith_arith::Sym;
 
 use super::print_body::INFIX;
 use super::{list, literal};
-use crate::tir::{Address, BufferId, Code, Rvalue, Stmt, Storage, Var, VarType};
+use crate::tir::{Address, BufferId, Code, Rvalue, Stmt, Storage, Var, VarType, Workgroup};
 
 impl Display for VarType {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -38,6 +38,7 @@ impl Display for Nameless<'_> {
             let storage = match buffer.storage {
                 Storage::Argument(position) => format!("argument {position}"),
                 Storage::Scratch(start) => format!("scratch from {start}"),
+                Storage::Shared => "shared".to_owned(),
                 Storage::Zeros => "zeros".to_owned(),
                 Storage::View => continue,
             };
@@ -168,6 +169,11 @@ impl Printer<'_> {
                 write!(f, "{indent}}}")
             }
             Stmt::Fail(when, fault) => write!(f, "fail {} if {}", fault.word(), self.var(when)),
+            Stmt::Workgroup(Workgroup { invocation, size, is_narrow }) => {
+                write!(f, "workgroup {invocation} < {size}")?;
+                if is_narrow.is_false() { Ok(()) } else { write!(f, " narrow if {is_narrow}") }
+            }
+            Stmt::Barrier => f.write_str("barrier"),
         }
     }
 
@@ -194,6 +200,8 @@ impl Printer<'_> {
                 format!("shuffle({}, {}, [{}])", self.var(a), self.var(b), list(lanes))
             }
             Rvalue::Reduce(kind, _) => call(&format!("reduce_{}", kind.word())),
+            Rvalue::SubgroupReduce(kind, _) => call(&format!("subgroup_{}", kind.word())),
+            Rvalue::Subgroup(fact) => call(fact.word()),
             Rvalue::Splat(_) => call("splat"),
             Rvalue::MulAdd(..) => call("mul_add"),
             Rvalue::Select(..) => call("select"),

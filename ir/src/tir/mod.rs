@@ -3,6 +3,9 @@
 //! A schedule writes it, and a code generator translates it one to one. A [`Code`] says what one
 //! task does; a [`Kernel`] adds how many tasks there are, and is what a function launches.
 //!
+//! On a GPU a task is a *workgroup*: many invocations run its code side by side, and work together
+//! through shared memory and barriers. Such code starts with a [`Stmt::Workgroup`].
+//!
 //! Addresses and loop bounds are integer [`Expr`]s; data is held in [`Var`]s. Every expression is
 //! total and has no effect, so a back end may compute it anywhere that its symbols are in scope.
 //! Nothing checks that an access stays inside its buffer: that is up to whoever writes the code.
@@ -65,8 +68,10 @@ pub struct VarType {
 pub enum Storage {
     /// The launch's buffer at this position: its inputs, and then its results.
     Argument(usize),
-    /// The thread's scratch memory, from this byte on.
+    /// The thread's scratch memory, from this byte on. The workgroups of a launch have one in common.
     Scratch(Expr),
+    /// Memory that a workgroup's invocations share. The length is a constant.
+    Shared,
     /// Read-only zeros. The length is a constant.
     Zeros,
     /// Wherever a [`Stmt::View`] says.
@@ -134,6 +139,34 @@ pub enum Rvalue {
     /// `total[n] + a[4n] * b[4n] + .. + a[4n + 3] * b[4n + 3]` in `i32`, which wraps, for the
     /// operands `total, a, b`. `a` is `u8` or `i8`, and `b` is `i8`. Nothing saturates.
     QuadSum(Var, Var, Var),
+    /// Something about the invocation's subgroup.
+    Subgroup(SubgroupFact),
+    /// Each lane combined with that of the subgroup's other invocations, which must all get here.
+    SubgroupReduce(Reduction, Var),
+}
+
+crate::word_enum! {
+    /// What an invocation can ask of its subgroup: those of its workgroup that the GPU runs in step
+    /// with it. How many they are is up to the GPU.
+    pub enum SubgroupFact {
+        /// Its number in the workgroup, as an `i64`.
+        Number = "subgroup_number",
+        /// How many subgroups the workgroup has, as an `i64`.
+        Count = "subgroup_count",
+        /// True in just one of its invocations.
+        IsLeader = "subgroup_leader",
+    }
+}
+
+/// Makes each task a workgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Workgroup {
+    /// The number of an invocation in it.
+    pub invocation: Sym,
+    /// How many invocations it has.
+    pub size: usize,
+    /// Whether 32 bits are enough to compute every index: a constant, or one of the code's sizes.
+    pub is_narrow: Expr,
 }
 
 /// One step of a kernel.
@@ -170,6 +203,11 @@ pub enum Stmt {
     If(Expr, Vec<Stmt>, Vec<Stmt>),
     /// Ends the kernel with this fault if any lane of the variable is true.
     Fail(Var, Fault),
+    /// Has every invocation of a workgroup run the rest. It can only be a kernel's first statement.
+    Workgroup(Workgroup),
+    /// Waits for the workgroup's other invocations, which must all get here, and shows each what
+    /// the others have stored.
+    Barrier,
 }
 
 /// What one task of a kernel does. Equal code is compiled once.

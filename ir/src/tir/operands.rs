@@ -2,7 +2,7 @@
 
 use tensmith_arith::{Expr, Sym};
 
-use super::{BufferId, Code, Rvalue, Stmt, Storage, Var};
+use super::{BufferId, Code, Rvalue, Stmt, Storage, Var, Workgroup};
 
 impl Code {
     /// Visits every statement in order, each before those inside it.
@@ -10,18 +10,46 @@ impl Code {
         self.body.iter().for_each(|stmt| stmt.walk(visit));
     }
 
+    /// Its workgroup, if it is for a GPU.
+    pub fn workgroup(&self) -> Option<Workgroup> {
+        match self.body.first() {
+            Some(&Stmt::Workgroup(workgroup)) => Some(workgroup),
+            _ => None,
+        }
+    }
+
+    /// The positions of the launch's buffers into which it stores directly, in order.
+    pub fn written_arguments(&self) -> Vec<usize> {
+        let mut written = Vec::new();
+        self.walk(&mut |stmt| {
+            if let Stmt::Store(address, ..) = stmt
+                && let Storage::Argument(position) = self.buffers[address.buffer.0].storage
+            {
+                written.push(position);
+            }
+        });
+        written.sort_unstable();
+        written.dedup();
+        written
+    }
+
     /// The same code with other names for its sizes, which must be of the same kinds.
     pub fn with_sizes(&self, sizes: &[Sym]) -> Self {
         let lookup = |old| self.sizes.iter().position(|&size| size == old).map(|n| sizes[n].into());
-        let rename = |expr: &mut Expr| *expr = expr.substitute(&lookup);
-        let mut code = Self { sizes: sizes.to_vec(), ..self.clone() };
+        Self { sizes: sizes.to_vec(), ..self.map_exprs(&|expr| expr.substitute(&lookup)) }
+    }
+
+    /// The same code with every expression changed.
+    #[must_use]
+    pub fn map_exprs(&self, change: &dyn Fn(Expr) -> Expr) -> Self {
+        let (mut code, change) = (self.clone(), |expr: &mut Expr| *expr = change(*expr));
         for buffer in &mut code.buffers {
-            rename(&mut buffer.len);
+            change(&mut buffer.len);
             if let Storage::Scratch(offset) = &mut buffer.storage {
-                rename(offset);
+                change(offset);
             }
         }
-        code.body.iter_mut().for_each(|stmt| stmt.change_exprs(&rename));
+        code.body.iter_mut().for_each(|stmt| stmt.change_exprs(&change));
         code
     }
 }
@@ -58,7 +86,8 @@ impl Stmt {
                 change(condition);
                 then.iter_mut().chain(otherwise).for_each(|stmt| stmt.change_exprs(change));
             }
-            Self::Let(..) | Self::Assign(..) | Self::Bind(..) | Self::Fail(..) => {}
+            Self::Workgroup(workgroup) => change(&mut workgroup.is_narrow),
+            Self::Let(..) | Self::Assign(..) | Self::Bind(..) | Self::Fail(..) | Self::Barrier => {}
         }
     }
 
@@ -74,6 +103,7 @@ impl Stmt {
                 otherwise.iter().map(|(guard, _)| *guard).chain([address.offset]).collect()
             }
             Self::For(_, start, end, _) => vec![*start, *end],
+            Self::Workgroup(workgroup) => vec![workgroup.is_narrow],
             _ => Vec::new(),
         }
     }
@@ -107,6 +137,7 @@ impl Stmt {
     pub fn binds(&self) -> Option<Sym> {
         match *self {
             Self::Define(symbol, _) | Self::Bind(symbol, _) | Self::For(symbol, ..) => Some(symbol),
+            Self::Workgroup(workgroup) => Some(workgroup.invocation),
             _ => None,
         }
     }
@@ -116,7 +147,7 @@ impl Rvalue {
     /// The variables that it reads, in order, with any mask last.
     pub fn vars(&self) -> Vec<Var> {
         match *self {
-            Self::Const(_) | Self::Index(_) | Self::Iota => Vec::new(),
+            Self::Const(_) | Self::Index(_) | Self::Iota | Self::Subgroup(_) => Vec::new(),
             Self::Load(_, mask) => mask.into_iter().collect(),
             Self::Gather(_, offsets, mask) => [offsets].into_iter().chain(mask).collect(),
             Self::Copy(a)
@@ -124,7 +155,8 @@ impl Rvalue {
             | Self::Unary(_, a)
             | Self::Cast(a)
             | Self::Bitcast(a)
-            | Self::Reduce(_, a) => vec![a],
+            | Self::Reduce(_, a)
+            | Self::SubgroupReduce(_, a) => vec![a],
             Self::Binary(_, a, b) | Self::Shuffle(a, b, _) | Self::PairSum(a, b) => vec![a, b],
             Self::MulAdd(a, b, c) | Self::Select(a, b, c) | Self::QuadSum(a, b, c) => vec![a, b, c],
         }

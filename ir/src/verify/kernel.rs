@@ -6,7 +6,8 @@ use tensmith_arith::{Expr, Sym};
 use tensmith_runtime::DType;
 
 use crate::tir::{
-    Buffer, BufferId, Code, MAX_BLOCK_NESTING, MAX_LANES, Rvalue, Stmt, Storage, Var, VarType,
+    Buffer, BufferId, Code, MAX_BLOCK_NESTING, MAX_LANES, Rvalue, Stmt, Storage, SubgroupFact, Var,
+    VarType,
 };
 use crate::{Error, Result};
 
@@ -44,8 +45,13 @@ impl Code {
             "a buffer is the same for all tasks".to_owned()
         })?;
         let is_counted = buffer.len.as_const().is_some_and(|len| len >= 0);
-        ensure(buffer.storage != Storage::Zeros || is_counted, || {
-            format!("the length of zeros must be a number from 0, not `{}`", buffer.len)
+        let what = match buffer.storage {
+            Storage::Zeros => "zeros",
+            Storage::Shared => "shared memory",
+            _ => return Ok(()),
+        };
+        ensure(is_counted, || {
+            format!("the length of {what} must be a number from 0, not `{}`", buffer.len)
         })
     }
 
@@ -92,7 +98,9 @@ impl Code {
         match *value {
             Rvalue::Const(_) => true,
             Rvalue::Index(_) | Rvalue::Iota => !dtype.is_float(),
-            Rvalue::Copy(a) | Rvalue::Unary(_, a) => same(a),
+            Rvalue::Copy(a) | Rvalue::Unary(_, a) | Rvalue::SubgroupReduce(_, a) => same(a),
+            Rvalue::Subgroup(SubgroupFact::IsLeader) => (dtype, lanes) == (DType::Bool, 1),
+            Rvalue::Subgroup(_) => (dtype, lanes) == (DType::I64, 1),
             Rvalue::Splat(a) => is(a, dtype, 1),
             Rvalue::Load(_, mask) => self.masks(mask, lanes),
             Rvalue::Gather(_, offsets, mask) => {

@@ -81,7 +81,7 @@ impl Backend for Cpu {
         b: &mut Builder,
         inputs: &[Value],
     ) -> Result<Option<Value>> {
-        blocks::define(target, op, b, inputs)
+        blocks::form(target).define(op, b, inputs)
     }
 
     /// Without a quad sum, Winograd's method in floats may beat the codes.

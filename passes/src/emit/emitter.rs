@@ -40,5 +40,8 @@ pub(super) enum Place {
         register: Obj,
         has_shape: bool,
     },
-    Arena(Buffer),
+    Arena {
+        buffer: Buffer,
+        is_on_device: bool,
+    },
 }

@@ -12,7 +12,12 @@ pub(super) fn is_sizes(ty: &Type) -> bool {
     matches!(ty, Type::Shape(_) | Type::Scalar(_))
 }
 
-/// Maps each value to its owner: itself, or what it is a reshape or a cast of.
+/// Whether a node launches a kernel on a GPU, so that its tensors are there.
+pub(super) fn is_on_device(node: &Node) -> bool {
+    matches!(node.kind(), NodeKind::Launch(kernel) if kernel.code.workgroup().is_some())
+}
+
+/// Maps each value to its owner: itself, or what it is a reshape, a cast or an update in place of.
 pub(super) struct Aliases {
     owners: Vec<Option<Value>>,
     escapes: Vec<bool>,
@@ -28,6 +33,11 @@ impl Aliases {
                 if !is_sizes(function.ty(output)) =>
             {
                 aliases.owners[output.index()] = Some(aliases.owner(input));
+            }
+            (NodeKind::Launch(kernel), &[first, ..], &[output])
+                if is_on_device(node) && kernel.code.written_arguments() == [0] =>
+            {
+                aliases.owners[output.index()] = Some(aliases.owner(first));
             }
             (NodeKind::Builtin(..) | NodeKind::Loop { .. } | NodeKind::If(_), inputs, _) => {
                 escaping

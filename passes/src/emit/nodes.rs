@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use tensmith_ir::runtime::builtins;
-use tensmith_ir::runtime::program::{Call, Instr, Int, KernelEntry, Launch, Obj};
+use tensmith_ir::runtime::program::{Call, DeviceCall, Instr, Int, KernelEntry, Launch, Obj};
 use tensmith_ir::scalar::Fault;
 use tensmith_ir::tir::Kernel;
 use tensmith_ir::{Error, Expr, Node, NodeKind, Result, Type, Value};
 
 use super::binding::{Observation, Trust};
 use super::emitter::Emitter;
-use super::lifetimes::{Dying, is_sizes};
+use super::lifetimes::{Dying, is_on_device, is_sizes};
 use super::plan::byte_size;
 
 impl<'f> Emitter<'f> {
@@ -22,7 +22,7 @@ impl<'f> Emitter<'f> {
             (NodeKind::Constant(_), _, [value]) if dying.contains(value) => {}
             (NodeKind::Constant(tensor), _, &[value]) => self.place_constant(value, tensor),
             (NodeKind::Ints(elements), _, &[value]) => {
-                let (buffer, values) = (self.fresh_buffer(value)?, self.asm.ints(elements)?);
+                let (buffer, values) = (self.fresh_buffer(value, false)?, self.asm.ints(elements)?);
                 self.asm.push(Instr::Write {
                     buffer,
                     dtype: self.tensor_type(value)?.dtype(),
@@ -33,7 +33,9 @@ impl<'f> Emitter<'f> {
             (NodeKind::Builtin(name, ints), inputs, outputs) => {
                 let is_alike = inputs.first().map(|&x| self.function.ty(x))
                     == outputs.first().map(|&y| self.function.ty(y));
-                let trust = if is_alike && builtins::keeps_the_type(name) {
+                let trust = if (is_alike && builtins::keeps_the_type(name))
+                    || DeviceCall::named(name).is_some()
+                {
                     Trust::Full
                 } else {
                     Trust::None
@@ -64,7 +66,11 @@ impl<'f> Emitter<'f> {
         let mut bytes = Expr::from(0);
         for (position, &value) in node.inputs().iter().chain(node.outputs()).enumerate() {
             let is_input = position < node.inputs().len();
-            buffers.push(if is_input { self.buffer(value)? } else { self.fresh_buffer(value)? });
+            buffers.push(if is_input {
+                self.buffer(value)?
+            } else {
+                self.fresh_buffer(value, is_on_device(node))?
+            });
             bytes += byte_size(self.tensor_type(value)?);
         }
         let launch = Launch {

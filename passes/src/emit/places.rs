@@ -1,7 +1,8 @@
 //! Where values are at run time: giving them storage, handing it over and releasing it.
 
 use indexmap::IndexSet;
-use tensmith_ir::runtime::program::{Argument, Buffer, Instr, Int, IntOp, Obj};
+use tensmith_ir::runtime::builtins::dtype_code;
+use tensmith_ir::runtime::program::{Argument, Buffer, Call, DeviceCall, Instr, Int, IntOp, Obj};
 use tensmith_ir::{DType, Error, Expr, Result, Tensor, TensorType, Type, Value};
 
 use super::emitter::{Emitter, Place};
@@ -57,23 +58,33 @@ impl<'f> Emitter<'f> {
     pub(super) fn buffer(&mut self, value: Value) -> Result<Buffer> {
         Ok(match self.place(value)? {
             Place::Counted(register) | Place::Constant { register, .. } => self.start_of(register),
-            Place::Arena(buffer) => buffer,
+            Place::Arena { buffer, .. } => buffer,
         })
     }
 
     /// Where to write a new tensor: in the slot that the plan gave it, or else in a new object.
-    pub(super) fn fresh_buffer(&mut self, value: Value) -> Result<Buffer> {
+    pub(super) fn fresh_buffer(&mut self, value: Value, is_on_device: bool) -> Result<Buffer> {
         if self.aliases.escapes(value) {
-            let register = self.allocate(self.tensor_type(value)?)?;
+            let register = self.allocate(self.tensor_type(value)?, is_on_device)?;
             self.places[value.index()] = Some(Place::Counted(register));
         }
         self.buffer(value)
     }
 
-    fn allocate(&mut self, ty: &TensorType) -> Result<Obj> {
+    fn allocate(&mut self, ty: &TensorType, is_on_device: bool) -> Result<Obj> {
         let (dst, dims) = (self.asm.program.object(), self.asm.ints(ty.dims())?);
-        self.asm.push(Instr::Alloc { dst, dtype: ty.dtype(), dims });
+        match is_on_device {
+            true => self.allocate_on_device(dst, ty.dtype(), dims),
+            false => self.asm.push(Instr::Alloc { dst, dtype: ty.dtype(), dims }),
+        }
         Ok(dst)
+    }
+
+    fn allocate_on_device(&mut self, dst: Obj, dtype: DType, mut ints: Vec<Int>) {
+        ints.insert(0, self.asm.literal(dtype_code(dtype)));
+        let builtin = DeviceCall::Allocate.name().to_owned();
+        let call = Call { builtin, inputs: Vec::new(), ints, results: vec![dst] };
+        self.asm.push(Instr::Call(Box::new(call)));
     }
 
     /// Stores a constant, once for all the values that share its bytes.
@@ -88,7 +99,7 @@ impl<'f> Emitter<'f> {
 
     /// Lays out a segment's slots and takes its memory.
     pub(super) fn open_segment(&mut self, segment: &Segment) -> Result<Obj> {
-        let object = self.asm.program.object();
+        let (object, is_on_device) = (self.asm.program.object(), segment.is_on_device);
         let mut slots: Vec<_> = segment.slots.iter().map(|slot| (slot_sizes(slot), slot)).collect();
         // Static slots go first, so that their offsets are literals.
         slots.sort_by_key(|(sizes, _)| sizes.iter().any(|size| size.as_const().is_none()));
@@ -96,7 +107,8 @@ impl<'f> Emitter<'f> {
         let mut offset = self.asm.literal(0);
         for (sizes, tenants) in slots {
             for tenant in tenants {
-                self.places[tenant.value.index()] = Some(Place::Arena(Buffer { object, offset }));
+                self.places[tenant.value.index()] =
+                    Some(Place::Arena { buffer: Buffer { object, offset }, is_on_device });
             }
             let static_size =
                 sizes.iter().try_fold(0, |most, size| Some(size.as_const()?.max(most)));
@@ -111,7 +123,10 @@ impl<'f> Emitter<'f> {
                 }
             };
         }
-        self.asm.push(Instr::Arena { dst: object, bytes: offset });
+        match is_on_device {
+            true => self.allocate_on_device(object, DType::U8, vec![offset]),
+            false => self.asm.push(Instr::Arena { dst: object, bytes: offset }),
+        }
         Ok(object)
     }
 
@@ -150,7 +165,7 @@ impl<'f> Emitter<'f> {
     fn as_object(&mut self, value: Value) -> Result<Argument> {
         let ty = self.function.ty(value);
         if let Some(stored) = stored_type(ty).filter(|_| is_sizes(ty)) {
-            let register = self.allocate(&stored)?;
+            let register = self.allocate(&stored, false)?;
             let (buffer, values) = (self.start_of(register), self.asm.ints(&ty.sizes())?);
             self.asm.push(Instr::Write { buffer, dtype: stored.dtype(), values });
             return Ok(Argument::Move(register));
@@ -158,7 +173,7 @@ impl<'f> Emitter<'f> {
         let (src, has_shape) = match self.place(value)? {
             Place::Counted(register) => (register, true),
             Place::Constant { register, has_shape } => (register, has_shape),
-            Place::Arena(_) => {
+            Place::Arena { .. } => {
                 return Err(Error::internal("a value in the arena leaves its region"));
             }
         };
@@ -176,7 +191,7 @@ impl<'f> Emitter<'f> {
         for owner in dead {
             match self.places[owner.index()] {
                 Some(Place::Counted(register)) => self.asm.free(register),
-                Some(Place::Arena(buffer)) if self.checked => {
+                Some(Place::Arena { buffer, is_on_device: false }) if self.checked => {
                     let bytes = self.asm.int(byte_size(self.tensor_type(owner)?))?;
                     self.asm.push(Instr::Poison { buffer, bytes });
                 }

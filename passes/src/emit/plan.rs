@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use tensmith_ir::{Expr, Function, NodeKind, Region, Sym, TensorType, Value};
 
-use super::lifetimes::{Aliases, Lifetimes};
+use super::lifetimes::{Aliases, Lifetimes, is_on_device};
 use crate::analysis::estimates::Estimates;
 
 /// A tensor in the arena. It is live from its first step to its last, both included.
@@ -26,6 +26,7 @@ pub(super) struct Tenant {
 pub(super) struct Segment {
     pub(super) first_step: usize,
     pub(super) last_step: usize,
+    pub(super) is_on_device: bool,
     /// Each slot's tenants, the largest by estimate first.
     pub(super) slots: Vec<Vec<Tenant>>,
 }
@@ -46,13 +47,14 @@ pub(super) fn segments(
     estimates: &Estimates,
 ) -> Vec<Segment> {
     let mut bound_at = FxHashMap::<Sym, usize>::default();
-    let mut groups = BTreeMap::<Option<usize>, Vec<Tenant>>::new();
+    let mut groups = BTreeMap::<(Option<usize>, bool), Vec<Tenant>>::new();
     for (step, node) in region.nodes().iter().enumerate() {
         bound_at.extend(node.binds().iter().map(|&symbol| (symbol, step)));
         if !matches!(node.kind(), NodeKind::Launch(_) | NodeKind::Ints(_)) {
             continue;
         }
-        for &value in node.outputs().iter().filter(|&&value| !aliases.escapes(value)) {
+        let is_tenant = |&&value: &&Value| aliases.owner(value) == value && !aliases.escapes(value);
+        for &value in node.outputs().iter().filter(is_tenant) {
             let Some(bytes) = function.ty(value).as_tensor().map(byte_size) else { continue };
             let known_after = bytes.symbols().iter().filter_map(|s| bound_at.get(s).copied()).max();
             let last_step = lifetimes.last_step(value).unwrap_or(step);
@@ -63,10 +65,13 @@ pub(super) fn segments(
                 first_step: step,
                 last_step,
             };
-            groups.entry(known_after).or_default().push(tenant);
+            groups.entry((known_after, is_on_device(node))).or_default().push(tenant);
         }
     }
-    let mut segments: Vec<Segment> = groups.into_values().map(pack).collect();
+    let mut segments: Vec<Segment> = groups
+        .into_iter()
+        .map(|((_, is_on_device), tenants)| Segment { is_on_device, ..pack(tenants) })
+        .collect();
     segments.sort_by_key(|segment| segment.first_step);
     segments
 }
@@ -94,7 +99,7 @@ fn pack(mut tenants: Vec<Tenant>) -> Segment {
         slots[vacancy.slot].push(tenant);
     }
     let [first_step, last_step] = [steps.first(), steps.last()].map(|step| *step.unwrap_or(&0));
-    Segment { first_step, last_step, slots }
+    Segment { first_step, last_step, is_on_device: false, slots }
 }
 
 /// A slot that is free during `start..end`.

@@ -35,7 +35,8 @@ pub(super) fn cast<'s>(value: Scalar<'s>, to: DType, target: &Target) -> Scalar<
     if value.dtype() == to {
         return value;
     }
-    let has_half = target.has("f16c") || target.arch == Arch::AArch64;
+    // A GPU may take an `f16`'s subnormals for 0.
+    let has_half = !target.is_gpu && (target.has("f16c") || target.arch == Arch::AArch64);
     let is_native = |dtype| compute_type(dtype) == dtype || (dtype == DType::F16 && has_half);
     let wide = if is_native(value.dtype()) { value.widen() } else { widen(value) };
     let wide = wide.cast(compute_type(to));

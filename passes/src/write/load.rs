@@ -36,10 +36,9 @@ impl Load<'_> {
         if guard.is_false() {
             return w.value(Rvalue::Const(0), dtype, 1);
         }
-        let (varying, uniform) = self.guards();
+        let (varying, _) = self.guards();
         if !self.varies(address.offset) && varying.is_true() {
-            let address = w.guarded(address, uniform, 1);
-            return w.value(Rvalue::Load(address, None), dtype, 1);
+            return self.vector(w, address.offset, 1, None);
         }
         let linear = address.offset.linear_in(lanes.symbol());
         let Some((step, first)) = linear.filter(|&(a, b)| !self.varies(a) && !self.varies(b))
@@ -84,7 +83,14 @@ impl Load<'_> {
     }
 
     fn vector(&self, w: &mut Writer<'_>, offset: Expr, count: usize, mask: Option<Var>) -> Var {
-        let address = w.guarded(Address { offset, ..self.address }, self.guards().1, count);
+        let (address, guard) = (Address { offset, ..self.address }, self.guards().1);
+        // A GPU masks a load as cheaply as it picks a pointer.
+        if w.workgroup.is_some() && !guard.is_true() {
+            let own = w.value(Rvalue::Index(guard), DType::Bool, count);
+            let mask = mask.map_or(own, |mask| w.binary(BinaryOp::And, own, mask));
+            return w.value(Rvalue::Load(address, Some(mask)), self.dtype, count);
+        }
+        let address = w.guarded(address, guard, count);
         w.value(Rvalue::Load(address, mask), self.dtype, count)
     }
 

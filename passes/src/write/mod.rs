@@ -28,6 +28,7 @@ mod lanes;
 mod load;
 mod point;
 mod shuffles;
+mod workgroup;
 mod writer;
 
 pub use effort::Effort;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use tensmith_ir::fused::Group;
 use tensmith_ir::symbols::{Role, is_kernel_local};
 use tensmith_ir::tir::{
-    Address, Buffer, BufferId, Code, Kernel, Rvalue, Stmt, Storage, Var, VarType,
+    Address, Buffer, BufferId, Code, Kernel, Rvalue, Stmt, Storage, Var, VarType, Workgroup,
 };
 use tensmith_ir::{DType, Error, Expr, Facts, Result, Sym};
 
@@ -49,6 +49,9 @@ pub struct Writer<'g> {
     /// What the statements that are being written take for the task's number.
     task: Sym,
     scratch_bytes: Expr,
+    pub(super) workgroup: Option<Workgroup>,
+    /// The buffers in shared memory, by their purposes.
+    pub(super) shared: Vec<(&'static str, BufferId)>,
 }
 
 fn kernel_task() -> Sym {
@@ -69,6 +72,8 @@ impl<'g> Writer<'g> {
             symbol_count: 0,
             task: kernel_task(),
             scratch_bytes: 0.into(),
+            workgroup: None,
+            shared: Vec::new(),
         };
         for (number, tensor) in group.tensors.iter().enumerate().take(group.arguments) {
             let (dtype, len) = (tensor.ty.dtype(), tensor.ty.elements());
@@ -138,6 +143,13 @@ impl<'g> Writer<'g> {
             let buffer = self.scratch(self.group.tensors[tensor].ty.dtype(), len);
             self.homes.insert(tensor, Home { buffer, first });
         }
+    }
+
+    /// Likewise in a workgroup's shared memory.
+    pub fn keep_shared(&mut self, tensor: usize, first: Expr, len: i64) {
+        let buffer =
+            self.buffer(self.group.tensors[tensor].ty.dtype(), len.into(), Storage::Shared);
+        self.homes.insert(tensor, Home { buffer, first });
     }
 
     /// The element at `offset` of one of the group's tensors.
@@ -301,6 +313,15 @@ impl<'g> Writer<'g> {
             })
         });
         self.push(Stmt::If(condition, then, otherwise));
+    }
+
+    /// Writes statements for where `condition` holds.
+    pub fn when(&mut self, condition: Expr, mut write: impl FnMut(&mut Self)) {
+        self.branch(condition, |w, holds| {
+            if holds {
+                write(w);
+            }
+        });
     }
 
     /// How many levels lie around the present one.

@@ -27,6 +27,7 @@ mod cpu;
 mod disassemble;
 mod instr;
 mod references;
+mod shader;
 mod state;
 
 use std::sync::Arc;
@@ -38,6 +39,7 @@ pub use artifact::{FORMAT_VERSION, HEADER_SIZE, is_artifact};
 pub use code::LoadedCode;
 pub use cpu::{Cpu, host_has_feature};
 pub use instr::{Argument, Buffer, Call, Instr, Int, IntOp, Launch, Obj};
+pub use shader::{DeviceCall, Parameter, Shader};
 pub use state::{CACHE_TILE, Cache, CacheLayout, Tie};
 
 use crate::{Port, Result, Signature, Tensor, Value, ValueType};
@@ -66,7 +68,7 @@ pub const STOPPED: i32 = -1;
 /// Runs tasks `begin..end`. Gives 0, [`STOPPED`], or `k` to fail with the kernel's `k`-th message, from 1.
 pub type KernelFn = unsafe extern "C" fn(context: *const Context, begin: i64, end: i64) -> i32;
 
-/// A [`KernelFn`] in the program's object code.
+/// A [`KernelFn`] in the program's object code, or one that has [`Shader`]s.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelEntry {
     /// The global symbol that one of the objects defines.
@@ -102,6 +104,9 @@ pub struct Program {
     /// One for each of `constants`.
     constant_names: Vec<Arc<str>>,
     object_code: Vec<Vec<u8>>,
+    /// Set if it is for a GPU, even if no kernel runs there.
+    #[cfg(feature = "vulkan")]
+    shaders: Option<Vec<Shader>>,
 }
 
 impl Program {
@@ -175,6 +180,18 @@ impl Program {
     pub fn set_object_code(&mut self, cpu: Cpu, objects: Vec<Vec<u8>>) {
         self.cpu = Some(cpu);
         self.object_code = objects;
+    }
+
+    /// Makes it a program for a GPU, on which the kernels that have these shaders run.
+    #[cfg(feature = "vulkan")]
+    pub fn set_shaders(&mut self, shaders: Vec<Shader>) {
+        self.shaders = Some(shaders);
+    }
+
+    /// Its shaders, if it is for a GPU.
+    #[cfg(feature = "vulkan")]
+    pub fn shaders(&self) -> Option<&[Shader]> {
+        self.shaders.as_deref()
     }
 
     /// Copies the constants that are windows into somebody else's bytes, such as a model's file.

@@ -45,11 +45,14 @@ impl Held {
     }
 
     pub(super) fn dense(&self, dtype: DType, cache: Option<Cache>) -> Result<Tensor> {
+        let (Self::Plain(tensor) | Self::Cache { store: tensor, .. }) = self;
+        #[cfg(feature = "vulkan")]
+        let tensor = &tensor.on_host()?;
         match (self, cache) {
-            (Self::Cache { store, shape }, Some(cache)) => {
-                read_rows(store, cache.layout, &dims_in(shape), dtype)
+            (Self::Cache { shape, .. }, Some(cache)) => {
+                read_rows(tensor, cache.layout, &dims_in(shape), dtype)
             }
-            (Self::Plain(tensor) | Self::Cache { store: tensor, .. }, _) => Ok(tensor.clone()),
+            _ => Ok(tensor.clone()),
         }
     }
 

@@ -2,6 +2,8 @@
 
 mod element;
 mod growth;
+#[cfg(feature = "vulkan")]
+mod on_device;
 #[allow(unsafe_code)]
 mod storage;
 
@@ -187,6 +189,11 @@ impl Tensor {
         self.storage.bytes()
     }
 
+    /// The size in bytes, wherever the elements are.
+    pub(crate) fn size(&self) -> usize {
+        self.storage.size()
+    }
+
     /// Whether the elements lie in bytes that belong to somebody else.
     pub(crate) fn is_window(&self) -> bool {
         self.storage.is_shared()
@@ -272,7 +279,7 @@ impl Tensor {
 
     /// The same elements, not copied, in another shape.
     pub fn reshaped(&self, shape: &[usize]) -> Result<Self> {
-        if byte_size(self.dtype, shape)? != self.bytes().len() {
+        if byte_size(self.dtype, shape)? != self.size() {
             return Err(invalid!("cannot reshape {:?} to {shape:?}: the sizes differ", self.shape));
         }
         Ok(Self {

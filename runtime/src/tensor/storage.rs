@@ -8,6 +8,8 @@ use super::Element;
 use crate::Result;
 use crate::memory::reuse::{self, POOLED_FROM, User};
 use crate::memory::{Block, POISON};
+#[cfg(feature = "vulkan")]
+use crate::vulkan;
 
 pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
@@ -30,6 +32,12 @@ enum Owner {
     /// prefixes, which a session keeps and so never holds alone, or if one is lent.
     Growing {
         block: Arc<Block>,
+    },
+    /// Likewise the first `bytes` of a block on a GPU, of which the CPU sees none.
+    #[cfg(feature = "vulkan")]
+    Device {
+        block: Arc<vulkan::Block>,
+        bytes: usize,
     },
 }
 
@@ -83,6 +91,14 @@ impl Storage {
     pub(super) fn bytes(&self) -> &[u8] {
         // SAFETY: `owner` keeps `len` initialised bytes at `start` alive, and never moves them.
         unsafe { std::slice::from_raw_parts(self.start(), self.len) }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        match self.owner {
+            #[cfg(feature = "vulkan")]
+            Owner::Device { bytes, .. } => bytes,
+            _ => self.len,
+        }
     }
 
     /// Whether it is a block of its own that no pool would keep.
@@ -150,12 +166,18 @@ impl Storage {
     pub(super) fn prefix(&self, len: usize) -> Result<Self> {
         match &self.owner {
             Owner::Growing { block } => Ok(Self::start_of(block.clone(), len.min(self.len))),
+            #[cfg(feature = "vulkan")]
+            Owner::Device { block, bytes } => Ok(Self::on_device(block.clone(), len.min(*bytes))),
             _ => Self::growing(self.bytes(), len),
         }
     }
 
     /// Another storage of the same bytes, unless there is one already.
     pub(super) fn lend(&mut self) -> Option<Self> {
+        #[cfg(feature = "vulkan")]
+        if let Owner::Device { block, bytes } = &mut self.owner {
+            return Arc::get_mut(block).is_some().then(|| Self::on_device(block.clone(), *bytes));
+        }
         let Owner::Growing { block } = &mut self.owner else { return None };
         let own = Arc::get_mut(block)?;
         // Pages can be moved only now. A run that finds no room copies them, beside these.
@@ -164,6 +186,20 @@ impl Storage {
             self.start = own.start();
         }
         Some(Self::start_of(block.clone(), self.len))
+    }
+}
+
+#[cfg(feature = "vulkan")]
+impl Storage {
+    pub(super) fn on_device(block: Arc<vulkan::Block>, bytes: usize) -> Self {
+        Self { start: NonNull::dangling(), len: 0, owner: Owner::Device { block, bytes } }
+    }
+
+    pub(super) fn device_block(&self) -> Option<&Arc<vulkan::Block>> {
+        match &self.owner {
+            Owner::Device { block, .. } => Some(block),
+            _ => None,
+        }
     }
 }
 

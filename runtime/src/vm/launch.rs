@@ -127,6 +127,8 @@ impl Run<'_> {
         LaunchRecord {
             step,
             name: name.to_owned(),
+            #[cfg(feature = "vulkan")]
+            device: "cpu",
             source: self.executable.program.source(step).to_owned(),
             types: String::new(),
             sizes: Vec::new(),

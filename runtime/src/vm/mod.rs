@@ -1,5 +1,7 @@
 //! The virtual machine.
 
+#[cfg(feature = "vulkan")]
+mod device;
 mod frame;
 mod launch;
 
@@ -18,6 +20,8 @@ use crate::memory::reuse::User;
 use crate::program::{Call, Cpu, Instr, KernelFn, Program};
 use crate::threads::{self, StopFlag, Threads};
 use crate::{Error, LaunchRecord, Result, RunOptions, Tensor, Value};
+#[cfg(feature = "vulkan")]
+use crate::{program::DeviceCall, vulkan::Placement};
 
 /// A program whose kernels and builtins have been looked up.
 pub(crate) struct Executable {
@@ -28,6 +32,15 @@ pub(crate) struct Executable {
     /// For each step, its builtin if it is a call.
     builtins: Vec<Option<Builtin>>,
     _code: Code,
+    /// Set if the program is for a GPU.
+    #[cfg(feature = "vulkan")]
+    pub(crate) placement: Option<Placement>,
+}
+
+/// Stands for a kernel that has shaders, and is never called.
+#[cfg(feature = "vulkan")]
+extern "C" fn on_device(_: *const crate::program::Context, _: i64, _: i64) -> i32 {
+    i32::MAX
 }
 
 impl Executable {
@@ -35,9 +48,24 @@ impl Executable {
     pub(crate) fn link(program: Program) -> Result<Self> {
         program.cpu().map_or(Ok(()), Cpu::check_host)?;
         let code = Code::load(program.object_code())?;
+        #[cfg(feature = "vulkan")]
+        let placement = program.shaders().map(|_| Placement::new(&program)).transpose()?;
         let kernels = program.kernels().iter().map(|entry| code.kernel(&entry.symbol));
+        #[cfg(feature = "vulkan")]
+        let kernels = kernels.zip(0..).map(|(kernel, number)| match &placement {
+            Some(placement) if !placement.shaders_of(number).is_empty() => {
+                Ok(on_device as KernelFn)
+            }
+            _ => kernel,
+        });
         let kernels = kernels.collect::<Result<_>>()?;
         let builtins = program.code.iter().map(|instr| match instr {
+            #[cfg(feature = "vulkan")]
+            Instr::Call(call)
+                if placement.is_some() && DeviceCall::named(&call.builtin).is_some() =>
+            {
+                Ok(None)
+            }
             Instr::Call(call) => Builtin::named(&call.builtin).map(Some),
             _ => Ok(None),
         });
@@ -49,6 +77,8 @@ impl Executable {
             kernels,
             builtins,
             _code: code,
+            #[cfg(feature = "vulkan")]
+            placement,
         })
     }
 
@@ -61,6 +91,12 @@ impl Executable {
         options: &RunOptions,
     ) -> Result<(Vec<Value>, Vec<LaunchRecord>)> {
         let (_mode, _call) = (StandardFloatMode::enter(), threads::count_call());
+        #[cfg(feature = "vulkan")]
+        let device = self
+            .placement
+            .as_ref()
+            .map(|own| device::DeviceRun::begin(&self.program, own, options))
+            .transpose()?;
         let shapes = &self.program.cache_shapes;
         let registers = self.program.inputs.iter().map(|input| input.0);
         for (register, value) in registers.chain(shapes.iter().map(|shape| shape.0)).zip(inputs) {
@@ -74,8 +110,13 @@ impl Executable {
             stop: StopFlag::default(),
             profile_start,
             profile: Vec::new(),
+            #[cfg(feature = "vulkan")]
+            device,
         };
-        let outcome = run.execute().map(|()| {
+        let outcome = run.execute();
+        #[cfg(feature = "vulkan")]
+        let outcome = run.end_on_device(outcome);
+        let outcome = outcome.map(|()| {
             let outputs = self.program.outputs.iter().chain(shapes.iter().map(|shape| &shape.1));
             (outputs.map(|&register| run.frame.value(register).clone()).collect(), run.profile)
         });
@@ -98,6 +139,8 @@ struct Run<'a> {
     stop: StopFlag,
     profile_start: Option<Instant>,
     profile: Vec<LaunchRecord>,
+    #[cfg(feature = "vulkan")]
+    device: Option<device::DeviceRun<'a>>,
 }
 
 impl Run<'_> {
@@ -110,6 +153,9 @@ impl Run<'_> {
                     (error @ (Error::Cancelled | Error::DeadlineExceeded), _) | (error, "") => {
                         error
                     }
+                    // A shader's fault shows some steps later, and has its own node.
+                    #[cfg(feature = "vulkan")]
+                    (error @ Error::Node { .. }, _) if self.device.is_some() => error,
                     (cause, node) => Error::Node { node: node.to_owned(), cause: Box::new(cause) },
                 })?;
         }
@@ -181,9 +227,12 @@ impl Run<'_> {
                 // SAFETY: the program is trusted to write only within its own dead buffers.
                 unsafe { start.write_bytes(POISON, bytes) };
             }
+            #[cfg(feature = "vulkan")]
+            Instr::Launch(_) | Instr::Call(_)
+                if self.device.is_some() && self.perform_on_device(step, instr)? => {}
             Instr::Launch(ref launch) => self.launch(step, launch)?,
             Instr::Call(ref call) => self.call(step, call)?,
-            Instr::JumpUnless { condition, .. } if frame.int(condition) != 0 => {}
+            Instr::JumpUnless { condition, .. } if self.frame.int(condition) != 0 => {}
             Instr::Jump { target } | Instr::JumpUnless { target, .. } => {
                 if target as usize <= step {
                     self.options.poll()?;

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use indexmap::IndexSet;
 use tensmith_ir::Target;
+use tensmith_passes::Pipeline;
 
 use crate::pipeline;
 
@@ -42,6 +44,8 @@ pub(super) enum Command {
     Verify(Verify),
     /// Show the inputs, outputs, operators and sizes
     Inspect(Inspect),
+    /// List the GPUs that can run what is compiled with --target vulkan
+    Devices(Devices),
     /// Print a model's IR after the named passes
     Opt(super::opt::Opt),
     /// Print a completion script for a shell
@@ -184,6 +188,13 @@ pub(super) struct Inspect {
     pub source: Source,
 }
 
+#[derive(Args)]
+pub(super) struct Devices {
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
 /// A model, and how to read it.
 #[derive(Args)]
 pub(super) struct Source {
@@ -216,8 +227,9 @@ pub(super) struct Source {
 #[derive(Args)]
 #[command(next_help_heading = "Compiler")]
 pub(super) struct Build {
-    /// The kind of CPU to make code for [default: host]
-    #[arg(long, value_name = "CPU", value_parser = PossibleValuesParser::new(Target::NAMES))]
+    /// The kind of CPU to make code for, or vulkan for a GPU [default: host]
+    #[arg(long, value_name = "TARGET")]
+    #[arg(value_parser = PossibleValuesParser::new([Target::NAMES, Target::GPU_NAMES].concat()))]
     pub target: Option<String>,
     /// Store weights narrow: faster where memory is the limit, and less exact
     #[arg(long, value_name = "KIND")]
@@ -248,6 +260,9 @@ pub(super) struct Call {
     /// How many threads share the work [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
+    /// The GPU of a model for vulkan, by its number or a part of its name [default: the best]
+    #[arg(long, value_name = "DEVICE")]
+    pub device: Option<String>,
     /// Compile a model afresh, and do not keep the result
     #[arg(long)]
     pub no_cache: bool,
@@ -279,9 +294,9 @@ pub(super) struct Inputs {
 }
 
 pub(super) fn pass_or(others: &'static [&'static str]) -> PossibleValuesParser {
-    PossibleValuesParser::new(
-        others.iter().copied().chain(tensmith_passes::pass_names()).chain([pipeline::ALL_PASSES]),
-    )
+    let for_gpu = Pipeline::new(crate::cpu()).with_backend(pipeline::vulkan()).names();
+    let names: IndexSet<&str> = tensmith_passes::pass_names().chain(for_gpu).collect();
+    PossibleValuesParser::new(others.iter().copied().chain(names).chain([pipeline::ALL_PASSES]))
 }
 
 fn named_shape(word: &str) -> Result<(String, Vec<usize>), String> {

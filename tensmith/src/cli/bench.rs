@@ -66,6 +66,9 @@ struct Timing {
     first_ms: f64,
     runs: usize,
     threads: usize,
+    /// The GPU's name, if the model is for one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
 }
 
 pub(super) fn bench(args: &Bench) -> Result<String> {
@@ -76,14 +79,23 @@ pub(super) fn bench(args: &Bench) -> Result<String> {
     let [min_ms, median_ms, p90_ms] =
         [0.0, 0.5, 0.9].map(|q| milliseconds(quantile(&mut times, q)));
     let (first_ms, runs, threads) = (milliseconds(first), times.len(), model.threads());
+    let device = model.device()?.map(|device| device.name);
     if args.json {
-        return Ok(text::json(&Timing { median_ms, min_ms, p90_ms, first_ms, runs, threads }));
+        return Ok(text::json(&Timing {
+            median_ms,
+            min_ms,
+            p90_ms,
+            first_ms,
+            runs,
+            threads,
+            device,
+        }));
     }
     let [median, min, p90, first] = [median_ms, min_ms, p90_ms, first_ms].map(text::number);
     Ok(format!(
         "median {median} ms (fastest {min}, 90th percentile {p90}, first call {first}) over {} on {}\n",
         text::count(runs, "run"),
-        text::count(threads, "thread"),
+        device.unwrap_or_else(|| text::count(threads, "thread")),
     ))
 }
 

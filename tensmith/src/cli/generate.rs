@@ -35,6 +35,9 @@ pub(super) struct Generate {
     /// How many threads share the work [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// The GPU of a model for vulkan, by its number or a part of its name [default: the best]
+    #[arg(long, value_name = "DEVICE")]
+    device: Option<String>,
     /// Compile the model afresh, and do not keep the result
     #[arg(long)]
     no_cache: bool,
@@ -100,6 +103,7 @@ pub(super) fn generate(args: &Generate) -> Result<String> {
         session::is_artifact(&args.source, Some(&args.build))?;
     }
     let compiler = session::compiler(&args.source, &args.build).cache(!args.no_cache);
+    let compiler = args.device.iter().fold(compiler, crate::Compiler::device);
     let model = compiler.language_model(&args.source.model)?;
     drop(compiler);
     let model = args.tokenizer.iter().try_fold(model, |model, path| model.with_tokenizer(path))?;

@@ -7,7 +7,7 @@ use indicatif::DecimalBytes;
 use serde::Serialize;
 use serde_json::json;
 use tensmith_ir::{ErrorKind, Function, NodeKind, TensorType};
-use tensmith_runtime::program::{Artifact, Entry, Instr, Program};
+use tensmith_runtime::program::{Artifact, Entry, Instr, Program, Shader};
 use tensmith_runtime::{Dim, Port, ValueType};
 
 use super::args::Inspect;
@@ -57,6 +57,27 @@ struct PortReport {
     required: Option<bool>,
 }
 
+/// What an artifact for a GPU needs of one, and how many of its kernels run there.
+#[derive(Serialize)]
+struct VulkanReport {
+    kernels: usize,
+    features: BTreeSet<String>,
+}
+
+impl VulkanReport {
+    fn of(shaders: &[Shader]) -> Self {
+        Self {
+            kernels: shaders.iter().map(|shader| shader.kernel).collect::<BTreeSet<_>>().len(),
+            features: shaders.iter().flat_map(|shader| shader.features.clone()).collect(),
+        }
+    }
+
+    fn to_text(&self) -> String {
+        let features: String = self.features.iter().map(|name| format!(" {name}")).collect();
+        format!("on a GPU: {}, needing Vulkan 1.3{features}\n", text::count(self.kernels, "kernel"))
+    }
+}
+
 #[derive(Default, Serialize)]
 struct Weights {
     tensors: usize,
@@ -75,6 +96,8 @@ enum Body {
     Artifact {
         architecture: String,
         features: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        vulkan: Option<VulkanReport>,
         kernels: usize,
         launches: usize,
         code_bytes: usize,
@@ -182,11 +205,16 @@ fn of_artifact(artifact: &Artifact) -> (Ports, Weights, Body) {
     let body = Body::Artifact {
         architecture: first.cpu().map_or("any".to_owned(), |cpu| cpu.architecture.clone()),
         features: first.cpu().map(|cpu| cpu.features.clone()).unwrap_or_default(),
+        vulkan: first.shaders().map(VulkanReport::of),
         kernels: total(|program| program.kernels().len()),
         launches: total(|program| {
             program.code().iter().filter(|step| matches!(step, Instr::Launch(_))).count()
         }),
-        code_bytes: total(|program| program.object_code().iter().map(Vec::len).sum()),
+        code_bytes: total(|program| {
+            let shaders =
+                program.shaders().into_iter().flatten().map(|own| size_of_val(&own.words[..]));
+            program.object_code().iter().map(Vec::len).chain(shaders).sum()
+        }),
         entries: entries.iter().map(entry).collect(),
         named_weights: named_weights(artifact),
     };
@@ -329,18 +357,20 @@ impl Report {
             Body::Artifact {
                 architecture,
                 features,
+                vulkan,
                 kernels,
                 launches,
                 code_bytes,
                 entries,
                 named_weights,
             } => format!(
-                "{}code: {} in {}, launched from {}\nneeds: {architecture} {}\n",
+                "{}code: {} in {}, launched from {}\nneeds: {architecture} {}\n{}",
                 largest(named_weights, entries.len() > 1),
                 DecimalBytes(*code_bytes as u64),
                 text::count(*kernels, "kernel"),
                 text::count(*launches, "place"),
                 features.join(" "),
+                vulkan.as_ref().map(VulkanReport::to_text).unwrap_or_default(),
             ),
         };
         format!(

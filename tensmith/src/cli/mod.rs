@@ -2,6 +2,7 @@
 
 mod args;
 mod bench;
+mod devices;
 #[cfg(feature = "language")]
 mod generate;
 mod inputs;
@@ -25,6 +26,7 @@ use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::{Error, Result};
 use args::{Cli, Command};
+pub use devices::devices_as_json;
 #[cfg(feature = "language")]
 pub use generate::Sampling;
 pub use profile::profile_as_json;
@@ -72,6 +74,7 @@ fn execute(command: Command) -> Result<String> {
         Command::Tune(args) => tune::tune(&args),
         Command::Verify(args) => verify::verify(&args),
         Command::Inspect(args) => inspect::inspect(&args),
+        Command::Devices(args) => Ok(devices::devices(&args)),
         Command::Opt(args) => opt::opt(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use tensmith_runtime::vulkan::DeviceKind;
+
 use super::args::{Build, Call, Source};
 use super::inputs::{self, Feed};
 use super::note;
@@ -62,6 +64,11 @@ pub(super) fn compiler(source: &Source, build: &Build) -> Compiler {
     }
 }
 
+/// Likewise, for a model that is then called.
+pub(super) fn compiler_for(call: &Call) -> Compiler {
+    call.device.iter().fold(compiler(&call.source, &call.build), Compiler::device)
+}
+
 /// A bar that is drawn only on a terminal, and leaves no trace.
 fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed:>3} {bar:30} {wide_msg}");
@@ -104,6 +111,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Model, Feed)> {
     let Call { source, build, .. } = call;
     let (model, feed) = if is_artifact(source, Some(build))? {
         let model = Model::load(&source.model)?;
+        call.device.iter().try_for_each(|device| model.set_device(device))?;
         let feed = inputs::gather(call, model.signature())?;
         (model, feed)
     } else {
@@ -113,12 +121,15 @@ pub(super) fn prepare(call: &Call) -> Result<(Model, Feed)> {
             feed = Some(inputs::gather(call, &crate::signature(function)?)?);
             Ok(())
         };
-        let compiler = compiler(source, build).cache(!call.no_cache);
+        let compiler = compiler_for(call).cache(!call.no_cache);
         let model =
             compiler.compile_source(crate::source::Source::Path(&source.model), &mut gather)?;
         let feed = feed.map_or_else(|| inputs::gather(call, model.signature()), Ok)?;
         (model, feed)
     };
+    if let Some(device) = model.device()?.filter(|device| device.kind == DeviceKind::Software) {
+        tracing::warn!("{device} is no GPU: it runs the kernels on the CPU, and slowly");
+    }
     model.set_threads(call.threads.map_or(0, usize::from));
     Ok((model, feed))
 }

@@ -11,7 +11,7 @@ pub(super) fn tune(args: &Tune) -> Result<String> {
     let function = session::importer(&call.source).import(&call.source.model)?;
     let feed = inputs::gather(call, &crate::signature(&function)?)?;
     let TuneReport { rounds, tried, rejected, changed, is_complete, before, after } =
-        Tuner::new(session::compiler(&call.source, &call.build), records)
+        Tuner::new(session::compiler_for(call), records)
             .budget(args.budget)
             .threads(call.threads.map_or(0, usize::from))
             .tune_function(&function, feed)?;

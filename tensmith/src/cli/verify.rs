@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 pub(super) fn verify(args: &Verify) -> Result<String> {
     let call = &args.call;
-    let compiler = session::compiler(&call.source, &call.build);
+    let compiler = session::compiler_for(call);
     let function = compiler.import(&call.source.model)?;
     // The function has its states now, and the parts of it that are compared have none.
     let compiler = compiler.without_states();

@@ -63,7 +63,7 @@ impl Compiler {
     /// The caller may hold its expressions, so those made for it are never freed: some hundreds of
     /// kilobytes for each distinct function. Compiling a file or bytes leaves nothing behind.
     pub fn compile_function(&self, function: Function) -> Result<Model> {
-        Ok(Model::from_program(detached(self.program_of_function(function)?)?)?)
+        self.link(detached(self.program_of_function(function)?)?)
     }
 
     /// **Unstable.** Compiles a function to an artifact, which may be for another kind of CPU. If
@@ -151,7 +151,7 @@ impl Compiler {
         source: Source<'_>,
         preview: &mut dyn FnMut(&Function) -> Result<()>,
     ) -> Result<Model> {
-        Ok(Model::from_program(self.program_of(source, preview)?)?)
+        self.link(self.program_of(source, preview)?)
     }
 
     fn program_of(
@@ -238,7 +238,7 @@ impl Compiler {
 
     /// The same options, for this machine. Records are for one target only.
     pub(crate) fn for_host(&self) -> Self {
-        Self { target: None, records: None, ..self.clone() }
+        Self { target: None, device: None, records: None, ..self.clone() }
     }
 
     pub(crate) fn without_states(self) -> Self {
@@ -251,8 +251,9 @@ impl Compiler {
         quiet.typical.clear();
         quiet
             .without_states()
-            .compile_function(tensmith_ir::Builder::new("empty").finish([])?)
-            .map(drop)
+            .compile_function(tensmith_ir::Builder::new("empty").finish([])?)?
+            .device()?;
+        Ok(())
     }
 }
 

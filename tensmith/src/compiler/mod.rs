@@ -12,10 +12,11 @@ use std::sync::Arc;
 
 use tensmith_ir::{DType, Function, Target};
 use tensmith_passes::Pipeline;
+use tensmith_runtime::program::Program;
 
-use crate::Result;
 use crate::pipeline::{Compilation, Observer};
 use crate::tune::Records;
+use crate::{Model, Result};
 pub(crate) use stack::on_large_stack;
 
 /// Compiles models with the options that it is given.
@@ -33,6 +34,7 @@ pub struct Compiler {
     /// The operators that files define, by name.
     operators: Vec<(String, PathBuf)>,
     target: Option<String>,
+    device: Option<String>,
     pub(crate) weights: Option<DType>,
     /// Each input that is tied, with its output.
     states: Vec<(String, String)>,
@@ -96,9 +98,15 @@ impl Compiler {
         self
     }
 
-    /// Chooses the kind of CPU, by one of [`Target::NAMES`]. The default is `host`.
+    /// Chooses the kind of CPU, by one of [`Target::NAMES`], or a GPU by `vulkan`. The default is `host`.
     pub fn target(mut self, name: impl Into<String>) -> Self {
         self.target = Some(name.into());
+        self
+    }
+
+    /// Runs the models that it makes for the target `vulkan` on this GPU, as [`Model::set_device`] does.
+    pub fn device(mut self, device: impl Into<String>) -> Self {
+        self.device = Some(device.into());
         self
     }
 
@@ -183,6 +191,13 @@ impl Compiler {
         Ok(function.with_tied(self.states.iter().map(|(input, output)| (input, output)))?)
     }
 
+    /// Makes a program runnable, on the device that was asked for.
+    pub(crate) fn link(&self, program: Program) -> Result<Model> {
+        let model = Model::from_program(program)?;
+        self.device.iter().try_for_each(|device| model.set_device(device))?;
+        Ok(model)
+    }
+
     fn compilation(&self) -> Result<Compilation> {
         let mut compilation = self.untuned_compilation()?;
         let options = &mut compilation.options;
@@ -212,7 +227,8 @@ impl Compiler {
                 return Err(error.with_remedy("choose f32, f16 or bf16").into());
             }
         };
-        Ok(Compilation { pipeline: self.pipeline(), options, observer: self.observer.clone() })
+        let pipeline = self.pipeline().for_target(&options.target, crate::pipeline::vulkan());
+        Ok(Compilation { pipeline, options, observer: self.observer.clone() })
     }
 }
 
@@ -230,6 +246,7 @@ impl fmt::Debug for Compiler {
             .field("import", &self.import)
             .field("operators", &self.operators)
             .field("target", &self.target)
+            .field("device", &self.device)
             .field("weights", &self.weights)
             .field("states", &self.states)
             .field("cache_dtype", &self.cache_dtype)

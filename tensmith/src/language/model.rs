@@ -132,6 +132,11 @@ impl LanguageModel {
         self.step.set_threads(threads);
     }
 
+    /// As [`Model::set_device`], for all of this model's sequences.
+    pub fn set_device(&self, device: &str) -> Result<()> {
+        Ok(self.step.set_device(device)?)
+    }
+
     /// How many threads share a kernel.
     pub fn threads(&self) -> usize {
         self.step.threads()

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use tensmith_frontend::Files;
 use tensmith_frontend_gguf::{CONFIG_FILE, Description, describe, has_safetensors};
 use tensmith_ir::{DType, Function, NodeKind};
-use tensmith_runtime::Model;
 use tensmith_runtime::program::{Artifact, Program};
 
 use super::{LanguageModel, step};
@@ -45,7 +44,7 @@ impl Compiler {
         };
         // What compiling freed would otherwise stay, beside the weights and the caches.
         tensmith_runtime::trim_heap();
-        let mut model = LanguageModel::new(Model::from_program(program)?, description)?;
+        let mut model = LanguageModel::new(self.link(program)?, description)?;
         model.source =
             path.canonicalize().ok().filter(|_| format != Format::Artifact).map(Into::into);
         Ok(model)
@@ -59,7 +58,7 @@ impl Compiler {
     ) -> Result<LanguageModel> {
         let program = self.step(Source::Bytes(&Bytes::from_owner(bytes)))?;
         tensmith_runtime::trim_heap();
-        LanguageModel::new(Model::from_program(program)?, Description::default())
+        LanguageModel::new(self.link(program)?, Description::default())
     }
 
     /// Writes what [`LanguageModel::save`] would, perhaps for another kind of CPU.

@@ -272,8 +272,10 @@ impl Search<'_> {
     fn build(&self, tuning: Tuning) -> Result<Build> {
         let mut compilation = self.compilation.clone();
         compilation.options.tuning = tuning;
-        let model =
-            Model::from_program(on_large_stack(|| compilation.compile(self.function.clone()))?)?;
+        let model = self
+            .tuner
+            .compiler
+            .link(on_large_stack(|| compilation.compile(self.function.clone()))?)?;
         model.set_threads(self.tuner.threads);
         Ok(Build { model, choices: compilation.options.tuning.take_choices() })
     }

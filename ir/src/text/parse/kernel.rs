@@ -11,7 +11,8 @@ use crate::symbols::Role;
 use crate::text::literal;
 use crate::text::print_body::INFIX;
 use crate::tir::{
-    Address, Buffer, BufferId, Code, MAX_BLOCK_NESTING, Rvalue, Stmt, Storage, Var, VarType,
+    Address, Buffer, BufferId, Code, MAX_BLOCK_NESTING, Rvalue, Stmt, Storage, SubgroupFact, Var,
+    VarType, Workgroup,
 };
 use crate::{Error, Reduction, Result};
 
@@ -145,8 +146,10 @@ impl<'t> KernelParser<'_, 't> {
             Storage::Scratch(parser.expr()?)
         } else if parser.cursor.eat("zeros") {
             Storage::Zeros
+        } else if parser.cursor.eat("shared") {
+            Storage::Shared
         } else {
-            return Err(parser.cursor.expected("`argument`, `scratch` or `zeros`"));
+            return Err(parser.cursor.expected("`argument`, `scratch`, `shared` or `zeros`"));
         };
         let buffer = Buffer { dtype, len, storage };
         self.code.check_buffer(&buffer).map_err(|cause| at.invalid(cause))?;
@@ -246,6 +249,8 @@ impl<'t> KernelParser<'_, 't> {
                 let (symbol, value) = self.binding("=", Self::var)?;
                 Stmt::Bind(symbol, value)
             }
+            "workgroup" => self.workgroup()?,
+            "barrier" => Stmt::Barrier,
             "prefetch" => Stmt::Prefetch(self.address()?),
             "claim" => Stmt::Claim(self.address()?),
             "fail" => {
@@ -255,6 +260,18 @@ impl<'t> KernelParser<'_, 't> {
             }
             _ => return Err(start.expected("a statement or `}`")),
         })
+    }
+
+    fn workgroup(&mut self) -> Result<Stmt> {
+        let (invocation, size) = self.binding("<", |this| {
+            this.parser.cursor.choice("the number of invocations", |word| word.parse().ok())
+        })?;
+        let mut is_narrow = false.into();
+        if self.parser.cursor.eat("narrow") {
+            self.parser.cursor.expect("if")?;
+            is_narrow = self.parser.expr()?;
+        }
+        Ok(Stmt::Workgroup(Workgroup { invocation, size, is_narrow }))
     }
 
     fn view(&mut self) -> Result<Stmt> {
@@ -354,9 +371,11 @@ fn call(name: &str, operands: &[Var]) -> Option<Rvalue> {
         ("quad_sum", &[total, a, b]) => Rvalue::QuadSum(total, a, b),
         ("mul_add", &[a, b, c]) => Rvalue::MulAdd(a, b, c),
         ("select", &[condition, a, b]) => Rvalue::Select(condition, a, b),
-        (_, &[a]) => match name.strip_prefix("reduce_") {
-            Some(kind) => Rvalue::Reduce(Reduction::from_word(kind)?, a),
-            None => Rvalue::Unary(UnaryOp::from_word(name)?, a),
+        (_, []) => Rvalue::Subgroup(SubgroupFact::from_word(name)?),
+        (_, &[a]) => match name.split_once('_') {
+            Some(("reduce", kind)) => Rvalue::Reduce(Reduction::from_word(kind)?, a),
+            Some(("subgroup", kind)) => Rvalue::SubgroupReduce(Reduction::from_word(kind)?, a),
+            _ => Rvalue::Unary(UnaryOp::from_word(name)?, a),
         },
         (_, &[a, b]) => Rvalue::Binary(BinaryOp::from_word(name)?, a, b),
         _ => return None,

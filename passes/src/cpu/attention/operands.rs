@@ -6,9 +6,9 @@ use tensmith_ir::scalar::{Access, Body, Inst};
 use tensmith_ir::symbols::Role;
 use tensmith_ir::{Builder, DType, Expr, Result, Scope, Sym, Value};
 
-use super::find::{Attention, column, depth, key};
-use super::inputs::Inputs;
 use crate::analysis::strides::{is_consecutive, step};
+use crate::attention::find::{Attention, column, depth, key};
+use crate::attention::inputs::Inputs;
 use crate::structured::operands::copy_part;
 
 /// The keys in a tile. It is a cache's, so that a cache is read as it is.

@@ -3,8 +3,8 @@
 use tensmith_ir::axes::volume;
 use tensmith_ir::{DType, Expr, Target};
 
-use super::find::Attention;
 use super::operands::TILE;
+use crate::attention::find::Attention;
 
 /// The rows of the usual register tile, and the most that a tile may have.
 const TILE_ROWS: i64 = 6;

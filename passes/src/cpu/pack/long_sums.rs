@@ -16,10 +16,10 @@ use tensmith_ir::{
 use tensmith_ir::{MAX_RANK, Sym, Value, Visit, symbols};
 use tensmith_ops::lists::replaced;
 
-use super::product::ready;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
 use crate::options::Options;
+use crate::pack::contraction::ready;
 
 /// A shorter sum is left whole.
 const MIN_DEPTH: i64 = 16 << 10;

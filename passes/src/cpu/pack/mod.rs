@@ -1,42 +1,27 @@
-//! `pack-operands`: stores the right factor of each contraction in the order in which its register
-//! tiles read it, and records that as its [`Packing`].
-//!
-//! For `y[m, n] = sum over k of x[m, k] * w[k, n]` and panels of 16 columns:
-//!
-//! ```text
-//! packed[p, k, j] = w[k, 16 * p + j], or 0 past the last column
-//! y[m, n] = sum over k of x[m, k] * packed[n / 16, k, n % 16]
-//! ```
-//!
-//! The copy is an ordinary computation, so `prepare-weights` makes it at compile time if it can. A factor
-//! that arrives at run time mostly stays in place: each task packs its part of it while that is in cache.
+//! The CPU's `pack-operands`. A right factor that arrives at run time mostly stays in place: each task
+//! packs its part of it while that is in cache.
 
-mod depth_order;
 mod dot_product;
+mod form;
 pub(super) mod long_sums;
-mod lookups;
-mod panels;
-mod product;
-mod storage;
 
 pub(super) use dot_product::takes_weights;
-use tensmith_ir::scalar::{Access, Body, Inst, InstId};
-use tensmith_ir::{Builder, Compute, Contraction, Function, NodeKind, Packing, Result, Scope};
-use tensmith_ir::{Value, Visit, symbols};
+use tensmith_ir::{Contraction, Function, NodeKind, Packing, Result, Visit};
 
-use self::product::{panel_width, ready};
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
 use crate::options::Options;
-use crate::structured::operands::{Operands, copy_part, reduction_of};
-use lookups::Tables;
-use panels::Panels;
-use storage::Storage;
+use crate::pack::contraction::{contract, parts_to_pack, ready};
+use crate::pack::depth_order;
+use crate::pack::lookups::Tables;
+use crate::pack::panels::Panels;
+use crate::pack::storage::Storage;
+use form::{panel_width, stays_in_place};
 
 pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
     let flow = Dataflow::new(function);
     let storage = Storage { flow: &flow, options, estimates: Estimates::new(function, options) };
-    let tables = Tables::new(&storage);
+    let tables = Tables::new(&storage, panel_width);
     function.rewrite(false, |rewriter, b, node| {
         let NodeKind::Compute(compute) = rewriter.kind(node)? else { return Ok(Visit::Keep) };
         let inputs = rewriter.values(node.inputs())?;
@@ -48,7 +33,7 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
         let compute = depth_order::ordered(b, &compute, left, &inputs);
         let dot = dot_product::choose(b, &options.target, &compute, &inputs, &known);
         let width = panel_width(options, &compute, node.source());
-        let is_in_place = dot.is_none() && storage.stays_in_place(node, &compute, right);
+        let is_in_place = dot.is_none() && stays_in_place(&flow, node, &compute, right);
         let terms_per_lane = dot.map_or(1, |dot| dot.product.terms);
         let packing = Packing { width, terms_per_lane, codes: None, is_in_place };
         let record = Contraction { packing: Some(packing), ..contraction };
@@ -70,60 +55,4 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
         }
         Ok(Visit::Replace(vec![contract(b, &compute, &inputs, &packed, copied_left, record)?]))
     })
-}
-
-/// The instructions whose results are packed: the whole right factor, unless that would store it
-/// wider than it is. Narrow weights are widened and scaled in registers.
-fn parts_to_pack(
-    body: &Body,
-    right: InstId,
-    column: usize,
-    is_constant: &dyn Fn(usize) -> bool,
-) -> Vec<InstId> {
-    let (insts, column) = (body.insts(), symbols::axis(column));
-    let is_narrow = |id: InstId| insts[id].1.size() < body.dtype().size();
-    if let Inst::Cast(operand) = insts[right].0
-        && is_narrow(operand)
-    {
-        return vec![operand];
-    }
-    // Quantised weights are codes and scales, and each is packed by itself.
-    let mut leaves = body.needed_by(right);
-    leaves.retain(|&id| insts[id].0.exprs().iter().any(|e| e.uses(column)));
-    let is_weight = |&id: &InstId| body.load(id).is_some_and(|load| is_constant(load.input));
-    let is_quantized = leaves.iter().all(is_weight) && leaves.iter().any(|&id| is_narrow(id));
-    if is_quantized { leaves } else { vec![right] }
-}
-
-/// The contraction on its packed factor, and on a copy of its left one if there is one.
-fn contract(
-    b: &mut Builder,
-    compute: &Compute,
-    inputs: &[Value],
-    packed: &[Panels],
-    copied_left: Option<Value>,
-    record: Contraction,
-) -> Result<Value> {
-    let body = compute.body();
-    let (scope, operands) = (Scope::default(), Operands::default());
-    let read = |value: Value, indices: &[_], guard| {
-        let access = Access { input: 0, indices, guard, dtype: b.dtype(value).ok()? };
-        Some(operands.read(&scope, value, access))
-    };
-    let term = copy_part(&scope, body, body.result(), &|e| e, &mut |id, _| {
-        if let Some(panels) = packed.iter().find(|panels| panels.part == id) {
-            return Some(
-                read(panels.value, &panels.indices, true.into())?.cast(body.insts()[id].1),
-            );
-        }
-        let load = body.load(id)?;
-        read(copied_left.unwrap_or(inputs[load.input]), load.indices, load.guard)
-    });
-    operands.emit(
-        b,
-        compute.dims().to_vec(),
-        reduction_of(compute),
-        scope.finish(term)?,
-        Some(record),
-    )
 }

@@ -17,7 +17,7 @@ use tensmith_ir::scalar::{Access, BinaryOp, Inst};
 use tensmith_ir::tir::{Rvalue, Stmt, Var};
 use tensmith_ir::{DType, DotInstruction, DotProduct, Expr, PackedCodes};
 
-use crate::cpu::blocks::planes::{Plane, STEP, in_each_byte, planes, words};
+use crate::blocks::planes::{Plane, STEP, in_each_byte, planes, words};
 use crate::write::{Point, Writer};
 
 /// The largest magnitude of an activation's code.

@@ -1,5 +1,6 @@
 //! `tensmith profile`, and the same report for the Python package.
 
+mod gpu_limits;
 mod page;
 mod roofline;
 mod samples;
@@ -26,6 +27,9 @@ const DETAIL_WIDTH: usize = 110;
 struct Report {
     inputs: Vec<String>,
     threads: usize,
+    /// The GPU's name, if the model is for one. The limits are then the GPU's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
     runs: usize,
     statistic: Statistic,
     peak_gflops: f64,
@@ -92,7 +96,7 @@ impl Report {
         statistic: Statistic,
         in_order: bool,
     ) -> Result<(Self, Vec<LaunchRecord>)> {
-        let threads = model.borrow().threads();
+        let (threads, device) = (model.borrow().threads(), model.borrow().device()?);
         let mut samples = Samples::default();
         time_calls(model.borrow(), feed, &options.profile(true), runs, |time, outputs| {
             samples.add(time, outputs.profile());
@@ -107,13 +111,18 @@ impl Report {
             Value::Tensor(tensor) => format!("{name}: {}{:?}", tensor.dtype(), tensor.shape()),
             _ => name.clone(),
         };
+        let [peak_gflops, peak_gb_per_s] = match &device {
+            Some(device) => gpu_limits::measure(device.number)?,
+            None => [machine::peak_gflops(threads)?, machine::peak_gb_per_s(threads)?],
+        };
         let report = Self {
             inputs: feed.iter().map(describe).collect(),
             threads,
+            device: device.map(|device| device.name),
             runs: samples.calls.len(),
             statistic,
-            peak_gflops: machine::peak_gflops(threads)?,
-            peak_gb_per_s: machine::peak_gb_per_s(threads)?,
+            peak_gflops,
+            peak_gb_per_s,
             call_ms: milliseconds(statistic.of(&mut samples.calls)),
             kernels_ms: kernels.iter().fold(0.0, |sum, row| sum + row.ms),
             outside_kernels_ms: milliseconds(statistic.of(&mut samples.outside)),
@@ -130,6 +139,11 @@ impl Report {
     /// The rate of arithmetic over a whole call.
     fn gflops(&self) -> f64 {
         self.kernels.iter().fold(0.0, |sum, row| sum + row.flops as f64) / self.call_ms / 1e6
+    }
+
+    /// What the limits are of.
+    fn machine(&self) -> String {
+        self.device.clone().unwrap_or_else(|| text::count(self.threads, "thread"))
     }
 
     fn statistic_word(&self) -> &'static str {
@@ -154,7 +168,11 @@ impl Report {
                 percent(row.gb_per_s, self.peak_gb_per_s),
                 percent(row.busy, 1.0),
                 match row.kernel {
-                    Some(number) => format!("k{number} {}: {}", row.name, shortened(&row.types)),
+                    Some(number) => {
+                        let is_apart = self.device.is_some() && row.device == "cpu";
+                        let place = if is_apart { " on the CPU" } else { "" };
+                        format!("k{number} {}{place}: {}", row.name, shortened(&row.types))
+                    }
                     None => format!("builtin {}", row.name),
                 },
             ]);
@@ -174,7 +192,7 @@ impl Report {
             format!("inputs: {}\n", text::printable(&self.inputs.join(", "), &[])),
             format!(
                 "limits on {}: {:.0} GFLOP/s of FMA, {:.1} GB/s from memory\n",
-                text::count(self.threads, "thread"),
+                self.machine(),
                 self.peak_gflops,
                 self.peak_gb_per_s
             ),

@@ -94,7 +94,7 @@ fn totals(report: &Report) -> Markup {
             format!(
                 "{} of the limit on {}",
                 percent(report.gflops(), report.peak_gflops),
-                text::count(report.threads, "thread")
+                report.machine()
             ),
         ),
         (

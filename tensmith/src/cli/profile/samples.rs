@@ -46,6 +46,8 @@ pub(super) struct Row {
     /// Its number in the bytecode. A builtin has none.
     pub kernel: Option<u32>,
     pub name: String,
+    /// `cpu` or `vulkan`.
+    pub device: &'static str,
     pub types: String,
     pub sources: Vec<String>,
     pub count: usize,
@@ -113,7 +115,9 @@ impl Samples {
             groups.entry(key).or_default().push(launch);
         }
         let row = |((kernel, name, types), launches): (_, Vec<&mut Launch>)| {
-            let mut row = Row { kernel, name, types, count: launches.len(), ..Row::default() };
+            let device = launches[0].first.device;
+            let mut row =
+                Row { kernel, name, device, types, count: launches.len(), ..Row::default() };
             let (mut sources, mut worked, mut elapsed) = (IndexSet::new(), 0.0, 0.0);
             for launch in launches {
                 row.ms += milliseconds(statistic.of(&mut launch.times));

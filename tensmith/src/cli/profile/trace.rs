@@ -11,21 +11,26 @@ fn microseconds(time: Duration) -> f64 {
     time.as_nanos() as f64 / 1e3
 }
 
-/// A lane for each thread, with a slice for its part in each launch.
+/// A lane for each thread and for a GPU, with a slice for its part in each launch.
 pub(super) fn chrome(launches: &[LaunchRecord], threads: usize) -> String {
+    let lane = |number: usize, name: String| json!({ "ph": "M", "name": "thread_name", "pid": 0, "tid": number, "args": { "name": name } });
     let lanes = (0..threads).map(|thread| {
-        let name = if thread == 0 { "caller".to_owned() } else { format!("worker {thread}") };
-        json!({ "ph": "M", "name": "thread_name", "pid": 0, "tid": thread, "args": { "name": name } })
+        lane(thread, if thread == 0 { "caller".to_owned() } else { format!("worker {thread}") })
     });
+    let is_on_gpu = |launch: &LaunchRecord| launch.device != "cpu";
+    let gpu = launches.iter().any(is_on_gpu).then(|| lane(threads, "GPU".to_owned()));
     let slices = launches.iter().flat_map(|launch| {
-        launch.spans.iter().map(|span| {
+        let on_gpu = is_on_gpu(launch).then_some((threads, launch.start, launch.duration));
+        let on_threads =
+            launch.spans.iter().map(|span| (span.thread, span.start, span.end - span.start));
+        on_threads.chain(on_gpu).map(|(lane, start, duration)| {
             json!({
                 "ph": "X",
                 "name": launch.name,
                 "pid": 0,
-                "tid": span.thread,
-                "ts": microseconds(span.start),
-                "dur": microseconds(span.end - span.start),
+                "tid": lane,
+                "ts": microseconds(start),
+                "dur": microseconds(duration),
                 "args": {
                     "source": launch.source,
                     "types": launch.types,
@@ -36,5 +41,5 @@ pub(super) fn chrome(launches: &[LaunchRecord], threads: usize) -> String {
             })
         })
     });
-    text::json(&json!({ "traceEvents": lanes.chain(slices).collect::<Vec<_>>() }))
+    text::json(&json!({ "traceEvents": lanes.chain(gpu).chain(slices).collect::<Vec<_>>() }))
 }

@@ -17,10 +17,10 @@ use tensmith_ir::{
     Builder, DType, Function, Reduction, Result, Rewriter, Scalar, Scope, Value, Visit,
 };
 
-use super::find::key;
-use super::inputs::Inputs;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::formulas::axis_values;
+use crate::attention::find::key;
+use crate::attention::inputs::Inputs;
 use crate::options::Options;
 use needs::Needs;
 use rows::Batch;

@@ -14,7 +14,7 @@ use super::sinks::Sink;
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::formulas::axis_values;
 use crate::analysis::reshapes::as_compute;
-use crate::cpu::attention::find::{Attention, key};
+use crate::attention::find::{Attention, key};
 
 /// One read of a value.
 enum Read {

@@ -8,8 +8,8 @@ use tensmith_ir::{Compute, DType, Expr, Scope, Sym, Value};
 use super::graph::Graph;
 use super::rows::{Batch, Rows};
 use crate::analysis::formulas::Formulas;
-use crate::cpu::attention::find::{Attention, key};
-use crate::cpu::attention::visible::hidden_keys;
+use crate::attention::find::{Attention, key};
+use crate::attention::visible::hidden_keys;
 use crate::structured::operands::copy_part;
 
 /// A sink's axes are numbered from here, clear of an attention's.

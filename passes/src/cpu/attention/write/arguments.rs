@@ -5,8 +5,8 @@ use tensmith_ir::scalar::{Access, Body};
 use tensmith_ir::tir::BufferId;
 use tensmith_ir::{DType, Expr, Result, Scalar, Scope, Target};
 
-use crate::cpu::attention::find::Attention;
-use crate::cpu::attention::merge::origin;
+use crate::attention::find::Attention;
+use crate::attention::merge::origin;
 use crate::cpu::attention::plan::AttentionPlan;
 use crate::legalize::legalize;
 use crate::write::Writer;

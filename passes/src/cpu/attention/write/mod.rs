@@ -22,8 +22,8 @@ use tensmith_ir::fused::Group;
 use tensmith_ir::tir::Kernel;
 use tensmith_ir::{Result, Target};
 
-use super::find::Attention;
 use super::plan::AttentionPlan;
+use crate::attention::find::Attention;
 use crate::write::{Effort, Point, Writer};
 pub(super) use arguments::{Arguments, Located};
 use arguments::{Functions, Scratch};

@@ -8,7 +8,7 @@ use super::arguments::Located;
 use super::task::{Step, Task};
 use super::vectors::{apply, load, number, store};
 use crate::analysis::strides::is_consecutive;
-use crate::cpu::attention::find::{column, depth};
+use crate::attention::find::{column, depth};
 use crate::cpu::attention::operands::{TILE, in_tile, tile};
 use crate::write::Writer;
 

@@ -7,7 +7,7 @@ use tensmith_ir::{DType, Expr, Reduction, Target};
 
 use super::arguments::{Arguments, Functions, Scratch};
 use super::vectors::{apply, load, number, store};
-use crate::cpu::attention::find::Attention;
+use crate::attention::find::Attention;
 use crate::cpu::attention::plan::AttentionPlan;
 use crate::write::{Point, Writer};
 

@@ -6,7 +6,7 @@ use tensmith_ir::{DType, Expr, Reduction};
 
 use super::task::{Step, Task};
 use super::vectors::{apply, load, number, store};
-use crate::cpu::attention::find::key;
+use crate::attention::find::key;
 use crate::write::{Lanes, Point, Writer};
 
 impl Task<'_> {

@@ -33,8 +33,22 @@ const SOURCES: Tag = Tag::optional("sources");
 const POISONS: Tag = Tag::optional("poisons");
 const STATES: Tag = Tag::optional("states");
 const CACHES: Tag = Tag::required("caches");
-const IN_ENTRY: &[Tag] =
-    &[NAME, SIGNATURE, REGISTERS, BYTECODE, KERNELS, CPU_CODE, SOURCES, POISONS, STATES, CACHES];
+#[cfg(feature = "vulkan")]
+const VULKAN_CODE: Tag = Tag::required("vulkan-code");
+const IN_ENTRY: &[Tag] = &[
+    NAME,
+    SIGNATURE,
+    REGISTERS,
+    BYTECODE,
+    KERNELS,
+    CPU_CODE,
+    SOURCES,
+    POISONS,
+    STATES,
+    CACHES,
+    #[cfg(feature = "vulkan")]
+    VULKAN_CODE,
+];
 
 pub(super) fn write(artifact: &Artifact) -> Vec<u8> {
     let (mut weights, mut offset) = (Vec::new(), 0);
@@ -90,6 +104,8 @@ fn write_entry(entry: &Entry) -> Vec<NewSection> {
         cpu,
         poisons,
         object_code,
+        #[cfg(feature = "vulkan")]
+        shaders,
         constants: _,
         constant_names: _,
     } = &entry.program;
@@ -116,6 +132,10 @@ fn write_entry(entry: &Entry) -> Vec<NewSection> {
             objects,
         }));
     }
+    #[cfg(feature = "vulkan")]
+    sections.extend(
+        shaders.iter().map(|all| VULKAN_CODE.holding::<Vec<wire::Shader<'_>>>(&all.store())),
+    );
     if *poisons {
         sections.push(POISONS.holding(&()));
     }
@@ -150,6 +170,10 @@ fn read_entry(bytes: &[u8], all_weights: &[Weight]) -> Result<Entry, Problem> {
     if let Some(wire::CpuCode { architecture, features, objects }) = sections.find(CPU_CODE)? {
         let cpu = Cpu { architecture: architecture.to_owned(), features: Vec::restore(features)? };
         program.set_object_code(cpu, objects.into_iter().map(<[u8]>::to_vec).collect());
+    }
+    #[cfg(feature = "vulkan")]
+    if let Some(shaders) = sections.find::<Vec<wire::Shader<'_>>>(VULKAN_CODE)? {
+        program.set_shaders(Vec::restore(shaders)?);
     }
     for (input, output) in sections.find::<Vec<wire::State>>(STATES)?.unwrap_or_default() {
         program.tie(Tie { input, output, cache: None });

@@ -153,6 +153,17 @@ pub(super) struct Call<'a> {
     results: Vec<u32>,
 }
 
+#[cfg(feature = "vulkan")]
+#[derive(Serialize, Deserialize)]
+pub(super) struct Shader<'a> {
+    kernel: u32,
+    condition: Option<u32>,
+    written: Vec<u32>,
+    #[serde(borrow)]
+    features: Vec<&'a str>,
+    words: Vec<u32>,
+}
+
 /// Stores a struct field by field. A field that only one side has does not compile.
 macro_rules! stored_by_fields {
     ($($memory:ident as $wire:ty { $($field:ident),* })*) => {$(
@@ -176,6 +187,11 @@ stored_by_fields! {
     Launch as Launch<'a> { kernel, buffers, sizes, tasks, scratch, work, flops, bytes, name, types }
 }
 
+#[cfg(feature = "vulkan")]
+stored_by_fields! {
+    Shader as Shader<'a> { kernel, condition, written, features, words }
+}
+
 /// Stores a type by two expressions. Restoring may use `?`.
 macro_rules! stored_by {
     ($($memory:ty as $wire:ty: |$this:ident| $store:expr, |$stored:ident| $restore:expr;)*) => {$(
@@ -195,6 +211,7 @@ macro_rules! stored_by {
 
 stored_by! {
     u32 as u32: |number| *number, |number| number;
+    Option<u32> as Option<u32>: |number| *number, |number| number;
     Int as u32: |register| register.0, |number| Int(number);
     Obj as u32: |register| register.0, |number| Obj(number);
     String as &'a str: |text| text, |text| text.to_owned();
