@@ -32,8 +32,15 @@ impl Emitter {
                 self.wrapped(to, whole)
             }
             _ if source == class => self.wrapped(to, a),
+            // Mesa 22.3 takes any result of `SConvert` to be no less than a constant.
+            _ if class == Class::U64 && is_signed(from) => {
+                let last_bit = self.word(31);
+                let high = self.op(Op::ShiftRightArithmetic, source, &[a, last_bit]);
+                let halves = self.join(source, &[a, high]);
+                self.op(Op::Bitcast, class, &[halves])
+            }
             _ => {
-                let resized = self.op(by_sign(Op::SConvert, Op::UConvert), class, &[a]);
+                let resized = self.op(Op::UConvert, class, &[a]);
                 self.wrapped(to, resized)
             }
         })

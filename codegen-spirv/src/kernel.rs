@@ -14,6 +14,7 @@ use tensmith_ir::{DType, Expr, Sym};
 use crate::Result;
 use crate::emitter::{Class, Emitter, Id, references};
 use crate::index::Indices;
+use crate::lavapipe::Lavapipe;
 use crate::memory::Place;
 
 pub(crate) struct Kernel<'c> {
@@ -28,6 +29,7 @@ pub(crate) struct Kernel<'c> {
     /// If it can fail: where the number of its first fault is kept, which is 0 until then.
     fault: Option<Id>,
     parameters: Id,
+    pub lavapipe: Lavapipe,
     /// The number of the invocation's subgroup, and how many there are.
     pub subgroups: [Id; 2],
 }
@@ -45,6 +47,13 @@ fn declare_parameters(emit: &mut Emitter, count: usize) -> Id {
         emit.b.decorate(variable, decoration, [Operand::LiteralBit32(0)]);
     }
     variable
+}
+
+fn read_parameter(emit: &mut Emitter, all: Id, position: usize) -> Id {
+    let (ty, member) = (emit.scalar(Class::U64), emit.word(position as u32));
+    let pointer = emit.pointer(StorageClass::Uniform, ty);
+    let place = emit.instruction(Op::AccessChain, pointer, references(&[all, member]));
+    emit.op(Op::Load, Class::U64, &[place])
 }
 
 fn has(code: &Code, is_wanted: fn(&Stmt) -> bool) -> bool {
@@ -75,6 +84,8 @@ impl<'c> Kernel<'c> {
                 assigned.insert(*var);
             }
         });
+        let parameters = declare_parameters(&mut emit, count);
+        let two = read_parameter(&mut emit, parameters, Parameter::Two as usize);
         let mut kernel = Self {
             code,
             indices: Indices::new(indices),
@@ -82,7 +93,8 @@ impl<'c> Kernel<'c> {
             lanes: vec![Vec::new(); code.vars.len()],
             assigned,
             fault: has(code, |s| matches!(s, Stmt::Fail(..))).then(|| emit.local(Class::U32, zero)),
-            parameters: declare_parameters(&mut emit, count),
+            parameters,
+            lavapipe: Lavapipe::new(&mut emit, two),
             subgroups: [BuiltIn::SubgroupId, BuiltIn::NumSubgroups]
                 .map(|own| emit.built_in(own, 1)[0]),
             emit,
@@ -95,11 +107,7 @@ impl<'c> Kernel<'c> {
     }
 
     pub fn parameter(&mut self, position: usize) -> Id {
-        let (ty, member) = (self.emit.scalar(Class::U64), self.emit.word(position as u32));
-        let pointer = self.emit.pointer(StorageClass::Uniform, ty);
-        let place =
-            self.emit.instruction(Op::AccessChain, pointer, references(&[self.parameters, member]));
-        self.emit.op(Op::Load, Class::U64, &[place])
+        read_parameter(&mut self.emit, self.parameters, position)
     }
 
     /// The dtype whose registers indices have.
@@ -239,8 +247,6 @@ impl<'c> Kernel<'c> {
         self.emit.effect(Op::ControlBarrier, &[scope, scope, semantics]);
     }
 
-    /// Lavapipe ends every loop at once when an invocation has made 65,535 trips in all. A last loop
-    /// of two trips shows whether that has happened, so that it is an error and no wrong result.
     fn report_faults(&mut self) {
         if let Some(is_alive) = self.is_alive() {
             let fault = self.fault.map_or(0, |kept| self.emit.op(Op::Load, Class::U32, &[kept]));
@@ -248,14 +254,8 @@ impl<'c> Kernel<'c> {
             self.report(has_failed, fault);
         }
         if has(self.code, |stmt| matches!(stmt, Stmt::For(..))) {
-            let (two, emit) = (self.parameter(Parameter::Two as usize), &mut self.emit);
-            let (zero, two) = (emit.word(0), emit.op(Op::UConvert, Class::U32, &[two]));
-            let last_trip = emit.local(Class::U32, zero);
-            let open = emit.begin_loop(Class::U32, zero, two);
-            emit.effect(Op::Store, &[last_trip, open.counter]);
-            emit.end_loop(&open);
-            let last_trip = emit.op(Op::Load, Class::U32, &[last_trip]);
-            let was_cut_short = emit.test(Op::IEqual, last_trip, zero);
+            let (was_cut_short, zero) =
+                (self.lavapipe.has_cut_a_loop_short(&mut self.emit), self.emit.word(0));
             self.report(was_cut_short, zero);
         }
     }

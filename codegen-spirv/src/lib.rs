@@ -34,6 +34,7 @@ mod casts;
 mod emitter;
 mod index;
 mod kernel;
+mod lavapipe;
 mod memory;
 mod rvalue;
 mod subgroups;

@@ -1,6 +1,7 @@
 //! The value of each lane of a new variable.
 
 use tensmith_ir::DType;
+use tensmith_ir::scalar::BinaryOp;
 use tensmith_ir::tir::{Rvalue, VarType};
 
 use crate::Result;
@@ -46,6 +47,12 @@ impl Kernel<'_> {
             }
             Rvalue::Copy(_) => return each_lane(&mut |own| Ok(own(0))),
             Rvalue::Unary(op, _) => return each_lane(&mut |own| emit.unary(op, dtype, own(0))),
+            Rvalue::Binary(BinaryOp::Or, ..) if class != Class::Bool => {
+                return each_lane(&mut |own| {
+                    let mixed = emit.binary(BinaryOp::Or, dtype, own(0), own(1))?;
+                    Ok(self.lavapipe.fenced(emit, class, mixed))
+                });
+            }
             Rvalue::Binary(op, ..) => {
                 return each_lane(&mut |own| emit.binary(op, from.dtype, own(0), own(1)));
             }

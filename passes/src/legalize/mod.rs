@@ -9,6 +9,7 @@ mod codes;
 mod coefficients;
 mod doubles;
 mod functions;
+mod gpu;
 mod hyperbolic;
 mod power;
 mod special;
@@ -64,6 +65,11 @@ pub fn legalize(body: &Body, target: &Target) -> Result<Body> {
             Inst::Bind { value, symbol, extent } => {
                 bound.push((symbol, scope.bind(value, extent)));
                 scope.scalar(value)
+            }
+            inst @ Inst::Binary(BinaryOp::Div, a, b)
+                if target.is_gpu && rounded[id] && *dtype == DType::F32 =>
+            {
+                gpu::corrected_quotient(scope.add(inst, *dtype), scope.scalar(a), scope.scalar(b))
             }
             inst => {
                 expand(&scope, &inst, *dtype, target).unwrap_or_else(|| scope.add(inst, *dtype))
@@ -136,6 +142,9 @@ fn expand<'s>(
                 UnaryOp::Log1p => functions::log1p,
                 UnaryOp::Tanh => functions::tanh,
                 UnaryOp::Erf => functions::erf,
+                UnaryOp::Sin if target.is_gpu => gpu::sin,
+                UnaryOp::Cos if target.is_gpu => gpu::cos,
+                UnaryOp::Tan if target.is_gpu => gpu::tan,
                 UnaryOp::Sin => angles::sin,
                 UnaryOp::Cos => angles::cos,
                 UnaryOp::Tan => angles::tan,

@@ -9,7 +9,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use tensmith_ir::arith::View;
 use tensmith_ir::scalar::Fault;
@@ -23,6 +23,10 @@ const FAR: i64 = 1 << 62;
 /// Whether `expr` has a number from data, which may be any `i64`.
 fn is_signed(expr: Expr) -> bool {
     expr.symbols().iter().any(|symbol| !symbol.is_size())
+}
+
+fn is_natural(expr: Expr) -> bool {
+    expr.bounds().min().is_some_and(|least| least >= 0)
 }
 
 /// `expr` made again from what `change` makes of its operands.
@@ -76,8 +80,8 @@ fn tamed(expr: Expr) -> Expr {
 struct Bounds {
     /// Of the kernel's own symbols. One that is missing could be anything.
     of_symbols: FxHashMap<Sym, Expr>,
-    /// The bounds of all that must fit.
-    needed: IndexSet<Expr>,
+    /// The bounds of all that must fit, but for those that another is sure to exceed.
+    needed: Vec<Expr>,
     has_unbounded: bool,
 }
 
@@ -85,7 +89,7 @@ impl Bounds {
     fn of_kernel(kernel: &Kernel, code: &Code) -> Self {
         let mut bounds = Self::default();
         let bytes = code.buffers.iter().map(|buffer| buffer.len * buffer.dtype.size());
-        bounds.needed.extend(bytes.chain([kernel.tasks, kernel.scratch_bytes]));
+        bytes.chain([kernel.tasks, kernel.scratch_bytes]).for_each(|own| bounds.require(own));
         bounds.of_symbols.insert(code.task, kernel.tasks);
         let mut limits: FxHashMap<Var, i64> = FxHashMap::default();
         code.walk(&mut |stmt| {
@@ -118,11 +122,14 @@ impl Bounds {
     }
 
     fn of(&self, expr: Expr) -> Option<Expr> {
-        let is_natural = |own: Expr| own.bounds().min().is_some_and(|least| least >= 0);
-        if is_uniform(expr) {
-            return Some(if is_natural(expr) { expr } else { expr.abs() });
-        }
         Some(match expr.view() {
+            _ if is_uniform(expr) && is_natural(expr) => expr,
+            _ if is_uniform(expr) && is_natural(-expr) => -expr,
+            // Sizes are far from the limit, and a sum of their bounds is cheaper than a magnitude.
+            View::Sum(all) if !is_signed(expr) => {
+                all.into_iter().map(|own| self.of(own)).sum::<Option<Expr>>()?
+            }
+            _ if is_uniform(expr) => expr.abs(),
             View::Sym(symbol) => *self.of_symbols.get(&symbol)?,
             View::Sum(_) => {
                 let (varying, uniform) = parted(expr);
@@ -147,9 +154,12 @@ impl Bounds {
     }
 
     fn require(&mut self, expr: Expr) {
-        match self.of(expr).filter(|bound| !bound.is_unknown()) {
-            Some(bound) => _ = self.needed.insert(bound),
-            None => self.has_unbounded = true,
+        let Some(bound) = self.of(expr).filter(|bound| !bound.is_unknown()) else {
+            return self.has_unbounded = true;
+        };
+        if !self.needed.iter().any(|&other| is_natural(other - bound)) {
+            self.needed.retain(|&other| !is_natural(bound - other));
+            self.needed.push(bound);
         }
     }
 
@@ -189,9 +199,7 @@ impl Hoisted<'_> {
         while self.own_sizes.iter().any(|size| size.name() == name) {
             name.push('_');
         }
-        let range = value.bounds();
-        let is_size = range.min().is_some_and(|least| least >= 0)
-            && (!is_signed(value) || range.max() == Some(1));
+        let is_size = is_natural(value) && (!is_signed(value) || value.bounds().max() == Some(1));
         (*all.entry(value).or_insert(if is_size { Sym::size(&name) } else { Sym::int(&name) }))
             .into()
     }

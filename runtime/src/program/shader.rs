@@ -29,7 +29,8 @@ pub enum Parameter {
     Tasks,
     /// The address of the launch's scratch memory.
     Scratch,
-    /// The number 2, which the driver's compiler cannot see through.
+    /// The number 2, which the driver's compiler cannot see through. Shaders steer round lavapipe's
+    /// faults with it, unless their specialisation constant 0 says that the device is a real GPU.
     Two,
 }
 

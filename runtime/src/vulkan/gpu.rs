@@ -9,7 +9,7 @@ use ash::vk;
 use gpu_allocator::AllocationSizes;
 use gpu_allocator::vulkan::{Allocator, AllocatorCreateDesc};
 
-use super::device::{Device, Features};
+use super::device::{Device, DeviceKind, Features};
 use super::failure::{OR_THE_CPU, device_error, failed_to};
 use super::instance::instance;
 use crate::{Error, Result};
@@ -33,6 +33,7 @@ pub(super) struct Gpu {
     pub set_layout: vk::DescriptorSetLayout,
     pub layout: vk::PipelineLayout,
     number: usize,
+    kind: DeviceKind,
     queue: Mutex<vk::Queue>,
     /// By the words of their modules.
     pipelines: Mutex<HashMap<Vec<u32>, Weak<Pipeline>>>,
@@ -116,6 +117,7 @@ impl Gpu {
             set_layout: vk::DescriptorSetLayout::null(),
             layout: vk::PipelineLayout::null(),
             number: chosen.number,
+            kind: chosen.kind,
             pipelines: Mutex::default(),
             has_abandoned_work: AtomicBool::new(false),
             is_lost: AtomicBool::new(false),
@@ -157,9 +159,13 @@ impl Gpu {
         let handles = unsafe {
             let info = vk::ShaderModuleCreateInfo::default().code(words);
             let module = device.create_shader_module(&info, None).map_err(&failed)?;
+            let is_real = vk::Bool32::from(self.kind != DeviceKind::Software).to_ne_bytes();
+            let entries = [vk::SpecializationMapEntry::default().size(is_real.len())];
+            let constants = vk::SpecializationInfo::default().map_entries(&entries).data(&is_real);
             let stage = vk::PipelineShaderStageCreateInfo::default()
                 .stage(vk::ShaderStageFlags::COMPUTE)
                 .module(module)
+                .specialization_info(&constants)
                 .name(c"main");
             let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
             let handles = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
