@@ -46,7 +46,8 @@ enum {
     TENSMITH_ERROR_MEMORY = 7,   /* a tensor does not fit in memory */
     TENSMITH_ERROR_CANCELLED = 8,
     TENSMITH_ERROR_TIMEOUT = 9,
-    TENSMITH_ERROR_INTERNAL = 10 /* a bug in Tensmith */
+    TENSMITH_ERROR_INTERNAL = 10, /* a bug in Tensmith */
+    TENSMITH_ERROR_DEVICE = 11    /* no GPU can run the model, or it was lost: tensmith_vulkan.h */
 };
 
 /* TENSMITH_OK for NULL. */

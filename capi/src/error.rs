@@ -20,6 +20,8 @@ pub(crate) enum Code {
     Cancelled = 8,
     Timeout = 9,
     Internal = 10,
+    #[cfg(feature = "vulkan")]
+    Device = 11,
 }
 
 impl Code {
@@ -28,6 +30,8 @@ impl Code {
             Error::Io { .. } => Self::Io,
             Error::Artifact { .. } | Error::Link(_) => Self::Artifact,
             Error::UnsupportedCpu { .. } => Self::Cpu,
+            #[cfg(feature = "vulkan")]
+            Error::Device { .. } => Self::Device,
             Error::Input { .. } => Self::Input,
             Error::OutOfMemory { .. } | Error::TooLarge { .. } => Self::Memory,
             Error::Cancelled => Self::Cancelled,

@@ -1,7 +1,7 @@
-//! The functions of `include/tensmith.h`, which documents them.
+//! The functions of the headers in `include/`, which document them.
 //!
 //! A handle is a `Box` where C owns it and a reference where C borrows it, each in an `Option`
-//! because C may pass null. The rest of the header's contract is taken on trust.
+//! because C may pass null. The rest of the headers' contract is taken on trust.
 
 mod arguments;
 mod error;
@@ -12,6 +12,8 @@ mod run;
 mod session;
 mod strings;
 mod value;
+#[cfg(feature = "vulkan")]
+mod vulkan;
 
 use std::ffi::c_char;
 

@@ -1,4 +1,4 @@
-//! Steers round two faults of lavapipe, which runs the tests. Both ways need a number that its compiler
+//! Steers round faults of lavapipe, which runs the tests. Each way needs a number that its compiler
 //! cannot see through. A real GPU is given a constant there, and so drops their code.
 
 use rspirv::dr::Operand;
@@ -32,6 +32,11 @@ impl Lavapipe {
             emit.op(Op::UConvert, class, &[self.zero])
         };
         emit.op(Op::IAdd, class, &[mixed, zero])
+    }
+
+    /// A float's zero. With a plain constant, `x * 0` and `0 / x` would be 0 for any `x`, even a NaN.
+    pub fn float_zero(self, emit: &mut Emitter, class: Class) -> Id {
+        emit.op(Op::ConvertUToF, class, &[self.zero])
     }
 
     /// Once an invocation has made 65,535 trips in all, every loop ends after its first. So a last loop

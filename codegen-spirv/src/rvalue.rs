@@ -9,6 +9,9 @@ use crate::arithmetic::is_signed;
 use crate::emitter::{Class, Id};
 use crate::kernel::Kernel;
 
+/// Gives one lane of the operand at a position.
+type OperandAt<'a> = &'a dyn Fn(usize) -> Id;
+
 impl Kernel<'_> {
     pub fn rvalue(&mut self, value: &Rvalue, ty: VarType) -> Result<Vec<Id>> {
         let VarType { dtype, lanes } = ty;
@@ -16,10 +19,13 @@ impl Kernel<'_> {
         let from = value.vars().first().map_or(ty, |var| self.code.vars[var.0]);
         let operands: Vec<Vec<Id>> = value.vars().into_iter().map(|var| self.var(var)).collect();
         let (index_dtype, emit) = (self.index_dtype(), &mut self.emit);
-        let each_lane = |compute: &mut dyn FnMut(&dyn Fn(usize) -> Id) -> Result<Id>| {
+        let each_lane = |compute: &mut dyn FnMut(OperandAt<'_>) -> Result<Id>| {
             (0..lanes).map(|lane| compute(&|operand| operands[operand][lane])).collect()
         };
         let in_every_lane = match *value {
+            Rvalue::Const(0) if matches!(class, Class::F32 | Class::F64) => {
+                self.lavapipe.float_zero(emit, class)
+            }
             Rvalue::Const(bits) if is_signed(dtype) => {
                 emit.constant(class, dtype.decode_int(bits) as u64)
             }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use tensmith_ir::{DType, Function, Result, Sym};
+use tensmith_ir::{DType, Function, Result, Sym, Target};
 
 /// A program, and the runs that it is tried on. As text it is a `.tsir` file that starts with
 /// comments such as `# target: host`, `# build: unchecked`, `# schedules: 5`, `# weights: f16` and
 /// `# run: seed=7 special=1 n=3`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Case {
-    /// The CPU that the schedules are for. The code is for this machine, if it cannot run that.
+    /// What the schedules are for. The code is for this machine, if it cannot run that.
     pub(crate) target: String,
     pub(crate) build: Build,
     /// The narrow float in which weights are stored.
@@ -50,6 +50,15 @@ impl Run {
 }
 
 impl Case {
+    /// The same program and runs, for another target.
+    pub fn for_target(self, name: &str) -> Self {
+        Self { target: name.to_owned(), ..self }
+    }
+
+    pub(crate) fn is_for_a_gpu(&self) -> bool {
+        Target::named(&self.target).is_ok_and(|target| target.is_gpu)
+    }
+
     pub(crate) fn function(&self) -> Result<Function> {
         tensmith_ir::parse(&self.program, &tensmith_ops::registry())
     }

@@ -13,6 +13,7 @@ use tensmith_ir::{ErrorKind, Function, Target, Tensor, interpret, interpret_obse
 use tensmith_passes::Tuning;
 
 use crate::case::{Build, Case, Run};
+use crate::races::check_races;
 use crate::reach::Reach;
 use crate::read_back::read_back;
 use crate::rounding::{UNKNOWN, distance, last_bits};
@@ -84,6 +85,8 @@ pub fn check(case: &Case) -> Verdict {
 
 /// [`check`], compiling the program of `compiled` in place of the case's own.
 pub fn compare(case: &Case, compiled: &Case) -> Verdict {
+    // Only a case for a GPU starts Vulkan.
+    tensmith::runtime::vulkan::validate();
     let attempt = || {
         let parse =
             |case: &Case| case.function().map_err(|error| Fault::new("cannot parse", error));
@@ -94,6 +97,7 @@ pub fn compare(case: &Case, compiled: &Case) -> Verdict {
         let (model, reach) = compile(case, parse(compiled)?)?;
         let mut trial = Trial { case, function, model, reach };
         let mut total = Tally::default();
+        case.runs.iter().take(1).try_for_each(|run| trial.look_for_races(run))?;
         for run in &case.runs {
             total += trial.run(run)?;
         }
@@ -155,6 +159,19 @@ struct Trial<'c> {
 }
 
 impl Trial<'_> {
+    fn look_for_races(&mut self, run: &Run) -> Result<(), Fault> {
+        // Subgroups have from 4 to 128 invocations.
+        let subgroup_size = 4 << (run.seed % 6);
+        for kernel in std::mem::take(&mut self.reach.kernels) {
+            match check_races(&kernel, &|symbol| run.size(symbol), subgroup_size) {
+                Err(race) => return Err(Fault::new("race", format!("{}: {race}", kernel.name))),
+                Ok(true) => self.reach.note("run: a search for races"),
+                Ok(false) => {}
+            }
+        }
+        Ok(())
+    }
+
     fn run(&mut self, run: &Run) -> Verdict {
         let function = &self.function;
         let Ok(inputs) = data::inputs(function, run) else {
@@ -197,7 +214,8 @@ impl Trial<'_> {
     }
 
     fn match_within_bounds(&self, found: Result<Vec<Value>, String>, inputs: &[Value]) -> Verdict {
-        let (function, mut tolerances) = (&self.function, Tolerances::new(self.case.weights));
+        let function = &self.function;
+        let mut tolerances = Tolerances::new(self.case.weights, self.case.is_for_a_gpu());
         let expected = interpret_observed(function, inputs, &mut |step| tolerances.observe(step));
         match (found, expected) {
             _ if tolerances.is_undecided => {}

@@ -21,6 +21,9 @@ struct Options {
     /// How many programs to try
     #[arg(long, default_value_t = 1000)]
     count: u64,
+    /// Compile all of them for this target, such as `vulkan`, and not for random CPUs
+    #[arg(long)]
+    target: Option<String>,
     /// The most smaller programs to try for each failure
     #[arg(long, default_value_t = 300, value_name = "COUNT")]
     shrink: usize,
@@ -56,6 +59,7 @@ fn campaign(options: &Options) -> Result<usize, Box<dyn Error>> {
     let mut worker = Worker::new(std::env::current_exe()?, Duration::from_secs(options.timeout));
     let (mut programs, mut faults, mut total) = (0, 0, Tally::default());
     for (name, (case, operators)) in cases {
+        let case = options.target.iter().fold(case, |case, name| case.for_target(name));
         if options.verbose {
             eprintln!("# {name}\n{case}");
         }

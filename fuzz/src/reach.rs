@@ -19,6 +19,8 @@ const REWRITES: &[&str] = &[
 #[derive(Default)]
 pub(crate) struct Reach {
     pub features: BTreeSet<String>,
+    /// The kernels that the last pass left.
+    pub kernels: Vec<Kernel>,
     /// How many nodes, and how many computations, the last pass left.
     before: (usize, usize),
 }
@@ -30,6 +32,7 @@ impl Reach {
 
     pub fn after_pass(&mut self, pass: &str, function: &Function) {
         let (mut nodes, mut computations, mut stages) = (0, 0, 0);
+        self.kernels.clear();
         function.body().walk(&mut |node| {
             nodes += 1;
             match node.kind() {
@@ -53,6 +56,7 @@ impl Reach {
     }
 
     fn kernel(&mut self, kernel: &Kernel) {
+        self.kernels.push(kernel.clone());
         for family in kernel.name.split(['+', '|']) {
             self.note(format!("schedule: {family}"));
         }
@@ -69,6 +73,8 @@ impl Reach {
                 Stmt::Store(_, _, Some(_)) => "code: masked store",
                 Stmt::View { otherwise: Some(_), .. } => "code: view of zeros",
                 Stmt::Prefetch(_) => "code: prefetch",
+                Stmt::Barrier => "code: barrier",
+                Stmt::Let(_, Rvalue::SubgroupReduce(..)) => "code: subgroup reduction",
                 _ => return,
             })
         };

@@ -4,7 +4,7 @@
 //! ranges, so cancellation widens the bound as it should, and a comparison or a rounding that could
 //! go either way has no known result at all.
 
-use tensmith_ir::scalar::{BinaryOp, UnaryOp, eval};
+use tensmith_ir::scalar::{BinaryOp, Inst, UnaryOp, eval};
 use tensmith_ir::{DType, Reduction, Tensor};
 
 /// The error of a number that may be anything.
@@ -26,11 +26,12 @@ pub(crate) struct Bounded {
 }
 
 fn ulp(dtype: DType, value: f64) -> f64 {
-    let (relative, least) = match dtype {
-        DType::F64 => (f64::EPSILON, f64::MIN_POSITIVE),
-        _ => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
-    };
-    value.abs().max(least) * relative
+    let relative = if dtype == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+    value.abs().max(least_normal(dtype)) * relative
+}
+
+fn least_normal(dtype: DType) -> f64 {
+    if dtype == DType::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
 }
 
 fn largest(dtype: DType) -> f64 {
@@ -95,6 +96,22 @@ impl Bounded {
         }
         let error = self.error + ulps * ulp(self.dtype, self.value().abs() + self.error);
         Self { error, ..self }.unknown_if(self.value().abs() + error > largest(self.dtype))
+    }
+
+    /// As the result of `inst` on a GPU, which need not round a root or a quotient correctly, and may
+    /// take a subnormal number for zero.
+    pub fn on_a_gpu(self, inst: Option<&Inst>) -> Self {
+        let result = match inst {
+            _ if !matches!(self.dtype, DType::F32 | DType::F64) => return self,
+            Some(Inst::Unary(UnaryOp::Sqrt, _)) if self.value() != 0.0 => self.rounded(3.0),
+            Some(Inst::Binary(BinaryOp::Div, ..)) => self.rounded(0.5),
+            _ => self,
+        };
+        let size = result.value().abs();
+        match size > 0.0 && size - result.error < least_normal(self.dtype) {
+            true => Self { error: result.error.max(size), ..result },
+            false => result,
+        }
     }
 
     pub fn unary(self, op: UnaryOp) -> Self {

@@ -45,7 +45,7 @@ fn candidates(case: &Case) -> Vec<Case> {
     }
     all.push(Case { weights: None, ..case.clone() });
     all.push(Case { schedules: None, ..case.clone() });
-    all.push(Case { target: "host".to_owned(), ..case.clone() });
+    all.push(case.clone().for_target("host"));
     let mut change = |edit: &dyn Fn(&mut crate::case::Run)| {
         let mut changed = case.clone();
         edit(&mut changed.runs[0]);

@@ -17,6 +17,7 @@ pub(crate) struct Tolerances {
     errors: FxHashMap<*const u8, (Tensor, Vec<f64>)>,
     /// The relative error of a product of two `f32`s, one of which may be a narrow weight.
     weight_error: f64,
+    is_gpu: bool,
     origins: Origins,
     /// Whether a size, a branch or a failure hung on a number that is not known.
     pub is_undecided: bool,
@@ -31,13 +32,13 @@ pub(crate) fn tensors(values: &[Value]) -> Vec<&Tensor> {
 }
 
 impl Tolerances {
-    pub fn new(weights: Option<DType>) -> Self {
+    pub fn new(weights: Option<DType>, is_gpu: bool) -> Self {
         let weight_error = match weights {
             Some(DType::F16) => 0.5_f64.powi(11),
             Some(_) => 0.5_f64.powi(8),
             None => 0.0,
         };
-        Self { weight_error, ..Self::default() }
+        Self { weight_error, is_gpu, ..Self::default() }
     }
 
     /// Each element's error; none if all are exact.
@@ -107,7 +108,9 @@ impl Tolerances {
         let extents: Vec<i64> = axes.iter().map(|(_, e)| e.eval(sizes).unwrap_or(0)).collect();
         let count: i64 = extents[compute.dims().len()..].iter().product();
         let (locals, results) = Default::default();
-        let mut point = Point { locals, results, inputs, origins, sizes, is_undecided: false };
+        let is_gpu = self.is_gpu;
+        let mut point =
+            Point { locals, results, inputs, origins, sizes, is_gpu, is_undecided: false };
         let weight_error = if is_contraction(compute) { self.weight_error } else { 0.0 };
         let factors = factors(compute);
         // Two factors have only one grouping.
@@ -145,11 +148,12 @@ impl Tolerances {
             heaviest = heaviest.max(if weight.is_nan() { UNKNOWN } else { weight });
             let total = Bounded::exact(result.dtype(), result.bits(element));
             let narrowing = if weight_error > 0.0 && weight.is_finite() { weight } else { 0.0 };
-            rounding::reduced(kind, total, &terms) + weight_error * narrowing
+            let error = rounding::reduced(kind, total, &terms) + weight_error * narrowing;
+            if is_gpu { Bounded { error, ..total }.on_a_gpu(None).error } else { error }
         });
         let mut errors: Vec<f64> = errors.collect();
         self.is_undecided |= point.is_undecided;
-        if may_use_winograd(compute) && heaviest.is_finite() {
+        if !is_gpu && may_use_winograd(compute) && heaviest.is_finite() {
             // It mixes neighbours, so each element takes on the worst of all. With a NaN or an
             // infinity among them, the convolution is direct.
             let worst = errors.iter().copied().fold(0.0, f64::max);
@@ -204,6 +208,7 @@ struct Point<'a> {
     inputs: Vec<(&'a Tensor, &'a [f64])>,
     origins: &'a [Origin],
     sizes: &'a dyn Fn(Sym) -> Option<i64>,
+    is_gpu: bool,
     is_undecided: bool,
 }
 
@@ -267,7 +272,7 @@ impl Point<'_> {
                 }
                 _ => unknown,
             };
-            self.results.push(result);
+            self.results.push(if self.is_gpu { result.on_a_gpu(Some(inst)) } else { result });
         }
         self.results[compute.body().result()]
     }

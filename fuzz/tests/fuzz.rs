@@ -2,15 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tensmith_fuzz::{Case, Tally, Worker, check, compare, generate, shrink};
+use tensmith_fuzz::{Case, Tally, Worker, check, check_races, compare, generate, shrink};
+use tensmith_ir::tir::Kernel;
 
 #[test]
 fn random_programs_match_the_interpreter() {
+    assert_all_match((0..12).map(|seed| (seed, generate(seed).0)));
+}
+
+#[test]
+fn random_programs_for_a_gpu_match_the_interpreter() {
+    assert_all_match((12..24).map(|seed| (seed, generate(seed).0.for_target("vulkan"))));
+}
+
+fn assert_all_match(cases: impl Iterator<Item = (u64, Case)>) {
     let mut total = Tally::default();
-    for seed in 0..12 {
-        let case = generate(seed).0;
+    for (seed, case) in cases {
         total += check(&case).unwrap_or_else(|fault| {
             let (small, fault) = shrink(&case, &fault, 100, check);
             panic!("seed {seed}: {fault}\n{small}")
@@ -115,4 +125,53 @@ fn a_worker_outlives_a_hang() {
     assert!(fault.to_string().starts_with("hang"), "{fault}");
     let fault = worker.check(&"# run: seed=1\nfunc".parse().unwrap()).unwrap_err();
     assert!(fault.to_string().starts_with("cannot parse"), "{fault}");
+}
+
+/// What the search finds in two workgroups of 64 with this body.
+fn race_in(body: &str) -> Option<String> {
+    let code = format!(
+        "kernel() task t {{\n@y: f32[128] = argument 0\n@tile: f32[64] = shared\n\
+         workgroup i < 64\n%x: f32 = 1.0\n{body}\n}}"
+    );
+    let (code, zero) = (Arc::new(code.parse().unwrap()), 0.into());
+    let (name, sizes, tasks) = (String::new(), Vec::new(), 2.into());
+    let kernel = Kernel { name, code, sizes, tasks, scratch_bytes: zero, work: zero, flops: zero };
+    check_races(&kernel, &|_| None, 32).map(|was_followed| assert!(was_followed)).err()
+}
+
+#[test]
+fn a_race_is_found_and_a_barrier_mends_it() {
+    let swap = "@tile[i] <- %x\nbarrier\n%v: f32 = @tile[63 - i]\n@y[64*t + i] <- %v";
+    let again = format!("for k in 0..9 {{\n{swap}\nbarrier\n}}");
+    assert_eq!((race_in(swap), race_in(&again)), (None, None));
+    for (body, words) in [
+        (swap.replace("barrier\n", ""), "two invocations race"),
+        (again.replace("barrier\n}", "}"), "two invocations race"),
+        (swap.replace("64*t", "63*t"), "two workgroups race"),
+        (swap.replace("barrier", "if i < 60 {\nbarrier\n}"), "wait at different places"),
+        (again.replace("0..9", "i // 32..9"), "wait at different places"),
+    ] {
+        assert!(race_in(&body).is_some_and(|race| race.contains(words)), "{body}");
+    }
+}
+
+#[test]
+fn no_family_of_a_gpus_kernels_races() {
+    let program = "func f(%x: f32[m, 40], %k: f32[n, 40]) {
+        %scores = compute f32[m, n] sum [40] { %x[i0, r0] * %k[i1, r0] }
+        %shares = softmax(%scores, axis=1)
+        %attended = matmul(%shares, %k)
+        %square = compute f32[40, 40] sum [n] { %k[r0, i0] * %k[r0, i1] }
+        %rows = softmax(%k, axis=1)
+        %columns = compute f32[40] max [n] { %k[r0, i0] }
+        %turned = transpose(%k, perm=[1, 0])
+        return a = %attended, s = %square, r = %rows, c = %columns, t = %turned
+    }";
+    for (settings, sizes) in [("", "m=37 n=70"), ("# schedules: 1\n", "m=1 n=300")] {
+        let text = format!("# target: vulkan\n{settings}# run: seed=3 {sizes}\n{program}");
+        let reached = check(&text.parse().unwrap()).unwrap_or_else(|f| panic!("{f}")).reached;
+        for feature in ["run: a search for races", "schedule: attention", "code: barrier"] {
+            assert!(reached.contains_key(feature), "{feature}: {reached:?}");
+        }
+    }
 }

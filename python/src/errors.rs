@@ -8,6 +8,7 @@ use tensmith::{ir, runtime};
 
 import_exception!(tensmith._errors, Error);
 import_exception!(tensmith._errors, DeadlineError);
+import_exception!(tensmith._errors, DeviceError);
 import_exception!(tensmith._errors, FileError);
 import_exception!(tensmith._errors, InputError);
 import_exception!(tensmith._errors, MissingFileError);
@@ -27,6 +28,7 @@ pub fn exception(error: impl Into<tensmith::Error>) -> PyErr {
             UnsupportedError::new_err(message)
         }
         Runtime(runtime::Error::UnsupportedCpu { .. }) => UnsupportedError::new_err(message),
+        Runtime(runtime::Error::Device { .. }) => DeviceError::new_err(message),
         Runtime(runtime::Error::Input { .. }) => InputError::new_err(message),
         Runtime(runtime::Error::DeadlineExceeded) => DeadlineError::new_err(message),
         _ => Error::new_err(message),

@@ -13,6 +13,7 @@ use tensmith::{DType, RunOptions};
 
 use crate::arrays::{self, Owned};
 use crate::compile::{Options, Source, interruptibly};
+use crate::devices::device_of;
 use crate::errors::{Error, exception, guarded};
 use crate::interrupt;
 
@@ -111,6 +112,14 @@ impl LanguageModel {
 
     fn set_threads(&self, threads: usize) {
         self.0.set_threads(threads);
+    }
+
+    fn device(&self, py: Python<'_>) -> PyResult<Option<usize>> {
+        device_of(py, self.0.step())
+    }
+
+    fn set_device(&self, py: Python<'_>, device: &str) -> PyResult<()> {
+        py.detach(|| guarded(|| self.0.set_device(device)))
     }
 }
 

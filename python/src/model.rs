@@ -15,6 +15,7 @@ use tensmith::runtime::{self, Dim, ElementType, LaunchRecord, Port, ValueType};
 use tensmith::{DType, Maps, Outputs, RunOptions, Tensor, Value};
 
 use crate::arrays::{self, Owned};
+use crate::devices::device_of;
 use crate::errors::{exception, guarded};
 use crate::interrupt::{self, CancelFlag};
 use crate::session::Session;
@@ -92,10 +93,10 @@ impl Launch {
 
 enum Code {
     Runnable(Arc<tensmith::Model>),
-    /// Compiled for another CPU. It can be described and saved.
+    /// Compiled for another CPU, or for a GPU where there is none. It can be described and saved.
     Foreign {
         program: Box<Program>,
-        missing: String,
+        refusal: PyErr,
     },
 }
 
@@ -112,9 +113,9 @@ impl Model {
         };
         let inputs = program.signature().inputs().iter().map(expects).collect::<Result<_, _>>()?;
         let code = match tensmith::Model::from_program(program.clone()) {
-            Err(runtime::Error::UnsupportedCpu { missing }) => {
-                Code::Foreign { program: program.into(), missing }
-            }
+            Err(
+                error @ (runtime::Error::UnsupportedCpu { .. } | runtime::Error::Device { .. }),
+            ) => Code::Foreign { program: program.into(), refusal: exception(error) },
             linked => Code::Runnable(Arc::new(linked?)),
         };
         Ok(Self { code, inputs })
@@ -130,9 +131,10 @@ impl Model {
     fn runnable(&self) -> PyResult<&Arc<tensmith::Model>> {
         match &self.code {
             Code::Runnable(model) => Ok(model),
-            Code::Foreign { missing, .. } => {
-                Err(exception(runtime::Error::UnsupportedCpu { missing: missing.clone() }))
-            }
+            // A new exception each time, since each collects a traceback.
+            Code::Foreign { refusal, .. } => Err(Python::attach(|py| {
+                PyErr::from_type(refusal.get_type(py), refusal.value(py).to_string())
+            })),
         }
     }
 
@@ -317,7 +319,7 @@ impl Model {
     }
 
     /// Raises if this machine cannot run the model.
-    fn check_cpu(&self) -> PyResult<()> {
+    fn check_machine(&self) -> PyResult<()> {
         self.runnable().map(drop)
     }
 
@@ -343,6 +345,19 @@ impl Model {
         if let Code::Runnable(model) = &self.code {
             model.set_threads(threads);
         }
+    }
+
+    /// The number of its GPU.
+    fn device(&self, py: Python<'_>) -> PyResult<Option<usize>> {
+        if self.program().shaders().is_none() {
+            return Ok(None);
+        }
+        device_of(py, self.runnable()?)
+    }
+
+    fn set_device(&self, py: Python<'_>, device: &str) -> PyResult<()> {
+        let model = self.runnable()?;
+        py.detach(|| guarded(|| model.set_device(device)))
     }
 }
 

@@ -12,8 +12,10 @@ import importlib as _importlib
 import typing as _typing
 
 from ._compile import compile
+from ._devices import Device, devices
 from ._errors import (
     DeadlineError,
+    DeviceError,
     Error,
     FileError,
     InputError,
@@ -53,6 +55,8 @@ from ._state import Session
 
 __all__ = [
     "DeadlineError",
+    "Device",
+    "DeviceError",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -78,6 +82,7 @@ __all__ = [
     "__version__",
     "compile",
     "copy_tensors",
+    "devices",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",

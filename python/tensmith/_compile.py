@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from . import _forks, _native, _operators
+from . import _devices, _forks, _native, _operators
 from ._errors import UnsupportedError
 from ._model import Model, thread_count
 
@@ -44,6 +44,7 @@ def compile(
     records: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     cache: bool = True,
+    device: _devices.Choice | None = None,
 ) -> Model:
     """Compiles a model to native code.
 
@@ -59,8 +60,8 @@ def compile(
         signature: The function of a SavedModel. The default is `"serving_default"`.
         operators: For each operator that Tensmith lacks, such as `"com.example.Swish"` or
             `"mylib::swish"`, the path or the text of a `.tsir` function that defines it.
-        target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`. The default is this one. A
-            model that this CPU cannot run can still be saved.
+        target: The kind of CPU, such as `"x86-64-v3"` or `"aarch64"`, or `"vulkan"` for a GPU. The
+            default is this CPU. A model that this machine cannot run can still be saved.
         weights: The type that the weights of matrix products and convolutions are stored in.
             `"q8"` and `"q4"` quantise them, and embeddings too.
         state: For each input that a session is to keep, the output that is its next value. If that
@@ -71,6 +72,7 @@ def compile(
         records: A file of schedules from `tensmith tune`.
         threads: How many threads share a kernel. The default is one per available core.
         cache: Whether to use the compile cache on disk.
+        device: For `"vulkan"`, one of `devices()`, its number or a part of its name.
     """
     thread_count(threads)
     options = options_of(
@@ -90,6 +92,8 @@ def compile(
             )
         compiled = Model(compile_source(source, options))
     compiled.threads = threads
+    if device is not None:
+        compiled.device = device
     return compiled
 
 

@@ -23,3 +23,7 @@ class MissingFileError(FileError, FileNotFoundError):
 
 class DeadlineError(Error, TimeoutError):
     """A run took longer than its `timeout`."""
+
+
+class DeviceError(Error):
+    """There is no GPU that can run the model, or it was lost, or it has too little memory."""

@@ -8,7 +8,8 @@ import os
 from collections import abc
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from . import _compile, _description, _forks, _native
+from . import _compile, _description, _devices, _forks, _native
+from ._devices import Device
 from ._errors import InputError
 from ._generation import Generation, GenerationOptions, settings_of
 from ._model import thread_count
@@ -41,6 +42,8 @@ class LanguageModel:
         cache_dtype: Literal["f32", "f16", "bf16"] | None = None,
         tokenizer: Any = None,
         cache: bool = True,
+        target: str | None = None,
+        device: _devices.Choice | None = None,
     ) -> None:
         """Compiles a model, or finds it in the compile cache.
 
@@ -54,9 +57,11 @@ class LanguageModel:
             tokenizer: A tokeniser of transformers, or the folder or `.gguf` file that has one. The
                 default is the one in or beside the model.
             cache: Whether to use the compile cache on disk.
+            target: `"vulkan"` for a GPU. The default is this CPU.
+            device: For `"vulkan"`, one of `devices()`, its number or a part of its name.
         """
         thread_count(threads)
-        options = _compile.options_of(weights=weights, cache=cache)
+        options = _compile.options_of(target=target, weights=weights, cache=cache)
         options["cache_dtype"] = cache_dtype
         is_path = isinstance(tokenizer, str | os.PathLike)
         description = {} if is_path or tokenizer is None else _description.of_tokenizer(tokenizer)
@@ -84,6 +89,8 @@ class LanguageModel:
             native = native.with_description(json.dumps(description))
         self._native = native.with_tokenizer(tokenizer) if is_path else native
         self.threads = threads
+        if device is not None:
+            self.device = device
 
     @property
     def context(self) -> int | None:
@@ -108,6 +115,15 @@ class LanguageModel:
     @threads.setter
     def threads(self, threads: int | None) -> None:
         self._native.set_threads(thread_count(threads))
+
+    @property
+    def device(self) -> Device | None:
+        """The GPU that it runs on, if it is for one. Set it to a device, a number or a name."""
+        return _devices.numbered(self._native.device())
+
+    @device.setter
+    def device(self, device: _devices.Choice) -> None:
+        self._native.set_device(_devices.wish(device))
 
     def start(self) -> Sequence:
         """A sequence with no tokens."""

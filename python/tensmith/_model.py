@@ -13,8 +13,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _forks, _native
+from . import _devices, _forks, _native
 from ._calls import as_dict, check_timeout, inputs_of, result_of
+from ._devices import Device
 from ._state import Session
 
 if TYPE_CHECKING:
@@ -105,6 +106,15 @@ class Model:
     def threads(self, threads: int | None) -> None:
         self._native.set_threads(thread_count(threads))
         self._requested_threads = threads
+
+    @property
+    def device(self) -> Device | None:
+        """The GPU that it runs on, if it is for one. Set it to a device, a number or a name."""
+        return _devices.numbered(self._native.device())
+
+    @device.setter
+    def device(self, device: _devices.Choice) -> None:
+        self._native.set_device(_devices.wish(device))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the model on inputs given in order or by name.
@@ -202,14 +212,22 @@ def thread_count(threads: int | None) -> int:
     return count
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None, mmap: bool = True) -> Model:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    mmap: bool = True,
+    device: _devices.Choice | None = None,
+) -> Model:
     """Loads a `.tsm` artifact. It is native code: load only what you would run.
 
     The file is mapped, so it must not be overwritten or truncated while the model lives. With
     `mmap=False` it is read into memory instead, and its weights are checked.
     """
     native = _native.load(path, bool(mmap))
-    native.check_cpu()
+    native.check_machine()
     model = Model(native)
     model.threads = threads
+    if device is not None:
+        model.device = device
     return model

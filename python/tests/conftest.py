@@ -11,6 +11,7 @@ OLDEST = (
 )
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["TENSMITH_VULKAN_VALIDATE"] = "1"
 
 
 def pytest_addoption(parser):

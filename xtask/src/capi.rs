@@ -13,30 +13,31 @@ const CONDA_RUST: &str = "1.94.0";
 const STATIC: &str = "libtensmith_c.a";
 const SHARED: &str = "libtensmith_c.so";
 
-/// Puts the header and both libraries in one folder, and prints its path.
-pub fn build(aarch64: bool) -> Result {
+/// Puts the headers and both libraries in one folder, and prints its path.
+pub fn build(aarch64: bool, vulkan: bool) -> Result {
     let arch = if aarch64 { "aarch64" } else { std::env::consts::ARCH };
     let is_cross = arch != std::env::consts::ARCH;
     let (triple, target) = (format!("{arch}-unknown-linux-gnu"), root().join("target"));
+    // The two kinds have files of the same names.
+    let builds = if vulkan { target.join("vulkan") } else { target.clone() };
 
     // Cargo optimises across crates only if no `rlib` is asked for.
     let mut rustc = cargo("rustc --package tensmith-capi --profile capi --lib");
     rustc.args(["--crate-type", "staticlib,cdylib", "--target", &triple]);
+    rustc.args(vulkan.then_some("--features=vulkan"));
     if is_cross {
         prepare_for_aarch64(&mut rustc, &target)?;
     }
-    rustc.arg("--target-dir").arg(&target);
+    rustc.arg("--target-dir").arg(&builds);
     rustc.arg("--").arg(format!("-Clink-arg=-Wl,-soname,{SHARED}"));
     // Each entry of a jump table would cost the static library a relocation, six times its size.
     run(rustc.arg("-Cllvm-args=-min-jump-table-entries=1000"))?;
 
-    let (built, folder) = (target.join(triple).join("capi"), target.join("c").join(arch));
+    let (built, folder) = (builds.join(triple).join("capi"), builds.join("c").join(arch));
     seal(&built, if is_cross { "aarch64-linux-gnu-" } else { "" })?;
-    let files = [
-        (root().join("capi/include/tensmith.h"), "tensmith.h"),
-        (built.join(SHARED), SHARED),
-        (built.join("sealed.a"), STATIC),
-    ];
+    let headers = ["tensmith.h"].into_iter().chain(vulkan.then_some("tensmith_vulkan.h"));
+    let headers = headers.map(|name| (root().join("capi/include").join(name), name));
+    let files = headers.chain([(built.join(SHARED), SHARED), (built.join("sealed.a"), STATIC)]);
     let failed = |cause| format!("cannot write to {}: {cause}", folder.display());
     fs::create_dir_all(&folder).map_err(failed)?;
     for (from, name) in files {

@@ -13,6 +13,8 @@ pub fn rust() -> Result {
     run(&mut cargo("fmt --all --check"))?;
     let clippy = "clippy --workspace --all-targets -- --deny warnings";
     run(&mut cargo(clippy))?;
+    // The workspace turns `vulkan` on, and the C libraries are built without it.
+    run(&mut cargo("clippy --package tensmith-capi -- --deny warnings"))?;
     crate::extension::lint(clippy)?;
     run(cargo("doc --workspace --lib --no-deps").env("RUSTDOCFLAGS", "--deny warnings"))?;
     crate::fuzz_parsers::lint()

@@ -62,6 +62,9 @@ enum Task {
         /// Build for AArch64, whatever this machine is
         #[arg(long)]
         aarch64: bool,
+        /// Build libraries that also run models for a GPU, under target/vulkan/c/
+        #[arg(long)]
+        vulkan: bool,
     },
     /// Give damaged files to each reader, under libFuzzer
     FuzzParsers(fuzz_parsers::Options),
@@ -81,13 +84,14 @@ impl Task {
             _ => setup::llvm()?,
         }
         match self {
-            Task::Capi { aarch64 } => capi::build(aarch64),
+            Task::Capi { aarch64, vulkan } => capi::build(aarch64, vulkan),
             Task::Setup => Ok(()),
             Task::Demo => {
                 build("--example digits")?;
                 run(&mut command(built("debug/examples/digits")?, ""))
             }
             Task::Test { all, filter } => {
+                setup::vulkan()?;
                 let rust = run(cargo("test --workspace --no-fail-fast --")
                     .args(&filter)
                     .args(all.then_some("--include-ignored")));

@@ -54,6 +54,26 @@ fn has_llvm(folder: &Path) -> bool {
     })
 }
 
+/// Makes sure of what tests the back end for GPUs: a driver that needs none, and Khronos's checkers.
+pub fn vulkan() -> Result {
+    let has_file = |folder: &str, prefix: &str| {
+        let files = std::fs::read_dir(Path::new("/usr/share/vulkan").join(folder));
+        files
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|file| file.file_name().to_string_lossy().starts_with(prefix))
+    };
+    let needed = [
+        ("mesa-vulkan-drivers", has_file("icd.d", "lvp_icd")),
+        ("vulkan-validationlayers", has_file("explicit_layer.d", "VkLayer_khronos_validation")),
+        ("spirv-tools", ask(&mut command("spirv-val", "--version")).is_some()),
+    ];
+    let missing: Vec<_> =
+        needed.iter().filter(|(_, is_there)| !is_there).map(|(name, _)| *name).collect();
+    if missing.is_empty() { Ok(()) } else { install(&missing) }
+}
+
 /// Makes sure of the libraries that go into the wheel along with LLVM.
 pub fn static_libraries() -> Result {
     let is_missing = |(archive, _): &(&str, &str)| {

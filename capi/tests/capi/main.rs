@@ -10,6 +10,7 @@ use object::read::elf::ElfFile64;
 use tensmith::{Compiler, DType};
 
 const HEADER: &str = include_str!("../../include/tensmith.h");
+const VULKAN_HEADER: &str = include_str!("../../include/tensmith_vulkan.h");
 const STATIC: &str = "libtensmith_c.a";
 const SHARED: &str = "libtensmith_c.so";
 const C: &str = "cc -std=c99 -x c";
@@ -79,6 +80,20 @@ fn assert_the_contract_holds(library: &Path) {
     assert_eq!(version.trim(), env!("CARGO_PKG_VERSION"));
 }
 
+fn assert_a_device_is_chosen(library: &Path) {
+    let folder = tempfile::tempdir().unwrap();
+    for target in ["host", "vulkan"] {
+        let (model, artifact) = (source("tests/capi/squares.tsir"), format!("{target}.tsm"));
+        Compiler::new()
+            .target(target)
+            .compile_to_file(model, folder.path().join(artifact))
+            .unwrap();
+    }
+    let mut program = build(folder.path(), C, "tests/capi/vulkan.c", library);
+    assert_eq!(output_of(program.env("TENSMITH_VULKAN_VALIDATE", "1")), "1 4 9\n");
+    assert_eq!(output_of(program.env("VK_DRIVER_FILES", "no-driver.json")), "no device\n");
+}
+
 /// The names in C source that are followed by a parenthesis and are the library's.
 fn functions_in(code: &str) -> BTreeSet<String> {
     let is_outside_name = |c: char| !c.is_ascii_alphanumeric() && c != '_';
@@ -105,8 +120,15 @@ fn the_library_does_what_the_header_says() {
 
 #[test]
 fn the_header_declares_exactly_what_is_exported_and_tested() {
-    assert_eq!(functions_in(HEADER), exports_of(&debug_library(SHARED)));
-    assert_eq!(functions_in(HEADER), functions_in(include_str!("contract.c")));
+    let declared = &functions_in(HEADER) | &functions_in(VULKAN_HEADER);
+    assert_eq!(declared, exports_of(&debug_library(SHARED)));
+    let tested = concat!(include_str!("contract.c"), include_str!("vulkan.c"));
+    assert_eq!(declared, functions_in(tested));
+}
+
+#[test]
+fn a_model_runs_on_the_chosen_device_and_none_is_an_error() {
+    assert_a_device_is_chosen(&debug_library(SHARED));
 }
 
 #[test]
@@ -140,4 +162,15 @@ fn the_shipped_libraries_are_small_and_work() {
         assert_the_contract_holds(library);
     }
     assert_the_example_runs(&libraries.map(|library| (C, library)));
+}
+
+#[test]
+#[ignore = "makes an optimised build"]
+fn the_shipped_libraries_for_gpus_work() {
+    let mut task = Command::new(env!("CARGO"));
+    let folder = PathBuf::from(output_of(task.args(["xtask", "capi", "--vulkan"])).trim());
+    assert_eq!(fs::read_to_string(folder.join("tensmith_vulkan.h")).unwrap(), VULKAN_HEADER);
+    for library in [STATIC, SHARED] {
+        assert_a_device_is_chosen(&folder.join(library));
+    }
 }

@@ -44,4 +44,5 @@ mod tuning;
 mod typical_sizes;
 mod user_files;
 mod verify;
+mod vulkan;
 mod written_caches;

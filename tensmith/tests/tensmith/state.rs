@@ -17,7 +17,11 @@ static PLAIN: LazyLock<Model> =
 static CACHED: LazyLock<Arc<Model>> = LazyLock::new(|| compiled(tying()));
 
 fn tying() -> Compiler {
-    TIES.iter().fold(Compiler::new(), |compiler, (input, output)| compiler.state(*input, *output))
+    with_ties(Compiler::new())
+}
+
+fn with_ties(compiler: Compiler) -> Compiler {
+    TIES.iter().fold(compiler, |compiler, (input, output)| compiler.state(*input, *output))
 }
 
 fn compiled(compiler: Compiler) -> Arc<Model> {
@@ -104,6 +108,22 @@ fn a_cache_grows_across_tiles_and_is_cut_and_grown_again() {
         // The block is enlarged between runs, and then outgrown within one.
         [130, 150, 1, 1, 500, 1].into_iter().for_each(|tokens| pair.feed(tokens, tokens));
     }
+}
+
+#[test]
+fn a_cache_on_a_gpu_grows_and_is_cut_forked_and_set() {
+    let mut pair = Pair::new(&compiled(with_ties(crate::vulkan::compiler())));
+    [0, 1, 70, 1].into_iter().for_each(|tokens| pair.feed(tokens, tokens));
+    let mut fork = pair.clone();
+    fork.truncate(63);
+    for (seed, tokens) in [2, 300].into_iter().enumerate() {
+        fork.feed(tokens, seed);
+        pair.feed(1, seed + 5);
+    }
+    for ((name, _), state) in TIES.iter().zip(&fork.carried) {
+        pair.session.set_state(name, state.clone()).unwrap();
+    }
+    Pair { session: pair.session, ..fork }.feed(1, 9);
 }
 
 #[test]

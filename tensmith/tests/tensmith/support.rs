@@ -70,6 +70,7 @@ impl Shell {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tensmith"));
         command.args(line.split_whitespace()).current_dir(self.path(""));
         command.env("TENSMITH_CACHE_DIR", self.cache.path()).env_remove("TENSMITH_CACHE_MB");
+        command.env("TENSMITH_VULKAN_VALIDATE", "1");
         command
     }
 

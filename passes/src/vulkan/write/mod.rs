@@ -40,7 +40,7 @@ pub(super) fn kernel(group: &Group, stages: &[Stage], plan: &DevicePlan) -> Resu
         }
     }
     let families: IndexSet<&str> = plan.stages.iter().map(|stage| stage.family).collect();
-    w.finish(Vec::from_iter(families).join(" + "), tasks, Effort::of(group, 1)).map(cheapened)
+    w.finish(Vec::from_iter(families).join("+"), tasks, Effort::of(group, 1)).map(cheapened)
 }
 
 /// Writes a stage by each of its schedules, and gives the number that `write` gave for the right one.

@@ -33,7 +33,6 @@ const SOURCES: Tag = Tag::optional("sources");
 const POISONS: Tag = Tag::optional("poisons");
 const STATES: Tag = Tag::optional("states");
 const CACHES: Tag = Tag::required("caches");
-#[cfg(feature = "vulkan")]
 const VULKAN_CODE: Tag = Tag::required("vulkan-code");
 const IN_ENTRY: &[Tag] = &[
     NAME,
@@ -46,7 +45,6 @@ const IN_ENTRY: &[Tag] = &[
     POISONS,
     STATES,
     CACHES,
-    #[cfg(feature = "vulkan")]
     VULKAN_CODE,
 ];
 
@@ -153,6 +151,9 @@ fn write_entry(entry: &Entry) -> Vec<NewSection> {
 
 fn read_entry(bytes: &[u8], all_weights: &[Weight]) -> Result<Entry, Problem> {
     let sections = Sections::read(bytes, IN_ENTRY)?;
+    if !cfg!(feature = "vulkan") && sections.all(VULKAN_CODE).next().is_some() {
+        return Err("is for a GPU, and needs a runtime with the feature `vulkan`".into());
+    }
     let wire::Signature { inputs, outputs } = sections.get(SIGNATURE)?;
     let wire::Registers { ints, objects, constants } = sections.get(REGISTERS)?;
     let mut program = Program {
