@@ -148,8 +148,8 @@ fn a_race_is_found_and_a_barrier_mends_it() {
         (swap.replace("barrier\n", ""), "two invocations race"),
         (again.replace("barrier\n}", "}"), "two invocations race"),
         (swap.replace("64*t", "63*t"), "two workgroups race"),
-        (swap.replace("barrier", "if i < 60 {\nbarrier\n}"), "wait at different places"),
-        (again.replace("0..9", "i // 32..9"), "wait at different places"),
+        ("if i < 60 {\nbarrier\n}".to_owned(), "wait at different places"),
+        ("for k in i / 32..9 {\nbarrier\n}".to_owned(), "wait at different places"),
     ] {
         assert!(race_in(&body).is_some_and(|race| race.contains(words)), "{body}");
     }

@@ -231,7 +231,12 @@ impl Target {
     /// **Unstable.** Its CPU alone.
     #[must_use]
     pub fn without_gpu(&self) -> Self {
-        Self { is_gpu: false, ..self.clone() }
+        let name = match self.arch {
+            _ if !self.is_gpu => self.name,
+            Arch::AArch64 => "aarch64",
+            _ => "x86-64-v2",
+        };
+        Self { name, is_gpu: false, ..self.clone() }
     }
 
     /// **Unstable.** Whether this machine's CPU can run its code. The runtime asks the same of an

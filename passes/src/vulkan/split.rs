@@ -8,11 +8,12 @@
 //!
 //! The number of parts is a formula of the sizes, so a large batch has just one.
 
-use tensmith_ir::axes::{coordinates, facts_of, lookup, volume};
+use tensmith_ir::axes::{Axis, coordinates, facts_of, lookup, position, volume};
 use tensmith_ir::scalar::{BinaryOp, Inst};
 use tensmith_ir::{Builder, Compute, Contraction, Expr, Function, MAX_RANK, Node, NodeKind};
 use tensmith_ir::{Reduction, Result, Scope, Sym, Value, Visit, symbols};
 
+use super::walk::{VECTOR, has_whole_vectors};
 use crate::analysis::dataflow::Dataflow;
 use crate::analysis::estimates::Estimates;
 use crate::options::Options;
@@ -98,11 +99,13 @@ impl Cut {
             [1, 2, 4, 16].into_iter().filter(|&parts| parts * policy.least_terms <= 4 * terms);
         let parts = options.tuning.choose(&site, Knob::Parts, &Vec::from_iter(others), usual);
         let pays = wanted.greater(1).or(parts != usual);
-        (parts > 1).then(|| Self {
-            parts: pays.select(parts, 1),
-            length: pays.select((terms + parts - 1) / parts, terms),
-            overhangs: terms % parts != 0,
-        })
+        let overhangs = terms % parts != 0;
+        let length = match overhangs {
+            true => pays.select((terms + parts - 1) / parts, terms),
+            // As a product, it is seen to be whole vectors.
+            false => pays.select(1, parts) * (terms / parts),
+        };
+        (parts > 1).then(|| Self { parts: pays.select(parts, 1), length, overhangs })
     }
 
     fn add(
@@ -114,8 +117,15 @@ impl Cut {
     ) -> Result<Value> {
         let (dims, body) = (compute.dims(), compute.body());
         let reduced = compute.axes().split_off(dims.len());
-        let (part, step, terms) = (symbols::axis(0), symbols::reduced_axis(0), volume(&reduced));
-        let number = part * self.length + step;
+        let (part, terms) = (symbols::axis(0), volume(&reduced));
+        // Where it can, a part counts in vectors, so that none is seen to cross from tap to tap.
+        let vectors = self
+            .length
+            .exact_div(VECTOR)
+            .filter(|_| reduced.len() > 1 && has_whole_vectors(&reduced));
+        let extents = vectors.map_or(vec![self.length], |count| vec![count, VECTOR.into()]);
+        let steps: Vec<Axis> = (0..).map(symbols::reduced_axis).zip(extents.clone()).collect();
+        let number = part * self.length + position(&steps);
         // A term past the end repeats the last, and then counts for nothing.
         let (exists, number) = match self.overhangs {
             true => (number.less(terms), number.minimum(terms - 1)),
@@ -124,7 +134,7 @@ impl Cut {
         let moved = (0..dims.len()).map(|n| (symbols::axis(n), symbols::axis(n + 1).into()));
         let values: Vec<(Sym, Expr)> = moved.chain(coordinates(number, &reduced)).collect();
         let (scope, facts) =
-            (Scope::default(), facts_of(&[(part, self.parts), (step, self.length)]));
+            (Scope::default(), facts_of(&[&[(part, self.parts)], &steps[..]].concat()));
         let term = scope
             .splice(body, &lookup(&values), &|e| facts.simplify(e), &mut |load| scope.read(load));
         let or_else = |id, bits| {
@@ -141,7 +151,7 @@ impl Cut {
         let record = compute.contraction().map(|own| Contraction { column: own.column + 1, ..own });
         let partial = Compute::new(
             [&[self.parts], dims].concat(),
-            Some((kind, vec![self.length])),
+            Some((kind, extents)),
             scope.finish(term)?,
         );
         let partial = b.structured(partial.with_contraction(record), inputs)?;

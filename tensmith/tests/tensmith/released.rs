@@ -64,7 +64,9 @@ fn files_in(folder: &str) -> impl Iterator<Item = PathBuf> {
 
 #[test]
 fn artifacts_of_every_version_run() {
-    for folder in ["tsm-1", "tsm-2"] {
+    tensmith::runtime::vulkan::validate();
+    let for_gpus = cfg!(target_arch = "x86_64").then_some("tsm-2-vulkan");
+    for folder in ["tsm-1", "tsm-2"].into_iter().chain(for_gpus) {
         let mut ran = 0;
         for path in files_in(folder) {
             tensmith::runtime::verify_artifact(&path).unwrap();
@@ -102,7 +104,7 @@ fn an_artifact_of_version_1_loses_nothing_when_it_is_saved_again() {
 #[test]
 fn version_2_is_written_as_it_was_released() {
     let again = Shell::new();
-    for path in files_in("tsm-2") {
+    for path in files_in("tsm-2").chain(files_in("tsm-2-vulkan")) {
         Artifact::load(&path).unwrap().save(again.path("m.tsm")).unwrap();
         assert!(again.read("m.tsm") == std::fs::read(path).unwrap());
     }

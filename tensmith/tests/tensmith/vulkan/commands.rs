@@ -64,3 +64,15 @@ fn a_model_is_verified_and_tuned_on_its_device() {
     assert!(String::from_utf8(shell.read("r.json")).unwrap().contains("vulkan"));
     shell.prints("verify square.tsir --target vulkan --records r.json");
 }
+
+#[test]
+fn what_stays_on_the_cpu_is_compiled_for_the_named_one_and_shown() {
+    let shell = Shell::new();
+    shell.put("sine.tsir", "func f(%x: f64[n]) { %y = sin(%x)  return y = %y }");
+    for (cpu, architecture) in [("x86-64-v2", "x86_64"), ("aarch64", "aarch64")] {
+        let line = format!("compile sine.tsir --target vulkan+{cpu} -o sine.tsm");
+        assert_eq!(shell.exits(0, &line).1, "");
+        assert!(shell.prints("inspect sine.tsm").contains(&format!("needs: {architecture}")));
+    }
+    assert!(shell.prints("profile sine.tsir --target vulkan --runs 1").contains("on the CPU"));
+}

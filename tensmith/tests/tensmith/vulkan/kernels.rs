@@ -125,7 +125,7 @@ fn nan_and_infinities_are_as_on_a_cpu() {
         "f32[n] { %x[i0] / 0.0 }",
         "f32[n] { %x[i0] + 0.0 }",
         "f32[n] { %x[i0] - %x[i0] }",
-        "f32[n] { %x[i0] % 2.0 }",
+        "f32[n] { rem(%x[i0], 2.0) }",
         "i32[n] { i32(%x[i0]) }",
         "f32[2] max [n] { select(holds(i0 == 0 || r0 % 8 > 1), %x[r0], 0.0) }",
     ] {

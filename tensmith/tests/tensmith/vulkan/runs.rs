@@ -105,7 +105,7 @@ fn branches_loops_and_builtins_take_their_values_from_the_device() {
             %half = compute f32[n] { %a[i0] * 0.5 }
             yield %half
           } else {
-            %sums = cumsum(%a, axis=0, exclusive=false, reverse=false)
+            %sums = scan(%a, kind=sum, axis=0, exclusive=false, reverse=false)
             yield %sums
           }
           yield %next
