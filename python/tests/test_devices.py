@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import tensmith
 
 ALPHABET = Path(__file__).parents[2] / "tensmith/tests/fixtures/alphabet/model.tsir"

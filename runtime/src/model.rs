@@ -12,7 +12,7 @@ use crate::{Error, LaunchRecord, Outputs, Result, RunOptions, Signature, Value};
 
 /// A compiled model. Any number of threads may run it at once.
 pub struct Model {
-    executable: Executable,
+    pub(crate) executable: Executable,
     pub(crate) output_names: Arc<[String]>,
     /// The registers and arenas of finished runs, for the next ones.
     idle_frames: Mutex<Vec<Frame>>,
@@ -118,7 +118,7 @@ impl Model {
         let inputs = self.signature().bind(named, |index| self.program().default_value(index))?;
         let (values, profile) = self.run_checked_inputs(inputs, options)?;
         #[cfg(feature = "vulkan")]
-        let values = self.with_states_on_host(values)?;
+        let values = self.with_states_on_host(values, options)?;
         Ok(Outputs { names: self.output_names.clone(), values, profile })
     }
 
@@ -156,9 +156,17 @@ impl Model {
     }
 
     /// A run leaves the states on its GPU, as a session wants them.
-    fn with_states_on_host(&self, mut outputs: Vec<Value>) -> Result<Vec<Value>> {
-        for tie in self.program().ties() {
-            outputs[tie.output] = outputs[tie.output].as_tensor()?.on_host()?.into();
+    fn with_states_on_host(
+        &self,
+        mut outputs: Vec<Value>,
+        options: &RunOptions,
+    ) -> Result<Vec<Value>> {
+        let ties = self.program().ties();
+        if !ties.is_empty() {
+            let states = ties.iter().map(|tie| outputs[tie.output].as_tensor().cloned());
+            let mut states = states.collect::<Result<Vec<_>>>()?;
+            self.executable.download(&mut states, options)?;
+            ties.iter().zip(states).for_each(|(tie, state)| outputs[tie.output] = state.into());
         }
         Ok(outputs)
     }

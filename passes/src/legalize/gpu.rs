@@ -1,11 +1,58 @@
 //! What a GPU needs done otherwise. Many have no `f64`s or slow ones, and none need round a quotient
-//! correctly.
+//! or a root correctly.
 
 use std::f64::consts::{FRAC_PI_4, TAU};
 
-use tensmith_ir::{DType, Scalar};
+use tensmith_ir::scalar::{BinaryOp, Inst, InstId, UnaryOp};
+use tensmith_ir::{DType, Expr, Scalar, Scope};
 
-use super::functions::{is_negative, polynomial};
+use super::functions::{erf, is_negative, polynomial, tanh, with_sign_of};
+use super::hyperbolic::{cosh, sinh};
+
+/// What stands for `inst` on a GPU, where that is not what stands for it on a CPU.
+pub(super) fn expand<'s>(scope: &'s Scope<'s>, inst: &Inst, dtype: DType) -> Option<Scalar<'s>> {
+    match (inst, dtype) {
+        (&Inst::Binary(BinaryOp::Div, a, b), DType::F32 | DType::F64) => {
+            let (a, b) = (scope.scalar(a), scope.scalar(b));
+            Some(corrected_quotient(a / b, a, b))
+        }
+        (&Inst::Unary(UnaryOp::Sqrt, x), DType::F32 | DType::F64) => Some(root(scope.scalar(x))),
+        (&Inst::Unary(op, x), DType::F32) => {
+            let x = scope.scalar(x);
+            Some(match op {
+                UnaryOp::Sin => sin(x),
+                UnaryOp::Cos => cos(x),
+                UnaryOp::Tan => sin(x) / cos(x),
+                UnaryOp::Tanh => ending_at_one(x, tanh(x), 9.1),
+                UnaryOp::Erf => ending_at_one(x, erf(x), 4.0),
+                // The formula would divide by a number whose reciprocal is subnormal.
+                UnaryOp::Cosh => x.abs().gt(32.0).select(sinh(x).abs(), cosh(x)),
+                _ => return None,
+            })
+        }
+        _ => None,
+    }
+}
+
+/// An index from data that is promised to lie below `extent`. A GPU goes on after a kernel has failed,
+/// so one that such a kernel was to store can be anything, and must be clamped.
+pub(super) fn index_below(scope: &Scope<'_>, index: InstId, extent: Expr) -> InstId {
+    match scope.inst(index).0 {
+        Inst::Checked(..) => index,
+        _ => scope.scalar(index).min(scope.index(extent - 1)).max(0).id(),
+    }
+}
+
+/// Keeps an odd `curve` of `x` between -1 and 1, and puts it there from `end` on.
+fn ending_at_one<'s>(x: Scalar<'s>, curve: Scalar<'s>, end: f64) -> Scalar<'s> {
+    (x.abs().gt(end) | curve.abs().gt(1.0)).select(with_sign_of(x, x.like(1.0)), curve)
+}
+
+/// A square root that is exact where it is whole, since models make sizes of such.
+fn root(x: Scalar<'_>) -> Scalar<'_> {
+    let whole = x.sqrt().unary(UnaryOp::Round);
+    (whole * whole).eq(x).select(whole, x.sqrt())
+}
 
 /// The bits of `1 / 2pi`, from 32 places before its point on.
 const TURNS_PER_RADIAN: [i64; 8] =
@@ -68,21 +115,19 @@ impl<'s> Reduced<'s> {
     }
 }
 
-pub(super) fn sin(x: Scalar<'_>) -> Scalar<'_> {
+fn sin(x: Scalar<'_>) -> Scalar<'_> {
     x.eq(0.0).select(x, negated_if(is_negative(x), reduced(x).sine_after(0)))
 }
 
-pub(super) fn cos(x: Scalar<'_>) -> Scalar<'_> {
+fn cos(x: Scalar<'_>) -> Scalar<'_> {
     reduced(x).sine_after(1)
 }
 
-pub(super) fn tan(x: Scalar<'_>) -> Scalar<'_> {
-    sin(x) / cos(x)
-}
-
-/// `x` as two numbers of 12 bits each, whose products are exact.
+/// `x` as two numbers with half of its bits each, whose products need no rounding that matters.
 fn halves(x: Scalar<'_>) -> [Scalar<'_>; 2] {
-    let high = (x.bitcast(DType::I32) & -(1_i64 << 12)).bitcast(DType::F32);
+    let (integer, low_bits) =
+        if x.dtype() == DType::F32 { (DType::I32, 12) } else { (DType::I64, 27) };
+    let high = (x.bitcast(integer) & -(1_i64 << low_bits)).bitcast(x.dtype());
     [high, x - high]
 }
 
@@ -95,7 +140,8 @@ pub(super) fn corrected_quotient<'s>(
 ) -> Scalar<'s> {
     let ([high, low], [b_high, b_low]) = (halves(quotient), halves(b));
     let correction = (a - high * b_high - high * b_low - low * b_high - low * b_low) / b;
-    // That is NaN or huge if any of the three is not finite.
+    // That is NaN or huge if any of the three is not finite, and lacks bits if it rests on subnormals.
     let is_small = correction.abs().lt(quotient.abs() * 1e-6);
-    is_small.select(quotient + correction, quotient)
+    let tiny = if a.dtype() == DType::F32 { 1e-24 } else { 1e-270 };
+    (is_small & a.abs().gt(tiny) & quotient.abs().gt(tiny)).select(quotient + correction, quotient)
 }

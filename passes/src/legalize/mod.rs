@@ -63,13 +63,12 @@ pub fn legalize(body: &Body, target: &Target) -> Result<Body> {
         let inst = fused.as_ref().unwrap_or(inst);
         results.push(match inst.map(&mut |id| results[id].id(), &mut |e| e.substitute(&renamed)) {
             Inst::Bind { value, symbol, extent } => {
+                let value = match extent.filter(|_| target.is_gpu) {
+                    Some(extent) => gpu::index_below(&scope, value, extent),
+                    None => value,
+                };
                 bound.push((symbol, scope.bind(value, extent)));
                 scope.scalar(value)
-            }
-            inst @ Inst::Binary(BinaryOp::Div, a, b)
-                if target.is_gpu && rounded[id] && *dtype == DType::F32 =>
-            {
-                gpu::corrected_quotient(scope.add(inst, *dtype), scope.scalar(a), scope.scalar(b))
             }
             inst => {
                 expand(&scope, &inst, *dtype, target).unwrap_or_else(|| scope.add(inst, *dtype))
@@ -115,6 +114,9 @@ fn expand<'s>(
     if inst.operands().into_iter().all(|id| scope.scalar(id).const_bits().is_some()) {
         return None;
     }
+    if let Some(own) = target.is_gpu.then(|| gpu::expand(scope, inst, dtype)).flatten() {
+        return Some(own);
+    }
     match *inst {
         Inst::Binary(BinaryOp::Pow, a, b) => power::power(scope.scalar(a), scope.scalar(b)),
         Inst::Binary(BinaryOp::Atan2, y, x) if dtype == DType::F32 => {
@@ -142,9 +144,6 @@ fn expand<'s>(
                 UnaryOp::Log1p => functions::log1p,
                 UnaryOp::Tanh => functions::tanh,
                 UnaryOp::Erf => functions::erf,
-                UnaryOp::Sin if target.is_gpu => gpu::sin,
-                UnaryOp::Cos if target.is_gpu => gpu::cos,
-                UnaryOp::Tan if target.is_gpu => gpu::tan,
                 UnaryOp::Sin => angles::sin,
                 UnaryOp::Cos => angles::cos,
                 UnaryOp::Tan => angles::tan,

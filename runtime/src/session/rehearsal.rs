@@ -32,10 +32,11 @@ impl<'m, N: AsRef<str>> Rehearsal<'m, N> {
     /// Does what a session would, but leaves the state as it is. It gives the other outputs.
     pub fn run(&mut self, options: &RunOptions) -> Result<Outputs> {
         let inputs = self.others.iter().map(|(name, value)| (name, value.clone()));
-        match &mut self.states {
-            Some(states) => Ok(states.try_run(self.model, inputs, options)?.0),
-            None => self.model.run_with(inputs, options),
-        }
+        let Some(states) = &mut self.states else { return self.model.run_with(inputs, options) };
+        let outcome = states.try_run(self.model, inputs, options)?;
+        #[cfg(feature = "vulkan")]
+        states.follow(self.model, &outcome.1)?;
+        Ok(outcome.0)
     }
 
     /// Runs once more, and gives every output of the model's signature.

@@ -101,6 +101,21 @@ impl States {
         Ok((Outputs { names: others.output_names.clone(), values, profile }, next))
     }
 
+    /// Uploads the states that a run has left on a GPU as `next`, since a session would have them there.
+    #[cfg(feature = "vulkan")]
+    pub(super) fn follow(&mut self, model: &Model, next: &[Option<Held>]) -> Result<()> {
+        for pair in self.held.iter_mut().zip(next) {
+            if let (Some(held), Some(next)) = pair {
+                let (Held::Plain(own) | Held::Cache { store: own, .. }) = held;
+                let (Held::Plain(next) | Held::Cache { store: next, .. }) = next;
+                if own.device_block().is_none() && next.device_block().is_some() {
+                    model.executable.upload(own, &RunOptions::default())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// The outputs of the last run with the states between them, as the model's signature has them.
     pub(super) fn among_outputs(&self, program: &Program, given: Vec<Value>) -> Result<Vec<Value>> {
         let mut all = vec![Value::None; program.outputs.len()];

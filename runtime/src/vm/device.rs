@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::{Frame, Run};
+use super::{Executable, Frame, Run};
 use crate::builtins::dtype_code;
 use crate::error::invalid;
 use crate::program::{Call, DeviceCall, Instr, Launch, Parameter, Program};
@@ -46,13 +46,13 @@ impl<'a> DeviceRun<'a> {
             unreachable!("only a launch has a status")
         };
         let messages = &self.program.kernels()[launch.kernel as usize].messages;
-        let cause = match messages.get(message.wrapping_sub(1)) {
-            Some(message) => invalid!("{message}"),
-            None => Error::Device { problem: CUT_SHORT.to_owned() },
-        };
-        match self.program.source(step) {
-            "" => cause,
-            node => Error::Node { node: node.to_owned(), cause: Box::new(cause) },
+        match (messages.get(message.wrapping_sub(1)), self.program.source(step)) {
+            (Some(message), "") => invalid!("{message}"),
+            (Some(message), node) => {
+                Error::Node { node: node.to_owned(), cause: Box::new(invalid!("{message}")) }
+            }
+            (None, "") => Error::Device { problem: CUT_SHORT.to_owned() },
+            (None, node) => Error::Device { problem: format!("{node}: {CUT_SHORT}") },
         }
     }
 
@@ -84,6 +84,7 @@ impl<'a> DeviceRun<'a> {
             pipeline: self.resident.pipeline(self.program, at)?,
             tasks: frame.int64(launch.tasks)? as u64,
             flops: frame.estimate(launch.flops),
+            bytes: frame.estimate(launch.bytes),
             sizes: &sizes,
             buffers: &buffers,
             scratch: scratch.as_ref().map(|block| Access::new(block, 0, true)),
@@ -101,8 +102,11 @@ impl<'a> DeviceRun<'a> {
 
     /// Does a call, and gives the bytes that it copied.
     fn call(&mut self, frame: &mut Frame, kind: DeviceCall, call: &Call) -> Result<usize, Stop> {
-        let inputs = call.inputs.iter().map(|&input| frame.take(input).into_tensor());
-        let mut tensors = inputs.collect::<Result<Vec<Tensor>>>()?;
+        let inputs: Vec<Value> = call.inputs.iter().map(|&input| frame.take(input)).collect();
+        // An empty optional has nothing to copy, and is its own result.
+        let is_empty: Vec<bool> = inputs.iter().map(|input| matches!(input, Value::None)).collect();
+        let present = inputs.into_iter().filter(|input| !matches!(input, Value::None));
+        let mut tensors = present.map(Value::into_tensor).collect::<Result<Vec<Tensor>>>()?;
         let copied = match (kind, &mut tensors[..], &call.ints[..]) {
             (DeviceCall::Allocate, [], [code, dims @ ..]) => {
                 let (code, shape) = (frame.int64(*code)?, frame.shape(dims)?);
@@ -121,10 +125,11 @@ impl<'a> DeviceRun<'a> {
             }
             _ => return Err(invalid!("`{}` cannot take these arguments", kind.name()).into()),
         };
-        call.results
-            .iter()
-            .zip(tensors)
-            .for_each(|(&at, tensor)| frame.set(at, Value::Tensor(tensor)));
+        let mut tensors = tensors.into_iter();
+        for (n, &result) in call.results.iter().enumerate() {
+            let tensor = if is_empty.get(n) == Some(&true) { None } else { tensors.next() };
+            frame.set(result, tensor.map_or(Value::None, Value::Tensor));
+        }
         Ok(copied)
     }
 
@@ -184,6 +189,30 @@ impl<'a> DeviceRun<'a> {
 
 fn not_on_device() -> Error {
     invalid!("a shader was given a tensor that is not on its device")
+}
+
+impl Executable {
+    /// Moves tensors from the model's device to the host, outside a run.
+    pub(crate) fn download(&self, tensors: &mut [Tensor], options: &RunOptions) -> Result<()> {
+        self.between_runs(options, |device| device.download(tensors))
+    }
+
+    /// Moves a tensor the other way.
+    pub(crate) fn upload(&self, tensor: &mut Tensor, options: &RunOptions) -> Result<()> {
+        self.between_runs(options, |device| device.upload(tensor))
+    }
+
+    fn between_runs(
+        &self,
+        options: &RunOptions,
+        copy: impl FnOnce(&mut DeviceRun<'_>) -> Result<usize, Stop>,
+    ) -> Result<()> {
+        let Some(placement) = &self.placement else { return Ok(()) };
+        let mut device = DeviceRun::begin(&self.program, placement, options)?;
+        let outcome = copy(&mut device).and_then(|_| device.stream.finish(options));
+        device.resident.keep(device.stream);
+        outcome.map_err(Stop::of_copies)
+    }
 }
 
 impl Run<'_> {

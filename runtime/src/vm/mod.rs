@@ -153,9 +153,13 @@ impl Run<'_> {
                     (error @ (Error::Cancelled | Error::DeadlineExceeded), _) | (error, "") => {
                         error
                     }
-                    // A shader's fault shows some steps later, and has its own node.
+                    // A shader's fault shows some steps later, and has its own node. A device's has none.
                     #[cfg(feature = "vulkan")]
-                    (error @ Error::Node { .. }, _) if self.device.is_some() => error,
+                    (error @ (Error::Node { .. } | Error::Device { .. }), _)
+                        if self.device.is_some() =>
+                    {
+                        error
+                    }
                     (cause, node) => Error::Node { node: node.to_owned(), cause: Box::new(cause) },
                 })?;
         }

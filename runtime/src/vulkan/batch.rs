@@ -21,6 +21,8 @@ pub(super) enum Command {
     Barrier,
     /// Writes the time into the query of this number.
     Timestamp(u32),
+    /// Sets the second word of a status, and lets the CPU see all that was written.
+    End(Handle),
 }
 
 /// A command's use of one tensor.

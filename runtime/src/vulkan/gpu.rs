@@ -12,6 +12,7 @@ use gpu_allocator::vulkan::{Allocator, AllocatorCreateDesc};
 use super::device::{Device, DeviceKind, Features};
 use super::failure::{OR_THE_CPU, device_error, failed_to};
 use super::instance::instance;
+use super::memory::RestingPools;
 use crate::{Error, Result};
 
 /// The allocator takes memory from the driver in pieces that grow from the first size to the second.
@@ -32,8 +33,9 @@ pub(super) struct Gpu {
     /// All shaders take their parameters alike.
     pub set_layout: vk::DescriptorSetLayout,
     pub layout: vk::PipelineLayout,
+    pub kind: DeviceKind,
+    pub resting: RestingPools,
     number: usize,
-    kind: DeviceKind,
     queue: Mutex<vk::Queue>,
     /// By the words of their modules.
     pipelines: Mutex<HashMap<Vec<u32>, Weak<Pipeline>>>,
@@ -118,6 +120,7 @@ impl Gpu {
             layout: vk::PipelineLayout::null(),
             number: chosen.number,
             kind: chosen.kind,
+            resting: RestingPools::default(),
             pipelines: Mutex::default(),
             has_abandoned_work: AtomicBool::new(false),
             is_lost: AtomicBool::new(false),

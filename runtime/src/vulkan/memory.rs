@@ -8,7 +8,7 @@ use ash::vk;
 use gpu_allocator::MemoryLocation;
 use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme};
 
-use super::failure::out_of_memory;
+use super::failure::{OR_THE_CPU, device_error, out_of_memory};
 use super::gpu::{Gpu, lock};
 use crate::Result;
 use crate::program::Shader;
@@ -53,7 +53,10 @@ impl Buffer {
         let capacity =
             capacity.filter(|&all| all as u64 <= gpu.max_buffer_bytes).ok_or_else(|| {
                 let most = gpu.max_buffer_bytes;
-                out_of_memory(format_args!("for {bytes} bytes in one piece, as it allows {most}"))
+                device_error(format!(
+                    "the run needs {bytes} bytes of memory in one piece, and the GPU's driver \
+                     allows {most}; use smaller inputs, {OR_THE_CPU}"
+                ))
             })?;
         let usage = Usage::TRANSFER_SRC
             | Usage::TRANSFER_DST
@@ -81,7 +84,12 @@ impl Buffer {
             linear: true,
             allocation_scheme: AllocationScheme::GpuAllocatorManaged,
         };
-        buffer.allocation = lock(&gpu.allocator).allocate(&wanted).map_err(|_| refused())?;
+        let allocate = || lock(&gpu.allocator).allocate(&wanted);
+        let allocation = allocate().or_else(|_| {
+            gpu.resting.free_all();
+            allocate()
+        });
+        buffer.allocation = allocation.map_err(|_| refused())?;
         // SAFETY: the memory was allocated for this buffer, and is freed only with it.
         buffer.address = unsafe {
             let (memory, offset) = (buffer.allocation.memory(), buffer.allocation.offset());
@@ -193,5 +201,43 @@ impl Pool {
 
     pub fn free_all(&self) {
         lock(&self.idle).clear();
+    }
+}
+
+/// The pools of a device's streams that no run is using, whichever model they are of.
+#[derive(Default)]
+pub(super) struct RestingPools(Mutex<Vec<Weak<Pool>>>);
+
+impl RestingPools {
+    pub fn set(&self, pool: &Arc<Pool>, is_resting: bool) {
+        let mut all = lock(&self.0);
+        all.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(pool));
+        all.extend(is_resting.then(|| Arc::downgrade(pool)));
+    }
+
+    fn free_all(&self) {
+        // The lock is held throughout, so that none of them starts a run meanwhile.
+        lock(&self.0).iter().filter_map(Weak::upgrade).for_each(|pool| pool.free_all());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vulkan::device::choose;
+
+    #[test]
+    fn only_a_resting_pool_gives_up_its_buffers_to_others() {
+        let (gpu, resting) =
+            (Gpu::open(&choose(None, &[]).unwrap()).unwrap(), RestingPools::default());
+        let pools = [true, false].map(|is_resting| {
+            let pool = Arc::<Pool>::default();
+            pool.lend(&gpu, Side::Device, 100).unwrap();
+            resting.set(&pool, true);
+            resting.set(&pool, is_resting);
+            pool
+        });
+        resting.free_all();
+        assert_eq!(pools.map(|pool| lock(&pool.idle).len()), [0, 1]);
     }
 }

@@ -7,7 +7,7 @@ use ash::vk;
 use super::batch::{Batch, Command};
 use super::failure::device_error;
 use super::gpu::Gpu;
-use super::memory::{Block, Side};
+use super::memory::{Block, Handle, Side};
 use crate::Result;
 use crate::program::Parameter;
 
@@ -30,6 +30,7 @@ pub(super) struct Recordings {
     /// Where the CPU writes the parameters, and where shaders read them.
     staged: Block,
     parameters: Block,
+    status: Handle,
     command_pool: vk::CommandPool,
     descriptor_pool: vk::DescriptorPool,
     descriptors: vk::DescriptorSet,
@@ -40,12 +41,13 @@ pub(super) struct Recordings {
 }
 
 impl Recordings {
-    pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, status: Handle) -> Result<Self> {
         let block = |side| Block::new(gpu, side, MAX_PARAMETER_BYTES + VISIBLE_BYTES);
         let mut recordings = Self {
             gpu: Arc::clone(gpu),
             staged: block(Side::Host)?,
             parameters: block(Side::Device)?,
+            status,
             command_pool: vk::CommandPool::null(),
             descriptor_pool: vk::DescriptorPool::null(),
             descriptors: vk::DescriptorSet::null(),
@@ -131,7 +133,8 @@ impl Recordings {
             let copy = Command::Copy { from, to, offset: 0, bytes: parameters as u64 };
             // The barrier also has the batch wait for all that was submitted before it.
             let first = (parameters > 0).then_some(copy).into_iter().chain([Command::Barrier]);
-            for command in first.chain(batch.commands.iter().copied()).chain([Command::Barrier]) {
+            let last = [Command::Barrier, Command::End(self.status)];
+            for command in first.chain(batch.commands.iter().copied()).chain(last) {
                 self.record_command(buffer, command);
             }
             device.end_command_buffer(buffer)?;
@@ -145,8 +148,16 @@ impl Recordings {
     unsafe fn record_command(&self, buffer: vk::CommandBuffer, command: Command) {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
         let (device, point) = (&self.gpu.device, vk::PipelineBindPoint::COMPUTE);
+        let work = Stage::COMPUTE_SHADER | Stage::TRANSFER;
+        let writes = Access::SHADER_WRITE | Access::TRANSFER_WRITE;
         // SAFETY: by the caller's promise.
         unsafe {
+            let barrier = |later: Stage, uses: Access| {
+                let all =
+                    vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(uses);
+                let flags = vk::DependencyFlags::empty();
+                device.cmd_pipeline_barrier(buffer, work, later, flags, &[all], &[], &[]);
+            };
             match command {
                 Command::Dispatch { pipeline, parameters, workgroups: [across, down] } => {
                     let (layout, sets) = (self.gpu.layout, [self.descriptors]);
@@ -162,17 +173,13 @@ impl Recordings {
                     device.cmd_fill_buffer(buffer, all.raw, 0, vk::WHOLE_SIZE, u32::MAX);
                 }
                 Command::Barrier => {
-                    let work = Stage::COMPUTE_SHADER | Stage::TRANSFER;
-                    let writes = Access::SHADER_WRITE | Access::TRANSFER_WRITE;
-                    let reads = Access::SHADER_READ
-                        | Access::UNIFORM_READ
-                        | Access::TRANSFER_READ
-                        | Access::HOST_READ;
-                    let all = [vk::MemoryBarrier::default()
-                        .src_access_mask(writes)
-                        .dst_access_mask(writes | reads)];
-                    let (later, flags) = (work | Stage::HOST, vk::DependencyFlags::empty());
-                    device.cmd_pipeline_barrier(buffer, work, later, flags, &all, &[], &[]);
+                    let reads = Access::SHADER_READ | Access::UNIFORM_READ | Access::TRANSFER_READ;
+                    barrier(work, writes | reads);
+                }
+                Command::End(status) => {
+                    device.cmd_fill_buffer(buffer, status.raw, 4, 4, 1);
+                    // Some drivers flush every cache for this, so no other barrier asks for it.
+                    barrier(Stage::HOST, Access::HOST_READ);
                 }
                 Command::Timestamp(query) => {
                     device.cmd_write_timestamp(buffer, Stage::BOTTOM_OF_PIPE, self.queries, query);

@@ -85,6 +85,7 @@ impl Placement {
         };
         let idle = lock(&resident.idle_streams).pop();
         let mut stream = idle.map_or_else(|| Stream::new(&resident.gpu), Ok)?;
+        stream.set_resting(false);
         match stream.begin(options) {
             Ok(()) => Ok((resident, stream)),
             Err(error) => {
@@ -142,6 +143,7 @@ impl Resident {
 
     /// Keeps a run's stream for the next.
     pub(crate) fn keep(&self, stream: Stream) {
+        stream.set_resting(true);
         lock(&self.idle_streams).push(stream);
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use ash::vk;
 
 use super::batch::{Access, Batch, Command};
+use super::device::DeviceKind;
 use super::failure::{OR_THE_CPU, device_error};
 use super::gpu::{Gpu, Pipeline};
 use super::instance::instance;
@@ -18,8 +19,12 @@ use super::validation;
 use crate::program::Parameter;
 use crate::{Error, Result, RunOptions, Tensor};
 
-/// A batch is submitted once it has so many operations, well before a driver's watchdog would end it.
+/// A batch is submitted before it has more operations than this, and so well before a driver's
+/// watchdog would end it. A GPU without memory of its own may be far slower.
 const MAX_FLOPS: u64 = 1 << 39;
+const MAX_FLOPS_UNLESS_DISCRETE: u64 = 1 << 36;
+/// Moving a byte takes a GPU about as long as so many operations.
+const FLOPS_PER_BYTE: u64 = 8;
 /// Or once its uploads take so much of the host's memory.
 const MAX_STAGED_BYTES: usize = 64 << 20;
 /// The most that one launch or copy adds to a batch: a barrier, itself and two timestamps.
@@ -50,7 +55,7 @@ impl From<Error> for Stop {
 
 impl Stop {
     /// The error of work that has no launches.
-    pub(super) fn of_copies(self) -> Error {
+    pub(crate) fn of_copies(self) -> Error {
         match self {
             Self::Error(error) => error,
             Self::Fault { .. } => unreachable!("a fault names one of the batch's launches"),
@@ -64,6 +69,7 @@ pub(crate) struct Dispatch<'a> {
     pub pipeline: &'a Pipeline,
     pub tasks: u64,
     pub flops: u64,
+    pub bytes: u64,
     pub sizes: &'a [i64],
     pub buffers: &'a [Access],
     pub scratch: Option<Access>,
@@ -104,6 +110,7 @@ pub(crate) struct Stream {
     pool: Arc<Pool>,
     recordings: Recordings,
     fence: vk::Fence,
+    /// Two words: the first fault, and whether the batch came to its end.
     status: Block,
     batch: Batch,
     /// The step of each of the batch's launches.
@@ -111,6 +118,7 @@ pub(crate) struct Stream {
     flops: u64,
     /// What its copies read or write on the host's side.
     staged: Vec<Block>,
+    staged_bytes: usize,
     is_running: bool,
     /// When each command of this run ran, if it is profiled.
     times: Option<Vec<Range<Instant>>>,
@@ -118,7 +126,8 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub(super) fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        let (recordings, status) = (Recordings::new(gpu)?, Block::new(gpu, Side::Host, 4)?);
+        let status = Block::new(gpu, Side::Host, 8)?;
+        let recordings = Recordings::new(gpu, status.handle())?;
         // SAFETY: the device is alive.
         let fence = unsafe { gpu.device.create_fence(&vk::FenceCreateInfo::default(), None) };
         Ok(Self {
@@ -131,6 +140,7 @@ impl Stream {
             steps: Vec::new(),
             flops: 0,
             staged: Vec::new(),
+            staged_bytes: 0,
             is_running: false,
             times: None,
         })
@@ -150,6 +160,11 @@ impl Stream {
         self.clear();
         self.times = options.profile.then(Vec::new);
         Ok(())
+    }
+
+    /// Between runs, others may free its buffers to make room for theirs.
+    pub(super) fn set_resting(&self, is_resting: bool) {
+        self.gpu.resting.set(&self.pool, is_resting);
     }
 
     /// Ends a run, and gives the times of its commands.
@@ -200,6 +215,12 @@ impl Stream {
             let problem = format!("{} tasks are too many for a GPU", work.tasks);
             return Err(device_error(format!("{problem}; use smaller inputs, {OR_THE_CPU}")).into());
         }
+        let flops = work.flops.max(work.bytes.saturating_mul(FLOPS_PER_BYTE));
+        let is_discrete = self.gpu.kind == DeviceKind::Discrete;
+        let most = if is_discrete { MAX_FLOPS } else { MAX_FLOPS_UNLESS_DISCRETE };
+        if self.flops > 0 && self.flops.saturating_add(flops) > most {
+            self.finish(options)?;
+        }
         self.make_room(options)?;
         let mut fixed = [0; Parameter::FIXED];
         fixed[Parameter::Status as usize] = self.status.address();
@@ -222,7 +243,7 @@ impl Stream {
         let accesses: Vec<Access> = work.buffers.iter().copied().chain(work.scratch).collect();
         self.batch.push(command, &accesses, self.times.is_some());
         self.steps.push(work.step);
-        self.flops = self.flops.saturating_add(work.flops);
+        self.flops = self.flops.saturating_add(flops);
         Ok(())
     }
 
@@ -255,10 +276,12 @@ impl Stream {
         options: &RunOptions,
     ) -> Result<(), Stop> {
         for (n, piece) in bytes.chunks(MAX_STAGED_BYTES).enumerate() {
+            options.poll()?;
             self.make_room(options)?;
             let mut staged = self.borrow(Side::Host, piece.len(), options)?;
             staged.bytes()[..piece.len()].copy_from_slice(piece);
             self.push_copy([&staged, to], n * MAX_STAGED_BYTES, piece.len());
+            self.staged_bytes += staged.capacity();
             self.staged.push(staged);
         }
         count(|traffic| traffic.uploaded += bytes.len() as u64);
@@ -286,11 +309,9 @@ impl Stream {
     }
 
     fn make_room(&mut self, options: &RunOptions) -> Result<(), Stop> {
-        let staged_bytes = || self.staged.iter().map(Block::capacity).sum::<usize>();
         let is_full = self.batch.commands.len() + COMMANDS_AT_ONCE > MAX_COMMANDS
             || size_of_val(&self.batch.parameters[..]) > MAX_PARAMETER_BYTES
-            || self.flops > MAX_FLOPS
-            || staged_bytes() >= MAX_STAGED_BYTES;
+            || self.staged_bytes >= MAX_STAGED_BYTES;
         if is_full { self.finish(options) } else { Ok(()) }
     }
 
@@ -300,7 +321,7 @@ impl Stream {
             return Ok(());
         }
         let (commands, is_new) = self.recordings.prepare(&self.batch)?;
-        self.status.bytes()[..4].copy_from_slice(&NO_FAULT.to_ne_bytes());
+        self.status.bytes()[..8].copy_from_slice(bytemuck::bytes_of(&[NO_FAULT, 0]));
         let submitted = Instant::now();
         // SAFETY: what the commands use is the model's, or the pool's, or in a register of the run.
         unsafe { self.gpu.submit(commands, self.fence) }?;
@@ -313,13 +334,17 @@ impl Stream {
         });
         self.wait(options)?;
         validation::check()?;
+        let [status, has_ended]: [u32; 2] = bytemuck::pod_read_unaligned(&self.status.bytes()[..8]);
+        // A lost device may signal the fence as if all were well, and leave the last run's results.
+        if has_ended == 0 {
+            return Err(self.gpu.failed_to("finish the work")(vk::Result::ERROR_DEVICE_LOST).into());
+        }
 
         if let Some(times) = self.times.as_mut().filter(|_| self.batch.timestamps > 0) {
             let at = |nanoseconds: u64| submitted + Duration::from_nanos(nanoseconds);
             let stamps = self.recordings.times(self.batch.timestamps)?;
             times.extend(stamps.as_chunks().0.iter().map(|&[start, end]| at(start)..at(end)));
         }
-        let status: u32 = bytemuck::pod_read_unaligned(&self.status.bytes()[..4]);
         let step = self.steps.get((status >> MESSAGE_BITS) as usize).copied();
         self.clear();
         let message = status % (1 << MESSAGE_BITS);
@@ -354,7 +379,7 @@ impl Stream {
         self.batch.clear();
         self.steps.clear();
         self.staged.clear();
-        self.flops = 0;
+        (self.flops, self.staged_bytes) = (0, 0);
     }
 }
 

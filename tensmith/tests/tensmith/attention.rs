@@ -77,13 +77,18 @@ fn a_row_that_sees_nothing_is_as_the_model_wrote_it() {
 
 #[test]
 fn hidden_keys_are_not_read() {
-    let attention = compiled(&grouped(4, "i3 >= n - 10", "-inf"));
+    assert_hidden_keys_are_not_read(compiled);
+}
+
+pub fn assert_hidden_keys_are_not_read(compiled: fn(&str) -> Compiled) {
+    let attention = compiled(&grouped(4, "i3 >= n - 100 && i3 < n - 90", "-inf"));
     let mut inputs = attention.inputs(&[("m", 1), ("n", 300)]);
     let expected = results(&attention.model, &inputs);
     for (_, tensor) in &mut inputs[1..] {
         let (mut elements, length) =
             (tensor.as_slice::<f32>().unwrap().to_vec(), tensor.shape()[3]);
         elements[..200 * length].fill(f32::NAN);
+        elements[210 * length..300 * length].fill(f32::NAN);
         *tensor = Tensor::from_vec(tensor.shape(), elements).unwrap();
     }
     assert_eq!(results(&attention.model, &inputs), expected);

@@ -78,6 +78,10 @@ fn larger(w: &mut Writer<'_>, so_far: Var, other: Var) -> Var {
     w.ternary(Rvalue::Select, [is_larger, other, so_far])
 }
 
+fn is_among(key: Expr, [first, end]: [Expr; 2]) -> Expr {
+    key.greater_eq(first).and(key.less(end))
+}
+
 fn lanes_for(width: i64) -> i64 {
     if width % (SIDE * VECTOR) == 0 { VECTOR } else { 1 }
 }
@@ -130,11 +134,12 @@ pub(super) fn kernel(
         offers: w.shared("offers", DType::F32, INVOCATIONS),
         by_row: w.shared("by row", DType::F32, plan.rows),
     };
-    let [first, end] = own.spans(w);
+    let seen = own.seen_keys(w);
+    let [first, end] = own.spans(seen);
     w.repeat(first, end, |w, span| {
         own.multiply_keys(w, span);
-        own.make_weights(w, span);
-        own.add_values(w, span);
+        own.make_weights(w, span, seen);
+        own.add_values(w, span, seen);
     });
     own.store(w);
 
@@ -160,8 +165,8 @@ impl Task<'_> {
         });
     }
 
-    /// The first span to go through, and the end of those. All invocations find the same.
-    fn spans(&self, w: &mut Writer<'_>) -> [Expr; 2] {
+    /// The first key that any of the rows sees, and the end of those. All invocations find the same.
+    fn seen_keys(&self, w: &mut Writer<'_>) -> [Expr; 2] {
         let keys = self.attention.keys;
         let mut range = [0.into(), keys];
         if let Some((tensors, offset)) = self.formulas.visible {
@@ -189,7 +194,12 @@ impl Task<'_> {
                 w.define(bound.minimum(keys), keys + 1)
             });
         }
-        let [first, end] = [range[0] / SPAN, range[1].ceil_div(SPAN)];
+        range
+    }
+
+    /// The first span to go through, and the end of those.
+    fn spans(&self, seen: [Expr; 2]) -> [Expr; 2] {
+        let [first, end] = [seen[0] / SPAN, seen[1].ceil_div(SPAN)];
         match self.plan.part_spans {
             Some(each) => [first.maximum(self.part * each), end.minimum((self.part + 1) * each)],
             None => [first, end],
@@ -245,11 +255,11 @@ impl Task<'_> {
         all[1..].iter().fold(all[0], |so_far, &other| combine(w, so_far, other))
     }
 
-    fn make_weights(&self, w: &mut Writer<'_>, span: Expr) {
+    fn make_weights(&self, w: &mut Writer<'_>, span: Expr, seen: [Expr; 2]) {
         let before = w.read(self.largest);
         self.for_own_keys(w, |w, in_span, place| {
             let (score, position) = (number(w, f64::NEG_INFINITY), span * SPAN + in_span);
-            w.when(position.less(self.attention.keys), |w| {
+            w.when(position.less(self.attention.keys).and(is_among(position, seen)), |w| {
                 self.at_row(w, self.row, |w, point| {
                     let product = w.fetch(self.weights, place, 1);
                     let own = w.evaluate(
@@ -286,7 +296,7 @@ impl Task<'_> {
         w.push(Stmt::Barrier);
     }
 
-    fn add_values(&self, w: &mut Writer<'_>, span: Expr) {
+    fn add_values(&self, w: &mut Writer<'_>, span: Expr, seen: [Expr; 2]) {
         let AttentionPlan { columns: width, values_at_once: length, .. } = *self.plan;
         let (keys, columns) =
             ([(key(), self.attention.keys)], [(column(), self.attention.columns.into())]);
@@ -296,7 +306,8 @@ impl Task<'_> {
         w.repeat(0, SPAN / length, |w, part| {
             let held =
                 values.read(w, &self.batch, &keys, [span * (SPAN / length) + part, length.into()]);
-            deposit(w, shared, &held);
+            // A weight of 0 would not keep a NaN out.
+            deposit(w, shared, &held, |key| is_among(key, seen));
             w.push(Stmt::Barrier);
             self.sums.multiply(w, [self.weights, shared], part * length, length);
             w.push(Stmt::Barrier);

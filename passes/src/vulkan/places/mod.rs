@@ -56,6 +56,10 @@ pub(super) fn run(function: &Function, options: &Options) -> Result<Function> {
     let mut outputs = Vec::new();
     for (name, value) in function.outputs() {
         let value = match states.contains(name) {
+            // A state that is only read would otherwise be uploaded by each run.
+            true if placer.is_input_of_device_alone(&rewriter, value)? => {
+                placer.on(&rewriter, &mut b, value, Side::Device)
+            }
             true => rewriter.value(value),
             false => placer.on(&rewriter, &mut b, value, Side::Host),
         };
@@ -125,6 +129,13 @@ impl Placer<'_> {
         let copies = b.builtin(call.name(), &values, &[], types)?;
         self.copies.extend(values.into_iter().map(|value| (value, side)).zip(copies));
         Ok(())
+    }
+
+    /// Whether an old value is one of the function's inputs, and the CPU has asked for no copy of it.
+    fn is_input_of_device_alone(&self, rewriter: &Rewriter<'_>, old: Value) -> Result<bool> {
+        let original = self.sides.original(old);
+        Ok(rewriter.old().body().params().contains(&original)
+            && !self.copies.contains_key(&(rewriter.value(original)?, Side::Host)))
     }
 
     /// What `side` reads for an old value.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tensmith_ir::fused::Group;
-use tensmith_ir::{Function, Node, NodeKind, Target, Value};
+use tensmith_ir::{Function, Node, NodeKind, Target, Type, Value};
 
 use super::host::{is_small_integer_work, lacks_a_function};
 use super::updates::Update;
@@ -101,7 +101,8 @@ impl<'f> Sides<'f> {
 
     /// Whether `value` must be copied before `side` can read it.
     pub fn needs_copy(&self, value: Value, side: Side) -> bool {
-        self.function.ty(value).as_tensor().is_some()
+        // A branch or a loop can hand a tensor on as an optional.
+        matches!(self.function.ty(value), Type::Tensor(_) | Type::Optional(_))
             && ![Place::On(side), Place::Both].contains(&self.place(value))
     }
 

@@ -121,6 +121,10 @@ impl Update {
         let tensors = [whole, rows].into_iter().map(tensor).collect::<Result<_>>()?;
         let group = Group { tensors, arguments: 2, stages: vec![stage], rows: None, plan: None };
         let mut kernel = write::kernel(&group, &group.stages, &DevicePlan::of_one_copy())?;
+        if kernel.code.written_arguments().is_empty() {
+            // There are never any rows. Such a launch would not count as one in place.
+            return Ok(whole);
+        }
         if options.checked {
             kernel.code = Arc::new(check_accesses(&kernel.code));
         }

@@ -45,6 +45,8 @@ pub(in crate::vulkan) struct Held {
     is_own: Expr,
     place: Expr,
     spacing: i64,
+    /// The first one's position in the depth.
+    term: Expr,
 }
 
 impl Factor<'_> {
@@ -82,22 +84,35 @@ impl Factor<'_> {
                 is_own,
                 place,
                 spacing: if is_along_depth { pitch(self.width) } else { 1 },
+                term: steps[1] * term_lanes,
             }
         };
         (0..across * along).step_by(INVOCATIONS as usize).map(read).collect()
     }
 }
 
-/// Puts what has been read into shared memory.
-pub(in crate::vulkan) fn deposit(w: &mut Writer<'_>, shared: BufferId, held: &[Held]) {
-    for &Held { value, is_own, place, spacing } in held {
+/// Puts what has been read into shared memory, with zeros for the terms that do not `count`.
+pub(in crate::vulkan) fn deposit(
+    w: &mut Writer<'_>,
+    shared: BufferId,
+    held: &[Held],
+    count: impl Fn(Expr) -> Expr,
+) {
+    let put = |w: &mut Writer<'_>, place: Expr, value: Var, term: Expr| {
+        w.when(count(term), |w| w.put(shared, place, value));
+        w.when(!count(term), |w| {
+            let zeros = w.value(Rvalue::Const(0), w.ty(value).dtype, w.ty(value).lanes);
+            w.put(shared, place, zeros);
+        });
+    };
+    for &Held { value, is_own, place, spacing, term } in held {
         w.when(is_own, |w| {
             let value = w.read(value);
             match spacing {
-                1 => w.put(shared, place, value),
+                1 => put(w, place, value, term),
                 _ => (0..w.ty(value).lanes).for_each(|lane| {
                     let element = w.lane(value, lane);
-                    w.put(shared, place + spacing * lane as i64, element);
+                    put(w, place + spacing * lane as i64, element, term + lane as i64);
                 }),
             }
         });
@@ -169,7 +184,7 @@ impl Totals {
             let held = factors.map(|factor| factor.read(w, outer, depth, [part, length.into()]));
             w.when(part.greater(0), |w| self.multiply(w, shared, 0.into(), length));
             w.push(Stmt::Barrier);
-            (0..2).for_each(|side| deposit(w, shared[side], &held[side]));
+            (0..2).for_each(|side| deposit(w, shared[side], &held[side], |_| true.into()));
             w.push(Stmt::Barrier);
         });
     }

@@ -3,7 +3,7 @@
 use tensmith::{DType, Tensor};
 
 use super::{checked, compiler, planned};
-use crate::attention::grouped;
+use crate::attention::{assert_hidden_keys_are_not_read, grouped};
 use crate::block_weights::block_product;
 use crate::programs::compiled_by;
 
@@ -80,6 +80,11 @@ fn convolutions() {
 fn attention_for_a_prompt_and_for_one_token() {
     let text = grouped(6, "i3 <= i2 + n - m && i3 > i2 + n - m - 70", "-inf");
     assert_plans_agree("attention", &text, ["m", "n"], &[[0, 4], [1, 1], [1, 321], [25, 90]]);
+}
+
+#[test]
+fn attention_reads_no_key_outside_those_that_its_rows_see() {
+    assert_hidden_keys_are_not_read(checked);
 }
 
 #[test]

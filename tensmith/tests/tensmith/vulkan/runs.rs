@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
-use tensmith::runtime::Error;
 use tensmith::runtime::vulkan::traffic;
-use tensmith::{Model, RunOptions, Tensor};
+use tensmith::runtime::{Error, Rehearsal};
+use tensmith::{Model, RunOptions, Tensor, Value};
 
 use super::{compiler, planned};
+use crate::programs::compiled_by;
 use crate::support::{assert_digit_probabilities, fixture, repository, tensor_in};
 
 const LAYERS: &str = "func f(%x: f32[n, 64]) {
@@ -76,7 +77,8 @@ fn a_loop_that_the_driver_cuts_short_is_an_error_and_no_wrong_number() {
     let empty = Tensor::from_vec(&[n, 0], Vec::<f32>::new()).unwrap();
     match model.run([("x", Tensor::from_slice(&[1], &[1.0_f32]).unwrap()), ("size", empty)]) {
         Ok(outputs) => assert_eq!(outputs.tensor("y").unwrap().to_f64s(), [2.0 * n as f64; 20]),
-        Err(error) => assert!(error.to_string().contains("65,535"), "{error}"),
+        Err(Error::Device { problem, .. }) => assert!(problem.contains("65,535"), "{problem}"),
+        Err(other) => panic!("{other}"),
     }
 }
 
@@ -87,8 +89,11 @@ fn too_little_memory_and_a_deadline_are_errors_that_leave_the_model_whole() {
         return outer = %outer
     }";
     let outer = planned(text, None);
-    let error = outer.model.run(outer.inputs(&[("n", 1 << 20)])).unwrap_err().to_string();
-    assert!(error.contains("memory"), "{error}");
+    let error = outer.model.run(outer.inputs(&[("n", 1 << 20)])).unwrap_err();
+    assert!(
+        matches!(&error, Error::Device { problem, .. } if problem.contains("memory")),
+        "{error}"
+    );
     let late = RunOptions::default().deadline(Instant::now());
     let error = outer.model.run_with(outer.inputs(&[("n", 9)]), &late).unwrap_err();
     assert!(matches!(error, Error::DeadlineExceeded), "{error}");
@@ -114,6 +119,63 @@ fn branches_loops_and_builtins_take_their_values_from_the_device() {
     }";
     let compiled = planned(text, None);
     [1, 77].into_iter().for_each(|n| compiled.assert_agrees(&[("n", n)]));
+}
+
+#[test]
+fn a_tensor_that_a_branch_makes_optional_comes_back_from_the_device() {
+    let text = "func f(%x: f32[2], %flag: f32[n], %maybe: optional<f32[2]>) {
+        %y = if n > 0 {
+          %squares = mul(%x, %x)
+          yield %squares
+        } else {
+          yield %maybe
+        }
+        return y = %y
+    }";
+    let (model, vector) =
+        (planned(text, None).model, |all: &[f32]| Tensor::from_slice(&[all.len()], all));
+    let run = |flag: &[f32]| {
+        let [x, flag] = [&[2.0, 3.0], flag].map(|all| Value::from(vector(all).unwrap()));
+        model
+            .run([("x", x), ("flag", flag), ("maybe", Value::None)])
+            .unwrap()
+            .into_values()
+            .remove(0)
+    };
+    assert_eq!(run(&[1.0]).as_tensor().unwrap().to_f64s(), [4.0, 9.0]);
+    assert!(matches!(run(&[]), Value::None));
+}
+
+#[test]
+fn an_update_by_no_rows_leaves_the_tensor_as_it_is() {
+    let text = "func f(%x: f32[40], %rows: f32[0]) {
+        %squares = mul(%x, %x)
+        %y: f32[40] = builtin scatter.run(%squares, %rows) [3]
+        return y = %y
+    }";
+    super::checked(text).assert_agrees(&[]);
+}
+
+#[test]
+fn states_are_uploaded_once_and_come_back_only_outside_a_session() {
+    let text = "func f(%x: f32[64], %memory: f32[64], %total: f32[64]) {
+        %y = mul(%x, %memory)
+        %next = add(%total, %y)
+        return y = %y, same = %memory, next = %next
+    }";
+    let tied = compiled_by(compiler().state("memory", "same").state("total", "next"), text);
+    let inputs = tied.inputs(&[]).into_iter().map(|(name, tensor)| (name, Value::from(tensor)));
+    let mut rehearsal = Rehearsal::new(&tied.model, inputs).unwrap();
+    let [(first, _), (second, moved)] = [(); 2].map(|()| {
+        (rehearsal.run(&RunOptions::default()).unwrap().tensor("y").unwrap().clone(), traffic())
+    });
+    assert_eq!((second, moved.uploaded, moved.downloaded), (first, 4 * 64, 4 * 64));
+    for _ in 0..2 {
+        traffic();
+        tied.assert_agrees(&[]);
+    }
+    let moved = traffic();
+    assert_eq!((moved.submissions, moved.recordings), (2, 0));
 }
 
 #[test]

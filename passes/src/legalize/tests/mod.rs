@@ -1,3 +1,5 @@
+mod on_a_gpu;
+
 use tensmith_ir::scalar::{Access, eval};
 use tensmith_ir::{Compute, Tensor, symbols};
 
@@ -54,6 +56,8 @@ fn input<'s>(scope: &'s Scope<'s>, input: usize, dtype: DType) -> Scalar<'s> {
 struct Formula {
     body: Body,
     is_fused: bool,
+    /// Divides as a GPU may: by a reciprocal, which is 0 if it is subnormal. Its roots are an ulp short.
+    is_sloppy: bool,
 }
 
 impl Formula {
@@ -64,7 +68,11 @@ impl Formula {
     ) -> Self {
         let (scope, target) = (Scope::default(), Target::named(target).unwrap());
         let body = scope.finish(build(input(&scope, 0, dtype), input(&scope, 1, dtype))).unwrap();
-        Self { body: legalize(&body, &target).unwrap(), is_fused: target.has_fma() }
+        Self {
+            body: legalize(&body, &target).unwrap(),
+            is_fused: target.has_fma(),
+            is_sloppy: false,
+        }
     }
 
     fn count(&self, wanted: impl Fn(&Inst) -> bool) -> usize {
@@ -78,6 +86,20 @@ impl Formula {
             bits.push(match *inst {
                 Inst::Const(value) => value,
                 Inst::Load { input, .. } => inputs[input],
+                Inst::Unary(UnaryOp::Sqrt, a) if self.is_sloppy => {
+                    let root = eval::unary(UnaryOp::Sqrt, dtype, bits[a]);
+                    root - u64::from(dtype.decode(root).is_normal())
+                }
+                Inst::Binary(BinaryOp::Div, a, b) if self.is_sloppy => {
+                    let inverse = eval::binary(BinaryOp::Div, dtype, dtype.encode(1.0), bits[b]);
+                    let is_flushed = dtype.decode(inverse).abs() < f32::MIN_POSITIVE.into();
+                    eval::binary(
+                        BinaryOp::Mul,
+                        dtype,
+                        bits[a],
+                        if is_flushed { 0 } else { inverse },
+                    )
+                }
                 Inst::Unary(op, a) => eval::unary(op, dtype, bits[a]),
                 Inst::Binary(op, a, b) => eval::binary(op, insts[a].1, bits[a], bits[b]),
                 Inst::MulAdd(a, b, c) if self.is_fused => {
@@ -89,7 +111,16 @@ impl Formula {
                 }
                 Inst::Select(condition, a, b) => bits[if bits[condition] == 1 { a } else { b }],
                 Inst::Cast(a) => eval::cast(insts[a].1, dtype, bits[a]),
-                Inst::Bitcast(a) => bits[a],
+                Inst::Bitcast(a) | Inst::Bind { value: a, .. } => bits[a],
+                Inst::Index(index) => match index.as_const() {
+                    Some(known) => known as u64,
+                    None => {
+                        bits[insts
+                            .iter()
+                            .position(|own| matches!(own.0, Inst::Bind { .. }))
+                            .unwrap()]
+                    }
+                },
                 _ => panic!("{inst:?} is not arithmetic"),
             });
         }
@@ -425,53 +456,4 @@ fn indices_from_data_survive() {
     };
     assert_eq!(gather([1, 0]).unwrap().to_f64s(), [2.0, 1.0]);
     assert!(gather([0, 2]).is_err());
-}
-
-#[test]
-fn a_gpu_has_angles_without_doubles() {
-    let hardest = 16_367_173.0 * 2_f32.powi(72);
-    for (op, limit) in [(UnaryOp::Sin, 3.0), (UnaryOp::Cos, 3.0), (UnaryOp::Tan, 5.0)] {
-        let mut formula = Formula::new("vulkan", DType::F32, |x, _| x.unary(op));
-        assert!(formula.body.insts().iter().all(|(_, dtype)| *dtype != DType::F64));
-        for is_fused in [true, false] {
-            formula.is_fused = is_fused;
-            let hard = specials().chain([hardest, 2.0 * hardest]);
-            let all =
-                hard.chain(all_magnitudes(SAMPLES / 8)).chain(between(-100.0, 100.0, SAMPLES / 8));
-            let worst = all.fold(0.0_f64, |worst, x| {
-                let exact = f64::from_bits(eval::unary(op, DType::F64, f64::from(x).to_bits()));
-                let error = ulps(formula.at(x, 0.0), exact);
-                assert!(error <= limit, "{op:?}({x:e}) is off by {error} ulps");
-                worst.max(error)
-            });
-            println!("{op:?} on a GPU, fused {is_fused}: {worst:.2} ulps");
-        }
-    }
-}
-
-#[test]
-fn a_gpu_corrects_a_quotient_that_is_rounded_to_an_integer() {
-    let divisions = |target| {
-        let floor = Formula::new(target, DType::F32, |x, y| (x / y).floor());
-        floor.count(|inst| matches!(inst, Inst::Binary(BinaryOp::Div, ..)))
-    };
-    assert_eq!([FUSED, "vulkan"].map(divisions), [1, 2]);
-    for ulps_off in -3..=3_i64 {
-        let corrected = Formula::new(FUSED, DType::F32, |x, y| {
-            let wrong = ((x / y).bitcast(DType::I32) + ulps_off).bitcast(DType::F32);
-            gpu::corrected_quotient(wrong, x, y)
-        });
-        for (n, divisor) in between(0.3, 977.0, 1000).enumerate() {
-            for x in [divisor.round() * (n + 1) as f32, n as f32 + 0.7] {
-                for y in [divisor, divisor.round().max(1.0)].into_iter().filter(|_| x > 0.0) {
-                    assert_eq!(corrected.at(x, y), x / y, "{x} / {y}, from {ulps_off} ulps off");
-                }
-            }
-        }
-    }
-    let exact = Formula::new(FUSED, DType::F32, |x, y| gpu::corrected_quotient(x / y, x, y));
-    for (x, y) in specials().flat_map(|x| specials().map(move |y| (x, y))) {
-        let is_tiny = [x, y, x / y].iter().any(|own| *own != 0.0 && own.abs() < 1e-30);
-        assert!(is_tiny || ulps(exact.at(x, y), f64::from(x / y)) == 0.0, "{x:e} / {y:e}");
-    }
 }
