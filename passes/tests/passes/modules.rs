@@ -11,9 +11,12 @@ fn read_modules(folder: &Path, module: &Module, found: &mut BTreeMap<Module, Str
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap();
         let child = [&module[..], &[name.to_owned()]].concat();
+        if name == "tests" {
+            continue;
+        }
         if path.is_dir() {
             read_modules(&path, &child, found);
-        } else if path.extension().is_some_and(|extension| extension == "rs") && name != "tests" {
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
             let text = std::fs::read_to_string(&path).unwrap();
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
             let code: String = code.filter(|line| !line.trim_start().starts_with("//")).collect();
@@ -99,19 +102,21 @@ fn no_modules_use_each_other_in_a_circle() {
 }
 
 #[test]
-fn only_the_pipeline_knows_the_cpu_and_its_writers_choose_nothing() {
+fn only_the_pipeline_knows_a_back_end_and_its_writers_choose_nothing() {
     let modules = own_modules();
     let uses = uses(&modules);
-    let users: Vec<&Module> =
-        uses.keys().filter(|user| uses[*user].contains(&module("cpu"))).collect();
-    assert_eq!(users, [&module("pipeline")]);
     assert!(!uses[&module("fuse")].contains(&module("write")));
+    for back_end in ["cpu", "vulkan"] {
+        let users: Vec<&Module> =
+            uses.keys().filter(|user| uses[*user].contains(&module(back_end))).collect();
+        assert_eq!(users, [&module("pipeline")], "{back_end}");
 
-    let writers = modules.iter().filter(|(path, _)| path.starts_with(&module("cpu::write")));
-    for (path, code) in writers {
-        assert!(
-            !["Context", "Estimates", "Tuning"].iter().any(|name| code.contains(name)),
-            "{path:?}"
-        );
+        let writers = module(&format!("{back_end}::write"));
+        for (path, code) in modules.iter().filter(|(path, _)| path.starts_with(&writers)) {
+            assert!(
+                !["Context", "Estimates", "Tuning"].iter().any(|name| code.contains(name)),
+                "{path:?}"
+            );
+        }
     }
 }
