@@ -23,7 +23,7 @@ struct Product<'f> {
 }
 
 /// A back end's choice of the columns in a panel, for a contraction from some source.
-type PanelWidth = fn(&Options, &Compute, &str) -> i64;
+pub(crate) type PanelWidth = fn(&Options, &Compute, &str) -> i64;
 
 pub(crate) struct Tables<'f> {
     products: FxHashMap<Value, Product<'f>>,

@@ -15,3 +15,4 @@ pub(crate) mod depth_order;
 pub(crate) mod lookups;
 pub(crate) mod panels;
 pub(crate) mod storage;
+pub(crate) mod visit;
